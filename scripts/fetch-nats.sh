@@ -1,0 +1,34 @@
+#!/bin/sh
+# Put the system's own build of nats-server at DEST, without installing a service.
+# usage: fetch-nats.sh DEST [DEBIAN_SUITE]
+set -eu
+dest=$1
+suite=${2:-}
+mkdir -p "$(dirname "$dest")"
+
+if command -v apt-get >/dev/null; then
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    mkdir -p "$work/lists/partial" "$work/cache"
+    # Private package lists need no root and leave the system's untouched.
+    set -- -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work/cache" \
+        -o "APT::Sandbox::User=$(id -un)"
+    if [ -n "$suite" ]; then
+        # shellcheck disable=SC2016
+        mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+            grep '/debian/$' | head -n 1)
+        [ -n "$mirror" ] || { echo "No Debian mirror is set up for apt." >&2; exit 1; }
+        echo "deb $mirror $suite main" >"$work/sources.list"
+        set -- "$@" -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=/dev/null
+    fi
+    apt-get "$@" update || echo "Some package lists could not be read; trying the rest." >&2
+    (cd "$work" && apt-get "$@" download nats-server && dpkg -x nats-server_*.deb unpacked)
+    cp "$(find "$work/unpacked/usr" -type f -path '*bin/nats-server')" "$dest"
+elif command -v brew >/dev/null; then
+    brew install nats-server
+    ln -sf "$(brew --prefix)/bin/nats-server" "$dest"
+else
+    echo "Install nats-server and put it on PATH: https://nats.io/download/" >&2
+    exit 1
+fi
+"$dest" --version

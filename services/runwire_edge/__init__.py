@@ -1,0 +1,1 @@
+"""The edge: serves stored events over SSE, and takes runs and aborts."""

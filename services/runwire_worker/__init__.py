@@ -1,0 +1,1 @@
+"""The worker: runs agents and stores their events."""

@@ -1,0 +1,1 @@
+"""What every Runwire process shares: the protocol and the bus."""

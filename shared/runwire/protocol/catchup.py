@@ -1,0 +1,146 @@
+"""From a view, the events that bring a viewer up to date."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from runwire.protocol import events as ev
+from runwire.protocol import patch
+from runwire.protocol.messages import Message
+from runwire.protocol.view import View
+
+# The official client gives up on a frame above 10 MB.
+FRAME_BYTES = 9_000_000
+
+_PLACEHOLDER = Message(id="runwire:reset", role="reasoning", content="")
+
+# A snapshot neither reorders messages nor clears reasoning. These two leave one message only,
+# which the next snapshot removes.
+RESET: tuple[ev.Event, ...] = (
+    ev.MessagesSnapshot(messages=[_PLACEHOLDER]),
+    ev.MessagesSnapshot(messages=[replace(_PLACEHOLDER, role="assistant")]),
+)
+
+
+def snapshots(held: list[Message], wanted: list[Message]) -> list[ev.Event]:
+    """The fewest snapshots that turn the messages of a viewer into `wanted`."""
+    if held == wanted:
+        return []
+    snapshot = ev.MessagesSnapshot(messages=wanted)
+    if View(held).apply_all([snapshot]).messages == wanted:
+        return [snapshot]
+    return [*RESET, snapshot]
+
+
+def state_snapshot(state: Any) -> list[ev.Event]:
+    """A snapshot, followed by patches if the state is too large for one frame."""
+    (_, root), *rest = _split(state, "")
+    deltas = (ev.StateDelta(delta=[{"op": "add", "path": p, "value": v}]) for p, v in rest)
+    return [ev.StateSnapshot(snapshot=root), *deltas]
+
+
+def _split(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and _size(value) > FRAME_BYTES:
+        yield path, {}
+        for key, item in value.items():
+            yield from _split(item, patch.pointer(path, key))
+    else:
+        yield path, value
+
+
+def _size(value: Any) -> int:
+    return len(msgspec.json.encode(value))
+
+
+def history_runs(thread_id: str, run_id: str, messages: list[Message]) -> list[ev.Event]:
+    """Runs that carry a history in their inputs, or none if it fits one snapshot."""
+    if _size(messages) <= FRAME_BYTES:
+        return []
+    parts: list[list[Message]] = [[]]
+    room = FRAME_BYTES
+    for message in messages:
+        size = _size(message) + 1
+        if size > room:
+            parts.append([])
+            room = FRAME_BYTES
+        parts[-1].append(message)
+        room -= size
+    events: list[ev.Event] = []
+    for number, part in enumerate(parts):
+        part_id = f"{run_id}:history:{number}"
+        events.append(ev.run_started(thread_id, part_id, part))
+        if number == 0:
+            events += [*RESET, ev.MessagesSnapshot(messages=part)]
+        events.append(ev.RunFinished(thread_id=thread_id, run_id=part_id, outcome=ev.Success()))
+    return events
+
+
+def catch_up(view: View) -> list[ev.Event]:
+    """What takes a newcomer into the open run of a view, so that the run's tail is valid."""
+    assert view.run is not None
+    thread_id, run_id = view.run.thread_id, view.run.run_id
+    messages, calls = _without_open_calls(view)
+    events = history_runs(thread_id, run_id, messages)
+    snapshot = [] if events else [ev.MessagesSnapshot(messages=messages)]
+    events += [replace(view.run, input=None), *snapshot, *state_snapshot(view.state)]
+    events += view.subagents.values()
+    events += view.subagent_ends.values()
+    events += [o for o in view.open.values() if not isinstance(o, ev.ToolCallStart)]
+    return events + calls
+
+
+def _without_open_calls(view: View) -> tuple[list[Message], list[ev.Event]]:
+    """Clients disagree on partial arguments in a snapshot, so an open call is streamed whole."""
+    starts = {o.tool_call_id: o for o in view.open.values() if isinstance(o, ev.ToolCallStart)}
+    parents = {start.parent_message_id for start in starts.values()}
+    messages = view.messages
+    events: list[ev.Event] = []
+    for at, message in enumerate(messages):
+        if message.id not in parents or not message.tool_calls:
+            continue
+        first = next(n for n, call in enumerate(message.tool_calls) if call.id in starts)
+        messages[at] = replace(message, tool_calls=message.tool_calls[:first] or None)
+        owner = message.subagent_run_id
+        for call in message.tool_calls[first:]:
+            events.append(
+                ev.ToolCallStart(
+                    tool_call_id=call.id,
+                    tool_call_name=call.function.name,
+                    parent_message_id=message.id,
+                    subagent_run_id=owner,
+                )
+            )
+            if delta := call.function.arguments:
+                events.append(
+                    ev.ToolCallArgs(tool_call_id=call.id, delta=delta, subagent_run_id=owner)
+                )
+            if call.id not in starts:
+                events.append(ev.ToolCallEnd(tool_call_id=call.id, subagent_run_id=owner))
+    return messages, events
+
+
+def align(
+    viewer: View, thread: View, opening: Sequence[ev.Event]
+) -> tuple[list[ev.Event], list[ev.Event]]:
+    """What a viewer needs before a run's first event, and right after it, to match the thread.
+
+    Both views stand before the run, and are used up. `opening` is the run's first events.
+    """
+    started, *rest = opening
+    assert isinstance(started, ev.RunStarted)
+    history = thread.messages
+    viewer.apply(started)
+    thread.apply(started)
+    held, wanted, state = viewer.messages, thread.messages, thread.state
+    viewer.apply_all(rest)
+    thread.apply_all(rest)
+    before: list[ev.Event] = []
+    after: list[ev.Event] = []
+    if viewer.messages != thread.messages:
+        before = history_runs(started.thread_id, started.run_id, history)
+        after = [] if before else snapshots(held, wanted)
+    if viewer.state != thread.state:
+        after += state_snapshot(state)
+    return before, after

@@ -1,0 +1,228 @@
+"""The AG-UI 1.0 events that Runwire emits, and their encoding as JSON lines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from runwire.protocol.messages import Content, Interrupt, Message, Shape
+
+PROTOCOL_VERSION = "1.0"
+
+
+class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", tag_field="type"):
+    timestamp: int | None = None
+
+
+class _Owned(_Event, kw_only=True):
+    subagent_run_id: str | None = None
+
+
+class Echo(Shape, kw_only=True):
+    """The part of a run's input that other viewers need. Old clients insist on the two lists."""
+
+    thread_id: str
+    run_id: str
+    messages: list[Message]
+    tools: list[Any]
+    context: list[Any]
+
+
+class Usage(Shape, kw_only=True):
+    provider: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    cache_write_input_tokens: int | None = None
+
+
+class Success(Shape, kw_only=True, tag_field="type", tag="success"):
+    pass
+
+
+class Interrupted(Shape, kw_only=True, tag_field="type", tag="interrupt"):
+    interrupts: list[Interrupt]
+
+
+class Cancelled(Shape, kw_only=True, tag_field="type", tag="cancelled"):
+    pass
+
+
+class Suspended(Shape, kw_only=True, tag_field="type", tag="suspended"):
+    interrupt_ids: list[str] | None = None
+
+
+class RunStarted(_Event, kw_only=True, tag="RUN_STARTED"):
+    thread_id: str
+    run_id: str
+    protocol_version: str
+    input: Echo | None = None
+
+
+class RunFinished(_Event, kw_only=True, tag="RUN_FINISHED"):
+    thread_id: str
+    run_id: str
+    outcome: Success | Interrupted | Cancelled
+    usage: list[Usage] | None = None
+
+
+class RunError(_Event, kw_only=True, tag="RUN_ERROR"):
+    message: str
+    code: str
+    usage: list[Usage] | None = None
+
+
+class StepStarted(_Owned, kw_only=True, tag="STEP_STARTED"):
+    step_name: str
+
+
+class StepFinished(_Owned, kw_only=True, tag="STEP_FINISHED"):
+    step_name: str
+
+
+class TextMessageStart(_Owned, kw_only=True, tag="TEXT_MESSAGE_START"):
+    message_id: str
+    role: str
+
+
+class TextMessageContent(_Owned, kw_only=True, tag="TEXT_MESSAGE_CONTENT"):
+    message_id: str
+    delta: str
+
+
+class TextMessageEnd(_Owned, kw_only=True, tag="TEXT_MESSAGE_END"):
+    message_id: str
+
+
+class ReasoningStart(_Owned, kw_only=True, tag="REASONING_START"):
+    message_id: str
+
+
+class ReasoningMessageStart(_Owned, kw_only=True, tag="REASONING_MESSAGE_START"):
+    message_id: str
+    role: str
+
+
+class ReasoningMessageContent(_Owned, kw_only=True, tag="REASONING_MESSAGE_CONTENT"):
+    message_id: str
+    delta: str
+
+
+class ReasoningMessageEnd(_Owned, kw_only=True, tag="REASONING_MESSAGE_END"):
+    message_id: str
+
+
+class ReasoningEnd(_Owned, kw_only=True, tag="REASONING_END"):
+    message_id: str
+
+
+class ToolCallStart(_Owned, kw_only=True, tag="TOOL_CALL_START"):
+    tool_call_id: str
+    tool_call_name: str
+    parent_message_id: str
+
+
+class ToolCallArgs(_Owned, kw_only=True, tag="TOOL_CALL_ARGS"):
+    tool_call_id: str
+    delta: str
+
+
+class ToolCallEnd(_Owned, kw_only=True, tag="TOOL_CALL_END"):
+    tool_call_id: str
+
+
+class ToolCallResult(_Owned, kw_only=True, tag="TOOL_CALL_RESULT"):
+    message_id: str
+    tool_call_id: str
+    content: Content
+    metadata: dict[str, Any] | None = None
+
+
+class StateSnapshot(_Event, kw_only=True, tag="STATE_SNAPSHOT"):
+    snapshot: Any
+
+
+class StateDelta(_Event, kw_only=True, tag="STATE_DELTA"):
+    delta: list[dict[str, Any]]
+
+
+class MessagesSnapshot(_Event, kw_only=True, tag="MESSAGES_SNAPSHOT"):
+    messages: list[Message]
+
+
+class SubagentStarted(_Event, kw_only=True, tag="SUBAGENT_STARTED"):
+    subagent_run_id: str
+    name: str
+    description: str | None = None
+    parent_subagent_run_id: str | None = None
+    parent_tool_call_id: str | None = None
+    parent_message_id: str | None = None
+
+
+class SubagentFinished(_Event, kw_only=True, tag="SUBAGENT_FINISHED"):
+    subagent_run_id: str
+    outcome: Success | Suspended
+    result: Any = None
+
+
+class SubagentError(_Event, kw_only=True, tag="SUBAGENT_ERROR"):
+    subagent_run_id: str
+    message: str
+    code: str
+
+
+class Custom(_Owned, kw_only=True, tag="CUSTOM"):
+    name: str
+    value: Any
+
+
+Delta = TextMessageContent | ReasoningMessageContent | ToolCallArgs
+Terminal = RunFinished | RunError
+Event = (
+    RunStarted
+    | Terminal
+    | Delta
+    | StepStarted
+    | StepFinished
+    | TextMessageStart
+    | TextMessageEnd
+    | ReasoningStart
+    | ReasoningMessageStart
+    | ReasoningMessageEnd
+    | ReasoningEnd
+    | ToolCallStart
+    | ToolCallEnd
+    | ToolCallResult
+    | StateSnapshot
+    | StateDelta
+    | MessagesSnapshot
+    | SubagentStarted
+    | SubagentFinished
+    | SubagentError
+    | Custom
+)
+
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def encode_lines(events: Sequence[Event]) -> bytes:
+    """One line for each event, each ending in LF."""
+    return _encoder.encode_lines(events)
+
+
+def decode_lines(lines: bytes) -> list[Event]:
+    return _decoder.decode_lines(lines)
+
+
+def run_started(thread_id: str, run_id: str, messages: Sequence[Message] = ()) -> RunStarted:
+    echo = Echo(thread_id=thread_id, run_id=run_id, messages=list(messages), tools=[], context=[])
+    return RunStarted(
+        thread_id=thread_id,
+        run_id=run_id,
+        protocol_version=PROTOCOL_VERSION,
+        input=echo if messages else None,
+    )

@@ -1,0 +1,165 @@
+"""RunAgentInput, read as clients really send it and checked before anything is stored."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from runwire.protocol.errors import Refusal, quote
+from runwire.protocol.messages import Content, Message, Part, Shape, Source, ToolCall
+
+MAX_ID_LENGTH = 256
+
+
+class Answer(Shape, kw_only=True):
+    """An AG-UI resume entry."""
+
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+
+class RunInput(Shape, kw_only=True):
+    thread_id: str
+    run_id: str
+    messages: list[Message]
+    state: dict[str, Any] | None
+    resume: list[Answer]
+
+
+class _Message(Shape, kw_only=True):
+    id: str
+    role: Literal["developer", "system", "assistant", "user", "tool", "reasoning", "activity"]
+    content: str | list[dict[str, Any]] | dict[str, Any] | None = None
+    name: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+    encrypted_value: str | None = None
+    subagent_run_id: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class _Binary(Shape, kw_only=True):
+    """The attachment of clients before 1.0."""
+
+    mime_type: str
+    id: str | None = None
+    url: str | None = None
+    data: str | None = None
+    filename: str | None = None
+
+
+class _Input(Shape, kw_only=True):
+    thread_id: str
+    run_id: str
+    messages: list[_Message]
+    state: dict[str, Any] | None = None
+    resume: list[Answer] | None = None
+    tools: list[dict[str, Any]] | None = None
+    context: list[dict[str, Any]] | None = None
+
+
+_decoder = msgspec.json.Decoder(_Input)
+
+
+def invalid(message: str) -> Refusal:
+    return Refusal(400, "invalid_input", message)
+
+
+def check_id(field: str, value: str) -> str:
+    if value in ("", ".", ".."):
+        raise invalid(f"`{field}` cannot be {quote(value)}. Use any other string, such as a UUID.")
+    if len(value) > MAX_ID_LENGTH:
+        raise invalid(f"`{field}` has {len(value)} characters. Use at most {MAX_ID_LENGTH}.")
+    return value
+
+
+def parse_input(body: bytes) -> RunInput:
+    try:
+        given = _decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except msgspec.ValidationError as error:
+        raise invalid(f"{error}. Send an AG-UI RunAgentInput.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        message = f"The body is not valid JSON ({error}). Send an AG-UI RunAgentInput in UTF-8."
+        raise Refusal(400, "invalid_json", message) from None
+    return RunInput(
+        thread_id=check_id("threadId", given.thread_id),
+        run_id=check_id("runId", given.run_id),
+        # Activity messages live in the client alone.
+        messages=[_message(m, n) for n, m in enumerate(given.messages) if m.role != "activity"],
+        state=given.state,
+        resume=given.resume or [],
+    )
+
+
+def _message(given: _Message, number: int) -> Message:
+    """Keep the fields of the message's role only: it is echoed to strict clients."""
+    role = given.role
+    assert role != "activity"
+    if not given.id:
+        raise invalid(f"`messages[{number}].id` is empty. Give each message an id of its own.")
+    if role == "tool" and not given.tool_call_id:
+        raise invalid(f"`messages[{number}].toolCallId` is missing. Name the call that it answers.")
+    return Message(
+        id=given.id,
+        role=role,
+        content=_content(given, number),
+        name=given.name if role not in ("tool", "reasoning") else None,
+        tool_calls=(given.tool_calls or None) if role == "assistant" else None,
+        tool_call_id=given.tool_call_id if role == "tool" else None,
+        error=given.error if role == "tool" else None,
+        encrypted_value=given.encrypted_value,
+        subagent_run_id=given.subagent_run_id,
+        metadata=given.metadata,
+    )
+
+
+def _content(given: _Message, number: int) -> Content | None:
+    content = given.content
+    if isinstance(content, str) or (content is None and given.role == "assistant"):
+        return content
+    field = f"messages[{number}].content"
+    if given.role not in ("user", "tool"):
+        raise invalid(f"`{field}` must be a string in a message with role {given.role}.")
+    if not isinstance(content, list):
+        raise invalid(f"`{field}` must be a string or a list of parts.")
+    return [_part(part, f"{field}[{n}]") for n, part in enumerate(content)]
+
+
+def _part(given: dict[str, Any], field: str) -> Part:
+    try:
+        if given.get("type") == "binary":
+            return _from_binary(msgspec.convert(given, _Binary), field)
+        part = msgspec.convert(given, Part)
+    except msgspec.ValidationError as error:
+        kinds = "text, image, audio, video or document"
+        raise invalid(f"`{field}`: {error}. Send an AG-UI {kinds} part.") from None
+    if part.type == "text":
+        if part.text is None:
+            raise invalid(f"`{field}.text` is missing. Give the part its text.")
+        return msgspec.structs.replace(part, source=None)
+    if part.source is None:
+        raise invalid(f"`{field}.source` is missing. Give the part its data or URL.")
+    if part.source.type == "data" and not part.source.mime_type:
+        raise invalid(f"`{field}.source.mimeType` is missing. Name one, such as image/png.")
+    return msgspec.structs.replace(part, text=None)
+
+
+def _from_binary(binary: _Binary, field: str) -> Part:
+    if binary.data:
+        source = Source(type="data", value=binary.data, mime_type=binary.mime_type)
+    elif binary.url:
+        source = Source(type="url", value=binary.url, mime_type=binary.mime_type)
+    elif binary.id:
+        source = Source(type="file", value=binary.id, mime_type=binary.mime_type)
+    else:
+        raise invalid(f"`{field}` is empty. Give it `data`, `url` or `id`.")
+    metadata = {"filename": binary.filename} if binary.filename else None
+    return Part(type=media_kind(binary.mime_type), source=source, metadata=metadata)
+
+
+def media_kind(mime_type: str) -> Literal["image", "audio", "video", "document"]:
+    match mime_type.partition("/")[0]:
+        case "image" | "audio" | "video" as kind:
+            return kind
+    return "document"

@@ -1,0 +1,85 @@
+"""AG-UI messages and interrupts, in the shape that the official client holds them."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+
+
+class Shape(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", frozen=True):
+    """An AG-UI object. An unset field is left out, because the client rejects most nulls."""
+
+
+class Source(Shape, kw_only=True):
+    type: Literal["data", "url", "file"]
+    value: str
+    mime_type: str | None = None
+    provider: str | None = None
+
+
+class Part(Shape, kw_only=True):
+    type: Literal["text", "image", "audio", "video", "document"]
+    id: str | None = None
+    text: str | None = None
+    source: Source | None = None
+    metadata: Any = None
+
+
+class Function(Shape, kw_only=True):
+    name: str
+    arguments: str
+
+
+class ToolCall(Shape, kw_only=True, tag_field="type", tag="function"):
+    id: str
+    function: Function
+    encrypted_value: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+Role = Literal["developer", "system", "assistant", "user", "tool", "reasoning"]
+Content = str | list[Part]
+
+
+class Message(Shape, kw_only=True):
+    id: str
+    role: Role
+    content: Content | None = None
+    name: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+    encrypted_value: str | None = None
+    subagent_run_id: str | None = None
+    metadata: dict[str, Any] | None = None
+
+    @property
+    def for_model(self) -> bool:
+        """Whether this belongs to the conversation of the agent's own model."""
+        return self.subagent_run_id is None and self.role != "reasoning"
+
+
+class Interrupt(Shape, kw_only=True):
+    id: str
+    reason: str
+    message: str | None = None
+    tool_call_id: str | None = None
+    response_schema: dict[str, Any] | None = None
+    subagent_run_id: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+# TOOL_CALL_RESULT has no error field, but the client merges its metadata onto the message.
+FAILED: dict[str, Any] = {"runwire": {"status": "error"}}
+
+_REPEAT = re.compile(r"~r\d+$")
+
+
+def repeated_call_id(call_id: str, repeat: int) -> str:
+    """The id for a call whose model used that id before: clients need each to be unique."""
+    return f"{call_id}~r{repeat}" if repeat else call_id
+
+
+def model_call_id(call_id: str) -> str:
+    """The id that the model gave a call."""
+    return _REPEAT.sub("", call_id)

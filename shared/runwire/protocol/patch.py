@@ -1,0 +1,93 @@
+"""JSON Patch over states that are never changed in place, so that versions share their parts."""
+
+import copy
+from typing import Any
+
+import jsonpatch
+import jsonpointer
+import msgspec
+
+Patch = list[dict[str, Any]]
+
+# The official client refuses a path through these keys.
+_UNPATCHABLE = frozenset({"__proto__", "constructor"})
+
+
+class PatchError(Exception):
+    """The patch does not fit the document."""
+
+
+def pointer(parent: str, key: str) -> str:
+    return f"{parent}/{jsonpointer.escape(key)}"
+
+
+def diff(old: Any, new: Any, path: str = "") -> Patch:
+    """A patch from `old` to `new`. jsonpatch is slow, so it sees only the lists that differ."""
+    if old is new:
+        return []
+    if isinstance(old, dict) and isinstance(new, dict) and _UNPATCHABLE.isdisjoint(old | new):
+        patch: Patch = [{"op": "remove", "path": pointer(path, k)} for k in old if k not in new]
+        for key, value in new.items():
+            if key not in old:
+                patch.append({"op": "add", "path": pointer(path, key), "value": value})
+            elif old[key] is not value:
+                patch += diff(old[key], value, pointer(path, key))
+        return patch
+    # Equality alone would take true for 1.
+    if old == new and (isinstance(new, str) or _encode(old) == _encode(new)):
+        return []
+    whole: Patch = [{"op": "replace", "path": path, "value": new}]
+    if isinstance(old, list) and isinstance(new, list):
+        steps = _diff_lists(old, new, path)
+        if steps is not None and len(_encode(steps)) < len(_encode(whole)):
+            return steps
+    return whole
+
+
+def _encode(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
+
+
+def _diff_lists(old: list[Any], new: list[Any], path: str) -> Patch | None:
+    steps: Patch = jsonpatch.make_patch(old, new).patch
+    for step in steps:
+        for field in step.keys() & {"path", "from"}:
+            if not _UNPATCHABLE.isdisjoint(step[field].split("/")):
+                return None
+            step[field] = path + step[field]
+    return steps
+
+
+def apply(document: Any, patch: Patch) -> Any:
+    """The patched document. Only the containers along each path are copied."""
+    try:
+        for step in patch:
+            if step["op"] == "move":
+                value = jsonpointer.resolve_pointer(document, step["from"])
+                document = _step(document, {"op": "remove", "path": step["from"]})
+                step = {"op": "add", "path": step["path"], "value": value}
+            document = _step(document, step)
+    except (
+        jsonpatch.JsonPatchException,
+        jsonpointer.JsonPointerException,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise PatchError(str(error)) from error
+    return document
+
+
+def _step(document: Any, step: dict[str, Any]) -> Any:
+    parts = jsonpointer.JsonPointer(step["path"]).parts
+    if not parts:
+        return step["value"]
+    document = parent = copy.copy(document)
+    for part in parts[:-1]:
+        key = int(part) if isinstance(parent, list) else part
+        parent[key] = child = copy.copy(parent[key])
+        parent = child
+    if step["op"] == "replace" and isinstance(parent, dict) and parts[-1] in parent:
+        parent[parts[-1]] = step["value"]
+        return document
+    return jsonpatch.JsonPatch([step]).apply(document, in_place=True)

@@ -1,0 +1,100 @@
+"""The records of a thread's log, as they are stored."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from runwire.protocol.events import Event
+from runwire.protocol.input import Answer
+from runwire.protocol.messages import Interrupt, Message
+from runwire.protocol.patch import Patch
+
+
+class _Stored(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
+    pass
+
+
+class Seen(_Stored, kw_only=True):
+    """The newest message of the thread that a client holds."""
+
+    id: str
+    whole: bool
+
+
+class Request(_Stored, kw_only=True):
+    """Of a run's input, what the thread did not have when the run was accepted."""
+
+    messages: list[Message] = []
+    seen: Seen | None = None
+    state: dict[str, Any] = {}
+    resume: list[Answer] = []
+
+
+class Mark(_Stored, kw_only=True):
+    """Where the checkpoints stand, and what of the log they lack.
+
+    The log is the truth. A run gives the graph what is listed here before it goes on.
+    """
+
+    position: int = 0
+    """The sequence of the last checkpoint record that counts."""
+    checkpoint: str | None = None
+    messages: list[str] = []
+    keys: list[str] = []
+    unsealed: bool = False
+    """The checkpoint may hold a step that must not go on."""
+
+
+class Change(_Stored, kw_only=True):
+    """What a run did to its thread: the history from `start` on is now `messages`."""
+
+    start: int
+    messages: list[Message] = []
+    removed: list[str] = []
+    state: Patch = []
+    interrupts: list[Interrupt] = []
+    mark: Mark
+
+
+class _Record(_Stored, kw_only=True, tag_field="type"):
+    run: str
+    at: float
+
+
+class Accepted(_Record, kw_only=True, tag="accepted"):
+    key: str
+    """Random. It ties cursors and stored events to this very run, even if its id comes again."""
+    request: Request
+    start_by: float
+    supersedes: Literal["interrupt", "rollback"] | None = None
+
+
+class Claimed(_Record, kw_only=True, tag="claimed"):
+    """The sequence of this record is the run's epoch."""
+
+    owner: str
+    lease: int | None = None
+    """The sequence of the delivery that the owner holds. None if it only ends the run."""
+    end_by: float | None = None
+
+
+class Released(_Record, kw_only=True, tag="released"):
+    """The owner hands the run over."""
+
+
+class AbortAsked(_Record, kw_only=True, tag="abort"):
+    pass
+
+
+class Ended(_Record, kw_only=True, tag="ended"):
+    stored: int
+    """How many of the run's events were stored before `closing`."""
+    closing: list[Event]
+    change: Change | None = None
+
+
+Record = Accepted | Claimed | Released | AbortAsked | Ended
+
+encode_record = msgspec.json.Encoder().encode
+_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+decode_record = _decoder.decode

@@ -1,0 +1,193 @@
+"""A thread, folded from its log. The log is the lock, the queue and the history."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from runwire.protocol import events as ev
+from runwire.protocol import patch
+from runwire.protocol.messages import Content, Interrupt, Message
+from runwire.protocol.records import (
+    AbortAsked,
+    Accepted,
+    Change,
+    Claimed,
+    Ended,
+    Mark,
+    Record,
+    Released,
+)
+from runwire.protocol.view import View
+
+RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A thread between two runs, less its messages."""
+
+    state: dict[str, Any] = field(default_factory=dict)
+    interrupts: list[Interrupt] = field(default_factory=list)
+    mark: Mark = field(default_factory=Mark)
+    last_message: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    accepted: Accepted
+    number: int
+    """Its place among the runs of the thread, in the order accepted."""
+    claim: Claimed | None = None
+    first_epoch: int = 0
+    epoch: int = 0
+    released: bool = False
+    attempts: int = 0
+    end_by: float | None = None
+    abort_asked: bool = False
+    discard: bool = False
+    ended: Ended | None = None
+    before: Standing = field(default_factory=Standing)
+    after: Standing = field(default_factory=Standing)
+    replaced: list[Message] = field(default_factory=list)
+    """The end of the history that its change overwrote."""
+
+    @property
+    def id(self) -> str:
+        return self.accepted.run
+
+    @property
+    def key(self) -> str:
+        return self.accepted.key
+
+    @property
+    def terminal(self) -> ev.Terminal | None:
+        last = self.ended.closing[-1] if self.ended else None
+        return last if isinstance(last, ev.Terminal) else None
+
+    @property
+    def event_count(self) -> int | None:
+        """How many events the run has in all, once it has ended."""
+        return self.ended.stored + len(self.ended.closing) if self.ended else None
+
+    @property
+    def status(self) -> RunStatus:
+        match self.terminal:
+            case None:
+                return "running" if self.claim else "queued"
+            case ev.RunFinished(outcome=ev.Success()):
+                return "success"
+            case ev.RunFinished(outcome=ev.Interrupted()):
+                return "interrupted"
+            case ev.RunFinished():
+                return "cancelled"
+        return "error"
+
+
+class Thread:
+    def __init__(self, agent: str, thread_id: str) -> None:
+        self.agent = agent
+        self.id = thread_id
+        self.incarnation = 0
+        """The sequence of its first record."""
+        self.runs: list[Run] = []
+        self.by_id: dict[str, Run] = {}
+        self.pending: list[Run] = []
+        """The runs that have not ended. Only the first can be running."""
+        self.unclosed: list[Run] = []
+        """Ended runs whose terminal event is not known to be stored."""
+        self.messages: list[Message] = []
+        self.standing = Standing()
+        self.added_by: dict[str, Run] = {}
+        """For each id that the thread ever held, the run that brought it."""
+        self.written_by: dict[str, Run] = {}
+        self.user_contents: dict[str, list[Content | None]] = {}
+
+    def knows(self, message_id: str) -> bool:
+        return message_id in self.added_by
+
+    def apply(self, seq: int, record: Record) -> None:
+        self.incarnation = self.incarnation or seq
+        match record:
+            case Accepted():
+                self._accept(record)
+            case Claimed():
+                self._claim(self.by_id[record.run], seq, record)
+            case Released():
+                self.by_id[record.run].released = True
+            case AbortAsked():
+                self.by_id[record.run].abort_asked = True
+            case Ended():
+                self._end(self.by_id[record.run], record)
+
+    def closed(self, run: Run) -> None:
+        """Note that the terminal event of a run is stored."""
+        if run in self.unclosed:
+            self.unclosed.remove(run)
+
+    def view_before(self, run: Run) -> View:
+        """The thread as a run found it. All earlier runs must have ended."""
+        messages, standing = self.messages, self.standing
+        for later in reversed(self.runs[run.number :]):
+            if later.ended and later.ended.change:
+                messages = messages[: later.ended.change.start] + later.replaced
+                standing = later.before
+        return View(messages, standing.state)
+
+    def change_to(self, view: View, interrupts: list[Interrupt], mark: Mark) -> Change:
+        """The change that makes the history equal to a view."""
+        old, new = self.messages, view.messages
+        start, shared = 0, min(len(old), len(new))
+        while start < shared and (old[start] is new[start] or old[start] == new[start]):
+            start += 1
+        gone = view.withdrawn | {message.id for message in old[start:]}
+        return Change(
+            start=start,
+            messages=new[start:],
+            removed=sorted(message_id for message_id in gone if not view.get(message_id)),
+            state=patch.diff(self.standing.state, view.state),
+            interrupts=interrupts,
+            mark=mark,
+        )
+
+    def _accept(self, record: Accepted) -> None:
+        if record.supersedes:
+            for earlier in self.pending:
+                earlier.abort_asked = True
+                earlier.discard |= record.supersedes == "rollback"
+        run = Run(record, len(self.runs))
+        self.runs.append(run)
+        self.pending.append(run)
+        self.by_id[run.id] = run
+
+    def _claim(self, run: Run, seq: int, record: Claimed) -> None:
+        if record.lease is not None:
+            # A worker claims only after it has seen to the terminal events of all ended runs.
+            self.unclosed = []
+            if not run.released:
+                run.attempts += 1
+        run.claim, run.epoch, run.released = record, seq, False
+        run.first_epoch = run.first_epoch or seq
+        run.end_by = run.end_by or record.end_by
+
+    def _end(self, run: Run, record: Ended) -> None:
+        run.ended, run.before = record, self.standing
+        self.pending.remove(run)
+        self.unclosed.append(run)
+        if change := record.change:
+            self._splice(run, change)
+            last = next((m.id for m in reversed(self.messages) if m.for_model), None)
+            state = patch.apply(self.standing.state, change.state)
+            self.standing = Standing(state, change.interrupts, change.mark, last)
+        run.after = self.standing
+
+    def _splice(self, run: Run, change: Change) -> None:
+        run.replaced = self.messages[change.start :]
+        self.messages = self.messages[: change.start] + change.messages
+        unchanged = {message.id: message for message in run.replaced}
+        for message in change.messages:
+            if unchanged.get(message.id) != message:
+                self.added_by.setdefault(message.id, run)
+                self.written_by[message.id] = run
+                if message.role == "user":
+                    self.user_contents.setdefault(message.id, []).append(message.content)
+        for message_id in change.removed:
+            self.added_by.setdefault(message_id, run)
