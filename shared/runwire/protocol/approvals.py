@@ -15,7 +15,7 @@ from runwire.protocol.input import Answer
 from runwire.protocol.messages import Interrupt, Shape
 
 
-class Origin(Shape, kw_only=True):
+class Origin(Shape, frozen=True, kw_only=True):
     """Where in the graph an interrupt comes from. It travels as `metadata.runwire`."""
 
     kind: Literal["approval", "call_approval", "question"]
@@ -25,6 +25,8 @@ class Origin(Shape, kw_only=True):
     tool: str | None = None
     args: dict[str, Any] | None = None
     decisions: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    """Of the decision, for a call gated by itself."""
     value: Any = None
 
 
@@ -45,9 +47,9 @@ def origin(interrupt: Interrupt) -> Origin:
     return msgspec.convert((interrupt.metadata or {})["runwire"], Origin)
 
 
-def approval_schema(decisions: list[str]) -> dict[str, Any]:
+def approval_schema(decisions: list[str] | None) -> dict[str, Any]:
     properties: dict[str, Any] = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
-    if "edit" in decisions:
+    if decisions is None or "edit" in decisions:
         properties["editedArgs"] = {"type": "object"}
     return {"type": "object", "properties": properties, "required": ["approved"]}
 
@@ -109,7 +111,7 @@ def _value(interrupt: Interrupt, answer: Answer | None) -> Any:
     if asked.decisions is not None and decision["type"] not in asked.decisions:
         raise _Invalid(f"This tool allows {', '.join(asked.decisions)}, not {decision['type']}.")
     if asked.kind == "call_approval":
-        _check_schema(asked.value, decision)
+        _check_schema(asked.schema, decision)
     return decision
 
 

@@ -14,6 +14,10 @@ from runwire.protocol.records import Change, Ended, Mark
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 
+# Seconds for the owner of a run to end it, and for whoever claimed it in order to end it.
+OWNER_GRACE = 1.0
+CLOSING_GRACE = 3.0
+
 
 def cancelled(thread: Thread, run: Run) -> ev.RunFinished:
     return ev.RunFinished(thread_id=thread.id, run_id=run.id, outcome=ev.Cancelled())
@@ -25,7 +29,7 @@ def timed_out() -> ev.RunError:
 
 def reason_to_end(thread: Thread, run: Run, now: float) -> ev.Terminal | None:
     """The terminal event of a run that must not go on."""
-    if run.abort_asked:
+    if run.abort_at:
         return cancelled(thread, run)
     if run.end_by is not None and now >= run.end_by:
         return timed_out()
@@ -35,9 +39,23 @@ def reason_to_end(thread: Thread, run: Run, now: float) -> ev.Terminal | None:
     return None
 
 
-def end_unstarted(thread: Thread, run: Run, terminal: ev.Terminal) -> Ended:
-    """End a run that has stored no event. It leaves the thread as it was."""
-    return _ended(run, 0, [ev.run_started(thread.id, run.id), terminal], None)
+def overdue(thread: Thread, now: float) -> tuple[Run, ev.Terminal] | None:
+    """A run that must end, and whose owner has had its chance to end it."""
+    for run in thread.pending:
+        terminal, claim = reason_to_end(thread, run, now), run.claim
+        if terminal is None:
+            continue
+        if claim is None or run.released:
+            return run, terminal
+        due = run.abort_at or run.end_by or now
+        if now >= (claim.at + CLOSING_GRACE if claim.lease is None else due + OWNER_GRACE):
+            return run, terminal
+    return None
+
+
+def end_unstarted(thread: Thread, run: Run, terminal: ev.Terminal, stored: int = 0) -> Ended:
+    """End a run that has no events to go by. It leaves the thread as it was."""
+    return _ended(run, stored, [ev.run_started(thread.id, run.id), terminal], None)
 
 
 def end_started(

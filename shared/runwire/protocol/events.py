@@ -18,7 +18,7 @@ class _Owned(_Event, kw_only=True):
     subagent_run_id: str | None = None
 
 
-class Echo(Shape, kw_only=True):
+class Echo(Shape, frozen=True, kw_only=True):
     """The part of a run's input that other viewers need. Old clients insist on the two lists."""
 
     thread_id: str
@@ -28,7 +28,7 @@ class Echo(Shape, kw_only=True):
     context: list[Any]
 
 
-class Usage(Shape, kw_only=True):
+class Usage(Shape, frozen=True, kw_only=True):
     provider: str | None = None
     model: str | None = None
     input_tokens: int | None = None
@@ -39,19 +39,19 @@ class Usage(Shape, kw_only=True):
     cache_write_input_tokens: int | None = None
 
 
-class Success(Shape, kw_only=True, tag_field="type", tag="success"):
+class Success(Shape, frozen=True, kw_only=True, tag_field="type", tag="success"):
     pass
 
 
-class Interrupted(Shape, kw_only=True, tag_field="type", tag="interrupt"):
+class Interrupted(Shape, frozen=True, kw_only=True, tag_field="type", tag="interrupt"):
     interrupts: list[Interrupt]
 
 
-class Cancelled(Shape, kw_only=True, tag_field="type", tag="cancelled"):
+class Cancelled(Shape, frozen=True, kw_only=True, tag_field="type", tag="cancelled"):
     pass
 
 
-class Suspended(Shape, kw_only=True, tag_field="type", tag="suspended"):
+class Suspended(Shape, frozen=True, kw_only=True, tag_field="type", tag="suspended"):
     interrupt_ids: list[str] | None = None
 
 

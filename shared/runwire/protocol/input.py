@@ -10,7 +10,7 @@ from runwire.protocol.messages import Content, Message, Part, Shape, Source, Too
 MAX_ID_LENGTH = 256
 
 
-class Answer(Shape, kw_only=True):
+class Answer(Shape, frozen=True, kw_only=True):
     """An AG-UI resume entry."""
 
     interrupt_id: str
@@ -18,7 +18,7 @@ class Answer(Shape, kw_only=True):
     payload: Any = None
 
 
-class RunInput(Shape, kw_only=True):
+class RunInput(Shape, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
     messages: list[Message]
@@ -26,7 +26,7 @@ class RunInput(Shape, kw_only=True):
     resume: list[Answer]
 
 
-class _Message(Shape, kw_only=True):
+class _Message(Shape, frozen=True, kw_only=True):
     id: str
     role: Literal["developer", "system", "assistant", "user", "tool", "reasoning", "activity"]
     content: str | list[dict[str, Any]] | dict[str, Any] | None = None
@@ -39,7 +39,7 @@ class _Message(Shape, kw_only=True):
     metadata: dict[str, Any] | None = None
 
 
-class _Binary(Shape, kw_only=True):
+class _Binary(Shape, frozen=True, kw_only=True):
     """The attachment of clients before 1.0."""
 
     mime_type: str
@@ -49,7 +49,7 @@ class _Binary(Shape, kw_only=True):
     filename: str | None = None
 
 
-class _Input(Shape, kw_only=True):
+class _Input(Shape, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
     messages: list[_Message]

@@ -10,14 +10,14 @@ class Shape(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", fr
     """An AG-UI object. An unset field is left out, because the client rejects most nulls."""
 
 
-class Source(Shape, kw_only=True):
+class Source(Shape, frozen=True, kw_only=True):
     type: Literal["data", "url", "file"]
     value: str
     mime_type: str | None = None
     provider: str | None = None
 
 
-class Part(Shape, kw_only=True):
+class Part(Shape, frozen=True, kw_only=True):
     type: Literal["text", "image", "audio", "video", "document"]
     id: str | None = None
     text: str | None = None
@@ -25,12 +25,12 @@ class Part(Shape, kw_only=True):
     metadata: Any = None
 
 
-class Function(Shape, kw_only=True):
+class Function(Shape, frozen=True, kw_only=True):
     name: str
     arguments: str
 
 
-class ToolCall(Shape, kw_only=True, tag_field="type", tag="function"):
+class ToolCall(Shape, frozen=True, kw_only=True, tag_field="type", tag="function"):
     id: str
     function: Function
     encrypted_value: str | None = None
@@ -41,7 +41,7 @@ Role = Literal["developer", "system", "assistant", "user", "tool", "reasoning"]
 Content = str | list[Part]
 
 
-class Message(Shape, kw_only=True):
+class Message(Shape, frozen=True, kw_only=True):
     id: str
     role: Role
     content: Content | None = None
@@ -59,7 +59,7 @@ class Message(Shape, kw_only=True):
         return self.subagent_run_id is None and self.role != "reasoning"
 
 
-class Interrupt(Shape, kw_only=True):
+class Interrupt(Shape, frozen=True, kw_only=True):
     id: str
     reason: str
     message: str | None = None

@@ -14,14 +14,14 @@ class _Stored(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
     pass
 
 
-class Seen(_Stored, kw_only=True):
+class Seen(_Stored, frozen=True, kw_only=True):
     """The newest message of the thread that a client holds."""
 
     id: str
     whole: bool
 
 
-class Request(_Stored, kw_only=True):
+class Request(_Stored, frozen=True, kw_only=True):
     """Of a run's input, what the thread did not have when the run was accepted."""
 
     messages: list[Message] = []
@@ -30,7 +30,7 @@ class Request(_Stored, kw_only=True):
     resume: list[Answer] = []
 
 
-class Mark(_Stored, kw_only=True):
+class Mark(_Stored, frozen=True, kw_only=True):
     """Where the checkpoints stand, and what of the log they lack.
 
     The log is the truth. A run gives the graph what is listed here before it goes on.
@@ -45,7 +45,7 @@ class Mark(_Stored, kw_only=True):
     """The checkpoint may hold a step that must not go on."""
 
 
-class Change(_Stored, kw_only=True):
+class Change(_Stored, frozen=True, kw_only=True):
     """What a run did to its thread: the history from `start` on is now `messages`."""
 
     start: int
@@ -56,12 +56,12 @@ class Change(_Stored, kw_only=True):
     mark: Mark
 
 
-class _Record(_Stored, kw_only=True, tag_field="type"):
+class _Record(_Stored, frozen=True, kw_only=True, tag_field="type"):
     run: str
     at: float
 
 
-class Accepted(_Record, kw_only=True, tag="accepted"):
+class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     key: str
     """Random. It ties cursors and stored events to this very run, even if its id comes again."""
     request: Request
@@ -69,7 +69,7 @@ class Accepted(_Record, kw_only=True, tag="accepted"):
     supersedes: Literal["interrupt", "rollback"] | None = None
 
 
-class Claimed(_Record, kw_only=True, tag="claimed"):
+class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
     """The sequence of this record is the run's epoch."""
 
     owner: str
@@ -78,15 +78,15 @@ class Claimed(_Record, kw_only=True, tag="claimed"):
     end_by: float | None = None
 
 
-class Released(_Record, kw_only=True, tag="released"):
+class Released(_Record, frozen=True, kw_only=True, tag="released"):
     """The owner hands the run over."""
 
 
-class AbortAsked(_Record, kw_only=True, tag="abort"):
+class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
     pass
 
 
-class Ended(_Record, kw_only=True, tag="ended"):
+class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     stored: int
     """How many of the run's events were stored before `closing`."""
     closing: list[Event]

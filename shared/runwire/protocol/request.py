@@ -58,7 +58,9 @@ def _merge(key: str, given: Any, base: Standing, latest: Standing, onto: dict[st
     known = (base.state.get(key, _ABSENT), latest.state.get(key, _ABSENT))
     if given in known:
         return _ABSENT
-    maps = [{} if value is _ABSENT else value for value in (*known, onto.get(key, _ABSENT))]
+    maps: list[Any] = [
+        {} if value is _ABSENT else value for value in (*known, onto.get(key, _ABSENT))
+    ]
     if not all(isinstance(value, dict) for value in (given, *maps)):
         return given
     old, new, target = maps

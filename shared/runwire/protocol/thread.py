@@ -42,7 +42,7 @@ class Run:
     released: bool = False
     attempts: int = 0
     end_by: float | None = None
-    abort_asked: bool = False
+    abort_at: float | None = None
     discard: bool = False
     ended: Ended | None = None
     before: Standing = field(default_factory=Standing)
@@ -86,14 +86,14 @@ class Thread:
     def __init__(self, agent: str, thread_id: str) -> None:
         self.agent = agent
         self.id = thread_id
-        self.incarnation = 0
-        """The sequence of its first record."""
         self.runs: list[Run] = []
         self.by_id: dict[str, Run] = {}
         self.pending: list[Run] = []
         """The runs that have not ended. Only the first can be running."""
         self.unclosed: list[Run] = []
         """Ended runs whose terminal event is not known to be stored."""
+        self.spent_leases: set[int] = set()
+        """Deliveries that their holder acknowledges at any moment, so no claim may name them."""
         self.messages: list[Message] = []
         self.standing = Standing()
         self.added_by: dict[str, Run] = {}
@@ -101,11 +101,15 @@ class Thread:
         self.written_by: dict[str, Run] = {}
         self.user_contents: dict[str, list[Content | None]] = {}
 
+    @property
+    def incarnation(self) -> str:
+        """Random, so that a thread whose id comes again starts clean."""
+        return self.runs[0].key
+
     def knows(self, message_id: str) -> bool:
         return message_id in self.added_by
 
     def apply(self, seq: int, record: Record) -> None:
-        self.incarnation = self.incarnation or seq
         match record:
             case Accepted():
                 self._accept(record)
@@ -113,8 +117,9 @@ class Thread:
                 self._claim(self.by_id[record.run], seq, record)
             case Released():
                 self.by_id[record.run].released = True
+                self._spend_lease(self.by_id[record.run])
             case AbortAsked():
-                self.by_id[record.run].abort_asked = True
+                self.by_id[record.run].abort_at = record.at
             case Ended():
                 self._end(self.by_id[record.run], record)
 
@@ -151,7 +156,7 @@ class Thread:
     def _accept(self, record: Accepted) -> None:
         if record.supersedes:
             for earlier in self.pending:
-                earlier.abort_asked = True
+                earlier.abort_at = earlier.abort_at or record.at
                 earlier.discard |= record.supersedes == "rollback"
         run = Run(record, len(self.runs))
         self.runs.append(run)
@@ -168,8 +173,13 @@ class Thread:
         run.first_epoch = run.first_epoch or seq
         run.end_by = run.end_by or record.end_by
 
+    def _spend_lease(self, run: Run) -> None:
+        if run.claim and run.claim.lease is not None:
+            self.spent_leases.add(run.claim.lease)
+
     def _end(self, run: Run, record: Ended) -> None:
         run.ended, run.before = record, self.standing
+        self._spend_lease(run)
         self.pending.remove(run)
         self.unclosed.append(run)
         if change := record.change:

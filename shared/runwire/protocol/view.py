@@ -53,6 +53,12 @@ class View:
         message_id = self._issuers.get(call_id)
         return None if message_id is None else self._by_id[message_id]
 
+    def call(self, call_id: str) -> ToolCall | None:
+        issuer = self.issuer(call_id)
+        return (
+            next((c for c in issuer.tool_calls or () if c.id == call_id), None) if issuer else None
+        )
+
     def add(self, message: Message) -> None:
         """Put a new message at the end, or a tool result right behind its call."""
         at = len(self._order)

@@ -1,0 +1,192 @@
+"""`runwire dev`: a nats-server, an edge and workers, with the workers restarted on a change."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import signal
+import socket
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import aiohttp
+import click
+import watchfiles
+
+from runwire.protocol.errors import SetupError
+from runwire.tasks import until_stopped
+from runwire_cli.children import Child
+from runwire_cli.settings import DevSettings
+from runwire_edge.serve import cannot_listen
+from runwire_worker.targets import DEMO, Project, read_targets
+
+_NO_NATS = (
+    "nats-server is not on PATH. Install it with `apt install nats-server` on Debian or Ubuntu, or"
+    " `brew install nats-server` on macOS, or download it from https://nats.io/download/."
+)
+# Not .txt, .json or .log: agents and their users write such files while the agent runs.
+_AGENT_FILES = frozenset({".py", ".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".prompt"})
+_DRAIN_SECONDS = 2
+
+
+async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
+    targets = targets or ["langgraph.json" if Path("langgraph.json").exists() else DEMO]
+    if settings.model and DEMO not in targets:
+        raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, stop.set)
+    async with AsyncExitStack() as resources:
+        await until_stopped(_Dev(targets, settings, resources).run(), stop)
+
+
+class _Dev:
+    def __init__(
+        self, targets: list[str], settings: DevSettings, resources: AsyncExitStack
+    ) -> None:
+        self._targets = targets
+        self._settings = settings
+        self._resources = resources
+        self._project = read_targets(targets)
+        self._data = Path(settings.data_dir).expanduser().resolve()
+        self._port = _free_port(settings.host, settings.port)
+        self._nats = f"nats://127.0.0.1:{_free_port('127.0.0.1', 0)}"
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        self._url = f"http://{f'[{host}]' if ':' in host else host}:{self._port}"
+        defaults = {"RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS), "RUNWIRE_CORS_ORIGINS": "local"}
+        self._env = {key: os.environ.get(key, value) for key, value in defaults.items()}
+        self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
+        self._servers: list[Child] = []
+        self._workers: list[Child] = []
+
+    async def run(self) -> None:
+        await self._start_nats()
+        address = ("--host", self._settings.host, "--port", str(self._port))
+        self._keep(await Child.runwire("edge", *address, env=self._env))
+        self._resources.push_async_callback(self._stop_workers)
+        await self._start_workers()
+        await self._wait_until_served()
+        self._print_urls()
+        changes = watchfiles.awatch(
+            *self._watched(), watch_filter=self._matters, rust_timeout=250, yield_on_timeout=True
+        )
+        async for changed in changes:
+            self._check(self._servers)
+            if changed:
+                click.echo(f"{min(changed)[1]} changed. Restarting the workers.")
+                await self._stop_workers()
+                await self._start_workers()
+            await self._replace_lost_workers()
+
+    async def _start_nats(self) -> None:
+        # Debian installs it in /usr/sbin, which is not on a user's PATH.
+        program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
+        if program is None:
+            raise SetupError(_NO_NATS)
+        self._lock_data()
+        port = self._nats.rpartition(":")[2]
+        options = ("--jetstream", "--addr", "127.0.0.1", "--port", port)
+        files = ("--store_dir", str(self._data), "--log", str(self._data / "nats.log"))
+        self._keep(await Child.start("nats-server", program, *options, *files))
+        while True:
+            self._check(self._servers)
+            with suppress(OSError), socket.create_connection(("127.0.0.1", int(port))):
+                return
+            await asyncio.sleep(0.02)
+
+    def _lock_data(self) -> None:
+        """Two servers on one store would corrupt it."""
+        try:
+            self._data.mkdir(parents=True, exist_ok=True)
+            lock = self._resources.enter_context((self._data / "lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(
+                f"Another `runwire dev` uses {self._data}. Stop it, or choose another --data-dir."
+            ) from None
+        except OSError as error:
+            raise SetupError(f"Cannot keep data in {self._data}: {error.strerror}.") from None
+        if self._data.name == ".runwire":
+            (self._data / ".gitignore").write_text("*\n")
+
+    def _keep(self, server: Child) -> None:
+        self._servers.append(server)
+        self._resources.push_async_callback(server.stop, _DRAIN_SECONDS + 3)
+
+    async def _start_workers(self) -> None:
+        """The rest start once the first has loaded, so that a mistake is reported once."""
+        self._workers = [await Child.runwire("worker", *self._targets, env=self._env)]
+        while self._settings.workers > 1 and not await self._served(1):
+            if self._workers[0].exited:
+                return
+        for _ in range(self._settings.workers - 1):
+            self._workers.append(await Child.runwire("worker", *self._targets, env=self._env))
+
+    async def _stop_workers(self) -> None:
+        await asyncio.gather(*(worker.stop(_DRAIN_SECONDS + 5) for worker in self._workers))
+        self._workers = []
+
+    async def _replace_lost_workers(self) -> None:
+        """One that was killed is replaced. One that could not load waits for a change."""
+        for worker in [worker for worker in self._workers if worker.exited]:
+            await worker.stop(0)
+            self._workers.remove(worker)
+            if worker.process.returncode == 1:
+                click.echo("A worker stopped. It starts again when you save a file.")
+            else:
+                self._workers.append(await Child.runwire("worker", *self._targets, env=self._env))
+
+    async def _wait_until_served(self) -> None:
+        while not await self._served(self._settings.workers):
+            self._check(self._workers)
+
+    async def _served(self, workers: int) -> bool:
+        self._check(self._servers)
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"{self._url}/agents", raise_for_status=True) as got:
+                if any(agent["workers"] >= workers for agent in (await got.json())["agents"]):
+                    return True
+        await asyncio.sleep(0.05)
+        return False
+
+    def _check(self, children: list[Child]) -> None:
+        for child in children:
+            if child.exited and child.name == "nats-server":
+                raise SetupError(f"nats-server stopped. See {self._data / 'nats.log'}.")
+            if child.exited and child.process.returncode in (1, 2):
+                raise SetupError()  # It has said why.
+            if child.exited:
+                raise SetupError(f"The {child.name} stopped with code {child.process.returncode}.")
+
+    def _print_urls(self) -> None:
+        click.echo("\nRunwire is ready. Point an AG-UI client at:\n")
+        for source in self._project.sources:
+            click.echo(f"  {self._url}/agents/{quote(source.name, safe='')}/runs")
+        if DEMO in self._targets and not self._settings.model:
+            click.echo("\nThe demo's model is scripted. For a real one, add --model provider:name.")
+        click.echo(f"\nNATS is at {self._nats}, and its data in {self._data}. Ctrl-C stops all.\n")
+
+    def _watched(self) -> set[Path]:
+        return _folders(self._project) if self._targets != [DEMO] else {self._data / "lock"}
+
+    def _matters(self, change: watchfiles.Change, name: str) -> bool:
+        path = Path(name)
+        if path in self._project.files:
+            return True
+        ours = path.suffix in _AGENT_FILES and not path.is_relative_to(self._data)
+        return (
+            ours and "site-packages" not in path.parts and watchfiles.DefaultFilter()(change, name)
+        )
+
+
+def _folders(project: Project) -> set[Path]:
+    files = [s.module for s in project.sources if isinstance(s.module, Path)] + project.files
+    return {path for path in (*project.folders, *(file.parent for file in files)) if path.is_dir()}
+
+
+def _free_port(host: str, port: int) -> int:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise cannot_listen(host, port, error) from None

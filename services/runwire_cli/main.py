@@ -1,0 +1,120 @@
+"""The command line. Each command imports its service late, so that an edge needs no LangGraph."""
+
+import asyncio
+import importlib.util
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+import click
+import uvloop
+
+from runwire.protocol.errors import SetupError
+from runwire.settings import EdgeSettings, WorkerSettings
+from runwire_cli.options import options_of, settings_from
+from runwire_cli.settings import DevSettings
+
+log = logging.getLogger("runwire")
+
+
+@click.group()
+@click.version_option(package_name="runwire")
+def main() -> None:
+    """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log.setLevel(logging.INFO)
+
+
+@main.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@options_of(DevSettings)
+def dev(targets: tuple[str, ...], **values: Any) -> None:
+    """Run a nats-server, an edge and workers on this machine.
+
+    With no TARGET it serves ./langgraph.json, or else the demo agent.
+    """
+    _need_worker_extra()
+    from runwire_cli.dev import serve
+
+    settings = settings_from(DevSettings, values)
+    _run(lambda stop: serve(list(targets), settings, stop))
+
+
+@main.command()
+@options_of(EdgeSettings)
+def edge(**values: Any) -> None:
+    """Serve runs over HTTP and SSE."""
+    from runwire_edge.serve import serve
+
+    settings = settings_from(EdgeSettings, values)
+    _run(lambda stop: serve(settings, stop))
+
+
+@main.command()
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@options_of(WorkerSettings)
+def worker(targets: tuple[str, ...], **values: Any) -> None:
+    """Run agents.
+
+    A TARGET is a langgraph.json, name=path/to/file.py:attr or name=package.module:attr.
+    """
+    _need_worker_extra()
+    settings = settings_from(WorkerSettings, values)
+
+    async def serve_targets(stop: asyncio.Event) -> None:
+        from runwire_worker.targets import read_targets
+
+        project = read_targets(list(targets))
+        for note in project.notes:
+            log.info("%s", note)
+        # Before LangChain is imported, which reads some variables only then.
+        for key, value in project.env.items():
+            os.environ.setdefault(key, value)
+        from runwire_worker.serve import serve
+
+        await serve(project, settings, stop)
+
+    _run(serve_targets)
+
+
+def _need_worker_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("deepagents", "dotenv", "watchfiles"))):
+        raise click.ClickException("This needs the worker. Install Runwire with its [all] extra.")
+
+
+def _run(service: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
+    """Run a service until a signal stops it. A second signal ends the process at once."""
+
+    async def until_signal() -> None:
+        stop = asyncio.Event()
+
+        def signalled(number: int) -> None:
+            if stop.is_set():
+                _exit(128 + number)
+            stop.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signalled, number)
+        await service(stop)
+
+    try:
+        uvloop.new_event_loop().run_until_complete(until_signal())
+    except SetupError as error:
+        if error.args:
+            click.echo(f"Error: {error}", err=True)
+        _exit(1)
+    except Exception:
+        log.exception("Stopped by a failure")
+        _exit(1)
+    _exit(0)
+
+
+def _exit(code: int) -> NoReturn:
+    """A sync tool cannot be stopped, and an ordinary exit would wait for its thread."""
+    logging.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

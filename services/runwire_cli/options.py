@@ -1,0 +1,44 @@
+"""Settings as flags and `RUNWIRE_*` variables."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+from pydantic import BaseModel, ValidationError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _variable(name: str) -> str:
+    return "RUNWIRE_" + name.upper()
+
+
+def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for name, field in reversed(model.model_fields.items()):
+            command = click.option(
+                _flag(name),
+                envvar=_variable(name),
+                type=field.annotation,
+                default=field.default,
+                help=field.description,
+                show_default=bool(field.default),
+                show_envvar=True,
+            )(command)
+        return command
+
+    return add
+
+
+def settings_from(model: type[Settings], values: dict[str, Any]) -> Settings:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        raise click.UsageError(f"{_flag(name)} ({_variable(name)}): {first['msg']}.") from None

@@ -1,0 +1,11 @@
+"""The settings of `runwire dev`. Its edge and workers also read their own variables."""
+
+from pydantic import BaseModel, Field
+
+
+class DevSettings(BaseModel):
+    host: str = Field("127.0.0.1", description="Address that the edge listens on.")
+    port: int = Field(8420, ge=0, le=65535, description="Port that the edge listens on.")
+    workers: int = Field(1, ge=1, le=64, description="Worker processes.")
+    data_dir: str = Field(".runwire", description="Where threads are kept.")
+    model: str = Field("", description="A real model for the demo, as provider:name.")

@@ -1,0 +1,65 @@
+"""The checks that a run's input passes before it is stored."""
+
+from typing import Any
+
+import jsonschema
+import msgspec
+import referencing
+
+from runwire.bus.agents import AgentInfo
+from runwire.protocol.errors import Refusal, quote
+from runwire.protocol.input import RunInput, invalid
+from runwire.protocol.records import Request
+from runwire.protocol.request import to_request
+from runwire.protocol.thread import Thread
+
+MAX_BODY_BYTES = 32 << 20
+# New messages go to every viewer in one event, and the official client's limit is 10 MB.
+MAX_NEW_BYTES = 8 << 20
+MAX_DEPTH = 64
+
+
+def admit(agent: AgentInfo, thread: Thread, given: RunInput) -> Request:
+    """Keys of the state that are not the agent's public ones are left out."""
+    state = {key: value for key, value in (given.state or {}).items() if key in agent.state}
+    try:
+        request = to_request(thread, given, state)
+        plain = msgspec.to_builtins(request)
+    except RecursionError:
+        raise _too_deep("The input") from None
+    for field, value in plain.items():
+        _check_values(field, value)
+    for key, value in request.state.items():
+        if key not in thread.standing.state or thread.standing.state[key] != value:
+            _check_state(key, value, agent.state[key])
+    if (size := len(msgspec.json.encode(request.messages))) > MAX_NEW_BYTES:
+        message = (
+            f"The new `messages` take {size} bytes, and one run takes {MAX_NEW_BYTES}."
+            " Send large attachments by URL."
+        )
+        raise Refusal(413, "too_large", message)
+    return request
+
+
+def _too_deep(field: str) -> Refusal:
+    return invalid(f"{field} nests deeper than {MAX_DEPTH} levels. Flatten it.")
+
+
+def _check_values(field: str, value: Any, depth: int = 0) -> None:
+    """Refuse what a checkpoint cannot hold, or would take for an instruction."""
+    if depth > MAX_DEPTH:
+        raise _too_deep(f"`{field}`")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_values(field, item, depth + 1)
+    elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
+        raise invalid(f"`{field}` holds an integer above 64 bits. Send it as a string.")
+
+
+def _check_state(key: str, value: Any, schema: dict[str, Any]) -> None:
+    if isinstance(value, dict) and "__overwrite__" in value:
+        raise invalid(f"`state` {quote(key)} holds `__overwrite__`. Send the value itself.")
+    validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
+    if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+        where = f"state.{key}{error.json_path[1:]}"[:200]
+        raise invalid(f"`{where}` does not fit the agent's state: {error.message[:200]}.")

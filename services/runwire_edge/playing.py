@@ -1,0 +1,159 @@
+"""What a viewer is sent: one run, or a thread's history and then its runs in order."""
+
+from runwire.bus.events import EventsGone, RunEvents
+from runwire.protocol import events as ev
+from runwire.protocol.catchup import RESET, align, catch_up, state_snapshot
+from runwire.protocol.thread import Run, Thread
+from runwire.protocol.view import View
+from runwire_edge.feed import Feed, Framed
+from runwire_edge.sse import Cursor, cursor_expired, frame_made
+from runwire_edge.viewer import Viewer
+from runwire_edge.watch import Watch
+
+
+def start_of(run: Run) -> Cursor:
+    return Cursor(run.key, 0, 0)
+
+
+def at_end(run: Run, cursor: Cursor) -> bool:
+    return cursor.seen == run.event_count
+
+
+async def check_cursor(events: RunEvents, cursor: Cursor) -> None:
+    """Refuse now, while there can be an HTTP status, if what follows a cursor is gone."""
+    run = events.run
+    if at_end(run, cursor) or (run.claim is None and run.ended is None and not cursor.seen):
+        return
+    if run.ended:
+        await events.close()
+    page = await events.page(cursor.after)
+    if page:
+        if not page[0].offset <= cursor.seen <= page[0].end:
+            raise cursor_expired()
+    elif cursor.seen or run.ended:
+        raise cursor_expired()
+
+
+async def play_run(
+    viewer: Viewer, watch: Watch, feed: Feed, cursor: Cursor, holds: View | None = None
+) -> None:
+    """Send a run from a cursor to its end. `holds` is what the client that posted it has."""
+    assert feed.events is not None
+    run, thread, taken = feed.events.run, watch.log.thread, feed.received
+    viewer.backlog = lambda: feed.received - taken
+    if cursor.unsynced:
+        await _resync(viewer, watch, feed, cursor)
+    while not at_end(run, cursor):
+        for framed in await feed.next(cursor):
+            batch = framed.batch
+            if batch.offset > cursor.seen or watch.log.thread is not thread:
+                raise EventsGone(run.id)
+            if holds is not None and not cursor.seen:
+                frames = await _opening(watch, run, framed, holds)
+            else:
+                frames = framed.frames_after(cursor)
+            taken = feed.received
+            await viewer.send(frames)
+            cursor = Cursor(run.key, batch.seq, batch.end)
+            if framed.terminal:
+                thread.closed(run)
+                return
+
+
+async def _opening(watch: Watch, run: Run, framed: Framed, holds: View) -> bytes:
+    """A run's first batch, with what this client lacks of the thread."""
+    thread = watch.log.thread
+    if (framed.terminal and not run.ended) or (not run.ended and thread.pending[0] is not run):
+        await watch.log.refresh()
+    if run.ended and run.ended.change is None:
+        return framed.frames
+    events = ev.decode_lines(framed.batch.lines)
+    before, after = align(holds, thread.view_before(run), events)
+    if not after:
+        return frame_made(before) + framed.frames
+    started = Cursor(run.key, framed.batch.first - 1, 1)
+    return (
+        frame_made([*before, events[0]], started._replace(unsynced=True))
+        + frame_made(after, started)
+        + framed.frames_after(started)
+    )
+
+
+async def _resync(viewer: Viewer, watch: Watch, feed: Feed, cursor: Cursor) -> None:
+    assert feed.events is not None
+    first = (await feed.next(cursor._replace(seen=0)))[0]
+    view = watch.log.thread.view_before(feed.events.run)
+    view.apply(ev.decode_lines(first.batch.lines)[0])
+    events = [*RESET, ev.MessagesSnapshot(messages=view.messages), *state_snapshot(view.state)]
+    await viewer.send(frame_made(events, cursor._replace(unsynced=False)))
+
+
+async def current_view(watch: Watch) -> tuple[View, Cursor | None]:
+    """The thread with its run in progress folded in, and that run's cursor if it has begun."""
+    while True:
+        thread = await watch.log.refresh()
+        run = thread.pending[0] if thread.pending else None
+        if run and run.claim:
+            events, last = await RunEvents(watch.log.bus, thread, run).read()
+            view = thread.view_before(run).apply_all(events)
+            if last and view.run:
+                return view, Cursor(run.key, last.first - 1, last.end)
+            if last or run.ended:
+                continue
+        view = View(thread.messages, thread.standing.state)
+        view.interrupts = thread.standing.interrupts
+        return view, None
+
+
+def joining(thread: Thread, view: View, cursor: Cursor | None) -> tuple[bytes, Cursor | None]:
+    """The frames that bring a newcomer to a view, and the cursor to go on from."""
+    if cursor:
+        return frame_made(catch_up(view), cursor), cursor
+    past = thread.runs[: thread.pending[0].number] if thread.pending else thread.runs
+    if not past:
+        return b"", None
+    last = past[-1]
+    outcome: ev.Success | ev.Interrupted | ev.Cancelled = ev.Success()
+    if view.interrupts:
+        outcome = ev.Interrupted(interrupts=view.interrupts)
+    elif last.status == "cancelled":
+        outcome = ev.Cancelled()
+    view.run = ev.run_started(thread.id, last.id)
+    finished = ev.RunFinished(thread_id=thread.id, run_id=last.id, outcome=outcome)
+    cursor = Cursor(last.key, 0, last.event_count or 0)
+    return frame_made([*catch_up(view), finished], cursor), cursor
+
+
+async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follow: bool) -> None:
+    """Send a thread's runs one at a time, in the order accepted, from a cursor or the first."""
+    thread = watch.log.thread
+    number = next(run.number for run in thread.runs if run.key == cursor.key) if cursor else 0
+
+    def has_next() -> bool:
+        return number < len(thread.runs) or watch.log.thread is not thread
+
+    while True:
+        if not follow and not has_next():
+            await watch.log.refresh()
+            if not has_next():
+                return
+        await watch.until(has_next)
+        if watch.log.thread is not thread:
+            raise EventsGone(thread.id)
+        run = thread.runs[number]
+        cursor = cursor or start_of(run)
+        if not at_end(run, cursor):
+            async with watch.feed(run.id) as feed:
+                await open_feed(watch, feed, run)
+                await play_run(viewer, watch, feed, cursor)
+        number, cursor = number + 1, None
+
+
+async def open_feed(watch: Watch, feed: Feed, run: Run, *, just_accepted: bool = False) -> None:
+    """Only a feed that was subscribed before its run was accepted has missed nothing."""
+    if feed.events is None:
+        feed.bind(RunEvents(watch.log.bus, watch.log.thread, run))
+        if not just_accepted:
+            await feed.check_tail()
+    elif feed.events.run is not run:
+        raise EventsGone(run.id)

@@ -1,0 +1,56 @@
+"""Cursors and SSE frames."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runwire.protocol.errors import Refusal, quote
+from runwire.protocol.events import Event, encode_lines
+
+KEEP_ALIVE = b": keep-alive\n\n"
+
+_CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})-([0-9]{1,18})(-s)?")
+
+
+class Cursor(NamedTuple):
+    key: str
+    after: int
+    """A stream sequence before the next event: where to read from."""
+    seen: int
+    """How many of the run's events the viewer has."""
+    unsynced: bool = False
+    """The viewer has RUN_STARTED, and is still owed the snapshots that follow it."""
+
+    def __str__(self) -> str:
+        return f"{self.key}-{self.after}-{self.seen}{'-s' if self.unsynced else ''}"
+
+
+def parse_cursor(text: str) -> Cursor:
+    match = _CURSOR.fullmatch(text.strip())
+    if match is None:
+        message = f"`Last-Event-ID` {quote(text)} is not a cursor. Send an event's `id` unchanged."
+        raise Refusal(400, "invalid_cursor", message)
+    return Cursor(match[1], int(match[2]), int(match[3]), bool(match[4]))
+
+
+def cursor_expired() -> Refusal:
+    message = (
+        "These events are no longer stored. Reload the thread from its /events, with no cursor."
+    )
+    return Refusal(410, "cursor_expired", message)
+
+
+def frame_stored(lines: Sequence[bytes], start: Cursor) -> bytes:
+    """Stored events, each with its cursor. `start` is the cursor before the first."""
+    head = f"id: {start.key}-{start.after}-".encode()
+    return b"".join(
+        [b"%b%d\ndata: %b\n\n" % (head, n, line) for n, line in enumerate(lines, start.seen + 1)]
+    )
+
+
+def frame_made(events: Sequence[Event], end: Cursor | None = None) -> bytes:
+    """Events made for one viewer. Only the last has a cursor: it cannot resume among them."""
+    frames = [b"data: %b\n\n" % line for line in encode_lines(events).split(b"\n")[:-1]]
+    if end and frames:
+        frames[-1] = b"id: %b\n%b" % (str(end).encode(), frames[-1])
+    return b"".join(frames)

@@ -1,0 +1,56 @@
+"""One open SSE response."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import web
+
+from runwire_edge.sse import KEEP_ALIVE
+
+_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-cache, no-transform",
+    "X-Accel-Buffering": "no",
+}
+_SLICE = 256 << 10
+# A write that has made no progress for this long is stalled, and after the second it is given up.
+_STALLED = 1.0
+_ABANDONED = 60.0
+
+
+class Viewer:
+    """It holds no events of its own: only the slice that its socket has not yet taken."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.request = request
+        self.response = web.StreamResponse(headers=_HEADERS)
+        self.was_cut = False
+        self.backlog: Callable[[], int] = int
+        """How many bytes have arrived for it since it last took any."""
+        self._written_at = time.monotonic()
+        self._writing = False
+
+    async def send(self, frames: bytes) -> None:
+        self._writing = True
+        for start in range(0, len(frames), _SLICE):
+            self._written_at = time.monotonic()
+            await self.response.write(frames[start : start + _SLICE])
+        self._writing = False
+
+    def cut(self) -> None:
+        """End at the socket. The stock client would take a clean close for success."""
+        self.was_cut = True
+        if transport := self.request.transport:
+            transport.abort()
+
+    async def sweep(self, now: float, keepalive: float, buffer: int) -> None:
+        """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
+        silence, transport = now - self._written_at, self.request.transport
+        if self._writing:
+            if silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer):
+                self.cut()
+        elif silence >= keepalive and transport and not transport.get_write_buffer_size():
+            self._written_at = now
+            with suppress(ConnectionError):
+                await self.response.write(KEEP_ALIVE)

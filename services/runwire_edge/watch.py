@@ -1,0 +1,107 @@
+"""The threads that an edge watches for its viewers. It also ends their runs that are overdue."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from runwire.bus.seize import close_ended, force_end
+from runwire.bus.threads import ThreadLog, Threads
+from runwire.protocol.ending import OWNER_GRACE, overdue
+from runwire.protocol.errors import quote
+from runwire.tasks import Tasks
+from runwire_edge.feed import Feed
+
+
+async def end_overdue(log: ThreadLog) -> None:
+    while found := overdue(log.thread, time.time()):
+        await force_end(log, *found, owner="edge")
+
+
+class Watch:
+    def __init__(self, log: ThreadLog) -> None:
+        self.log = log
+        self.users = 0
+        self.resources = AsyncExitStack()
+        self.checking: asyncio.Task[None] | None = None
+        self._feeds: dict[str, tuple[Feed, AsyncExitStack]] = {}
+        self._feed_users: Counter[str] = Counter()
+        self._changed = asyncio.Event()
+        self._checked_at = time.monotonic()
+        self._checked_on = log.bus.connects
+
+    def changed(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    @asynccontextmanager
+    async def feed(self, run_id: str) -> AsyncIterator[Feed]:
+        self._feed_users[run_id] += 1
+        try:
+            if run_id not in self._feeds:
+                feed, resources = self._feeds[run_id] = Feed(), AsyncExitStack()
+                bus, thread = self.log.bus, self.log.thread
+                subject = bus.names.subject("live", thread.agent, thread.id, run_id)
+                resources.push_async_callback(await bus.subscribe(subject, feed.receive))
+            yield self._feeds[run_id][0]
+        finally:
+            self._feed_users[run_id] -= 1
+            if not self._feed_users[run_id]:
+                del self._feed_users[run_id]
+                await self._feeds.pop(run_id)[1].aclose()
+
+    def needs_check(self, interval: float) -> bool:
+        thread, now = self.log.thread, time.time()
+        return (
+            self.log.behind
+            or self._checked_on != self.log.bus.connects
+            or time.monotonic() > self._checked_at + interval
+            or any(run.ended and now > run.ended.at + OWNER_GRACE for run in thread.unclosed)
+            or overdue(thread, now) is not None
+        )
+
+    async def check(self) -> None:
+        """Make up for lost messages, and for workers and edges that died."""
+        self._checked_at, self._checked_on = time.monotonic(), self.log.bus.connects
+        await self.log.refresh()
+        await end_overdue(self.log)
+        await close_ended(self.log)
+        for feed, _ in list(self._feeds.values()):
+            await feed.check_tail()
+
+
+class Watches:
+    def __init__(self, threads: Threads, tasks: Tasks) -> None:
+        self._threads = threads
+        self._tasks = tasks
+        self._watches: dict[tuple[str, str], Watch] = {}
+
+    @asynccontextmanager
+    async def of(self, agent: str, thread_id: str) -> AsyncIterator[Watch]:
+        key = (agent, thread_id)
+        first = key not in self._watches
+        if first:
+            self._watches[key] = Watch(self._threads.get(*key))
+        watch = self._watches[key]
+        watch.users += 1
+        try:
+            if first:
+                await watch.resources.enter_async_context(watch.log.followed(watch.changed))
+            yield watch
+        finally:
+            watch.users -= 1
+            if not watch.users:
+                del self._watches[key]
+                await watch.resources.aclose()
+
+    def sweep(self, interval: float) -> None:
+        for (_, thread_id), watch in self._watches.items():
+            if (watch.checking is None or watch.checking.done()) and watch.needs_check(interval):
+                watch.checking = self._tasks.start(
+                    f"check thread {quote(thread_id)}", watch.check()
+                )

@@ -1,0 +1,133 @@
+"""A thread's checkpoint records as they are stored, and their fold."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+from langgraph.checkpoint.base import writes_sort_key
+
+Typed = tuple[str, bytes]
+"""A value as LangGraph's serializer gives it."""
+Version = str | int | float
+
+
+class Put(msgspec.Struct, tag="put", frozen=True):
+    thread: str
+    ns: str
+    id: str
+    parent: str | None
+    checkpoint: Typed
+    metadata: Typed
+    versions: dict[str, Version]
+    values: dict[str, Typed]
+    """The channels that changed and have a value."""
+
+
+class Writes(msgspec.Struct, tag="writes", frozen=True):
+    thread: str
+    ns: str
+    checkpoint: str
+    task: str
+    path: str
+    writes: list[tuple[int, str, Typed]]
+
+
+class Revert(msgspec.Struct, tag="revert", frozen=True):
+    """What was stored after a sequence no longer counts.
+
+    Unlike a LangGraph fork, this also brings back subagents' checkpoints and pending writes as
+    they were, so an old answer to an interrupt is not replayed.
+    """
+
+    to: int
+
+
+class Forget(msgspec.Struct, tag="forget", frozen=True):
+    thread: str
+
+
+Change = Put | Writes | Revert | Forget
+
+encode_changes = msgspec.msgpack.Encoder().encode
+decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
+
+
+class Write(NamedTuple):
+    task: str
+    channel: str
+    value: Typed
+
+
+@dataclass
+class Namespace:
+    """The checkpoints of the root graph, or of one subgraph call."""
+
+    puts: dict[str, Put] = field(default_factory=dict)
+    latest: str = ""
+    values: dict[tuple[str, Version], Typed] = field(default_factory=dict)
+    _writes: dict[str, dict[tuple[str, int], tuple[str, Write]]] = field(default_factory=dict)
+
+    def add(self, change: Put | Writes) -> None:
+        if isinstance(change, Put):
+            self.puts[change.id] = change
+            self.latest = max(self.latest, change.id)
+            for channel, value in change.values.items():
+                self.values[channel, change.versions[channel]] = value
+            return
+        writes = self._writes.setdefault(change.checkpoint, {})
+        for number, channel, value in change.writes:
+            # The first of a task's ordinary writes stands. Errors and interrupts are replaced.
+            if number < 0 or (change.task, number) not in writes:
+                writes[change.task, number] = change.path, Write(change.task, channel, value)
+
+    def value(self, put: Put, channel: str) -> Typed | None:
+        return self.values.get((channel, put.versions.get(channel, "")))
+
+    def writes(self, checkpoint: str) -> list[Write]:
+        """In the order that the graph applied them, which is not that of their arrival."""
+        writes = self._writes.get(checkpoint, {})
+        keys = sorted(writes, key=lambda key: writes_sort_key(writes[key][0], *key))
+        return [writes[key][1] for key in keys]
+
+    def ancestors(self, checkpoint: str) -> Iterator[Put]:
+        put = self.puts.get(checkpoint)
+        while put and (put := self.puts.get(put.parent or "")):
+            yield put
+
+
+class Index:
+    def __init__(self) -> None:
+        self.namespaces: dict[tuple[str, str], Namespace] = defaultdict(Namespace)
+        self._records: list[tuple[int, list[Change]]] = []
+
+    @property
+    def position(self) -> int:
+        return self._records[-1][0] if self._records else 0
+
+    def apply(self, change: Change) -> None:
+        match change:
+            case Put() | Writes():
+                self.namespaces[change.thread, change.ns].add(change)
+            case Forget():
+                for key in [key for key in self.namespaces if key[0] == change.thread]:
+                    del self.namespaces[key]
+            case Revert():
+                self._revert(change.to)
+
+    def stored(self, seq: int, changes: list[Change]) -> None:
+        """Note where changes that were applied have been stored."""
+        self._records.append((seq, changes))
+
+    def _revert(self, limit: int) -> None:
+        counting: list[Change] = []
+        for seq, changes in reversed(self._records):
+            for change in reversed(changes) if seq <= limit else ():
+                if isinstance(change, Revert):
+                    limit = change.to
+                    break
+                counting.append(change)
+        self.namespaces.clear()
+        for change in reversed(counting):
+            self.apply(change)

@@ -1,0 +1,207 @@
+"""LangGraph's checkpointer interface over a checkpoint log."""
+
+import itertools
+import random
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from runwire_worker.persistence.index import Forget, Namespace, Put, Writes
+from runwire_worker.persistence.log import CheckpointLog
+
+
+def _place(config: RunnableConfig) -> tuple[str, str]:
+    options = config["configurable"]
+    return str(options["thread_id"]), options.get("checkpoint_ns", "")
+
+
+def _config(put: Put, checkpoint: str) -> RunnableConfig:
+    place = {"thread_id": put.thread, "checkpoint_ns": put.ns, "checkpoint_id": checkpoint}
+    return {"configurable": place}
+
+
+class JetStreamSaver(BaseCheckpointSaver[str]):
+    def __init__(self, log: CheckpointLog, serde: SerializerProtocol | None = None) -> None:
+        super().__init__(serde=serde)
+        self.log = log
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """Random in part, so that two branches never give one version two values."""
+        number = int(str(current or 0).partition(".")[0])
+        return f"{number + 1:09}.{random.getrandbits(32):08x}"
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        space = self._namespace(config)
+        put = space.puts.get(get_checkpoint_id(config) or space.latest)
+        return self._tuple(space, put) if put else None
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        wanted = config["configurable"] if config else {}
+        newest = get_checkpoint_id(before) if before else None
+        found = [
+            (put, space)
+            for (thread, ns), space in self.log.index.namespaces.items()
+            if thread == wanted.get("thread_id", thread) and ns == wanted.get("checkpoint_ns", ns)
+            for put in space.puts.values()
+            if put.id == (wanted.get("checkpoint_id") or put.id)
+            and not (newest and put.id >= newest)
+        ]
+        found.sort(key=lambda pair: pair[0].id, reverse=True)
+        matches = (
+            self._tuple(space, put)
+            for put, space in found
+            if not filter or filter.items() <= self.serde.loads_typed(put.metadata).items()
+        )
+        return itertools.islice(matches, limit)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        """For each channel, the nearest ancestor's whole value and every write since."""
+        space, load = self._namespace(config), self.serde.loads_typed
+        history: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+        unseeded = set(channels)
+        for put in space.ancestors(get_checkpoint_id(config) or space.latest):
+            if not unseeded:
+                break
+            for task, channel, value in reversed(space.writes(put.id)):
+                if channel in unseeded:
+                    history[channel]["writes"].append((task, channel, load(value)))
+            for channel in tuple(unseeded):
+                if seed := space.value(put, channel):
+                    history[channel]["seed"] = load(seed)
+                    unseeded.remove(channel)
+        for found in history.values():
+            found["writes"].reverse()
+        return history
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        put = self._put(config, checkpoint, metadata, new_versions)
+        self.log.save_soon(put)
+        return _config(put, put.id)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        self.log.save_soon(self._writes(config, writes, task_id, task_path))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self.get_tuple(config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in self.list(config, filter=filter, before=before, limit=limit):
+            yield found
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return self.get_delta_channel_history(config=config, channels=channels)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        put = self._put(config, checkpoint, metadata, new_versions)
+        await self.log.save(put)
+        return _config(put, put.id)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self.log.save(self._writes(config, writes, task_id, task_path))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self.log.save(Forget(thread_id))
+
+    def _namespace(self, config: RunnableConfig) -> Namespace:
+        return self.log.index.namespaces.get(_place(config)) or Namespace()
+
+    def _put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> Put:
+        dump, values = self.serde.dumps_typed, checkpoint["channel_values"]
+        rest = {
+            k: v for k, v in checkpoint.items() if k not in ("channel_values", "channel_versions")
+        }
+        versions = dict(checkpoint["channel_versions"])
+        return Put(
+            *_place(config),
+            id=checkpoint["id"],
+            parent=get_checkpoint_id(config),
+            checkpoint=dump(rest),
+            metadata=dump(get_checkpoint_metadata(config, metadata)),
+            versions=versions,
+            values={k: dump(values[k]) for k in new_versions if k in values and k in versions},
+        )
+
+    def _writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
+    ) -> Writes:
+        dumped = [
+            (WRITES_IDX_MAP.get(channel, number), channel, self.serde.dumps_typed(value))
+            for number, (channel, value) in enumerate(writes)
+        ]
+        return Writes(*_place(config), config["configurable"]["checkpoint_id"], task, path, dumped)
+
+    def _tuple(self, space: Namespace, put: Put) -> CheckpointTuple:
+        load = self.serde.loads_typed
+        checkpoint = load(put.checkpoint)
+        checkpoint["channel_versions"] = dict(put.versions)
+        checkpoint["channel_values"] = {
+            channel: load(value) for channel in put.versions if (value := space.value(put, channel))
+        }
+        return CheckpointTuple(
+            config=_config(put, put.id),
+            checkpoint=checkpoint,
+            metadata=load(put.metadata),
+            parent_config=_config(put, put.parent) if put.parent else None,
+            pending_writes=[(w.task, w.channel, load(w.value)) for w in space.writes(put.id)],
+        )

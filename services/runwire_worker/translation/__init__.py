@@ -1,0 +1,1 @@
+"""LangGraph's stream into AG-UI events. Nothing here does I/O."""

@@ -1,0 +1,90 @@
+"""A LangGraph interrupt as AG-UI interrupts: one for each gated call, or one for a question."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.protocol.approvals import Origin, approval_schema
+from runwire.protocol.messages import Interrupt
+from runwire.protocol.view import View
+from runwire_worker.translation.convert import parse_args
+from runwire_worker.translation.parts import Raised
+from runwire_worker.translation.values import to_json
+
+
+def to_interrupts(
+    raised: Raised, view: View, owner: str | None, call: str | None
+) -> list[Interrupt]:
+    """`call` is the tool call that was running, if any."""
+    value = to_json(raised.value)
+    match value:
+        case {"action_requests": [*actions], "review_configs": [*reviews]} if actions and len(
+            actions
+        ) == len(reviews):
+            return _batch(raised.id, actions, reviews, view, owner)
+        case {"type": "tool_approval", "name": str() as tool, "args": dict() as args}:
+            origin = Origin(
+                kind="call_approval", source=raised.id, tool=tool, args=args, schema=raised.schema
+            )
+            return [_approval(raised.id, origin, value.get("description"), call, owner)]
+    question = Interrupt(
+        id=raised.id,
+        reason="input_required",
+        message=_question(value),
+        tool_call_id=call,
+        response_schema=raised.schema,
+        subagent_run_id=owner,
+        metadata=_metadata(Origin(kind="question", source=raised.id, value=value)),
+    )
+    return [question]
+
+
+def _batch(
+    source: str, actions: list[Any], reviews: list[Any], view: View, owner: str | None
+) -> list[Interrupt]:
+    """The batch names no call ids, so each action is matched to a call by name and arguments."""
+    waiting = [
+        c for call_id, o in view.unanswered.items() if o == owner and (c := view.call(call_id))
+    ]
+    interrupts = []
+    for number, (action, review) in enumerate(zip(actions, reviews, strict=True)):
+        name, args = action["name"], action["args"]
+        matches = (
+            c
+            for c in waiting
+            if (c.function.name, parse_args(c.function.arguments)) == (name, args)
+        )
+        call = next(matches, None)
+        if call:
+            waiting.remove(call)
+        decisions = review["allowed_decisions"]
+        origin = Origin(kind="approval", source=source, tool=name, args=args, decisions=decisions)
+        own_id = source if len(actions) == 1 else f"{source}-{number}"
+        call_id = call.id if call else None
+        interrupts.append(_approval(own_id, origin, action.get("description"), call_id, owner))
+    return interrupts
+
+
+def _approval(
+    own_id: str, origin: Origin, message: str | None, call: str | None, owner: str | None
+) -> Interrupt:
+    return Interrupt(
+        id=own_id,
+        reason="tool_call",
+        message=message or f"Allow {origin.tool}?",
+        tool_call_id=call,
+        response_schema=approval_schema(origin.decisions),
+        subagent_run_id=owner,
+        metadata=_metadata(origin),
+    )
+
+
+def _question(value: Any) -> str | None:
+    match value:
+        case (str() as text) | {"message": str() as text} | {"question": str() as text}:
+            return text
+    return None
+
+
+def _metadata(origin: Origin) -> dict[str, Any]:
+    return {"runwire": msgspec.to_builtins(origin)}

@@ -1,0 +1,60 @@
+"""Bringing what viewers were shown in line with what the graph saved.
+
+Events are stored on a tick and checkpoints on each step, so after a crash or a cancel either
+can be ahead of the other.
+"""
+
+from dataclasses import dataclass
+
+from langchain_core.messages import AIMessage, ToolMessage
+
+from runwire.protocol.closing import close_items
+from runwire.protocol.view import View
+from runwire_worker.translation.parts import Namespace, Written
+from runwire_worker.translation.reply import reasoning_id, show_saved
+from runwire_worker.translation.translator import Translator
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """A write to `messages` that a checkpoint holds."""
+
+    ns: Namespace
+    call: str | None
+    """The tool call that the namespace runs in."""
+    written: Written
+
+
+def show_missing(translator: Translator, saved: list[Saved]) -> None:
+    """Show what was saved and not shown. `saved` is oldest first."""
+    scopes, view = translator.scopes, translator.out.view
+    results: list[tuple[int, ToolMessage, str | None]] = []
+    for write in saved:
+        if write.ns and write.call and write.ns[-1].startswith("tools:"):
+            scopes.calls.setdefault(write.ns[-1].partition(":")[2], write.call)
+        scope = scopes.of(write.ns)
+        for message in () if scope.hidden else write.written.messages:
+            if isinstance(message, ToolMessage):
+                results.append((len(write.ns), message, scope.owner))
+            elif isinstance(message, AIMessage) and (
+                not write.written.rewrites or view.get(str(message.id))
+            ):
+                show_saved(translator.out, message, scope.owner)
+    # A subagent's result closes it, so the results inside it go first.
+    for _, message, owner in sorted(results, key=lambda result: -result[0]):
+        translator.show_result(message, owner)
+
+
+def take_over(translator: Translator, opened: View, saved: list[Saved]) -> None:
+    """Withdraw what will be done again. `opened` is the view before the graph first ran."""
+    out = translator.out
+    out.emit_all(close_items(out.view))
+    messages = {str(m.id): m for write in saved for m in write.written.messages}
+    kept = {*messages, *map(reasoning_id, messages)}
+    out.restate([m for m in out.view.messages if m.id in kept or opened.get(m.id)])
+    show_missing(translator, saved)
+    for message_id, message in messages.items():
+        if isinstance(message, AIMessage) and message.usage_metadata and not opened.get(message_id):
+            about = message.response_metadata
+            model = about.get("model_name")
+            translator.usage.add(about.get("model_provider"), model, message.usage_metadata)

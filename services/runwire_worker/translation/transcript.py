@@ -1,0 +1,66 @@
+"""A run's events as they are made: folded into its view, and held until they are stored."""
+
+import time
+from collections.abc import Iterable
+
+from runwire.protocol import events as ev
+from runwire.protocol.catchup import snapshots
+from runwire.protocol.messages import Message
+from runwire.protocol.view import View
+from runwire_worker.translation.values import clean
+
+
+class Transcript:
+    def __init__(self, view: View) -> None:
+        self.urgent = False
+        """A message's first token is waiting."""
+        self._view = view
+        self._events: list[ev.Event] = []
+        self._deltas: dict[tuple[type[ev.Delta], str, str | None], list[str]] = {}
+
+    @property
+    def view(self) -> View:
+        self._merge_deltas()
+        return self._view
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._deltas or self._events)
+
+    def delta(self, kind: type[ev.Delta], item: str, owner: str | None, text: str) -> None:
+        """The hot path. The deltas of an item become one event when they are next needed."""
+        self._deltas.setdefault((kind, item, owner), []).append(text)
+
+    def emit(self, event: ev.Event) -> None:
+        self._merge_deltas()
+        event.timestamp = int(time.time() * 1000)
+        self._add(event)
+
+    def emit_all(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            self.emit(event)
+
+    def restate(self, messages: list[Message]) -> None:
+        """Take back or change what viewers have been shown."""
+        for snapshot in snapshots(self.view.messages, messages):
+            self._add(snapshot)
+
+    def take(self) -> list[ev.Event]:
+        self._merge_deltas()
+        events, self._events, self.urgent = self._events, [], False
+        return events
+
+    def _merge_deltas(self) -> None:
+        if not self._deltas:
+            return
+        deltas, self._deltas = self._deltas, {}
+        for (kind, item, owner), texts in deltas.items():
+            text = clean("".join(texts))
+            if issubclass(kind, ev.ToolCallArgs):
+                self._add(kind(tool_call_id=item, delta=text, subagent_run_id=owner))
+            else:
+                self._add(kind(message_id=item, delta=text, subagent_run_id=owner))
+
+    def _add(self, event: ev.Event) -> None:
+        self._view.apply(event)
+        self._events.append(event)

@@ -1,0 +1,267 @@
+"""One run's stream parts into events. One small handler for each kind of part."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
+
+from runwire.protocol import events as ev
+from runwire.protocol import patch
+from runwire.protocol.messages import FAILED, Interrupt
+from runwire_worker.translation import parts
+from runwire_worker.translation.convert import result_content, text_and_reasoning
+from runwire_worker.translation.interrupts import to_interrupts
+from runwire_worker.translation.reply import Reply, reasoning_id, show_saved
+from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
+from runwire_worker.translation.transcript import Transcript
+from runwire_worker.translation.usage import Tally
+from runwire_worker.translation.values import clean, to_json
+
+TOOL_OUTPUT = "runwire.tool_output"
+CUSTOM = "runwire.custom"
+
+_UNSEEN = object()
+
+
+@dataclass(slots=True)
+class _ModelCall:
+    metadata: dict[str, Any]
+    task: str
+    owner: str | None
+    shown: bool
+    message_id: str | None = None
+    reply: Reply | None = None
+
+
+@dataclass(slots=True)
+class _Task:
+    ns: parts.Namespace
+    name: str
+    scope: Scope
+    is_step: bool
+
+
+class Translator:
+    def __init__(self, out: Transcript, keys: Collection[str], tool_nodes: Collection[str]) -> None:
+        self.out = out
+        self.scopes = Scopes(out, tool_nodes)
+        self.usage = Tally()
+        self._keys = keys
+        self._model_calls: dict[int, _ModelCall] = {}
+        self._tasks: dict[str, _Task] = {}
+        self._steps: Counter[tuple[str | None, str]] = Counter()
+        self._values: dict[str, Any] = {}
+        self._stepping: set[parts.Namespace] = set()
+        self._raised: dict[str, list[Interrupt]] = {}
+        self._reached_root: list[str] = []
+
+    def feed(self, part: parts.Part) -> None:
+        match part:
+            case parts.ModelOutput():
+                self._model_output(part)
+            case parts.TaskStarted():
+                self._task_started(part)
+            case parts.TaskEnded():
+                self._task_ended(part)
+            case parts.Values():
+                if not part.ns:
+                    self.show_state(part.values)
+            case parts.ToolOutput():
+                self._tool_output(part)
+            case parts.CustomValue():
+                self._custom(part)
+
+    def finish_leg(self) -> list[Interrupt]:
+        """Close what one call of the graph left open, and give the interrupts that stopped it."""
+        for call in self._model_calls.values():
+            if call.reply:
+                call.reply.finish(whole=False)
+        self._model_calls.clear()
+        for task_id in reversed(list(self._tasks)):
+            self._finish_task(task_id)
+        reached, self._reached_root = self._reached_root, []
+        raised, self._raised = self._raised, {}
+        return [interrupt for source in dict.fromkeys(reached) for interrupt in raised[source]]
+
+    def show_state(self, values: dict[str, Any]) -> None:
+        state = dict(self.out.view.state)
+        for key in self._keys:
+            if key in values and values[key] is not self._values.get(key, _UNSEEN):
+                self._values[key] = values[key]
+                state[key] = to_json(values[key])
+        if delta := patch.diff(self.out.view.state, state):
+            self.out.emit(ev.StateDelta(delta=delta))
+
+    def show_result(self, message: ToolMessage, owner: str | None) -> None:
+        assert message.id is not None
+        view = self.out.view
+        call_id = self.scopes.waiting_call(owner, message.tool_call_id)
+        if call_id is None or view.get(message.id):
+            return
+        failed, content = message.status == "error", result_content(message)
+        self._end_subagent(call_id, failed)
+        self.out.emit(
+            ev.ToolCallResult(
+                message_id=message.id,
+                tool_call_id=call_id,
+                content=content,
+                subagent_run_id=owner,
+                metadata=FAILED if failed else None,
+            )
+        )
+
+    def _model_output(self, part: parts.ModelOutput) -> None:
+        message, metadata = part.message, part.metadata
+        call = self._model_calls.get(id(metadata)) or self._model_call(part)
+        # A node's own messages come this way too, without a provider.
+        if message.usage_metadata and "ls_provider" in metadata:
+            model = metadata.get("ls_model_name")
+            self.usage.add(metadata["ls_provider"], model, message.usage_metadata)
+        if not call.shown or not isinstance(message, AIMessageChunk):
+            return
+        call.message_id = call.message_id or message.id
+        text, reasoning = text_and_reasoning(message)
+        if text or reasoning or message.tool_call_chunks:
+            reply = call.reply or self._reply(call)
+            if reply is None:
+                return
+            if reasoning:
+                reply.reasoning(reasoning)
+            if text:
+                reply.text(text)
+            for chunk in message.tool_call_chunks:
+                reply.call(chunk)
+
+    def _model_call(self, part: parts.ModelOutput) -> _ModelCall:
+        scope = self.scopes.of(part.ns)
+        path = part.metadata.get("langgraph_checkpoint_ns", "")
+        node, _, task = path.rpartition("|")[2].rpartition(":")
+        shown = not scope.hidden and task in self._tasks and self.scopes.speaks(node, task)
+        call = _ModelCall(part.metadata, task, scope.owner, shown)
+        self._model_calls[id(part.metadata)] = call
+        return call
+
+    def _reply(self, call: _ModelCall) -> Reply | None:
+        # Streaming under a known id would append to that message. Its saved form will replace it.
+        if call.message_id is None or self.out.view.get(call.message_id):
+            call.shown = False
+        else:
+            call.reply = Reply(self.out, call.message_id, call.owner)
+        return call.reply
+
+    def _task_started(self, part: parts.TaskStarted) -> None:
+        scope = self.scopes.of(part.ns)
+        if part.ns in self._stepping:
+            # A new step: what is left of the last one had finished in an earlier run.
+            self._stepping.remove(part.ns)
+            for stale in [key for key, task in self._tasks.items() if task.ns == part.ns]:
+                self._finish_task(stale)
+        if part.call:
+            self.scopes.calls[part.id] = part.call
+        is_step = not scope.hidden and not is_middleware(part.name)
+        if part.id in self._tasks:
+            return
+        self._tasks[part.id] = _Task(part.ns, part.name, scope, is_step)
+        if is_step:
+            self._steps[scope.owner, part.name] += 1
+            if self._steps[scope.owner, part.name] == 1:
+                self.out.emit(ev.StepStarted(step_name=part.name, subagent_run_id=scope.owner))
+
+    def _task_ended(self, part: parts.TaskEnded) -> None:
+        scope, task = self.scopes.of(part.ns), self._tasks.get(part.id)
+        completed = not part.failed and not part.interrupts
+        self._end_replies(part, completed)
+        if not scope.hidden:
+            self._show_written(part.written, scope.owner, task is not None and task.is_step)
+        if not part.ns:
+            for key in part.keys:
+                self._values.pop(key, None)
+        for raised in part.interrupts:
+            self._interrupted(part, scope, raised)
+        if not part.failed:
+            self._stepping.add(part.ns)
+        self._finish_task(part.id)
+
+    def _end_replies(self, part: parts.TaskEnded, completed: bool) -> None:
+        """A reply that its own node did not keep was a retry, a draft or a routing decision."""
+        saved = {message.id for message in part.written.messages}
+        dropped: set[str] = set()
+        for key, call in list(self._model_calls.items()):
+            if call.task == part.id:
+                del self._model_calls[key]
+                if call.reply:
+                    call.reply.finish(whole=completed)
+                    if completed and call.reply.id not in saved:
+                        dropped |= {call.reply.id, reasoning_id(call.reply.id)}
+        if dropped:
+            self.out.restate([m for m in self.out.view.messages if m.id not in dropped])
+
+    def _show_written(self, written: parts.Written, owner: str | None, by_step: bool) -> None:
+        for message in written.messages:
+            assert message.id is not None
+            if isinstance(message, ToolMessage):
+                self.show_result(message, owner)
+            elif isinstance(message, AIMessage):
+                if by_step or not written.rewrites or self.out.view.get(message.id):
+                    show_saved(self.out, message, owner)
+            elif isinstance(message, HumanMessage) and by_step and not written.rewrites:
+                self._show_user(message, owner)
+
+    def _show_user(self, message: HumanMessage, owner: str | None) -> None:
+        """A node of the graph's own, such as one that asks a person, added a user message."""
+        assert message.id is not None
+        injected = "lc_source" in message.additional_kwargs
+        if owner or injected or not message.text or self.out.view.get(message.id):
+            return
+        self.out.emit(ev.TextMessageStart(message_id=message.id, role="user"))
+        self.out.emit(ev.TextMessageContent(message_id=message.id, delta=clean(message.text)))
+        self.out.emit(ev.TextMessageEnd(message_id=message.id))
+
+    def _interrupted(self, part: parts.TaskEnded, scope: Scope, raised: parts.Raised) -> None:
+        """An interrupt is reported at each level on its way up. The first knows its origin."""
+        if raised.id not in self._raised:
+            model_id = self.scopes.calls.get(part.id)
+            call = scope.call if scope.hidden else self.scopes.waiting_call(scope.owner, model_id)
+            self._raised[raised.id] = to_interrupts(raised, self.out.view, scope.owner, call)
+        if not part.ns:
+            self._reached_root.append(raised.id)
+
+    def _finish_task(self, task_id: str) -> None:
+        task = self._tasks.pop(task_id, None)
+        if task and task.is_step:
+            owner = task.scope.owner
+            self._steps[owner, task.name] -= 1
+            if not self._steps[owner, task.name]:
+                self.out.emit(ev.StepFinished(step_name=task.name, subagent_run_id=owner))
+
+    def _end_subagent(self, subagent: str, failed: bool) -> None:
+        view = self.out.view
+        if subagent not in view.subagents or subagent in view.subagent_ends:
+            return
+        for task_id in [key for key, t in self._tasks.items() if t.scope.owner == subagent]:
+            self._finish_task(task_id)
+        if failed:
+            message = "The subagent failed."
+            self.out.emit(
+                ev.SubagentError(subagent_run_id=subagent, message=message, code="agent_error")
+            )
+        else:
+            self.out.emit(ev.SubagentFinished(subagent_run_id=subagent, outcome=ev.Success()))
+
+    def _tool_output(self, part: parts.ToolOutput) -> None:
+        scope = self.scopes.of(part.ns)
+        call = None if scope.hidden else self.scopes.waiting_call(scope.owner, part.call)
+        if call:
+            value = {"toolCallId": call, "delta": to_json(part.delta)}
+            self.out.emit(ev.Custom(name=TOOL_OUTPUT, value=value, subagent_run_id=scope.owner))
+
+    def _custom(self, part: parts.CustomValue) -> None:
+        name, value = CUSTOM, to_json(part.value)
+        match value:
+            case {"name": str() as own, "value": inner} if len(value) == 2:
+                if not own.startswith("runwire."):
+                    name, value = own, inner
+        owner = self.scopes.of(part.ns).owner
+        self.out.emit(ev.Custom(name=name, value=value, subagent_run_id=owner))

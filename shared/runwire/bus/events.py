@@ -1,0 +1,161 @@
+"""The stored events of one run."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from runwire.bus import names
+from runwire.bus.fence import FencedWriter
+from runwire.bus.jetstream import Bus
+from runwire.bus.journal import Assembler, Conflict, Journal, Stored
+from runwire.protocol.events import Event, decode_lines, encode_lines
+from runwire.protocol.thread import Run, Thread
+
+
+class Batch(NamedTuple):
+    """Whole lines that were stored together."""
+
+    offset: int
+    """How many of the run's events come before them."""
+    end: int
+    first: int
+    seq: int
+    lines: bytes
+
+
+class EventsGone(Exception):
+    """Some of a run's events have expired or were lost."""
+
+
+class Batcher:
+    """Turns the messages on a run's subject into batches."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._assembler = Assembler()
+
+    def feed(self, stored: Stored) -> Batch | None:
+        entry = self._assembler.feed(stored)
+        if entry is None or not entry.data or entry.headers[names.KEY] != self._key:
+            return None
+        offset = int(entry.headers[names.OFFSET])
+        return Batch(offset, offset + entry.data.count(b"\n"), entry.first, entry.seq, entry.data)
+
+
+def pack(lines: bytes, size: int) -> Iterator[bytes]:
+    """Cut lines into writes of at most `size`. Only a longer line makes a longer write."""
+    start = 0
+    while len(lines) - start > size:
+        end = lines.rfind(b"\n", start, start + size) + 1 or lines.index(b"\n", start) + 1
+        yield lines[start:end]
+        start = end
+    if start < len(lines):
+        yield lines[start:]
+
+
+class RunEvents:
+    def __init__(self, bus: Bus, thread: Thread, run: Run) -> None:
+        ids = (thread.agent, thread.id, run.id)
+        self.run = run
+        self.journal = Journal(bus, "events", bus.names.subject("events", *ids))
+        self.live_subject = bus.names.subject("live", *ids)
+        self.headers = dict(
+            zip((names.AGENT, names.THREAD, names.RUN), map(names.escape, ids), strict=True)
+        )
+
+    def count_at(self, stored: Stored | None) -> int:
+        """How many whole events the run has up to and including a message."""
+        if stored is None or stored.headers[names.KEY] != self.run.key:
+            return 0
+        return int(stored.headers[names.OFFSET]) + stored.data.count(b"\n")
+
+    async def count(self) -> int:
+        return self.count_at(await self.journal.last())
+
+    async def page(self, after: int) -> list[Batch]:
+        """Some batches that follow a sequence. None means that there are none."""
+        batcher, more = Batcher(self.run.key), True
+        batches: list[Batch] = []
+        while more and not batches:
+            messages, more = await self.journal.page(after)
+            batches = [batch for stored in messages if (batch := batcher.feed(stored))]
+            after = messages[-1].seq if messages else after
+        return batches
+
+    async def read(self) -> tuple[list[Event], Batch | None]:
+        """All events so far, and the last batch."""
+        batcher = Batcher(self.run.key)
+        events: list[Event] = []
+        last = None
+        for stored in await self.journal.read(0):
+            if batch := batcher.feed(stored):
+                if batch.offset != len(events):
+                    raise EventsGone(self.journal.subject)
+                events += decode_lines(batch.lines)
+                last = batch
+        return events, last
+
+    async def close(self, known: tuple[int, int] | None = None) -> None:
+        """Store what is missing of an ended run's closing events. Anyone may, at any time.
+
+        `known` is the subject's last sequence and event count, if the caller has them.
+        """
+        ended, total = self.run.ended, self.run.event_count
+        assert ended is not None and total is not None
+        if time.time() - ended.at > self.journal.bus.settings.retention / 2:
+            return
+        after, count = known or await self._closing_start()
+        while count < total:
+            # Events that were lost cannot be made up for: readers see the gap by the offsets.
+            count = max(count, ended.stored)
+            rest = encode_lines(ended.closing[count - ended.stored :])
+            lines = next(pack(rest, self.journal.bus.max_body))
+            try:
+                after = await self.journal.append(lines, after, self._closing_headers(count))
+                count += lines.count(b"\n")
+            except Conflict:
+                after, count = await self._closing_start()
+
+    async def _closing_start(self) -> tuple[int, int]:
+        last = await self.journal.last()
+        while last and last.unfinished:
+            # Its writer may be alive. If the line stays unfinished, a marker drops it.
+            await asyncio.sleep(random.uniform(0.2, 0.5))
+            with contextlib.suppress(Conflict):
+                await self.journal.append(b"", last.seq, self._closing_headers(self.count_at(last)))
+            last = await self.journal.last()
+        return last.seq if last else 0, self.count_at(last)
+
+    def _closing_headers(self, count: int) -> dict[str, str]:
+        own = {names.KEY: self.run.key, names.EPOCH: str(self.run.epoch), names.OFFSET: str(count)}
+        return self.headers | own
+
+
+class EventWriter:
+    """Stores a run's events for its owner. One write at a time."""
+
+    def __init__(self, events: RunEvents, epoch: int) -> None:
+        self.events = events
+        self.count = 0
+        self._writer = FencedWriter(events.journal, events.run.key, epoch)
+
+    async def fence(self) -> None:
+        def headers(last: Stored | None) -> dict[str, str]:
+            self.count = self.events.count_at(last)
+            return self._headers()
+
+        await self._writer.fence(headers)
+
+    async def write(self, events: Sequence[Event]) -> None:
+        for lines in pack(encode_lines(events), self.events.journal.bus.max_body):
+            await self._writer.write(lines, self._headers())
+            self.count += lines.count(b"\n")
+
+    async def close(self) -> None:
+        await self.events.close((self._writer.last, self.count))
+
+    def _headers(self) -> dict[str, str]:
+        return self.events.headers | {names.OFFSET: str(self.count)}

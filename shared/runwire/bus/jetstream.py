@@ -1,0 +1,110 @@
+"""Runwire's streams, and JetStream requests that wait out an outage."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from runwire.bus.connection import BrokerError, Connection, NobodyThere, Unavailable
+from runwire.protocol.errors import SetupError
+
+log = logging.getLogger("runwire.bus")
+
+_NO_STREAM = 10059
+_NAME_IN_USE = 10058
+_NO_PEERS = 10005
+_SAFE_REPLICAS = (2, 10, 27)
+
+
+class Bus(Connection):
+    _checked_at = 0.0
+
+    async def open(self) -> None:
+        """Connect, and create the streams that are missing."""
+        await self.connect()
+        if self.settings.replicas > 1 and self.server_version < _SAFE_REPLICAS:
+            found = ".".join(map(str, self.server_version))
+            raise SetupError(
+                f"Replicas need nats-server 2.10.27 or newer, and this is {found}. On older servers"
+                " two writers can both win a compare-and-swap on a replicated stream, which breaks"
+                " the lock on a thread. Upgrade, or use one replica."
+            )
+        warned = False
+        while True:
+            try:
+                return await self._create_streams()
+            except (Unavailable, BrokerError) as error:
+                self._refuse_setup(error)
+                if not warned:
+                    log.warning("JetStream is not ready (%s); trying again", error)
+                warned = True
+            await asyncio.sleep(0.25)
+
+    async def api(self, name: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A JetStream API request that is safe to repeat, repeated until it is answered."""
+        data = msgspec.json.encode(body) if body is not None else b""
+        while True:
+            try:
+                return await self.call(f"$JS.API.{name}", data)
+            except (Unavailable, BrokerError) as error:
+                await self.wait_out(error)
+
+    async def wait_out(self, error: Unavailable | BrokerError) -> None:
+        """Pause before the next try, or raise an error that will not pass."""
+        if isinstance(error, BrokerError) and not error.passing:
+            raise error
+        missing = isinstance(error, NobodyThere) or getattr(error, "code", 0) == _NO_STREAM
+        if missing and time.monotonic() > self._checked_at + 1:
+            self._checked_at = time.monotonic()
+            with suppress(Unavailable, BrokerError):
+                await self._create_streams()
+        await asyncio.sleep(0.1)
+
+    def _refuse_setup(self, error: Unavailable | BrokerError) -> None:
+        if isinstance(error, BrokerError) and error.code == _NO_PEERS:
+            return
+        # Without JetStream an old server has no responder, and a new one says so.
+        off = isinstance(error, NobodyThere) and self.connected_for > 5
+        if off or getattr(error, "code", 0) in (10039, 10076):
+            raise SetupError("This NATS server has no JetStream. Start it with --jetstream.")
+        if isinstance(error, BrokerError) and not error.passing:
+            raise SetupError(f"NATS refused to create a stream: {error}.")
+
+    async def _create_streams(self) -> None:
+        for config in self._streams():
+            try:
+                await self.call(f"$JS.API.STREAM.INFO.{config['name']}")
+                continue
+            except BrokerError as error:
+                if error.code != _NO_STREAM:
+                    raise
+            try:
+                create = f"$JS.API.STREAM.CREATE.{config['name']}"
+                await self.call(create, msgspec.json.encode(config))
+            except BrokerError as error:
+                if error.code != _NAME_IN_USE:
+                    raise
+
+    def _streams(self) -> list[dict[str, Any]]:
+        names = self.names
+
+        def stream(kind: str, echo: str | None = None, **limits: int) -> dict[str, Any]:
+            return {
+                "name": names.stream(kind),
+                "subjects": [names.under(kind)],
+                "storage": "file",
+                "num_replicas": self.settings.replicas,
+                "republish": echo and {"src": names.under(kind), "dest": names.under(echo)},
+                **limits,
+            }
+
+        return [
+            stream("threads", echo="log"),
+            stream("events", echo="live", max_age=int(self.settings.retention * 1e9)),
+            stream("checkpoints"),
+            stream("store"),
+            stream("agents"),
+        ]

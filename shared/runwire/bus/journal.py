@@ -1,0 +1,215 @@
+"""A subject as a log that is appended by compare-and-swap.
+
+A write above the broker's message limit goes in pieces. Each piece expects the one before it, so
+a finished write is never interleaved with another, and readers drop an unfinished one.
+"""
+
+import asyncio
+import base64
+import itertools
+import secrets
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from runwire.bus import names
+from runwire.bus.connection import BrokerError, Incoming, Unavailable, status
+from runwire.bus.jetstream import Bus
+
+_WRONG_SEQUENCE = 10071
+_NOT_FOUND = 10037
+# A consumer costs as much as about eight single reads, and then a tenth for each message.
+_SINGLE_READS = 8
+_PAGE = {"batch": 1000, "max_bytes": 4 << 20, "no_wait": True}
+
+_PROCESS = secrets.token_hex(6)
+_writes = itertools.count()
+
+
+class Conflict(Exception):
+    """Someone else wrote first."""
+
+
+class NewerFormat(Exception):
+    """A record was stored by a later release."""
+
+
+class Stored(NamedTuple):
+    """One NATS message of a stream."""
+
+    seq: int
+    subject: str
+    headers: dict[str, str]
+    data: bytes
+
+    @property
+    def unfinished(self) -> bool:
+        number, _, count = self.headers.get(names.PIECE, "").partition("/")
+        return number != count
+
+
+class Entry(NamedTuple):
+    """One whole write."""
+
+    first: int
+    seq: int
+    headers: dict[str, str]
+    data: bytes
+
+
+def republished(message: Incoming) -> Stored:
+    headers = message.headers or {}
+    return Stored(int(headers["Nats-Sequence"]), message.subject, headers, message.data)
+
+
+def delivered(message: Incoming) -> Stored:
+    return Stored(
+        message.metadata.sequence.stream, message.subject, message.headers or {}, message.data
+    )
+
+
+class Assembler:
+    """Joins the pieces of the writes on one subject."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Stored] = []
+
+    def feed(self, stored: Stored) -> Entry | None:
+        headers = stored.headers
+        if int(headers[names.FORMAT]) > names.FORMAT_VERSION:
+            raise NewerFormat(
+                f"{stored.subject} holds format {headers[names.FORMAT]}, and this release of"
+                f" Runwire reads up to {names.FORMAT_VERSION}. Upgrade it."
+            )
+        if self._pieces and self._pieces[0].headers[names.WRITE] != headers[names.WRITE]:
+            self._pieces = []
+        if names.PIECE not in headers:
+            return Entry(stored.seq, stored.seq, headers, stored.data)
+        number, count = map(int, headers[names.PIECE].split("/"))
+        if number != len(self._pieces) + 1:
+            return None
+        self._pieces.append(stored)
+        if number < count:
+            return None
+        pieces, self._pieces = self._pieces, []
+        return Entry(pieces[0].seq, stored.seq, headers, b"".join(p.data for p in pieces))
+
+
+class Journal:
+    """Every method waits out an outage. A caller that cannot wait sets a timeout."""
+
+    def __init__(self, bus: Bus, kind: str, subject: str) -> None:
+        self.bus = bus
+        self.subject = subject
+        self._stream = bus.names.stream(kind)
+
+    async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
+        """Store a write if `after` is still the subject's last sequence, and give the new one."""
+        size = self.bus.max_body
+        count = max(1, -(-len(data) // size))
+        write = f"{_PROCESS}.{next(_writes)}"
+        headers = {**headers, names.FORMAT: str(names.FORMAT_VERSION), names.WRITE: write}
+        for number in range(count):
+            if count > 1:
+                headers[names.PIECE] = f"{number + 1}/{count}"
+            headers[names.AFTER] = headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
+            after = await self._publish(data[number * size : (number + 1) * size], after, headers)
+        return after
+
+    async def _publish(self, data: bytes, after: int, headers: dict[str, str]) -> int:
+        unsure = False
+        while True:
+            try:
+                return int((await self.bus.call(self.subject, data, headers))["seq"])
+            except (Unavailable, BrokerError) as error:
+                if getattr(error, "code", 0) == _WRONG_SEQUENCE:
+                    break
+                unsure = True
+                await self.bus.wait_out(error)
+        # An earlier try may have been stored, with only its acknowledgement lost.
+        found = await self.next(after) if unsure else None
+        if found and found.headers[names.WRITE] == headers[names.WRITE]:
+            return found.seq
+        raise Conflict(self.subject)
+
+    async def last(self) -> Stored | None:
+        return await self._get({"last_by_subj": self.subject})
+
+    async def next(self, after: int) -> Stored | None:
+        return await self._get({"seq": after + 1, "next_by_subj": self.subject})
+
+    async def page(self, after: int) -> tuple[list[Stored], bool]:
+        """Some messages that follow `after`, and whether there may be more."""
+        page: list[Stored] = []
+        for _ in range(_SINGLE_READS):
+            stored = await self.next(after)
+            if stored is None:
+                return page, False
+            page.append(stored)
+            after = stored.seq
+        with suppress(Unavailable, BrokerError, TimeoutError):
+            await self._pull(after, page)
+        # Only the leader's word ends a read: a consumer may sit on a replica that lags.
+        return page, True
+
+    async def read(self, after: int) -> list[Stored]:
+        messages, more = await self.page(after)
+        while more:
+            page, more = await self.page(messages[-1].seq)
+            messages += page
+        return messages
+
+    async def purge(self, before: int) -> None:
+        """Only for streams without durable consumers: on NATS 2.9 they would skip messages."""
+        await self.bus.api(f"STREAM.PURGE.{self._stream}", {"filter": self.subject, "seq": before})
+
+    async def _get(self, query: dict[str, Any]) -> Stored | None:
+        """Read from the leader. Direct gets are faster, and now and then stale."""
+        try:
+            message = (await self.bus.api(f"STREAM.MSG.GET.{self._stream}", query))["message"]
+        except BrokerError as error:
+            if error.code == _NOT_FOUND:
+                return None
+            raise
+        lines = base64.b64decode(message.get("hdrs", "")).decode().split("\r\n")
+        headers = {key: value.strip() for key, _, value in (li.partition(":") for li in lines)}
+        data = base64.b64decode(message.get("data", ""))
+        return Stored(message["seq"], message["subject"], headers, data)
+
+    async def _pull(self, after: int, page: list[Stored]) -> None:
+        config = {
+            "filter_subject": self.subject,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": after + 1,
+            "ack_policy": "none",
+            "mem_storage": True,
+            "num_replicas": 1,
+            "inactive_threshold": 5_000_000_000,
+        }
+        create = msgspec.json.encode({"stream_name": self._stream, "config": config})
+        info = await self.bus.call(f"$JS.API.CONSUMER.CREATE.{self._stream}", create)
+        consumer = f"{self._stream}.{info['name']}"
+        start, done = len(page), asyncio.Event()
+
+        async def receive(message: Incoming) -> None:
+            if done.is_set():
+                return
+            if status(message) or message.metadata.sequence.consumer != len(page) - start + 1:
+                done.set()
+                return
+            page.append(delivered(message))
+            if message.metadata.num_pending == 0 or len(page) - start == _PAGE["batch"]:
+                done.set()
+
+        inbox = self.bus.new_inbox()
+        unsubscribe = await self.bus.subscribe(inbox, receive)
+        try:
+            pull = msgspec.json.encode(_PAGE)
+            await self.bus.publish(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", pull, inbox)
+            async with asyncio.timeout(2):
+                await done.wait()
+        finally:
+            done.set()
+            await unsubscribe()
+            await self.bus.publish(f"$JS.API.CONSUMER.DELETE.{consumer}", reply=inbox)

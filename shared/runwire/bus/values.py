@@ -1,0 +1,45 @@
+"""Subjects that each hold one current value, of any size."""
+
+import asyncio
+import random
+from collections import defaultdict
+
+from runwire.bus.jetstream import Bus
+from runwire.bus.journal import Assembler, Conflict, Journal
+
+
+class Values:
+    def __init__(self, bus: Bus, kind: str) -> None:
+        self._bus = bus
+        self._kind = kind
+
+    async def put(self, subject: str, value: bytes) -> None:
+        """The old value goes only once the new one is whole."""
+        journal = Journal(self._bus, self._kind, subject)
+        while True:
+            last = await journal.last()
+            try:
+                await journal.append(value, last.seq if last else 0, {})
+            except Conflict:
+                await asyncio.sleep(random.uniform(0, 0.02))
+                continue
+            if last:
+                await journal.purge(before=last.seq + 1)
+            return
+
+    async def delete(self, subject: str) -> None:
+        journal = Journal(self._bus, self._kind, subject)
+        if last := await journal.last():
+            await journal.purge(before=last.seq + 1)
+
+    async def get(self, subject: str) -> bytes | None:
+        return next(iter(await self.find(subject)), None)
+
+    async def find(self, pattern: str) -> list[bytes]:
+        """The values of all subjects that match, oldest first."""
+        assemblers: dict[str, Assembler] = defaultdict(Assembler)
+        values: dict[str, bytes] = {}
+        for stored in await Journal(self._bus, self._kind, pattern).read(0):
+            if entry := assemblers[stored.subject].feed(stored):
+                values[stored.subject] = entry.data
+        return list(values.values())
