@@ -1,0 +1,50 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness.official import Official  # noqa: E402
+from tests.harness.stack import GRAPHS, Stack  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+async def node():
+    official = await Official().start()
+    yield official
+    await official.stop()
+
+
+@pytest.fixture
+def official(node):
+    """The client only warns about some faults, such as a patch that does not apply."""
+    node.warnings.clear()
+    yield node
+    assert node.warnings == []
+
+
+@pytest.fixture(scope="session")
+async def shared_stack(tmp_path_factory, node):
+    async with Stack(tmp_path_factory.mktemp("stack"), node) as stack:
+        yield await stack.start(edges=2, workers=2, agents=GRAPHS)
+
+
+@pytest.fixture
+async def stack(shared_stack, official):
+    """Two edges and two workers, shared by the tests that leave them alone."""
+    seen = [len(process.output) for process in shared_stack.processes]
+    yield shared_stack
+    await shared_stack.close_streams()
+    logged = "".join(p.output[n:] for p, n in zip(shared_stack.processes, seen, strict=True))
+    print(logged)
+    assert "Failed to" not in logged and "set aside" not in logged and "ERROR asyncio" not in logged
+
+
+@pytest.fixture
+def thread(stack):
+    return stack.thread()
+
+
+@pytest.fixture
+async def own(tmp_path, official):
+    """A stack that is not started, for tests that set it up or break it."""
+    async with Stack(tmp_path, official) as stack:
+        yield stack

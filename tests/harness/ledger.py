@@ -1,0 +1,24 @@
+"""What the model and the tools did in a thread, in files that outlive any process."""
+
+import hashlib
+import json
+import os
+
+
+class Ledger:
+    def __init__(self, folder, thread_id):
+        self._path = folder / hashlib.sha256(thread_id.encode()).hexdigest()[:24]
+
+    def note(self, kind, **details):
+        with self._path.open("ab", buffering=0) as file:
+            file.write(json.dumps({"kind": kind, "pid": os.getpid(), **details}).encode() + b"\n")
+
+    def read(self, kind):
+        lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
+        return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
+
+    def open(self, gate):
+        self._path.with_suffix(f".{gate}").touch()
+
+    def is_open(self, gate):
+        return self._path.with_suffix(f".{gate}").exists()

@@ -1,0 +1,122 @@
+"""Real processes on loopback: nats-server, edges and workers."""
+
+import asyncio
+import inspect
+import itertools
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+_numbers = itertools.count()
+
+
+async def eventually(condition, timeout=30):
+    """Wait for a condition, and give its value."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"timed out: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.01)
+
+
+def free_port():
+    """Below the kernel's own range, so that no outgoing connection takes it during a restart."""
+    while True:
+        port = 10000 + (os.getpid() * 97 + next(_numbers)) % 20000
+        try:
+            with socket.create_server(("127.0.0.1", port)):
+                return port
+        except OSError:
+            continue
+
+
+def nats_program():
+    program = shutil.which("nats-server") or shutil.which("nats-server", path=ROOT / ".tools/bin")
+    assert program, "nats-server is missing: run `make setup`"
+    return program
+
+
+def clean_env(**extra):
+    env = {key: value for key, value in os.environ.items() if not key.startswith("RUNWIRE_")}
+    env["PATH"] = f"{Path(nats_program()).parent}{os.pathsep}{env['PATH']}"
+    return env | extra
+
+
+class Process:
+    def __init__(self, folder, command, env=None, cwd=ROOT):
+        self.log = folder / f"process-{next(_numbers)}.log"
+        self.command, self._env, self._cwd = list(map(str, command)), env or {}, cwd
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self._start_of_output = log.tell()
+            self.popen = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=clean_env(**self._env),
+                cwd=self._cwd,
+                start_new_session=True,
+            )
+
+    @property
+    def pid(self):
+        return self.popen.pid
+
+    @property
+    def output(self):
+        return self.log.read_bytes()[self._start_of_output :].decode(errors="replace")
+
+    async def says(self, pattern, timeout=60):
+        def found():
+            exited = self.popen.poll() is not None
+            match = re.search(pattern, self.output)
+            assert match or not exited, f"{self.command} exited:\n{self.output}"
+            return match
+
+        return await eventually(found, timeout)
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    async def exited(self, timeout=30):
+        await eventually(lambda: self.popen.poll() is not None, timeout)
+        return self.popen.returncode
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.popen.wait()
+
+
+def runwire(folder, *arguments, env=None, cwd=ROOT, module="runwire_cli"):
+    return Process(folder, [sys.executable, "-m", module, *arguments], env, cwd)
+
+
+class Nats(Process):
+    def __init__(self, folder, *options, program=None):
+        self.port = free_port()
+        self.url = f"nats://127.0.0.1:{self.port}"
+        self.store = folder / f"nats-{self.port}"
+        listen = ["-a", "127.0.0.1", "-p", self.port]
+        super().__init__(
+            folder, [program or nats_program(), "-js", "-sd", self.store, *listen, *options]
+        )
+
+    async def ready(self):
+        await self.says("Server is ready")
+        return self
+
+    async def restart(self):
+        self.start()
+        await self.ready()
