@@ -22,8 +22,9 @@ from runwire_edge.serve import cannot_listen
 from runwire_worker.targets import DEMO, Project, read_targets
 
 _NO_NATS = (
-    "nats-server is not on PATH. Install it with `apt install nats-server` on Debian or Ubuntu, or"
-    " `brew install nats-server` on macOS, or download it from https://nats.io/download/."
+    "nats-server is not on PATH. Install it with `brew install nats-server` on macOS, or with"
+    " `apt install nats-server` on Debian or Ubuntu, which puts it in /usr/sbin. Other systems:"
+    " https://nats.io/download/"
 )
 # Not .txt, .json or .log: agents and their users write such files while the agent runs.
 _AGENT_FILES = frozenset({".py", ".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".prompt"})
@@ -78,8 +79,7 @@ class _Dev:
             await self._replace_lost_workers()
 
     async def _start_nats(self) -> None:
-        # Debian installs it in /usr/sbin, which is not on a user's PATH.
-        program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
+        program = shutil.which("nats-server")
         if program is None:
             raise SetupError(_NO_NATS)
         self._lock_data()

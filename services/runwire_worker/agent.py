@@ -2,12 +2,12 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
-from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
@@ -51,6 +51,7 @@ class Agent:
     graph: Graph
     keys: tuple[str, ...]
     """The public state keys other than `messages`."""
+    types: dict[str, Any]
     tool_nodes: frozenset[str]
     own_saver: BaseCheckpointSaver[Any] | None
     own_store: BaseStore | None
@@ -70,16 +71,12 @@ class Agent:
         return AgentInfo(name=self.name, state=state, capabilities=capabilities)
 
     def holds_files(self, key: str) -> bool:
-        return key == "files" and "FileData" in str(self._kind(key))
-
-    def _kind(self, key: str) -> Any:
-        channel = self.graph.channels[key]
-        return channel.ValueType if isinstance(channel, BaseChannel) else Any
+        return key == "files" and "FileData" in str(self.types.get(key))
 
     def _schema(self, key: str) -> dict[str, Any]:
         if self.holds_files(key):
             return _FILES
-        kind = self._kind(key)
+        kind = self.types.get(key, Any)
         try:
             return msgspec.json.schema(kind)
         except (TypeError, NameError):
@@ -107,4 +104,11 @@ def serve_as(name: str, graph: Graph) -> Agent:
     public = [outputs] if isinstance(outputs, str) else outputs
     tool_nodes = {key for key, node in graph.nodes.items() if isinstance(node.bound, ToolNode)}
     keys = tuple(key for key in public if key != "messages" and not key.startswith("_"))
-    return Agent(name, graph, keys, frozenset({"tools", *tool_nodes}), saver, store)
+    return Agent(name, graph, keys, _types(graph), frozenset({"tools", *tool_nodes}), saver, store)
+
+
+def _types(graph: Graph) -> dict[str, Any]:
+    """A channel knows its type only in part, so it is read from the state's own class."""
+    if not isinstance(graph, CompiledStateGraph):
+        return {}
+    return get_type_hints(graph.builder.state_schema)

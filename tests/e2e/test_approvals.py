@@ -260,8 +260,12 @@ async def test_interrupts_in_parallel_and_nested_subagents(thread):
     assert sorted(resumed) == ["inner", "lead", "mailer"]
     assert not of_type(run.events, "TOOL_CALL_START")
     assert results(run.messages) == {
-        "s": "sent to ann", "q": "['me']", "inner": "asked",
-        "mailer": "mailed", "lead": "led", "quick": "quick",
+        "s": "sent to ann",
+        "q": "['me']",
+        "inner": "asked",
+        "mailer": "mailed",
+        "lead": "led",
+        "quick": "quick",
     }
     await thread.agrees(run)
 

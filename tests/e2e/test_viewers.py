@@ -194,7 +194,8 @@ async def test_values_above_the_brokers_limit(thread):
     await thread.agrees(run, follower)
 
 
-async def test_an_interrupt_above_the_brokers_limit(thread):
+async def test_an_interrupt_above_the_brokers_limit(stack):
+    thread = stack.thread("plain")
     run = await thread.tab().run(script(call("ask", questions=["?" * 1_100_000])))
     assert len(run.interrupts[0]["message"]) == 1_100_000
     await thread.agrees(run)

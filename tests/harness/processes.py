@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+_THEIRS = ("RUNWIRE_", "ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")
 _numbers = itertools.count()
 
 
@@ -46,7 +47,7 @@ def nats_program():
 
 
 def clean_env(**extra):
-    env = {key: value for key, value in os.environ.items() if not key.startswith("RUNWIRE_")}
+    env = {key: value for key, value in os.environ.items() if not key.startswith(_THEIRS)}
     env["PATH"] = f"{Path(nats_program()).parent}{os.pathsep}{env['PATH']}"
     return env | extra
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -11,10 +12,19 @@ from pydantic import BaseModel
 def _unknown(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
+    # msgspec takes no subclass of these, and a message's `.text` is one.
+    if isinstance(value, str | PurePath):
+        return clean(str(value))
+    if isinstance(value, int | float):
+        return value.real if type(value.real) in (int, float) else float(value)
     if isinstance(value, Mapping):
         return dict(value)
     # A repr could hold a credential.
     return f"<{type(value).__name__}>"
+
+
+def _builtin(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_unknown)
 
 
 _encode = msgspec.json.Encoder(enc_hook=_unknown).encode
@@ -26,12 +36,12 @@ def to_json(value: Any) -> Any:
         return msgspec.json.decode(_encode(value))
     except (UnicodeEncodeError, TypeError):
         # Half a surrogate pair, or a key that JSON has no form for.
-        text = json.dumps(value, default=_unknown, ensure_ascii=False, skipkeys=True)
+        text = json.dumps(value, default=_builtin, ensure_ascii=False, skipkeys=True)
         return json.loads(clean(text), parse_constant=lambda _: None)
 
 
 def clean(text: str) -> str:
-    """Text that UTF-8 can hold."""
-    if text.isascii():
+    """A plain string that UTF-8 can hold."""
+    if type(text) is str and text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

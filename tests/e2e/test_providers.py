@@ -1,0 +1,81 @@
+"""The real ChatAnthropic and ChatOpenAI classes, in a project as LangChain's guide lays it out."""
+
+import json
+
+import pytest
+
+from tests.harness.providers import SIGNATURE, Providers
+from tests.harness.script import of_type, said
+from tests.harness.stack import Stack
+
+AGENT = '''
+from deepagents import create_deep_agent
+from langchain_openai import ChatOpenAI
+
+
+def get_weather(city: str) -> str:
+    """Get the weather for a city."""
+    return f"Sunny in {city}"
+
+
+agent = create_deep_agent(
+    model="anthropic:claude-sonnet-4-6",
+    tools=[get_weather],
+    system_prompt="You are a helpful assistant",
+)
+chat = ChatOpenAI(model="gpt-5", use_responses_api=False, stream_usage=True)
+completions = create_deep_agent(model=chat, tools=[get_weather])
+responses = create_deep_agent(model=ChatOpenAI(model="gpt-5", use_responses_api=True), tools=[get_weather])
+'''
+NAMES = ("agent", "completions", "responses")
+
+
+@pytest.fixture(scope="module")
+async def served(tmp_path_factory, node):
+    folder = tmp_path_factory.mktemp("guide")
+    async with Providers() as providers, Stack(folder, node) as stack:
+        (folder / "agent.py").write_text(AGENT)
+        graphs = {name: f"./agent.py:{name}" for name in NAMES}
+        config = {"dependencies": ["."], "graphs": graphs, "env": ".env"}
+        (folder / "langgraph.json").write_text(json.dumps(config))
+        (folder / ".env").write_text("ANTHROPIC_API_KEY=from-dotenv\nOPENAI_API_KEY=from-dotenv\n")
+        # In the environment, which wins over the file: no test may reach a real provider.
+        urls = dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), providers.url)
+        urls |= dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), providers.url + "/v1")
+        await stack.start(workers=0)
+        await stack.add_worker("langgraph.json", cwd=folder, env=urls)
+        yield stack, providers
+
+
+@pytest.mark.parametrize("name", NAMES)
+async def test_text_thinking_parallel_calls_and_usage(served, official, name):
+    stack, providers = served
+    thread = stack.thread(name)
+    tab = thread.tab()
+    run = await tab.run("Weather in Oslo and Lima?")
+    assert run.outcome == "success", stack.logs()
+    assert "from-dotenv" in str(providers.requests[-1]["headers"])
+    assert said(run.messages) == ["Checking both.", "Both sunny."]
+    assert said(run.messages, "reasoning") == ([] if name == "completions" else ["Two cities."])
+    assert sorted(said(run.messages, "tool")) == ["Sunny in Lima", "Sunny in Oslo"]
+    calls = [c["function"] for m in run.messages for c in m.get("toolCalls", ())]
+    assert [json.loads(c["arguments"])["city"] for c in calls] == ["Oslo", "Lima"]
+    assert not of_type(run.events, "MESSAGES_SNAPSHOT")
+    [usage] = run.events[-1]["usage"]
+    assert usage["provider"] == ("anthropic" if name == "agent" else "openai")
+    counts = [usage[f"{kind}Tokens"] for kind in ("input", "output", "total", "cachedInput")]
+    assert counts == [56, 18, 74, 10]
+    await thread.agrees(run)
+
+
+@pytest.mark.parametrize("name", ["agent", "responses"])
+async def test_reasoning_is_shown_once_and_its_signature_goes_back(served, official, name):
+    stack, providers = served
+    tab = stack.thread(name).tab()
+    await tab.run("first")
+    run = await tab.run("second")
+    assert said(run.messages, "reasoning") == ["Two cities."] * 2
+    asked = providers.requests[-2]
+    history = json.dumps(asked.get("messages") or asked["input"])
+    assert history.count(SIGNATURE) == history.count("Two cities.") == 1
+    assert SIGNATURE not in json.dumps(run.events)

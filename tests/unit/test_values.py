@@ -1,0 +1,46 @@
+import datetime
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, SecretStr
+
+from runwire.bus.events import pack
+from runwire_worker.translation.values import to_json
+
+
+class Report(BaseModel):
+    day: datetime.date
+    key: SecretStr
+
+
+@dataclass
+class Point:
+    x: float
+
+
+class Score(float):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (AIMessage("hi").text, "hi"),
+        (Report(day="2026-01-02", key="sk"), {"day": "2026-01-02", "key": "<SecretStr>"}),
+        ([Point(float("nan")), Score(0.5), Path("/a")], [{"x": None}, 0.5, "/a"]),
+        ({1: enum.StrEnum("Kind", "big").big}, {"1": "big"}),
+        ({"half": "\ud83d", "point": Point(1)}, {"half": "\ufffd", "point": {"x": 1}}),
+        ({("a", "b"): 1, "kept": 2}, {"kept": 2}),
+        (object(), "<object>"),
+    ],
+)
+def test_any_value_becomes_json(value, expected):
+    assert to_json(value) == expected
+
+
+def test_only_a_line_above_the_limit_makes_a_longer_write():
+    lines = [b"a\n", b"bb\n", b"c" * 20 + b"\n", b"dddd\n", b"e\n"]
+    assert list(pack(b"".join(lines), 5)) == [b"a\nbb\n", *lines[2:]]
