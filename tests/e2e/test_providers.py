@@ -25,7 +25,8 @@ agent = create_deep_agent(
 )
 chat = ChatOpenAI(model="gpt-5", use_responses_api=False, stream_usage=True)
 completions = create_deep_agent(model=chat, tools=[get_weather])
-responses = create_deep_agent(model=ChatOpenAI(model="gpt-5", use_responses_api=True), tools=[get_weather])
+newer = ChatOpenAI(model="gpt-5", use_responses_api=True)
+responses = create_deep_agent(model=newer, tools=[get_weather])
 '''
 NAMES = ("agent", "completions", "responses")
 

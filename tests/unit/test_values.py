@@ -33,7 +33,7 @@ class Score(float):
         ([Point(float("nan")), Score(0.5), Path("/a")], [{"x": None}, 0.5, "/a"]),
         ({1: enum.StrEnum("Kind", "big").big}, {"1": "big"}),
         ({"half": "\ud83d", "point": Point(1)}, {"half": "\ufffd", "point": {"x": 1}}),
-        ({("a", "b"): 1, "kept": 2}, {"kept": 2}),
+        ({("a", "b"): 1, "kept": 2}, {"('a', 'b')": 1, "kept": 2}),
         (object(), "<object>"),
     ],
 )

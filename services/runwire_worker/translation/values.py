@@ -12,8 +12,8 @@ from pydantic import BaseModel
 def _unknown(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
-    # msgspec takes no subclass of these, and a message's `.text` is one.
-    if isinstance(value, str | PurePath):
+    # msgspec takes no subclass of these, and a message's `.text` is one. A tuple is a key.
+    if isinstance(value, str | PurePath | tuple):
         return clean(str(value))
     if isinstance(value, int | float):
         return value.real if type(value.real) in (int, float) else float(value)

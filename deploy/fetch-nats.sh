@@ -1,23 +1,35 @@
 #!/bin/sh
 # Put the system's own build of nats-server at DEST, without installing a service.
-# usage: fetch-nats.sh DEST [DEBIAN_SUITE]
+# usage: fetch-nats.sh [--for-cluster] DEST
+# --for-cluster gives 2.10.27 or newer: the one on PATH if it will do, else Debian 13's.
 set -eu
+suite=
+if [ "$1" = --for-cluster ]; then
+    suite=trixie
+    shift
+fi
 dest=$1
-suite=${2:-}
 mkdir -p "$(dirname "$dest")"
 
-if command -v apt-get >/dev/null; then
+new_enough() {
+    version=$(nats-server --version 2>/dev/null | sed 's/.*v//')
+    oldest=$(printf '%s\n' 2.10.27 "$version" | sort -V | head -n 1)
+    [ "$oldest" = 2.10.27 ]
+}
+
+if [ -n "$suite" ] && new_enough; then
+    ln -sf "$(command -v nats-server)" "$dest"
+elif command -v apt-get >/dev/null; then
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     mkdir -p "$work/lists/partial" "$work/cache"
     # Private package lists need no root and leave the system's untouched.
     set -- -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work/cache" \
         -o "APT::Sandbox::User=$(id -un)"
-    if [ -n "$suite" ]; then
-        # shellcheck disable=SC2016
-        mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
-            grep '/debian/$' | head -n 1)
-        [ -n "$mirror" ] || { echo "No Debian mirror is set up for apt." >&2; exit 1; }
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+        grep '/debian/$' | head -n 1)
+    if [ -n "$suite" ] && [ -n "$mirror" ]; then
         echo "deb $mirror $suite main" >"$work/sources.list"
         set -- "$@" -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=/dev/null
     fi

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
+# Replicated streams need a newer server than Debian 12 has.
+CLUSTER_NATS := .tools/cluster/nats-server
+CLIENTS := tests/js/node_modules/.installed
+
+.PHONY: dev test lint bench chaos setup constraints
+
+dev: .venv/.installed $(NATS)
+	$(BIN)/runwire dev $(ARGS)
+
+setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
+
+test: setup
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.for-tests $(NATS)
+	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos: .venv/.for-tests $(NATS)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+constraints: .venv/.installed
+	$(BIN)/uv pip compile -q pyproject.toml --extra worker --extra test --universal \
+		--python-version 3.11 --no-header --no-annotate -o constraints.txt $(ARGS)
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Runwire needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt uv
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[all]'
+	touch $@
+
+.venv/.for-tests: .venv/.installed
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[all,test]'
+	touch $@
+
+.tools/bin/nats-server:
+	deploy/fetch-nats.sh $@
+
+$(CLUSTER_NATS):
+	deploy/fetch-nats.sh --for-cluster $@
+
+$(CLIENTS): tests/js/package.json
+	cd tests/js && npm install --no-audit --no-fund
+	touch $@
