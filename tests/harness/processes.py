@@ -61,15 +61,18 @@ class Process:
     def start(self):
         with self.log.open("ab") as log:
             self._start_of_output = log.tell()
-            self.popen = subprocess.Popen(
-                self.command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=clean_env(**self._env),
-                cwd=self._cwd,
-                start_new_session=True,
-            )
+            self.popen = self.spawn(log)
+
+    def spawn(self, log):
+        return subprocess.Popen(
+            self.command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=clean_env(**self._env),
+            cwd=self._cwd,
+            start_new_session=True,
+        )
 
     @property
     def pid(self):

@@ -20,8 +20,8 @@ def targets(*names):
 
 
 class Stack:
-    def __init__(self, folder, official=None, **env):
-        self.folder, self.official = folder, official
+    def __init__(self, folder, official=None, zygote=None, **env):
+        self.folder, self.official, self.zygote = folder, official, zygote
         self.env = {"TEST_LEDGER": str(folder), **env}
         self.processes, self.edges, self.workers = [], [], []
         self.streams = []
@@ -44,7 +44,7 @@ class Stack:
 
     def logs(self):
         ours = [p for p in self.processes if not isinstance(p, Nats)]
-        return "\n".join(f"--- {p.pid} {p.command[3]}\n{p.log.read_text()[-6000:]}" for p in ours)
+        return "\n".join(f"--- {p.pid} {p.log.name}\n{p.log.read_text()[-6000:]}" for p in ours)
 
     def keep(self, process):
         self.processes.append(process)
@@ -82,7 +82,10 @@ class Stack:
         return worker
 
     def _runwire(self, *arguments, env=None, **how):
-        return runwire(self.folder, *arguments, env=self.env | (env or {}), **how)
+        env = self.env | (env or {})
+        if self.zygote:
+            return self.zygote.fork(self.folder, arguments, env)
+        return runwire(self.folder, *arguments, env=env, **how)
 
     def worker_of(self, entry):
         """The worker that wrote a ledger entry."""

@@ -61,7 +61,8 @@ class Connection:
         self._name = name
         self._quiet = quiet
         self._client = Client()
-        self._inbox = f"_INBOX.{secrets.token_hex(8)}."
+        self._id = secrets.token_hex(8)
+        self._inbox = f"_INBOX.{self._id}."
         self._numbers = itertools.count()
         self._waiting: dict[str, asyncio.Future[Msg | None]] = {}
         self._connected_at = 0.0
@@ -117,6 +118,9 @@ class Connection:
         """The driver does not reconnect once the server has refused it, as for bad credentials."""
         await self._closed.wait()
         raise SetupError(f"NATS closed the connection: {self._client.last_error}.")
+
+    def unique_id(self) -> str:
+        return f"{self._id}.{next(self._numbers)}"
 
     def new_inbox(self) -> str:
         return f"{self._inbox}own.{next(self._numbers)}"

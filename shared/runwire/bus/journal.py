@@ -6,8 +6,6 @@ a finished write is never interleaved with another, and readers drop an unfinish
 
 import asyncio
 import base64
-import itertools
-import secrets
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -22,9 +20,6 @@ _NOT_FOUND = 10037
 # A consumer costs as much as about eight single reads, and then a tenth for each message.
 _SINGLE_READS = 8
 _PAGE = {"batch": 1000, "max_bytes": 4 << 20, "no_wait": True}
-
-_PROCESS = secrets.token_hex(6)
-_writes = itertools.count()
 
 
 class Conflict(Exception):
@@ -108,7 +103,7 @@ class Journal:
         """Store a write if `after` is still the subject's last sequence, and give the new one."""
         size = self.bus.max_body
         count = max(1, -(-len(data) // size))
-        write = f"{_PROCESS}.{next(_writes)}"
+        write = self.bus.unique_id()
         headers = {**headers, names.FORMAT: str(names.FORMAT_VERSION), names.WRITE: write}
         for number in range(count):
             if count > 1:

@@ -1,0 +1,104 @@
+"""Watching and breaking what goes to a test's own nats-server."""
+
+import asyncio
+import base64
+import json
+import re
+from contextlib import suppress
+
+import nats
+
+
+class Cable:
+    """A TCP proxy to a server that can be pulled, or made to lose the next answer to a write."""
+
+    def __init__(self, server, version=None):
+        self._version = version
+        self._port = server.port
+        self._plugged = True
+        self._writers = set()
+        self._pipes = set()
+        self._cut_after = None
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        self.url = f"nats://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        self._server.close()
+        self.pull()
+        await asyncio.gather(*self._pipes)
+
+    def pull(self):
+        self._plugged = False
+        self._drop()
+
+    def plug(self):
+        self._plugged = True
+
+    def lose_answer_to(self, text):
+        """Pass on the next write that holds a text, then drop the connections."""
+        self._cut_after = text
+
+    @property
+    def armed(self):
+        return self._cut_after is not None
+
+    def _drop(self):
+        for writer in self._writers:
+            writer.close()
+        self._writers.clear()
+
+    async def _accept(self, reader, writer):
+        self._pipes.add(asyncio.current_task())
+        if not self._plugged:
+            return writer.close()
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        self._writers |= {writer, far_writer}
+        return await asyncio.gather(
+            self._pipe(reader, far_writer, True), self._pipe(far_reader, writer, False)
+        )
+
+    async def _pipe(self, reader, writer, outgoing):
+        with suppress(OSError):
+            while (data := await reader.read(1 << 16)) and not writer.is_closing():
+                if self._version and data.startswith(b"INFO "):
+                    data = re.sub(
+                        rb'"version":"[^"]*"', b'"version":"%b"' % self._version.encode(), data
+                    )
+                writer.write(data)
+                if outgoing and self._cut_after and self._cut_after in data:
+                    self._cut_after = None
+                    self._drop()
+        writer.close()
+
+
+async def jetstream(url, name, body=None):
+    client = await nats.connect(url.split(","))
+    try:
+        return await ask(client, name, body)
+    finally:
+        await client.close()
+
+
+async def ask(client, name, body=None):
+    data = json.dumps(body).encode() if body else b""
+    return json.loads((await client.request(f"$JS.API.{name}", data, timeout=5)).data)
+
+
+async def stored(url, kind):
+    """Every message of a stream, as (subject, headers, body)."""
+    client, found, seq = await nats.connect(url), [], 0
+    try:
+        while True:
+            query = {"seq": seq + 1, "next_by_subj": f"runwire.{kind}.>"}
+            message = (await ask(client, f"STREAM.MSG.GET.runwire_{kind}", query)).get("message")
+            if message is None:
+                return found
+            lines = base64.b64decode(message["hdrs"]).decode().split("\r\n")
+            headers = dict(line.split(": ", 1) for line in lines if ": " in line)
+            found.append((message["subject"], headers, base64.b64decode(message.get("data", ""))))
+            seq = message["seq"]
+    finally:
+        await client.close()

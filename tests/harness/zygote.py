@@ -1,0 +1,99 @@
+"""Imports Runwire once, then forks a real edge or worker for each JSON line on stdin.
+
+Two variables sabotage the child. TEST_DIE_AT="N before" or "N after" kills it at its Nth write
+to NATS. TEST_NO_FENCING=1 lets it write events and checkpoints whoever owns the run.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import sys
+
+import runwire_worker.serve  # noqa: F401
+import tests.agents.graphs  # noqa: F401
+from runwire.bus.connection import Connection
+from runwire.bus.fence import FencedWriter
+from runwire.bus.queue import Delivery
+from runwire_cli.main import main
+
+EXPECTS = "Nats-Expected-Last-Subject-Sequence"
+
+
+def kind_of(subject, data):
+    match subject.split(".")[1]:
+        case "threads":
+            return json.loads(data)["type"]
+        case "events" | "checkpoints" as stream if not data:
+            return f"{stream} fence"
+        case "events":
+            return "terminal" if b'{"type":"RUN_FINISHED"' in data else "events"
+        case "checkpoints":
+            return "checkpoint"
+
+
+def die_at(number, when):
+    writes, request, ack = itertools.count(1), Connection.request, Delivery.ack
+
+    async def counted(kind, write):
+        fatal = kind and next(writes) == number
+        result = None if fatal and when == "before" else await write()
+        if fatal:
+            print(f"dies {when} {kind}", flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    async def counted_request(self, subject, data=b"", *rest, **options):
+        kind = subject.startswith("runwire.") and kind_of(subject, data)
+        return await counted(kind, lambda: request(self, subject, data, *rest, **options))
+
+    async def counted_ack(self, bus):
+        async def write():
+            await ack(self, bus)
+            await asyncio.sleep(0.005)
+
+        await counted("acknowledgement", write)
+
+    Connection.request, Delivery.ack = counted_request, counted_ack
+
+
+def switch_fencing_off():
+    request = Connection.request
+
+    async def unconditional(self, subject, data=b"", headers=None, **options):
+        if headers and subject.split(".")[1] in ("events", "checkpoints"):
+            headers = {key: value for key, value in headers.items() if key != EXPECTS}
+        return await request(self, subject, data, headers, **options)
+
+    Connection.request, FencedWriter.check = unconditional, lambda self, stored: None
+
+
+def become(order):
+    log = os.open(order["log"], os.O_WRONLY | os.O_APPEND)
+    for descriptor, source in enumerate((os.open(os.devnull, os.O_RDONLY), log, log)):
+        os.dup2(source, descriptor)
+    os.environ.update(order["env"])
+    if place := os.environ.get("TEST_DIE_AT"):
+        die_at(int(place.split()[0]), place.split()[1])
+    if os.environ.get("TEST_NO_FENCING"):
+        switch_fencing_off()
+    main(order["arguments"])
+
+
+if __name__ == "__main__":
+    children, codes = set(), {}
+    for line in sys.stdin:
+        order = json.loads(line)
+        if pid := order.get("poll"):
+            if pid in children and (found := os.waitpid(pid, os.WNOHANG))[0]:
+                children.remove(pid)
+                codes[pid] = os.waitstatus_to_exitcode(found[1])
+            print(json.dumps(codes.get(pid)), flush=True)
+        elif pid := os.fork():
+            children.add(pid)
+            print(pid, flush=True)
+        else:
+            become(order)
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
