@@ -7,7 +7,7 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 CLUSTER_NATS := .tools/cluster/nats-server
 CLIENTS := tests/js/node_modules/.installed
 
-.PHONY: dev test lint bench chaos setup constraints
+.PHONY: dev test lint bench bench-recovery chaos setup constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -25,6 +25,9 @@ lint: .venv/.for-tests
 
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-recovery: .venv/.for-tests $(NATS)
+	$(BIN)/python -m tests.bench.recovery
 
 chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -76,7 +76,6 @@ async def test_a_body_that_is_not_json(thread, body):
     )
 
 
-@pytest.mark.filterwarnings("ignore:Sending a large body")
 @pytest.mark.parametrize("size", [9 << 20, 33 << 20])
 async def test_too_large(thread, size):
     response = await thread.stack.request("POST", thread.runs_url(), json=thread.body("x" * size))

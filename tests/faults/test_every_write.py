@@ -133,8 +133,8 @@ async def test_an_edge_dies_at_every_write(own, when):
         await with_retry(
             thread.submit, messages=[user(script(task(["half", gate("g")])))], runId="a"
         )
-        await with_retry(thread.submit, messages=[user("never")], runId="b")
         await thread.at_gate("g")
+        await with_retry(thread.submit, messages=[user("never")], runId="b")
         worker.kill()
         for run_id in "ba":
             await with_retry(thread.abort, run_id)

@@ -13,7 +13,8 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_can_resume(own):
     thread, edge = own.thread("deep"), own.edges[0]
     turn = [gate("start"), tokens(120, size=75_000, pause=0.02), gate("end"), "the end"]
     body = json.dumps(thread.body(script(turn), runId="r")).encode()
-    head = f"POST /agents/deep/runs?on_disconnect=abort HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
+    path = "/agents/deep/runs?on_disconnect=abort"
+    head = f"POST {path} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
     with socket.socket() as slow:
         slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         slow.connect(("127.0.0.1", int(edge.url.rpartition(":")[2])))

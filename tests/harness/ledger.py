@@ -13,9 +13,9 @@ class Ledger:
         with self._path.open("ab", buffering=0) as file:
             file.write(json.dumps({"kind": kind, "pid": os.getpid(), **details}).encode() + b"\n")
 
-    def read(self, kind):
+    def read(self, kind=None):
         lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
-        return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
+        return [entry for entry in map(json.loads, lines) if kind in (None, entry["kind"])]
 
     def open(self, gate):
         self._path.with_suffix(f".{gate}").touch()

@@ -129,7 +129,7 @@ class Stream(Events):
                 *frames, rest = (rest + chunk).split(b"\n\n")
                 for frame in frames:
                     self._take(dict(line.split(b": ", 1) for line in frame.split(b"\n")))
-        except aiohttp.ClientError:
+        except (aiohttp.ClientError, TimeoutError):
             self.cut = True
 
     def _take(self, fields):

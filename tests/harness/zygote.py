@@ -5,7 +5,6 @@ to NATS. TEST_NO_FENCING=1 lets it write events and checkpoints whoever owns the
 """
 
 import asyncio
-import itertools
 import json
 import os
 import signal
@@ -34,15 +33,23 @@ def kind_of(subject, data):
 
 
 def die_at(number, when):
-    writes, request, ack = itertools.count(1), Connection.request, Delivery.ack
+    """A write that loses its compare-and-swap does not count, since it depends on timing."""
+    done, request, ack = 0, Connection.request, Delivery.ack
+
+    def die(kind):
+        print(f"dies {when} {kind}", flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
 
     async def counted(kind, write):
-        fatal = kind and next(writes) == number
-        result = None if fatal and when == "before" else await write()
-        if fatal:
-            print(f"dies {when} {kind}", flush=True)
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
+        nonlocal done
+        if kind and when == "before" and done + 1 >= number:
+            die(kind)
+        answer = await write()
+        if kind and b'"error"' not in (answer or b""):
+            done += 1
+            if when == "after" and done == number:
+                die(kind)
+        return answer
 
     async def counted_request(self, subject, data=b"", *rest, **options):
         kind = subject.startswith("runwire.") and kind_of(subject, data)

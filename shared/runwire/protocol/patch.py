@@ -21,6 +21,11 @@ def pointer(parent: str, key: str) -> str:
     return f"{parent}/{jsonpointer.escape(key)}"
 
 
+def keys(patch: Patch) -> set[str]:
+    """The top-level keys that a patch touches."""
+    return {jsonpointer.unescape(step["path"].split("/")[1]) for step in patch if step["path"]}
+
+
 def diff(old: Any, new: Any, path: str = "") -> Patch:
     """A patch from `old` to `new`. jsonpatch is slow, so it sees only the lists that differ."""
     if old is new:

@@ -52,6 +52,8 @@ class Change(_Stored, frozen=True, kw_only=True):
     messages: list[Message] = []
     removed: list[str] = []
     state: Patch = []
+    touched: list[str] = []
+    """The state keys that it patched on its way, even if it was then rolled back."""
     interrupts: list[Interrupt] = []
     mark: Mark
 

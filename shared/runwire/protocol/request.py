@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from runwire.protocol import patch
 from runwire.protocol.input import RunInput
 from runwire.protocol.messages import Message
 from runwire.protocol.records import Request, Seen
-from runwire.protocol.thread import Standing, Thread
+from runwire.protocol.thread import Run, Standing, Thread
 
 _ABSENT: Any = object()
 
@@ -27,8 +28,8 @@ def newest_seen(thread: Thread, messages: list[Message]) -> Seen | None:
     for message in reversed(messages):
         if message.for_model and (run := thread.written_by.get(message.id)):
             assert run.ended and run.ended.change
-            stored = next(m for m in reversed(run.ended.change.messages) if m.id == message.id)
-            whole = (stored.content or "") == (message.content or "")
+            kept = (m for m in reversed(run.ended.change.messages) if m.id == message.id)
+            whole = any((m.content or "") == (message.content or "") for m in kept)
             return Seen(id=message.id, whole=whole)
     return None
 
@@ -40,17 +41,23 @@ def client_changes(thread: Thread, request: Request, onto: dict[str, Any]) -> di
     if seen is not None:
         run = thread.written_by[seen.id]
         saw_end = seen.whole and seen.id == run.after.last_message
+        passing = set() if saw_end else _written_by(run)
         changes = {
             key: _merge(key, value, run.after, thread.standing, onto)
             for key, value in request.state.items()
-            # A client that left in mid-run holds some passing value of the keys that it wrote.
-            if saw_end or run.before.state.get(key) == run.after.state.get(key)
+            if key not in passing
         }
     return {
         key: value
         for key, value in changes.items()
         if value is not _ABSENT and onto.get(key, _ABSENT) != value
     }
+
+
+def _written_by(run: Run) -> set[str]:
+    """A client that left in mid-run holds some passing value of these keys, and no edit."""
+    assert run.ended and run.ended.change
+    return {*run.ended.change.touched, *patch.keys(run.ended.change.state)}
 
 
 def _merge(key: str, given: Any, base: Standing, latest: Standing, onto: dict[str, Any]) -> Any:

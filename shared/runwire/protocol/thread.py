@@ -99,6 +99,7 @@ class Thread:
         self.added_by: dict[str, Run] = {}
         """For each id that the thread ever held, the run that brought it."""
         self.written_by: dict[str, Run] = {}
+        """For each id, the last run that showed it."""
         self.user_contents: dict[str, list[Content | None]] = {}
 
     @property
@@ -149,6 +150,7 @@ class Thread:
             messages=new[start:],
             removed=sorted(message_id for message_id in gone if not view.get(message_id)),
             state=patch.diff(self.standing.state, view.state),
+            touched=sorted(view.patched),
             interrupts=interrupts,
             mark=mark,
         )
@@ -201,3 +203,4 @@ class Thread:
                     self.user_contents.setdefault(message.id, []).append(message.content)
         for message_id in change.removed:
             self.added_by.setdefault(message_id, run)
+            self.written_by.setdefault(message_id, run)

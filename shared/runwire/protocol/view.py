@@ -31,6 +31,7 @@ class View:
         self.subagents: dict[str, ev.SubagentStarted] = {}
         self.subagent_ends: dict[str, ev.SubagentFinished | ev.SubagentError] = {}
         self.withdrawn: set[str] = set()
+        self.patched: set[str] = set()
         self._hold(messages)
 
     @property
@@ -102,6 +103,7 @@ class View:
             case ev.StateSnapshot():
                 self.state = event.snapshot
             case ev.StateDelta():
+                self.patched |= patch.keys(event.delta)
                 # The client, too, keeps its state when a patch does not fit.
                 with suppress(patch.PatchError):
                     self.state = patch.apply(self.state, event.delta)

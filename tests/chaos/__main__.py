@@ -1,0 +1,38 @@
+"""Seeded, bounded chaos on loopback. It fails if a promise is broken."""
+
+import argparse
+import asyncio
+import contextlib
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos.campaign import campaign
+from tests.harness.forking import Zygote
+from tests.harness.stack import Stack
+
+
+async def main(options, folder, zygote):
+    async with Stack(folder, zygote=zygote) as stack:
+        return await campaign(stack, options.runs, options.seed, fencing=not options.no_fencing)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--no-fencing", action="store_true", help="show that the checker can fail")
+    parser.add_argument("--keep", type=Path, help="a new folder for the logs and the broker's data")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary, Zygote() as zygote:
+        folder = options.keep or Path(temporary)
+        folder.mkdir(exist_ok=True)
+        with contextlib.redirect_stdout(io.StringIO()):
+            broken, counts = asyncio.run(main(options, folder.resolve(), zygote))
+    for name, count in sorted(counts.items()):
+        print(f"{count:5} {name}")
+    for promise, why in broken:
+        print(f"promise {promise}: {why}")
+    print(f"{len(broken)} broken promises in {options.runs} runs, seed {options.seed}")
+    sys.exit(bool(broken))
