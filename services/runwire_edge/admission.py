@@ -5,6 +5,7 @@ from typing import Any
 import jsonschema
 import msgspec
 import referencing
+from msgspec.structs import replace
 
 from runwire.bus.agents import AgentInfo
 from runwire.protocol.errors import Refusal, quote
@@ -12,6 +13,8 @@ from runwire.protocol.input import RunInput, invalid
 from runwire.protocol.records import Request
 from runwire.protocol.request import to_request
 from runwire.protocol.thread import Thread
+from runwire_edge.dialect import Dialect
+from runwire_edge.legacy import legacy_answers
 
 MAX_BODY_BYTES = 32 << 20
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
@@ -19,16 +22,19 @@ MAX_NEW_BYTES = 8 << 20
 MAX_DEPTH = 64
 
 
-def admit(agent: AgentInfo, thread: Thread, given: RunInput) -> Request:
-    """Keys of the state that are not the agent's public ones are left out."""
+def admit(agent: AgentInfo, thread: Thread, given: RunInput, dialect: Dialect) -> Request:
+    """Left out are state keys that are not public, and tools that the agent has itself."""
+    legacy = legacy_answers(thread, given) if dialect.legacy_interrupts and not given.resume else []
+    tools = [tool for tool in given.tools if tool.name not in agent.tools]
+    given = replace(given, tools=tools, resume=given.resume or legacy)
     state = {key: value for key, value in (given.state or {}).items() if key in agent.state}
     try:
-        request = to_request(thread, given, state)
+        request = replace(to_request(thread, given, state), partial=bool(legacy))
         plain = msgspec.to_builtins(request)
     except RecursionError:
         raise _too_deep("The input") from None
     for field, value in plain.items():
-        _check_values(field, value)
+        _check_values("forwardedProps" if field == "props" else field, value)
     for key, value in request.state.items():
         if key not in thread.standing.state or thread.standing.state[key] != value:
             _check_state(key, value, agent.state[key])

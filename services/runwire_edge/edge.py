@@ -1,11 +1,9 @@
-"""What an edge does for its routes: accept and abort runs, and look after open streams."""
+"""What an edge does for its routes: reach NATS, abort runs, and look after open streams."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Literal
 
 from aiohttp import web
 from cachetools import TTLCache
@@ -17,20 +15,18 @@ from runwire.bus.jetstream import Bus
 from runwire.bus.journal import NewerFormat
 from runwire.bus.threads import Threads
 from runwire.protocol.errors import Refusal, quote
-from runwire.protocol.input import RunInput
-from runwire.protocol.records import AbortAsked, Accepted
+from runwire.protocol.records import AbortAsked
 from runwire.protocol.thread import Run, Thread
 from runwire.settings import EdgeSettings
 from runwire.tasks import Tasks
-from runwire_edge.admission import admit
+from runwire_edge.dialect import Dialect
 from runwire_edge.sse import cursor_expired
 from runwire_edge.viewer import Viewer
 from runwire_edge.watch import Watch, Watches, end_overdue
 
-IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
-
 _BROKER_PATIENCE = 4.0
 _SWEEP_EVERY = 0.25
+_ABORT_ANSWER_WAIT = 4.0
 # Long enough to outlast another process that claimed the run to end it, and then died.
 _ABORT_PATIENCE = 10.0
 
@@ -54,6 +50,10 @@ class Edge:
     @property
     def ready(self) -> bool:
         return self.opened and self.bus.connected and not self.draining
+
+    def refuse_if_draining(self) -> None:
+        if self.draining:
+            raise unavailable("This edge is shutting down.")
 
     @asynccontextmanager
     async def broker(self) -> AsyncIterator[None]:
@@ -83,44 +83,6 @@ class Edge:
             self._known[name] = agent
         return agent
 
-    async def accept(
-        self, watch: Watch, agent: AgentInfo, given: RunInput, if_busy: IfBusy
-    ) -> tuple[Run, bool]:
-        """Give the run with the input's id, and whether this call stored it."""
-        key, refusal = secrets.token_hex(6), None
-
-        def decide(thread: Thread) -> Accepted | None:
-            nonlocal refusal
-            if given.run_id in thread.by_id:
-                return None
-            try:
-                if thread.pending and if_busy == "reject":
-                    raise _busy(thread.pending[0])
-                request = admit(agent, thread, given)
-            except Refusal as refused:
-                refusal = refused
-                return None
-            now = time.time()
-            return Accepted(
-                run=given.run_id,
-                at=now,
-                key=key,
-                request=request,
-                start_by=now + self.settings.queue_timeout,
-                supersedes=if_busy if if_busy in ("interrupt", "rollback") else None,
-            )
-
-        log = watch.log
-        # Guessing that the thread is new would send its whole history to NATS for nothing.
-        if not log.thread.runs and len(given.messages) > 1:
-            await log.refresh()
-        await log.append(decide)
-        run = log.thread.by_id.get(given.run_id)
-        if run is None:
-            assert refusal is not None
-            raise refusal
-        return run, run.key == key
-
     async def abort(self, watch: Watch, run: Run) -> None:
         """Store the wish. The owner hears of it from the log; if it does not act, edges do."""
 
@@ -130,6 +92,15 @@ class Edge:
             return AbortAsked(run=run.id, at=time.time())
 
         await watch.log.append(decide)
+
+    async def abort_and_wait(self, watch: Watch, run: Run) -> None:
+        """The run has ended by then, unless that takes unusually long."""
+        if run.ended is None:
+            async with self.broker():
+                await self.abort(watch, run)
+            thread = watch.log.thread
+            ending = self.tasks.start("abort a run", self.see_through(thread.agent, thread.id, run))
+            await asyncio.wait([ending], timeout=_ABORT_ANSWER_WAIT)
 
     async def see_through(self, agent: str, thread_id: str, run: Run) -> None:
         """Abort a run and watch it until it has ended, even if nobody else does."""
@@ -142,9 +113,9 @@ class Edge:
                     await watch.until(lambda: run.ended)
 
     @asynccontextmanager
-    async def stream(self, request: web.Request) -> AsyncIterator[Viewer]:
+    async def stream(self, request: web.Request, dialect: Dialect) -> AsyncIterator[Viewer]:
         """An SSE response that ends cleanly only if its body ran to the end."""
-        viewer = Viewer(request)
+        viewer = Viewer(request, dialect)
         await viewer.response.prepare(request)
         self._viewers.add(viewer)
         try:
@@ -180,11 +151,3 @@ class Edge:
             await asyncio.sleep(0.05)
         await self.tasks.wait(1.5 if self.bus.connected else 0)
         await self.tasks.cancel()
-
-
-def _busy(current: Run) -> Refusal:
-    message = (
-        f"The thread is busy with run {quote(current.id)}. Wait for it, or set `if_busy` to"
-        " enqueue, interrupt or rollback."
-    )
-    return Refusal(409, "thread_busy", message)

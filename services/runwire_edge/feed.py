@@ -5,28 +5,39 @@ from the stream, so a late join, a lost message and a slow viewer are all one ca
 """
 
 import asyncio
-from typing import NamedTuple
 
 from runwire.bus.connection import Incoming
 from runwire.bus.events import Batch, Batcher, EventsGone, RunEvents
 from runwire.bus.journal import Stored, republished
-from runwire_edge.sse import Cursor, frame_stored
+from runwire.protocol.events import decode_lines
+from runwire_edge.dialect import STANDARD, Dialect
+from runwire_edge.sse import Cursor, frame_stored, frame_translated
 
 _CACHE_BYTES = 1 << 20
-_TERMINALS = (b'{"type":"RUN_FINISHED"', b'{"type":"RUN_ERROR"')
+_FINISHED = b'{"type":"RUN_FINISHED"'
+_FAILED = b'{"type":"RUN_ERROR"'
 
 
-class Framed(NamedTuple):
-    batch: Batch
-    frames: bytes
-    terminal: bool
+class Framed:
+    def __init__(self, key: str, batch: Batch) -> None:
+        lines = batch.lines.split(b"\n")[:-1]
+        self.batch = batch
+        self.start = Cursor(key, batch.first - 1, batch.offset)
+        self.failed = lines[-1].startswith(_FAILED)
+        self.terminal = self.failed or lines[-1].startswith(_FINISHED)
+        self.frames = frame_stored(lines, self.start)
+        self._translated: dict[Dialect, bytes] = {}
 
-    def frames_after(self, cursor: Cursor) -> bytes:
-        batch = self.batch
-        if cursor.seen == batch.offset:
+    def frames_after(self, seen: int, dialect: Dialect) -> bytes:
+        if seen != self.start.seen:
+            events = decode_lines(self.batch.lines)[seen - self.start.seen :]
+            return frame_translated(events, self.start._replace(seen=seen), dialect)
+        if dialect is STANDARD:
             return self.frames
-        lines = batch.lines.split(b"\n")[cursor.seen - batch.offset : -1]
-        return frame_stored(lines, Cursor(cursor.key, batch.first - 1, cursor.seen))
+        if dialect not in self._translated:
+            events = decode_lines(self.batch.lines)
+            self._translated[dialect] = frame_translated(events, self.start, dialect)
+        return self._translated[dialect]
 
 
 class Feed:
@@ -92,13 +103,12 @@ class Feed:
 
     def _keep(self, batch: Batch) -> Framed:
         assert self.events is not None
-        lines = batch.lines.split(b"\n")[:-1]
-        frames = frame_stored(lines, Cursor(self.events.run.key, batch.first - 1, batch.offset))
-        while self._cache and self._cached_bytes + len(frames) > _CACHE_BYTES:
+        framed = Framed(self.events.run.key, batch)
+        while self._cache and self._cached_bytes + len(framed.frames) > _CACHE_BYTES:
             self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))).frames)
-        self._cached_bytes += len(frames)
-        self._cache[batch.offset] = Framed(batch, frames, lines[-1].startswith(_TERMINALS))
-        return self._cache[batch.offset]
+        self._cached_bytes += len(framed.frames)
+        self._cache[batch.offset] = framed
+        return framed
 
     def _announce(self, count: int) -> None:
         if count > self._known:

@@ -3,10 +3,12 @@
 from runwire.bus.events import EventsGone, RunEvents
 from runwire.protocol import events as ev
 from runwire.protocol.catchup import RESET, align, catch_up, state_snapshot
+from runwire.protocol.closing import waiting_outcome
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
+from runwire_edge.dialect import Dialect
 from runwire_edge.feed import Feed, Framed
-from runwire_edge.sse import Cursor, cursor_expired, frame_made
+from runwire_edge.sse import Cursor, cursor_expired, frame_made, frame_translated
 from runwire_edge.viewer import Viewer
 from runwire_edge.watch import Watch
 
@@ -36,8 +38,11 @@ async def check_cursor(events: RunEvents, cursor: Cursor) -> None:
 
 async def play_run(
     viewer: Viewer, watch: Watch, feed: Feed, cursor: Cursor, holds: View | None = None
-) -> None:
-    """Send a run from a cursor to its end. `holds` is what the client that posted it has."""
+) -> bool:
+    """Send a run from a cursor to its end, and say if that was a RUN_ERROR.
+
+    `holds` is what the client that posted the run has.
+    """
     assert feed.events is not None
     run, thread, taken = feed.events.run, watch.log.thread, feed.received
     viewer.backlog = lambda: feed.received - taken
@@ -49,33 +54,42 @@ async def play_run(
             if batch.offset > cursor.seen or watch.log.thread is not thread:
                 raise EventsGone(run.id)
             if holds is not None and not cursor.seen:
-                frames = await _opening(watch, run, framed, holds)
+                frames = await _opening(watch, run, framed, holds, viewer.dialect)
             else:
-                frames = framed.frames_after(cursor)
+                frames = framed.frames_after(cursor.seen, viewer.dialect)
             taken = feed.received
             await viewer.send(frames)
             cursor = Cursor(run.key, batch.seq, batch.end)
             if framed.terminal:
                 thread.closed(run)
-                return
+                return framed.failed
+    return False
 
 
-async def _opening(watch: Watch, run: Run, framed: Framed, holds: View) -> bytes:
+async def _opening(watch: Watch, run: Run, framed: Framed, holds: View, dialect: Dialect) -> bytes:
     """A run's first batch, with what this client lacks of the thread."""
     thread = watch.log.thread
     if (framed.terminal and not run.ended) or (not run.ended and thread.pending[0] is not run):
         await watch.log.refresh()
     if run.ended and run.ended.change is None:
-        return framed.frames
+        return framed.frames_after(0, dialect)
     events = ev.decode_lines(framed.batch.lines)
-    before, after = align(holds, thread.view_before(run), events)
-    if not after:
-        return frame_made(before) + framed.frames
-    started = Cursor(run.key, framed.batch.first - 1, 1)
+    # Clients up to 1.0.2 add a result again that they hold, because they sent it.
+    own = {
+        n
+        for n, event in enumerate(events[1:])
+        if isinstance(event, ev.ToolCallResult) and holds.get(event.message_id)
+    }
+    before, after = align(holds, thread.view_before(run), events, dialect.kept)
+    if not (before or after or own):
+        return framed.frames_after(0, dialect)
+    if before or any(isinstance(event, ev.MessagesSnapshot) for event in after):
+        own = set()
+    started = framed.start._replace(seen=1)
     return (
-        frame_made([*before, events[0]], started._replace(unsynced=True))
-        + frame_made(after, started)
-        + framed.frames_after(started)
+        frame_made([*before, events[0]], dialect, started._replace(unsynced=bool(after)))
+        + frame_made(after, dialect, started)
+        + frame_translated(events[1:], started, dialect, omit=own)
     )
 
 
@@ -85,7 +99,7 @@ async def _resync(viewer: Viewer, watch: Watch, feed: Feed, cursor: Cursor) -> N
     view = watch.log.thread.view_before(feed.events.run)
     view.apply(ev.decode_lines(first.batch.lines)[0])
     events = [*RESET, ev.MessagesSnapshot(messages=view.messages), *state_snapshot(view.state)]
-    await viewer.send(frame_made(events, cursor._replace(unsynced=False)))
+    await viewer.send(frame_made(events, viewer.dialect, cursor._replace(unsynced=False)))
 
 
 async def current_view(watch: Watch) -> tuple[View, Cursor | None]:
@@ -105,23 +119,21 @@ async def current_view(watch: Watch) -> tuple[View, Cursor | None]:
         return view, None
 
 
-def joining(thread: Thread, view: View, cursor: Cursor | None) -> tuple[bytes, Cursor | None]:
-    """The frames that bring a newcomer to a view, and the cursor to go on from."""
+def joining(
+    thread: Thread, view: View, cursor: Cursor | None, *, reset: bool
+) -> tuple[list[ev.Event], Cursor | None]:
+    """The events that bring a newcomer to a view, and the cursor to go on from."""
     if cursor:
-        return frame_made(catch_up(view), cursor), cursor
+        return catch_up(view, reset=reset), cursor
     past = thread.runs[: thread.pending[0].number] if thread.pending else thread.runs
     if not past:
-        return b"", None
+        return [], None
     last = past[-1]
-    outcome: ev.Success | ev.Interrupted | ev.Cancelled = ev.Success()
-    if view.interrupts:
-        outcome = ev.Interrupted(interrupts=view.interrupts)
-    elif last.status == "cancelled":
-        outcome = ev.Cancelled()
+    stopped = last.status == "cancelled" and not view.interrupts and not view.pending_calls
+    outcome = ev.Cancelled() if stopped else waiting_outcome(view, view.interrupts)
     view.run = ev.run_started(thread.id, last.id)
     finished = ev.RunFinished(thread_id=thread.id, run_id=last.id, outcome=outcome)
-    cursor = Cursor(last.key, 0, last.event_count or 0)
-    return frame_made([*catch_up(view), finished], cursor), cursor
+    return [*catch_up(view, reset=reset), finished], Cursor(last.key, 0, last.event_count or 0)
 
 
 async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follow: bool) -> None:
@@ -145,7 +157,10 @@ async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follo
         if not at_end(run, cursor):
             async with watch.feed(run.id) as feed:
                 await open_feed(watch, feed, run)
-                await play_run(viewer, watch, feed, cursor)
+                failed = await play_run(viewer, watch, feed, cursor)
+            # 0.0.57 takes no event after a RUN_ERROR.
+            if failed and viewer.dialect.old:
+                return
         number, cursor = number + 1, None
 
 

@@ -10,11 +10,13 @@ from runwire.bus.jetstream import Bus
 from runwire.protocol.errors import SetupError
 from runwire.settings import EdgeSettings
 from runwire.tasks import until_stopped
+from runwire_edge import copilotkit
 from runwire_edge.admission import MAX_BODY_BYTES
 from runwire_edge.cors import allow_origins
 from runwire_edge.edge import Edge
+from runwire_edge.reading import EDGE
 from runwire_edge.responses import json_errors
-from runwire_edge.routes import EDGE, routes
+from runwire_edge.routes import routes
 
 log = logging.getLogger("runwire.edge")
 
@@ -29,7 +31,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     edge = Edge(bus, settings)
     app = web.Application(middlewares=[json_errors], client_max_size=MAX_BODY_BYTES)
     app[EDGE] = edge
-    app.add_routes(routes)
+    app.add_routes([*routes, *copilotkit.routes])
     allow_origins(app, settings.cors_origins)
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, shutdown_timeout=1, max_line_size=16384

@@ -1,14 +1,18 @@
 """Cursors and SSE frames."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+import msgspec
+
+from runwire.protocol import events as ev
 from runwire.protocol.errors import Refusal, quote
-from runwire.protocol.events import Event, encode_lines
+from runwire_edge.dialect import Dialect
 
 KEEP_ALIVE = b": keep-alive\n\n"
 
+_encode = msgspec.json.Encoder().encode
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})-([0-9]{1,18})(-s)?")
 
 
@@ -48,9 +52,20 @@ def frame_stored(lines: Sequence[bytes], start: Cursor) -> bytes:
     )
 
 
-def frame_made(events: Sequence[Event], end: Cursor | None = None) -> bytes:
+def frame_made(events: Sequence[ev.Event], dialect: Dialect, end: Cursor | None = None) -> bytes:
     """Events made for one viewer. Only the last has a cursor: it cannot resume among them."""
-    frames = [b"data: %b\n\n" % line for line in encode_lines(events).split(b"\n")[:-1]]
+    frames = [b"data: %b\n\n" % _encode(spoken) for spoken in dialect.translate_all(events)]
     if end and frames:
         frames[-1] = b"id: %b\n%b" % (str(end).encode(), frames[-1])
     return b"".join(frames)
+
+
+def frame_translated(
+    events: Sequence[ev.Event], start: Cursor, dialect: Dialect, omit: Container[int] = ()
+) -> bytes:
+    """Stored events in a dialect, each with its cursor. `omit` holds places in `events`."""
+    return b"".join(
+        frame_made([event], dialect, Cursor(start.key, start.after, start.seen + n + 1))
+        for n, event in enumerate(events)
+        if n not in omit
+    )

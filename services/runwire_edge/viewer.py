@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from runwire_edge.dialect import Dialect
 from runwire_edge.sse import KEEP_ALIVE
 
 _HEADERS = {
@@ -22,8 +23,9 @@ _ABANDONED = 60.0
 class Viewer:
     """It holds no events of its own: only the slice that its socket has not yet taken."""
 
-    def __init__(self, request: web.Request) -> None:
+    def __init__(self, request: web.Request, dialect: Dialect) -> None:
         self.request = request
+        self.dialect = dialect
         self.response = web.StreamResponse(headers=_HEADERS)
         self.was_cut = False
         self.backlog: Callable[[], int] = int

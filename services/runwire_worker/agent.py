@@ -1,10 +1,13 @@
 """A graph as Runwire serves it."""
 
+import inspect
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from typing import Any, get_type_hints
 
 import msgspec
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
@@ -12,10 +15,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 from runwire.bus.agents import AgentInfo
 from runwire.protocol.errors import SetupError, quote
+from runwire_worker.middleware import FrontendMiddleware
+from runwire_worker.translation.states import PublicKeys
 
 log = logging.getLogger("runwire.worker")
 
@@ -33,7 +38,7 @@ _FILES = {
 
 _CAPABILITIES = {
     "transport": {"streaming": True, "resumable": True},
-    "tools": {"supported": True, "parallelCalls": True},
+    "multimodal": {"input": dict.fromkeys(("image", "audio", "video", "pdf", "file"), True)},
     "state": {"snapshots": True, "deltas": True, "persistentState": True},
     "reasoning": {"supported": True, "streaming": True},
     "humanInTheLoop": {
@@ -49,26 +54,43 @@ _CAPABILITIES = {
 class Agent:
     name: str
     graph: Graph
-    keys: tuple[str, ...]
-    """The public state keys other than `messages`."""
+    keys: PublicKeys
     types: dict[str, Any]
     tool_nodes: frozenset[str]
     own_saver: BaseCheckpointSaver[Any] | None
     own_store: BaseStore | None
 
     def describe(self) -> AgentInfo:
-        tools = {
-            name
-            for node in self.graph.nodes.values()
-            if isinstance(node.bound, ToolNode)
-            for name in node.bound.tools_by_name
-        }
+        tools = _tools(self.graph)
         capabilities = _CAPABILITIES | {
+            "tools": {
+                "supported": True,
+                "parallelCalls": True,
+                "clientProvided": self.has_frontend,
+            },
             "identity": {"name": self.name, "type": "langgraph"},
             "multiAgent": {"supported": "task" in tools, "delegation": "task" in tools},
         }
-        state = {key: self._schema(key) for key in self.keys}
-        return AgentInfo(name=self.name, state=state, capabilities=capabilities)
+        state = {key: self._schema(key) for key in self.keys.own}
+        return AgentInfo(
+            name=self.name, state=state, tools=sorted(tools), capabilities=capabilities
+        )
+
+    @cached_property
+    def has_frontend(self) -> bool:
+        graphs = (self.graph, *(inner for _, inner in self.graph.get_subgraphs(recurse=True)))
+        nodes = (name for graph in graphs if isinstance(graph, Pregel) for name in graph.nodes)
+        return f"{FrontendMiddleware.NAME}.before_model" in nodes
+
+    def context(self, **given: Any) -> Any:
+        """The runtime context of a run. A schema that is a class gets the fields that it has."""
+        schema = self.graph.context_schema
+        if isinstance(schema, type) and (issubclass(schema, BaseModel) or is_dataclass(schema)):
+            fields = inspect.signature(schema).parameters
+            required = {n for n, field in fields.items() if field.default is field.empty}
+            # LangGraph starts a run with no context, but not with half of one.
+            return {n: v for n, v in given.items() if n in fields} if required <= {*given} else None
+        return given
 
     def holds_files(self, key: str) -> bool:
         return key == "files" and "FileData" in str(self.types.get(key))
@@ -100,11 +122,27 @@ def serve_as(name: str, graph: Graph) -> Agent:
     if isinstance(store, InMemoryStore):
         log.info("%s: its in-memory store is replaced by the one on JetStream", quote(name))
         store = None
+    tool_nodes = {key for key, node in graph.nodes.items() if isinstance(node.bound, ToolNode)}
+    keys = _public_keys(graph)
+    return Agent(name, graph, keys, _types(graph), frozenset({"tools", *tool_nodes}), saver, store)
+
+
+def _tools(graph: Graph) -> dict[str, BaseTool]:
+    nodes = (node.bound for node in graph.nodes.values() if isinstance(node.bound, ToolNode))
+    return {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
+
+
+def _public_keys(graph: Graph) -> PublicKeys:
     outputs = graph.output_channels
     public = [outputs] if isinstance(outputs, str) else outputs
-    tool_nodes = {key for key, node in graph.nodes.items() if isinstance(node.bound, ToolNode)}
-    keys = tuple(key for key in public if key != "messages" and not key.startswith("_"))
-    return Agent(name, graph, keys, _types(graph), frozenset({"tools", *tool_nodes}), saver, store)
+    own = tuple(key for key in public if key != "messages" and not key.startswith("_"))
+    # Deep Agents keep their subagents in the closure of the `task` tool, and nowhere else.
+    task = getattr(_tools(graph).get("task"), "coroutine", None)
+    closure = inspect.getclosurevars(task).nonlocals if inspect.isfunction(task) else {}
+    subagents = closure.get("subagent_graphs", {}).items()
+    return PublicKeys(
+        own, {n: _public_keys(sub) for n, sub in subagents if isinstance(sub, Pregel)}
+    )
 
 
 def _types(graph: Graph) -> dict[str, Any]:

@@ -14,12 +14,14 @@ from runwire.bus.fence import Fenced
 from runwire.bus.seize import checkpoint_journal, fence, unchanged
 from runwire.bus.threads import ThreadLog
 from runwire.protocol import events as ev
+from runwire.protocol.closing import waiting_outcome
 from runwire.protocol.ending import cancelled, end_started, reason_to_end
 from runwire.protocol.errors import quote
 from runwire.protocol.messages import Interrupt
 from runwire.protocol.plan import plan_run
 from runwire.protocol.records import Mark, Record, Released
 from runwire.protocol.thread import Run, Thread
+from runwire.protocol.view import View
 from runwire_worker.agent import Agent
 from runwire_worker.driver import Driver
 from runwire_worker.outlet import Outlet, Ticker
@@ -97,7 +99,7 @@ class Attempt:
         agent = self._means.agent
         translator = Translator(Transcript(view), agent.keys, agent.tool_nodes)
         if not plan.runs_graph:
-            return await self._finish(translator, self._finished(plan.restated), plan.mark)
+            return await self._finish(translator, self._finished(view, plan.restated), plan.mark)
         if failure:
             return await self._finish(translator, failure, await self._settle(translator))
         if stored:
@@ -168,7 +170,9 @@ class Attempt:
         error = asyncio.CancelledError() if graph.cancelled() else graph.exception()
         if error is None and (interrupts := graph.result()) is not None:
             mark = await self._driver.mark()
-            return await self._finish(translator, self._finished(interrupts), mark)
+            return await self._finish(
+                translator, self._finished(translator.out.view, interrupts), mark
+            )
         if stop is None and (self._giving_up or isinstance(error, GraphDrained)):
             return await self._release(translator)
         terminal = stop or (self._failure(error) if error else cancelled(self._thread, self._run))
@@ -212,8 +216,8 @@ class Attempt:
         if await self._log.append(decide) is None:
             raise Fenced(self._run.id)
 
-    def _finished(self, interrupts: list[Interrupt]) -> ev.RunFinished:
-        outcome = ev.Interrupted(interrupts=interrupts) if interrupts else ev.Success()
+    def _finished(self, view: View, interrupts: list[Interrupt]) -> ev.RunFinished:
+        outcome = waiting_outcome(view, interrupts)
         return ev.RunFinished(thread_id=self._thread.id, run_id=self._run.id, outcome=outcome)
 
     def _failure(self, error: BaseException) -> ev.RunError:

@@ -21,6 +21,7 @@ from runwire.protocol.records import Mark
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 from runwire_worker.agent import Agent
+from runwire_worker.middleware import FRONTEND, Frontend
 from runwire_worker.persistence.log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.translation import parts
@@ -49,7 +50,8 @@ class Driver:
         self._graph = copy.copy(agent.graph)
         self._graph.checkpointer = self._saver
         self._graph.store = agent.own_store or store
-        self._config: RunnableConfig = {"configurable": {"thread_id": thread.id}}
+        options = {"thread_id": thread.id, FRONTEND: Frontend(run.tools, run.context)}
+        self._config: RunnableConfig = {"configurable": options}
         self._unsaved = plan.mark.messages
 
     async def align(self, opened: View) -> None:
@@ -70,6 +72,7 @@ class Driver:
         self, translator: Translator, opened: View, again: bool, emitted: Callable[[], None]
     ) -> list[Interrupt] | None:
         """Run the graph until it ends or waits. None if its turn was dismissed."""
+        props = self._run.accepted.request.props or {}
 
         async def leg(given: Any, name: str, *, pause: bool = False) -> list[Interrupt]:
             # LangGraph ignores the input when the newest checkpoint has this run_id, so the same
@@ -77,6 +80,7 @@ class Driver:
             stream = self._graph.astream(
                 given,
                 self._config | {"metadata": {"run_id": name}},
+                context=self._agent.context(forwarded_props=copy.deepcopy(props)),
                 stream_mode=parts.STREAM_MODES,
                 subgraphs=True,
                 version="v2",
@@ -121,7 +125,7 @@ class Driver:
                     return None if waiting else []
                 if waiting:
                     await self._seal()
-                    translator.out.emit_all(missing_results(translator.out.view))
+                translator.out.emit_all(missing_results(translator.out.view))
             self._unsaved = [*self._unsaved, *_stopped_results(translator.out.view, opened)]
         messages = to_langchain(translator.out.view.messages, self._unsaved)
         waiting = await leg({"messages": messages}, name)
@@ -145,7 +149,7 @@ class Driver:
         saved = await self._saved()
         show_missing(translator, saved)
         await self._seal()
-        translator.show_state((await self._graph.aget_state(self._config)).values)
+        translator.states.show(None, (await self._graph.aget_state(self._config)).values)
         have = {m.id for write in saved if not write.ns for m in write.written.messages}
         self._unsaved = [
             m.id
@@ -175,7 +179,7 @@ class Driver:
     def _state(self, opened: View) -> dict[str, Any]:
         """The update that gives the graph the log's value of each key that it lacks."""
         update = {}
-        for key in set(self._plan.mark.keys) & set(self._agent.keys) & set(opened.state):
+        for key in set(self._plan.mark.keys) & set(self._agent.keys.own) & set(opened.state):
             value = copy.deepcopy(opened.state[key])
             if self._agent.holds_files(key):
                 value = {path: {"encoding": "utf-8", **file} for path, file in value.items()}
@@ -217,6 +221,6 @@ class Driver:
 
 
 def _stopped_results(view: View, opened: View) -> list[str]:
-    """The results that stand in for the calls of a dismissed turn."""
+    """The results that stand in for calls that will get none."""
     ids = (result.message_id for result in missing_results(opened))
     return [message_id for message_id in ids if (m := view.get(message_id)) and m.for_model]

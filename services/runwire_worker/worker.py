@@ -32,6 +32,10 @@ log = logging.getLogger("runwire.worker")
 
 _CACHE_BYTES = 128 << 20
 _LARGEST_PULL = 32
+_ADD_MIDDLEWARE = (
+    "A client sent frontend tools, which the agent %s ignores. To offer them to its model, add"
+    " runwire_worker.middleware.FrontendMiddleware() to its `middleware`."
+)
 
 
 class Worker:
@@ -50,6 +54,7 @@ class Worker:
         self._attempts: set[Attempt] = set()
         self._freed = asyncio.Event()
         self._stopping = False
+        self._advised: set[str] = set()
         # By incarnation: the checkpoints in memory, and the epoch that last wrote them.
         self._loaded: LRUCache[str, tuple[Loaded, int]] = LRUCache(
             _CACHE_BYTES, lambda kept: min(4 * kept[0].size + 4096, _CACHE_BYTES)
@@ -189,7 +194,11 @@ class Worker:
         loaded, written_in = self._loaded.pop(thread.incarnation, (Loaded(), 0))
         earlier = next((r.epoch for r in reversed(thread.runs[: run.number]) if r.epoch), 0)
         current = epoch == run.first_epoch and written_in == earlier
-        means = Means(self._agents[thread.agent], self._store, self._ticker, loaded, current)
+        agent = self._agents[thread.agent]
+        if run.tools and not agent.has_frontend and agent.name not in self._advised:
+            self._advised.add(agent.name)
+            log.warning(_ADD_MIDDLEWARE, quote(agent.name))
+        means = Means(agent, self._store, self._ticker, loaded, current)
         attempt = Attempt(thread_log, run, epoch, means, changed)
         self._attempts.add(attempt)
         if self._stopping:

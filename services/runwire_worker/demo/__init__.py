@@ -9,6 +9,7 @@ from langchain.agents.middleware import TodoListMiddleware
 from langchain.tools import ToolRuntime, tool
 
 from runwire_worker.demo.model import ScriptedResearcher
+from runwire_worker.middleware import FrontendMiddleware
 
 _LIBRARY = {
     "benefits": [
@@ -52,7 +53,7 @@ def agent() -> Any:
         model=os.environ.get("RUNWIRE_MODEL") or ScriptedResearcher(pace=_pace()),
         tools=[publish_report],
         system_prompt=_PROMPT,
-        middleware=[TodoListMiddleware()],
+        middleware=[TodoListMiddleware(), FrontendMiddleware()],
         subagents=[
             {
                 "name": name,

@@ -14,7 +14,7 @@ from langchain_core.messages import (
 )
 
 from runwire.protocol.input import media_kind
-from runwire.protocol.messages import FAILED, Content, Message, Part, Source, model_call_id
+from runwire.protocol.messages import Content, Message, Part, Source, model_call_id
 from runwire_worker.translation.values import clean, to_json
 
 
@@ -45,12 +45,11 @@ def _message(message: Message, leading: bool) -> BaseMessage:
         ]
         return AIMessage(content, id=message.id, tool_calls=calls)
     if message.tool_call_id is not None:
-        failed = message.error or (message.metadata or {}).get("runwire") == FAILED["runwire"]
         return ToolMessage(
             content or message.error or "",
             id=message.id,
             tool_call_id=model_call_id(message.tool_call_id),
-            status="error" if failed else "success",
+            status="error" if message.failed else "success",
         )
     # Some providers refuse a system message that does not lead, and would do so on every turn.
     return (SystemMessage if leading else HumanMessage)(content, id=message.id)

@@ -8,21 +8,18 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
 from runwire.protocol import events as ev
-from runwire.protocol import patch
 from runwire.protocol.messages import FAILED, Interrupt
 from runwire_worker.translation import parts
 from runwire_worker.translation.convert import result_content, text_and_reasoning
 from runwire_worker.translation.interrupts import to_interrupts
 from runwire_worker.translation.reply import Reply, reasoning_id, show_saved
 from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
+from runwire_worker.translation.states import PublicKeys, States
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.usage import Tally
 from runwire_worker.translation.values import clean, to_json
 
-TOOL_OUTPUT = "runwire.tool_output"
 CUSTOM = "runwire.custom"
-
-_UNSEEN = object()
 
 
 @dataclass(slots=True)
@@ -44,15 +41,14 @@ class _Task:
 
 
 class Translator:
-    def __init__(self, out: Transcript, keys: Collection[str], tool_nodes: Collection[str]) -> None:
+    def __init__(self, out: Transcript, keys: PublicKeys, tool_nodes: Collection[str]) -> None:
         self.out = out
         self.scopes = Scopes(out, tool_nodes)
         self.usage = Tally()
-        self._keys = keys
+        self.states = States(out, keys)
         self._model_calls: dict[int, _ModelCall] = {}
         self._tasks: dict[str, _Task] = {}
         self._steps: Counter[tuple[str | None, str]] = Counter()
-        self._values: dict[str, Any] = {}
         self._stepping: set[parts.Namespace] = set()
         self._raised: dict[str, list[Interrupt]] = {}
         self._reached_root: list[str] = []
@@ -66,8 +62,7 @@ class Translator:
             case parts.TaskEnded():
                 self._task_ended(part)
             case parts.Values():
-                if not part.ns:
-                    self.show_state(part.values)
+                self._values(part)
             case parts.ToolOutput():
                 self._tool_output(part)
             case parts.CustomValue():
@@ -84,15 +79,6 @@ class Translator:
         reached, self._reached_root = self._reached_root, []
         raised, self._raised = self._raised, {}
         return [interrupt for source in dict.fromkeys(reached) for interrupt in raised[source]]
-
-    def show_state(self, values: dict[str, Any]) -> None:
-        state = dict(self.out.view.state)
-        for key in self._keys:
-            if key in values and values[key] is not self._values.get(key, _UNSEEN):
-                self._values[key] = values[key]
-                state[key] = to_json(values[key])
-        if delta := patch.diff(self.out.view.state, state):
-            self.out.emit(ev.StateDelta(delta=delta))
 
     def show_result(self, message: ToolMessage, owner: str | None) -> None:
         assert message.id is not None
@@ -175,9 +161,7 @@ class Translator:
         self._end_replies(part, completed)
         if not scope.hidden:
             self._show_written(part.written, scope.owner, task is not None and task.is_step)
-        if not part.ns:
-            for key in part.keys:
-                self._values.pop(key, None)
+        self.states.written(scope.owner, part.keys)
         for raised in part.interrupts:
             self._interrupted(part, scope, raised)
         if not part.failed:
@@ -250,12 +234,18 @@ class Translator:
         else:
             self.out.emit(ev.SubagentFinished(subagent_run_id=subagent, outcome=ev.Success()))
 
+    def _values(self, part: parts.Values) -> None:
+        scope = self.scopes.of(part.ns)
+        # Any other graph on the way, such as a subgraph node, has a state that nobody is shown.
+        if not part.ns or scope.owner != self.scopes.of(part.ns[:-1]).owner:
+            self.states.show(scope.owner, part.values)
+
     def _tool_output(self, part: parts.ToolOutput) -> None:
         scope = self.scopes.of(part.ns)
         call = None if scope.hidden else self.scopes.waiting_call(scope.owner, part.call)
         if call:
             value = {"toolCallId": call, "delta": to_json(part.delta)}
-            self.out.emit(ev.Custom(name=TOOL_OUTPUT, value=value, subagent_run_id=scope.owner))
+            self.out.emit(ev.Custom(name=ev.TOOL_OUTPUT, value=value, subagent_run_id=scope.owner))
 
     def _custom(self, part: parts.CustomValue) -> None:
         name, value = CUSTOM, to_json(part.value)

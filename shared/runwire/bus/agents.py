@@ -12,6 +12,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     state: dict[str, dict[str, Any]]
     """The JSON Schema of each public state key."""
+    tools: list[str]
+    """The names of its backend tools."""
     capabilities: dict[str, Any]
 
 

@@ -46,9 +46,14 @@ class Bus(Connection):
     async def api(self, name: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         """A JetStream API request that is safe to repeat, repeated until it is answered."""
         data = msgspec.json.encode(body) if body is not None else b""
+        return await self.call_until_answered(f"$JS.API.{name}", data)
+
+    async def call_until_answered(
+        self, subject: str, data: bytes, headers: dict[str, str] | None = None
+    ) -> dict[str, Any]:
         while True:
             try:
-                return await self.call(f"$JS.API.{name}", data)
+                return await self.call(subject, data, headers)
             except (Unavailable, BrokerError) as error:
                 await self.wait_out(error)
 
@@ -107,4 +112,5 @@ class Bus(Connection):
             stream("checkpoints"),
             stream("store"),
             stream("agents"),
+            stream("listing"),
         ]

@@ -17,9 +17,10 @@ from runwire.bus.jetstream import Bus
 
 _WRONG_SEQUENCE = 10071
 _NOT_FOUND = 10037
+_GONE = (_NOT_FOUND, 10043, 10057)
 # A consumer costs as much as about eight single reads, and then a tenth for each message.
 _SINGLE_READS = 8
-_PAGE = {"batch": 1000, "max_bytes": 4 << 20, "no_wait": True}
+_PAGE_BYTES = 4 << 20
 
 
 class Conflict(Exception):
@@ -64,6 +65,14 @@ def delivered(message: Incoming) -> Stored:
     )
 
 
+def check_format(stored: Stored) -> None:
+    if (found := int(stored.headers[names.FORMAT])) > names.FORMAT_VERSION:
+        raise NewerFormat(
+            f"{stored.subject} holds format {found}, and this release of Runwire reads up to"
+            f" {names.FORMAT_VERSION}. Upgrade it."
+        )
+
+
 class Assembler:
     """Joins the pieces of the writes on one subject."""
 
@@ -72,11 +81,7 @@ class Assembler:
 
     def feed(self, stored: Stored) -> Entry | None:
         headers = stored.headers
-        if int(headers[names.FORMAT]) > names.FORMAT_VERSION:
-            raise NewerFormat(
-                f"{stored.subject} holds format {headers[names.FORMAT]}, and this release of"
-                f" Runwire reads up to {names.FORMAT_VERSION}. Upgrade it."
-            )
+        check_format(stored)
         if self._pieces and self._pieces[0].headers[names.WRITE] != headers[names.WRITE]:
             self._pieces = []
         if names.PIECE not in headers:
@@ -134,7 +139,7 @@ class Journal:
     async def next(self, after: int) -> Stored | None:
         return await self._get({"seq": after + 1, "next_by_subj": self.subject})
 
-    async def page(self, after: int) -> tuple[list[Stored], bool]:
+    async def page(self, after: int, size: int = 1000) -> tuple[list[Stored], bool]:
         """Some messages that follow `after`, and whether there may be more."""
         page: list[Stored] = []
         for _ in range(_SINGLE_READS):
@@ -144,7 +149,7 @@ class Journal:
             page.append(stored)
             after = stored.seq
         with suppress(Unavailable, BrokerError, TimeoutError):
-            await self._pull(after, page)
+            await self._pull(after, page, size)
         # Only the leader's word ends a read: a consumer may sit on a replica that lags.
         return page, True
 
@@ -154,6 +159,34 @@ class Journal:
             page, more = await self.page(messages[-1].seq)
             messages += page
         return messages
+
+    async def latest(self, before: int | None, count: int) -> list[Stored]:
+        """Up to `count` messages that precede a sequence, newest first.
+
+        JetStream reads forward only, so windows are read that widen while they are sparse.
+        """
+        if before is None:
+            before = last.seq + 1 if (last := await self.last()) else 0
+        found: list[Stored] = []
+        width = count
+        while before > 1 and len(found) < count:
+            start = max(0, before - 1 - width)
+            page, more = await self.page(start, 2 * count)
+            if more and page[-1].seq < before - 1:
+                width //= 2
+                continue
+            found += reversed([stored for stored in page if stored.seq < before])
+            before, width = start + 1, width * 4
+        return found[:count]
+
+    async def delete(self, seq: int) -> None:
+        """Remove one message, if it is still there."""
+        request = {"seq": seq, "no_erase": True}
+        try:
+            await self.bus.api(f"STREAM.MSG.DELETE.{self._stream}", request)
+        except BrokerError as error:
+            if error.code not in _GONE:
+                raise
 
     async def purge(self, before: int) -> None:
         """Only for streams without durable consumers: on NATS 2.9 they would skip messages."""
@@ -172,7 +205,7 @@ class Journal:
         data = base64.b64decode(message.get("data", ""))
         return Stored(message["seq"], message["subject"], headers, data)
 
-    async def _pull(self, after: int, page: list[Stored]) -> None:
+    async def _pull(self, after: int, page: list[Stored], size: int) -> None:
         config = {
             "filter_subject": self.subject,
             "deliver_policy": "by_start_sequence",
@@ -194,13 +227,13 @@ class Journal:
                 done.set()
                 return
             page.append(delivered(message))
-            if message.metadata.num_pending == 0 or len(page) - start == _PAGE["batch"]:
+            if message.metadata.num_pending == 0 or len(page) - start == size:
                 done.set()
 
         inbox = self.bus.new_inbox()
         unsubscribe = await self.bus.subscribe(inbox, receive)
         try:
-            pull = msgspec.json.encode(_PAGE)
+            pull = msgspec.json.encode({"batch": size, "max_bytes": _PAGE_BYTES, "no_wait": True})
             await self.bus.publish(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", pull, inbox)
             async with asyncio.timeout(2):
                 await done.wait()

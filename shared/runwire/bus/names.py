@@ -17,6 +17,7 @@ OFFSET = "Runwire-Offset"
 AFTER = "Runwire-After"
 WRITE = "Runwire-Write"
 PIECE = "Runwire-Piece"
+SUMMARY = "Runwire-Summary"
 WAKE = "Runwire-Wake"
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")

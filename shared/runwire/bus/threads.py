@@ -12,6 +12,7 @@ from runwire.bus import names
 from runwire.bus.connection import Incoming
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored, republished
+from runwire.bus.listing import summary_after
 from runwire.protocol.records import Claimed, Ended, Record, decode_record, encode_record
 from runwire.protocol.thread import Thread
 
@@ -114,6 +115,7 @@ class ThreadLog:
 
     async def _store(self, record: Record, after: int) -> int:
         headers = self._headers | ({names.WAKE: "1"} if self._wakes(record) else {})
+        headers[names.SUMMARY] = summary_after(self.thread, record)
         data = encode_record(record)
         seq = await self._journal.append(data, after, headers)
         if self._seq < seq:

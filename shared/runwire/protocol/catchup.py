@@ -1,6 +1,6 @@
 """From a view, the events that bring a viewer up to date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ _PLACEHOLDER = Message(id="runwire:reset", role="reasoning", content="")
 
 # A snapshot neither reorders messages nor clears reasoning. These two leave one message only,
 # which the next snapshot removes.
-RESET: tuple[ev.Event, ...] = (
+RESET = (
     ev.MessagesSnapshot(messages=[_PLACEHOLDER]),
     ev.MessagesSnapshot(messages=[replace(_PLACEHOLDER, role="assistant")]),
 )
@@ -39,6 +39,13 @@ def state_snapshot(state: Any) -> list[ev.Event]:
     (_, root), *rest = _split(state, "")
     deltas = (ev.StateDelta(delta=[{"op": "add", "path": p, "value": v}]) for p, v in rest)
     return [ev.StateSnapshot(snapshot=root), *deltas]
+
+
+def subagent_state(subagent: str, old: Any, new: Any) -> list[ev.Event]:
+    """A run has one state in AG-UI. A subagent's own starts as its parent's, and is patched."""
+    delta = patch.diff(old, new)
+    event = ev.Custom(name=ev.SUBAGENT_STATE, value=delta, subagent_run_id=subagent)
+    return [event] if delta else []
 
 
 def _split(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -77,15 +84,20 @@ def history_runs(thread_id: str, run_id: str, messages: list[Message]) -> list[e
     return events
 
 
-def catch_up(view: View) -> list[ev.Event]:
-    """What takes a newcomer into the open run of a view, so that the run's tail is valid."""
+def catch_up(view: View, *, reset: bool = False) -> list[ev.Event]:
+    """What takes a newcomer into the open run of a view, so that the run's tail is valid.
+
+    `reset` is for one that holds messages already.
+    """
     assert view.run is not None
     thread_id, run_id = view.run.thread_id, view.run.run_id
     messages, calls = _without_open_calls(view)
     events = history_runs(thread_id, run_id, messages)
-    snapshot = [] if events else [ev.MessagesSnapshot(messages=messages)]
+    snapshot = [] if events else [*(RESET if reset else ()), ev.MessagesSnapshot(messages=messages)]
     events += [replace(view.run, input=None), *snapshot, *state_snapshot(view.state)]
-    events += view.subagents.values()
+    for subagent, started in view.subagents.items():
+        inherited = view.state_of(started.parent_subagent_run_id)
+        events += [started, *subagent_state(subagent, inherited, view.state_of(subagent))]
     events += view.subagent_ends.values()
     events += [o for o in view.open.values() if not isinstance(o, ev.ToolCallStart)]
     return events + calls
@@ -122,11 +134,15 @@ def _without_open_calls(view: View) -> tuple[list[Message], list[ev.Event]]:
 
 
 def align(
-    viewer: View, thread: View, opening: Sequence[ev.Event]
+    viewer: View,
+    thread: View,
+    opening: Sequence[ev.Event],
+    kept: Callable[[list[Message]], list[Message]] = list,
 ) -> tuple[list[ev.Event], list[ev.Event]]:
     """What a viewer needs before a run's first event, and right after it, to match the thread.
 
-    Both views stand before the run, and are used up. `opening` is the run's first events.
+    Both views stand before the run, and are used up. `opening` is the run's first events, and
+    `kept` gives what this kind of viewer can hold of some messages.
     """
     started, *rest = opening
     assert isinstance(started, ev.RunStarted)
@@ -138,9 +154,13 @@ def align(
     thread.apply_all(rest)
     before: list[ev.Event] = []
     after: list[ev.Event] = []
-    if viewer.messages != thread.messages:
+    if kept(viewer.messages) != kept(thread.messages):
         before = history_runs(started.thread_id, started.run_id, history)
-        after = [] if before else snapshots(held, wanted)
+        if not before:
+            after = [
+                *snapshots(kept(held), kept(wanted))[:-1],
+                ev.MessagesSnapshot(messages=wanted),
+            ]
     if viewer.state != thread.state:
         after += state_snapshot(state)
     return before, after

@@ -1,10 +1,10 @@
 """From a view, the events that close all that is open."""
 
 from runwire.protocol import events as ev
-from runwire.protocol.messages import FAILED
+from runwire.protocol.messages import FAILED, Interrupt
 from runwire.protocol.view import Opener, View
 
-NOT_COMPLETED = "The tool call did not complete: its run was stopped before there was a result."
+NOT_COMPLETED = "The tool call did not complete: it was stopped, or its result never came."
 
 
 def closer(opener: Opener) -> ev.Event:
@@ -39,6 +39,13 @@ def missing_results(view: View) -> list[ev.ToolCallResult]:
         )
         for call_id, owner in view.unanswered.items()
     ]
+
+
+def waiting_outcome(view: View, interrupts: list[Interrupt]) -> ev.Success | ev.Interrupted:
+    """The outcome of a run that came to rest by itself."""
+    if interrupts:
+        return ev.Interrupted(interrupts=interrupts)
+    return ev.Success(pending_tool_call_ids=view.pending_calls or None)
 
 
 def close_run(view: View, terminal: ev.Terminal) -> list[ev.Event]:

@@ -9,6 +9,11 @@ from runwire.protocol.messages import Content, Interrupt, Message, Shape
 
 PROTOCOL_VERSION = "1.0"
 
+# The names of Runwire's own CUSTOM events.
+TOOL_OUTPUT = "runwire.tool_output"
+SUBAGENT_STATE = "runwire.subagent_state"
+RESUME_REFUSED = "runwire.resume_refused"
+
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", tag_field="type"):
     timestamp: int | None = None
@@ -40,7 +45,7 @@ class Usage(Shape, frozen=True, kw_only=True):
 
 
 class Success(Shape, frozen=True, kw_only=True, tag_field="type", tag="success"):
-    pass
+    pending_tool_call_ids: list[str] | None = None
 
 
 class Interrupted(Shape, frozen=True, kw_only=True, tag_field="type", tag="interrupt"):

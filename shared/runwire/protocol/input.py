@@ -1,6 +1,6 @@
 """RunAgentInput, read as clients really send it and checked before anything is stored."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -18,12 +18,29 @@ class Answer(Shape, frozen=True, kw_only=True):
     payload: Any = None
 
 
+class Tool(Shape, frozen=True, kw_only=True):
+    """A tool that the frontend runs."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class Context(Shape, frozen=True, kw_only=True):
+    description: str | None = None
+    value: Any = None
+
+
 class RunInput(Shape, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
     messages: list[Message]
     state: dict[str, Any] | None
     resume: list[Answer]
+    tools: list[Tool] = msgspec.field(default_factory=list)
+    context: list[Context] = msgspec.field(default_factory=list)
+    forwarded_props: Any = None
+    protocol_version: str | None = None
 
 
 class _Message(Shape, frozen=True, kw_only=True):
@@ -39,7 +56,7 @@ class _Message(Shape, frozen=True, kw_only=True):
     metadata: dict[str, Any] | None = None
 
 
-class _Binary(Shape, frozen=True, kw_only=True):
+class Binary(Shape, frozen=True, kw_only=True, tag_field="type", tag="binary"):
     """The attachment of clients before 1.0."""
 
     mime_type: str
@@ -55,11 +72,13 @@ class _Input(Shape, frozen=True, kw_only=True):
     messages: list[_Message]
     state: dict[str, Any] | None = None
     resume: list[Answer] | None = None
-    tools: list[dict[str, Any]] | None = None
-    context: list[dict[str, Any]] | None = None
+    tools: list[Tool] | None = None
+    context: list[Context] | None = None
+    forwarded_props: Any = None
+    protocol_version: str | None = None
 
 
-_decoder = msgspec.json.Decoder(_Input)
+Body = TypeVar("Body")
 
 
 def invalid(message: str) -> Refusal:
@@ -74,14 +93,18 @@ def check_id(field: str, value: str) -> str:
     return value
 
 
-def parse_input(body: bytes) -> RunInput:
+def parse_body(body: bytes, shape: type[Body], expected: str) -> Body:
     try:
-        given = _decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
+        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=shape)
     except msgspec.ValidationError as error:
-        raise invalid(f"{error}. Send an AG-UI RunAgentInput.") from None
+        raise invalid(f"{error}. Send {expected}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        message = f"The body is not valid JSON ({error}). Send an AG-UI RunAgentInput in UTF-8."
+        message = f"The body is not valid JSON ({error}). Send {expected} in UTF-8."
         raise Refusal(400, "invalid_json", message) from None
+
+
+def parse_input(body: bytes) -> RunInput:
+    given = parse_body(body, _Input, "an AG-UI RunAgentInput")
     return RunInput(
         thread_id=check_id("threadId", given.thread_id),
         run_id=check_id("runId", given.run_id),
@@ -89,6 +112,10 @@ def parse_input(body: bytes) -> RunInput:
         messages=[_message(m, n) for n, m in enumerate(given.messages) if m.role != "activity"],
         state=given.state,
         resume=given.resume or [],
+        tools=given.tools or [],
+        context=given.context or [],
+        forwarded_props=given.forwarded_props,
+        protocol_version=given.protocol_version,
     )
 
 
@@ -129,7 +156,7 @@ def _content(given: _Message, number: int) -> Content | None:
 def _part(given: dict[str, Any], field: str) -> Part:
     try:
         if given.get("type") == "binary":
-            return _from_binary(msgspec.convert(given, _Binary), field)
+            return _from_binary(msgspec.convert(given, Binary), field)
         part = msgspec.convert(given, Part)
     except msgspec.ValidationError as error:
         kinds = "text, image, audio, video or document"
@@ -145,7 +172,7 @@ def _part(given: dict[str, Any], field: str) -> Part:
     return msgspec.structs.replace(part, text=None)
 
 
-def _from_binary(binary: _Binary, field: str) -> Part:
+def _from_binary(binary: Binary, field: str) -> Part:
     if binary.data:
         source = Source(type="data", value=binary.data, mime_type=binary.mime_type)
     elif binary.url:

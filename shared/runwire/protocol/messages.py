@@ -58,6 +58,17 @@ class Message(Shape, frozen=True, kw_only=True):
         """Whether this belongs to the conversation of the agent's own model."""
         return self.subagent_run_id is None and self.role != "reasoning"
 
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text)
+        return self.content or ""
+
+    @property
+    def failed(self) -> bool:
+        """Whether this is the result of a tool call that failed."""
+        return bool(self.error) or (self.metadata or {}).get("runwire") == FAILED["runwire"]
+
 
 class Interrupt(Shape, frozen=True, kw_only=True):
     id: str

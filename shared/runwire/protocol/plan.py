@@ -25,8 +25,6 @@ from runwire.protocol.request import client_changes
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View, result_message
 
-RESUME_REFUSED = "runwire.resume_refused"
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -52,17 +50,29 @@ def plan_run(thread: Thread, run: Run) -> Plan:
 
 def _answer(thread: Thread, run: Run) -> Plan:
     request, standing = run.accepted.request, thread.standing
-    # A tool message now is a frontend's echo of its answer. The real result takes its place.
-    held = [m for m in _new(thread, request) if m.role not in ("tool", "assistant")]
+    new = _new(thread, request)
+    held = [m for m in new if m.role not in ("tool", "assistant")]
+    results = _frontend_results(thread, run, new)
     state, keys = _state_change(thread, run, standing.state)
-    opening = [ev.run_started(thread.id, run.id, held), *state]
-    mark = _lacking(standing.mark, held, keys)
-    verdict = judge(standing.interrupts, request.resume)
+    opening = [ev.run_started(thread.id, run.id, held), *map(_result_event, results), *state]
+    mark = _lacking(standing.mark, held + results, keys)
+    named = {answer.interrupt_id for answer in request.resume} if request.partial else ()
+    asked = [i for i in standing.interrupts if i.id in named] or standing.interrupts
+    verdict = judge(asked, request.resume)
     if not verdict.problems:
         return Plan(opening, mark, runs_graph=True, verdict=verdict)
     why = [{"interruptId": key, "message": text} for key, text in verdict.problems.items()]
-    opening.append(ev.Custom(name=RESUME_REFUSED, value=why))
+    opening.append(ev.Custom(name=ev.RESUME_REFUSED, value=why))
     return Plan(opening, mark, runs_graph=False, restated=standing.interrupts)
+
+
+def _frontend_results(thread: Thread, run: Run, new: list[Message]) -> list[Message]:
+    """Any other tool message during an interrupt is a frontend's echo of its answer."""
+    view, names = View(thread.messages), {tool.name for tool in run.tools}
+    gated = {interrupt.tool_call_id for interrupt in thread.standing.interrupts}
+    calls = (view.call(call_id) for call_id in view.pending_calls if call_id not in gated)
+    waiting = {call.id for call in calls if call and call.function.name in names}
+    return list({m.tool_call_id: m for m in new if m.tool_call_id in waiting}.values())
 
 
 def _append(thread: Thread, run: Run) -> Plan:

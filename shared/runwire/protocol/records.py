@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from runwire.protocol.events import Event
-from runwire.protocol.input import Answer
+from runwire.protocol.input import Answer, Context, Tool
 from runwire.protocol.messages import Interrupt, Message
 from runwire.protocol.patch import Patch
 
@@ -28,6 +28,12 @@ class Request(_Stored, frozen=True, kw_only=True):
     seen: Seen | None = None
     state: dict[str, Any] = {}
     resume: list[Answer] = []
+    partial: bool = False
+    """The answers may leave other interrupts open."""
+    tools: list[Tool] | None = None
+    """None means those of the run before it, here and in `context`."""
+    context: list[Context] | None = None
+    props: Any = None
 
 
 class Mark(_Stored, frozen=True, kw_only=True):
@@ -69,6 +75,8 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     request: Request
     start_by: float
     supersedes: Literal["interrupt", "rollback"] | None = None
+    listed: int = 0
+    """In a thread's first run, the sequence of its entry in the listing."""
 
 
 class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):

@@ -21,7 +21,18 @@ def to_request(thread: Thread, given: RunInput, state: dict[str, Any]) -> Reques
     if seen and not thread.pending:
         base = thread.written_by[seen.id].after.state
         state = {key: value for key, value in state.items() if base.get(key, _ABSENT) != value}
-    return Request(messages=messages, seen=seen, state=state, resume=given.resume)
+    tools, context = (thread.runs[-1].tools, thread.runs[-1].context) if thread.runs else ([], [])
+    # An answer often comes alone, and the turn that it continues still needs its frontend.
+    bare = bool(given.resume) and not given.tools and not given.context
+    return Request(
+        messages=messages,
+        seen=seen,
+        state=state,
+        resume=given.resume,
+        tools=None if bare or given.tools == tools else given.tools,
+        context=None if bare or given.context == context else given.context,
+        props=given.forwarded_props or None,
+    )
 
 
 def newest_seen(thread: Thread, messages: list[Message]) -> Seen | None:

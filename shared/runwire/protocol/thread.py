@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from runwire.protocol import events as ev
 from runwire.protocol import patch
+from runwire.protocol.input import Context, Tool
 from runwire.protocol.messages import Content, Interrupt, Message
 from runwire.protocol.records import (
     AbortAsked,
@@ -36,6 +37,8 @@ class Run:
     accepted: Accepted
     number: int
     """Its place among the runs of the thread, in the order accepted."""
+    tools: list[Tool]
+    context: list[Context]
     claim: Claimed | None = None
     first_epoch: int = 0
     epoch: int = 0
@@ -70,16 +73,20 @@ class Run:
 
     @property
     def status(self) -> RunStatus:
-        match self.terminal:
-            case None:
-                return "running" if self.claim else "queued"
-            case ev.RunFinished(outcome=ev.Success()):
-                return "success"
-            case ev.RunFinished(outcome=ev.Interrupted()):
-                return "interrupted"
-            case ev.RunFinished():
-                return "cancelled"
-        return "error"
+        if terminal := self.terminal:
+            return status_of(terminal)
+        return "running" if self.claim else "queued"
+
+
+def status_of(terminal: ev.Terminal) -> RunStatus:
+    match terminal:
+        case ev.RunFinished(outcome=ev.Success()):
+            return "success"
+        case ev.RunFinished(outcome=ev.Interrupted()):
+            return "interrupted"
+        case ev.RunFinished():
+            return "cancelled"
+    return "error"
 
 
 class Thread:
@@ -124,6 +131,18 @@ class Thread:
             case Ended():
                 self._end(self.by_id[record.run], record)
 
+    def status_after(self, record: Record) -> RunStatus:
+        """The status of the thread as a whole, once a record is applied."""
+        if not isinstance(record, Ended):
+            running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
+            return "running" if running else "queued"
+        if others := [run for run in self.pending if run.id != record.run]:
+            return others[0].status
+        if (record.change or self.standing).interrupts:
+            return "interrupted"
+        assert isinstance(record.closing[-1], ev.Terminal)
+        return status_of(record.closing[-1])
+
     def closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
         if run in self.unclosed:
@@ -160,7 +179,14 @@ class Thread:
             for earlier in self.pending:
                 earlier.abort_at = earlier.abort_at or record.at
                 earlier.discard |= record.supersedes == "rollback"
-        run = Run(record, len(self.runs))
+        tools, context = (self.runs[-1].tools, self.runs[-1].context) if self.runs else ([], [])
+        request = record.request
+        run = Run(
+            record,
+            len(self.runs),
+            tools if request.tools is None else request.tools,
+            context if request.context is None else request.context,
+        )
         self.runs.append(run)
         self.pending.append(run)
         self.by_id[run.id] = run

@@ -30,6 +30,7 @@ class View:
         self.open: dict[tuple[type[Opener], str | None, str], Opener] = {}
         self.subagents: dict[str, ev.SubagentStarted] = {}
         self.subagent_ends: dict[str, ev.SubagentFinished | ev.SubagentError] = {}
+        self.subagent_states: dict[str, Any] = {}
         self.withdrawn: set[str] = set()
         self.patched: set[str] = set()
         self._hold(messages)
@@ -37,6 +38,14 @@ class View:
     @property
     def messages(self) -> list[Message]:
         return [self._by_id[message_id] for message_id in self._order]
+
+    @property
+    def pending_calls(self) -> list[str]:
+        """The agent's own calls that have no result. After a success, the frontend owes them."""
+        return [call_id for call_id, owner in self.unanswered.items() if owner is None]
+
+    def state_of(self, subagent: str | None) -> Any:
+        return self.subagent_states.get(subagent or "", self.state)
 
     def fork(self) -> "View":
         """A view that goes on from here by itself."""
@@ -111,6 +120,12 @@ class View:
                 self._snapshot(event.messages)
             case ev.SubagentStarted():
                 self.subagents[event.subagent_run_id] = event
+                inherited = self.state_of(event.parent_subagent_run_id)
+                self.subagent_states[event.subagent_run_id] = inherited
+            case ev.Custom(name=ev.SUBAGENT_STATE, subagent_run_id=str() as subagent):
+                with suppress(patch.PatchError):
+                    own = patch.apply(self.state_of(subagent), event.value)
+                    self.subagent_states[subagent] = own
             case ev.SubagentFinished() | ev.SubagentError():
                 self.subagent_ends[event.subagent_run_id] = event
             case ev.RunStarted():
@@ -143,7 +158,7 @@ class View:
 
     def _start_run(self, event: ev.RunStarted) -> None:
         self.run = event
-        self.subagents, self.subagent_ends = {}, {}
+        self.subagents, self.subagent_ends, self.subagent_states = {}, {}, {}
         for message in event.input.messages if event.input else ():
             if message.id not in self._by_id:
                 self._order.append(message.id)

@@ -1,0 +1,126 @@
+"""The three streams: a posted run, a run by its id, and a thread.
+
+All that can be refused is checked first, while there can still be an HTTP status.
+"""
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import get_args
+
+from aiohttp import web
+
+from runwire.bus.events import RunEvents
+from runwire.protocol.input import RunInput
+from runwire.protocol.thread import Run
+from runwire.protocol.view import View
+from runwire_edge import playing
+from runwire_edge.accepting import IfBusy, accept
+from runwire_edge.admission import admit
+from runwire_edge.describing import accepted_response
+from runwire_edge.dialect import Dialect
+from runwire_edge.reading import EDGE, cursor_of, known_run, option, watch_of
+from runwire_edge.sse import Cursor, cursor_expired, frame_made
+from runwire_edge.watch import Watch
+
+
+async def post_run(
+    request: web.Request, agent_name: str, given: RunInput, dialect: Dialect
+) -> web.StreamResponse:
+    edge, cursor = request.app[EDGE], cursor_of(request)
+    edge.refuse_if_draining()
+    if_busy: IfBusy = option(request, "if_busy", get_args(IfBusy))
+    on_disconnect = option(request, "on_disconnect", ("continue", "abort"))
+    agent = await edge.agent(agent_name)
+    async with AsyncExitStack() as held:
+        watch = await watch_of(request, held, agent.name, given.thread_id)
+        async with edge.broker():
+            feed = await held.enter_async_context(watch.feed(given.run_id))
+            if cursor:
+                _check_run_cursor(known_run(await watch.log.refresh(), given.run_id), cursor)
+            run, stored = await accept(
+                watch.log,
+                given.run_id,
+                lambda thread: admit(agent, thread, given, dialect),
+                if_busy,
+                edge.settings,
+            )
+            if "respond-async" in request.headers.get("Prefer", "").lower():
+                return accepted_response(watch.log.thread, run)
+            cursor = cursor or playing.start_of(run)
+            if not stored:
+                await playing.check_cursor(_events(watch, run), cursor)
+            await playing.open_feed(watch, feed, run, just_accepted=stored)
+        async with edge.stream(request, dialect) as viewer:
+            try:
+                holds = View(given.messages, given.state)
+                await playing.play_run(viewer, watch, feed, cursor, holds)
+            except (asyncio.CancelledError, ConnectionError):
+                if on_disconnect == "abort" and not viewer.was_cut:
+                    ending = edge.see_through(agent.name, given.thread_id, run)
+                    edge.tasks.start("abort a run", ending)
+                raise
+        return viewer.response
+
+
+async def stream_run(
+    request: web.Request, watch: Watch, run_id: str, dialect: Dialect
+) -> web.StreamResponse:
+    edge, cursor = request.app[EDGE], cursor_of(request)
+    edge.refuse_if_draining()
+    async with AsyncExitStack() as held:
+        async with edge.broker():
+            run = known_run(await watch.log.refresh(), run_id)
+            cursor = _check_run_cursor(run, cursor or playing.start_of(run))
+            if playing.at_end(run, cursor):
+                return web.Response(status=204)
+            await playing.check_cursor(_events(watch, run), cursor)
+            feed = await held.enter_async_context(watch.feed(run.id))
+            await playing.open_feed(watch, feed, run)
+        async with edge.stream(request, dialect) as viewer:
+            await playing.play_run(viewer, watch, feed, cursor)
+        return viewer.response
+
+
+async def stream_thread(
+    request: web.Request, watch: Watch, dialect: Dialect, *, follow: bool, reset: bool
+) -> web.StreamResponse:
+    """`reset` is for a client that holds messages already."""
+    edge, cursor, frames = request.app[EDGE], cursor_of(request), b""
+    edge.refuse_if_draining()
+    async with edge.broker():
+        if cursor is None:
+            view, cursor = await playing.current_view(watch)
+            events, cursor = playing.joining(watch.log.thread, view, cursor, reset=reset)
+            frames = frame_made(events, dialect, cursor)
+            del view, events
+        elif not await _has_more(watch, cursor) and not follow:
+            return web.Response(status=204)
+    async with edge.stream(request, dialect) as viewer:
+        await viewer.send(frames)
+        del frames
+        await playing.play_thread(viewer, watch, cursor, follow)
+    return viewer.response
+
+
+async def _has_more(watch: Watch, cursor: Cursor) -> bool:
+    runs = (await watch.log.refresh()).runs
+    run = next((run for run in runs if run.key == cursor.key), None)
+    if run is None:
+        raise cursor_expired()
+    if playing.at_end(run, cursor):
+        if run is runs[-1]:
+            return False
+        run = runs[run.number + 1]
+        cursor = playing.start_of(run)
+    await playing.check_cursor(_events(watch, run), cursor)
+    return True
+
+
+def _check_run_cursor(run: Run, cursor: Cursor) -> Cursor:
+    if cursor.key != run.key:
+        raise cursor_expired()
+    return cursor
+
+
+def _events(watch: Watch, run: Run) -> RunEvents:
+    return RunEvents(watch.log.bus, watch.log.thread, run)

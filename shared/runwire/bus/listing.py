@@ -1,0 +1,77 @@
+"""An agent's threads, newest first.
+
+A thread's entry is written before its first run, so that none is ever missing. The log stays the
+truth: an entry counts only while the log's last record agrees with it.
+"""
+
+import asyncio
+from typing import NamedTuple
+
+import msgspec
+
+from runwire.bus import names
+from runwire.bus.jetstream import Bus
+from runwire.bus.journal import Journal, Stored, check_format
+from runwire.protocol.records import Accepted, Record
+from runwire.protocol.thread import Thread
+
+_TITLE_LENGTH = 80
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    thread: str
+    title: str
+    at: float
+
+
+class Listed(NamedTuple):
+    thread_id: str
+    title: str
+    status: str
+    created: float
+    updated: float
+
+
+def summary_after(thread: Thread, record: Record) -> str:
+    """A header for each record of a log, which lets a listing read only the last."""
+    first = thread.runs[0].accepted if thread.runs else record
+    assert isinstance(first, Accepted)
+    return f"{first.listed} {thread.status_after(record)} {record.at}"
+
+
+class Listing:
+    def __init__(self, bus: Bus, agent: str) -> None:
+        self._bus = bus
+        self._agent = agent
+        self._journal = Journal(bus, "listing", bus.names.subject("listing", agent, "_"))
+
+    async def add(self, thread_id: str, first: Accepted) -> int:
+        text = next((m.text for m in first.request.messages if m.role == "user" and m.text), "")
+        title = " ".join(text[: 8 * _TITLE_LENGTH].split())[:_TITLE_LENGTH]
+        data = msgspec.json.encode(_Entry(thread_id, title, first.at))
+        headers = {names.FORMAT: str(names.FORMAT_VERSION)}
+        return int(
+            (await self._bus.call_until_answered(self._journal.subject, data, headers))["seq"]
+        )
+
+    async def remove(self, seq: int) -> None:
+        await self._journal.delete(seq)
+
+    async def page(self, before: int | None, limit: int) -> tuple[list[Listed], int | None]:
+        """Some threads, and where the next page begins if there may be one."""
+        entries = await self._journal.latest(before, limit + 1)
+        listed = await asyncio.gather(*map(self._look_up, entries[:limit]))
+        following = entries[limit - 1].seq if len(entries) > limit else None
+        return [thread for thread in listed if thread], following
+
+    async def _look_up(self, stored: Stored) -> Listed | None:
+        check_format(stored)
+        entry = msgspec.json.decode(stored.data, type=_Entry)
+        subject = self._bus.names.subject("threads", self._agent, entry.thread)
+        last = await Journal(self._bus, "threads", subject).last()
+        if last is None:
+            return None
+        listed, status, at = last.headers[names.SUMMARY].split()
+        if int(listed) != stored.seq:
+            return None
+        return Listed(entry.thread, entry.title, status, entry.at, float(at))
