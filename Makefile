@@ -53,6 +53,7 @@ constraints: .venv/.installed
 $(CLUSTER_NATS):
 	deploy/fetch-nats.sh --for-cluster $@
 
-$(CLIENTS): tests/js/package.json
+$(CLIENTS): tests/js/package.json $(wildcard clients/js/index.* clients/js/package.json)
+	rm -rf tests/js/node_modules/@runwire tests/js/node_modules/.package-lock.json
 	cd tests/js && npm install --no-audit --no-fund
 	touch $@

@@ -16,6 +16,7 @@ from runwire.protocol.errors import SetupError
 from runwire.settings import EdgeSettings, WorkerSettings
 from runwire_cli.options import options_of, settings_from
 from runwire_cli.settings import DevSettings
+from runwire_cli.terminal import commands
 
 log = logging.getLogger("runwire")
 
@@ -26,6 +27,10 @@ def main() -> None:
     """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     log.setLevel(logging.INFO)
+
+
+for _command in (commands.run, commands.watch, commands.abort, commands.threads):
+    main.add_command(_command)
 
 
 @main.command()

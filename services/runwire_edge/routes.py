@@ -68,10 +68,11 @@ async def start_run(request: web.Request) -> web.StreamResponse:
 
 @routes.get(_RUN + "/events", allow_head=False)
 async def run_events(request: web.Request) -> web.StreamResponse:
+    history = option(request, "history", ("false", "true")) == "true"
     async with AsyncExitStack() as held:
-        watch = await named_watch(request, held)
+        watch, run_id = await named_watch(request, held), path_id(request, "run")
         return await streams.stream_run(
-            request, watch, path_id(request, "run"), dialect_of(request)
+            request, watch, run_id, dialect_of(request), history=history
         )
 
 

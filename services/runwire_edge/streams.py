@@ -63,8 +63,9 @@ async def post_run(
 
 
 async def stream_run(
-    request: web.Request, watch: Watch, run_id: str, dialect: Dialect
+    request: web.Request, watch: Watch, run_id: str, dialect: Dialect, *, history: bool
 ) -> web.StreamResponse:
+    """`history` adds the thread as the run found it."""
     edge, cursor = request.app[EDGE], cursor_of(request)
     edge.refuse_if_draining()
     async with AsyncExitStack() as held:
@@ -77,7 +78,7 @@ async def stream_run(
             feed = await held.enter_async_context(watch.feed(run.id))
             await playing.open_feed(watch, feed, run)
         async with edge.stream(request, dialect) as viewer:
-            await playing.play_run(viewer, watch, feed, cursor)
+            await playing.play_run(viewer, watch, feed, cursor, View() if history else None)
         return viewer.response
 
 

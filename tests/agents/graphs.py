@@ -1,6 +1,7 @@
 """The agents that the tests serve."""
 
 import operator
+from dataclasses import dataclass
 from typing import Annotated
 
 from deepagents import create_deep_agent
@@ -19,6 +20,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
+from runwire_worker.middleware import FrontendMiddleware
 from tests.agents.model import Scripted
 from tests.agents.tools import TOOLS
 
@@ -36,6 +38,29 @@ def deep():
         subagents=[HELPER, {"name": "lead", "description": "Leads.", "runnable": lead}],
         interrupt_on=GATED,
         checkpointer=InMemorySaver(),
+    )
+
+
+def front():
+    return create_deep_agent(
+        Scripted(),
+        TOOLS,
+        system_prompt="SECRET PROMPT",
+        middleware=[TodoListMiddleware(), FrontendMiddleware()],
+        subagents=[HELPER],
+        interrupt_on=GATED,
+    )
+
+
+@dataclass
+class Context:
+    forwarded_props: dict | None = None
+    region: str = "north"
+
+
+def typed_context():
+    return create_agent(
+        Scripted(), TOOLS, context_schema=Context, middleware=[FrontendMiddleware()]
     )
 
 

@@ -40,14 +40,19 @@ class Scripted(BaseChatModel):
         return {"ls_provider": "test", "ls_model_name": "scripted", "ls_model_type": "chat"}
 
     def bind_tools(self, tools, **kwargs):
-        return self
+        return self.bind(tools=[t["function"] if isinstance(t, dict) else t.name for t in tools])
 
     def _generate(self, messages, *args, **kwargs) -> ChatResult:
         return asyncio.run(agenerate_from_stream(self._astream(messages)))
 
-    async def _astream(self, messages, *args, **kwargs):
+    async def _astream(self, messages, *args, tools=(), **kwargs):
         check_like_a_provider(messages)
-        ledger().note("model", messages=[describe(m) for m in messages if m.type != "system"])
+        ledger().note(
+            "model",
+            messages=[describe(m) for m in messages if m.type != "system"],
+            system=messages[0].text[-500:] if messages[0].type == "system" else None,
+            tools=tools,
+        )
         for number, step in enumerate(turn_for(messages)):
             async for fields in perform(number, step):
                 yield ChatGenerationChunk(message=AIMessageChunk(**{"content": "", **fields}))

@@ -1,8 +1,9 @@
 """Tools that write what they do to the ledger."""
 
 import asyncio
+import json
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
@@ -133,7 +134,14 @@ async def memory(runtime: ToolRuntime, key: str, text: str = "") -> str:
     return (await runtime.store.aget(("notes",), key)).value["text"]
 
 
+@tool
+async def context(runtime: ToolRuntime[Any, Any]) -> str:
+    """Give the runtime context."""
+    given = runtime.context
+    return json.dumps(given if isinstance(given, dict) else vars(given), default=vars)
+
+
 TOOLS = [
     *(echo, wait, wait_sync, block, send, pay, ask, ask_age),
-    *(explode, progress, consult, consult_sync, memory),
+    *(explode, progress, consult, consult_sync, memory, context),
 ]

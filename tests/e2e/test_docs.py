@@ -1,22 +1,17 @@
 """The docs' samples run, and their tables match the code."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from runwire.settings import EdgeSettings, WorkerSettings
 from runwire_cli.settings import DevSettings
-from tests.harness.processes import ROOT, Process
+from tests.harness.docs import DOCS, run_sample, samples
+from tests.harness.processes import ROOT
 from tests.harness.stack import Stack
-
-DOCS = ROOT / "docs"
-
-
-def samples(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert found
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -30,17 +25,45 @@ async def demo(tmp_path_factory, node):
         yield stack
 
 
-async def run_sample(stack, sample, *command, cwd=ROOT / "tests/js"):
-    sample = sample.replace("http://127.0.0.1:8420", stack.edges[0].url)
-    process = stack.keep(Process(stack.folder, [*command, sample], cwd=cwd))
-    assert await process.exited(60) == 0, process.output
-    return process.output
-
-
 async def test_the_quickstart(demo):
     [sample] = samples("quickstart.md", "js")
     output = await run_sample(demo, sample, "node", "--input-type=module", "--eval")
     assert "Pretended to publish" in output and output.count("'completed'") == 3
+
+
+async def test_the_typescript_page(demo, tmp_path):
+    """The samples are compiled against the client's types, and then run."""
+    folder = ROOT / "tests/js"
+    (tmp_path / "node_modules").symlink_to(folder / "node_modules")
+    (tmp_path / "page.mts").write_text(
+        "".join(samples("typescript.md", "ts")).replace("http://127.0.0.1:8420", demo.edges[0].url)
+    )
+    flags = "--strict --skipLibCheck --module nodenext --target es2022 --types node"
+    line = f"node_modules/.bin/tsc {flags} page.mts && node page.mjs"
+    output = await run_sample(demo, line, "sh", "-c", cwd=tmp_path)
+    assert "I am a scripted" in output and "Pretended to publish" in output
+
+
+async def test_the_python_page(demo):
+    program = "".join(samples("python.md", "python"))
+    output = await run_sample(demo, program, sys.executable, "-W", "error", "-c")
+    for shown in ("advocate", "search_library", "Pretended to publish", "The risks"):
+        assert shown in output
+    assert "Traceback" not in output and "Unclosed" not in output
+
+
+async def test_the_terminal_page(demo):
+    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    lines = "".join(samples("terminal.md", "sh"))
+    output = await run_sample(demo, lines, "sh", "-c", PATH=path, RUNWIRE_URL=demo.edges[0].url)
+    assert output.count("needs your approval") == 2 and "logs\tinterrupted" in output
+    assert "Error" not in output
+
+
+async def test_the_frontends_page(demo):
+    [sample] = samples("frontends.md", "python")
+    check = "from runwire_worker.agent import serve_as; print(serve_as('a', agent).has_frontend)"
+    assert "True" in await run_sample(demo, sample + check, sys.executable, "-c")
 
 
 def test_every_setting_is_listed_with_its_default():

@@ -73,8 +73,18 @@ async def test_attachments_reach_the_model_and_come_back(thread):
         {"type": "image", "source": {"type": "url", "value": "https://example.com/a.png"}},
         {"type": "document", "source": source, "metadata": {"filename": "a.pdf"}},
     ]
+    parts.append({"type": "audio", "source": source | {"mimeType": "audio/wav"}})
     run = await thread.tab().run(parts)
-    assert [block["type"] for block in thread.model_saw()[0]] == ["text", "image", "file"]
+    assert thread.model_saw()[0][1:] == [
+        {"type": "image", "url": "https://example.com/a.png"},
+        {
+            "type": "file",
+            "base64": "aGk=",
+            "mime_type": "application/pdf",
+            "extras": {"filename": "a.pdf"},
+        },
+        {"type": "audio", "base64": "aGk=", "mime_type": "audio/wav"},
+    ]
     assert (await thread.agrees(run)).messages[0]["content"] == parts
 
 

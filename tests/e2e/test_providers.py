@@ -5,12 +5,13 @@ import json
 import pytest
 
 from tests.harness.providers import SIGNATURE, Providers
-from tests.harness.script import of_type, said
+from tests.harness.script import of_type, said, tool_result
 from tests.harness.stack import Stack
 
 AGENT = '''
 from deepagents import create_deep_agent
 from langchain_openai import ChatOpenAI
+from runwire_worker.middleware import FrontendMiddleware
 
 
 def get_weather(city: str) -> str:
@@ -27,6 +28,10 @@ chat = ChatOpenAI(model="gpt-5", use_responses_api=False, stream_usage=True)
 completions = create_deep_agent(model=chat, tools=[get_weather])
 newer = ChatOpenAI(model="gpt-5", use_responses_api=True)
 responses = create_deep_agent(model=newer, tools=[get_weather])
+front_agent, front_completions, front_responses = (
+    create_deep_agent(model=model, middleware=[FrontendMiddleware()])
+    for model in ("anthropic:claude-sonnet-4-6", chat, newer)
+)
 '''
 NAMES = ("agent", "completions", "responses")
 
@@ -36,7 +41,7 @@ async def served(tmp_path_factory, node):
     folder = tmp_path_factory.mktemp("guide")
     async with Providers() as providers, Stack(folder, node) as stack:
         (folder / "agent.py").write_text(AGENT)
-        graphs = {name: f"./agent.py:{name}" for name in NAMES}
+        graphs = {n: f"./agent.py:{n}" for name in NAMES for n in (name, f"front_{name}")}
         config = {"dependencies": ["."], "graphs": graphs, "env": ".env"}
         (folder / "langgraph.json").write_text(json.dumps(config))
         (folder / ".env").write_text("ANTHROPIC_API_KEY=from-dotenv\nOPENAI_API_KEY=from-dotenv\n")
@@ -80,3 +85,27 @@ async def test_reasoning_is_shown_once_and_its_signature_goes_back(served, offic
     history = json.dumps(asked.get("messages") or asked["input"])
     assert history.count(SIGNATURE) == history.count("Two cities.") == 1
     assert SIGNATURE not in json.dumps(run.events)
+
+
+@pytest.mark.parametrize("name", NAMES)
+async def test_frontend_tools_context_and_attachments(served, official, name):
+    stack, providers = served
+    tab = stack.thread(f"front_{name}").tab()
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}}
+    tools = [{"name": "get_weather", "description": "In the browser.", "parameters": schema}]
+    parts = [
+        {"type": kind, "source": {"type": "data", "value": data, "mimeType": mime_type}}
+        | {"metadata": {"filename": "a.pdf"}}
+        for kind, data, mime_type in (
+            ("image", "aW1n", "image/png"),
+            ("document", "cGRm", "application/pdf"),
+        )
+    ]
+    asked = await tab.run(parts, tools=tools, context=[{"description": "Page", "value": "cart"}])
+    sent = json.dumps(providers.requests[-1], default=str)
+    assert all(text in sent for text in ("In the browser.", "Page:\\ncart", "aW1n", "cGRm"))
+    first, second = asked.events[-1]["outcome"]["pendingToolCallIds"]
+    run = await tab.run(add=[tool_result(first, "Rain")], tools=tools)
+    sent = json.dumps(providers.requests[-1], default=str)
+    assert "Rain" in sent and sent.count(first) == sent.count(second) == 2
+    assert said(run.messages) == ["Checking both.", "Both sunny."]

@@ -146,10 +146,12 @@ async def test_an_edge_dies_at_every_write(own, when):
         assert (after.outcome, len((await thread.get())["runs"])) == ("success", 3)
         assert len(thread.model_saw()) == 4
         await thread.agrees(after, edge=0)
+        listing = await own.request("GET", thread.url().rpartition("/")[0])
+        assert [listed["threadId"] for listed in listing.body["threads"]] == [thread.id]
         heir.kill()
         doomed.kill()
         return doomed
 
     kinds = await each_write(case, when)
     fences = {"events fence", "checkpoints fence"}
-    assert kinds == {"accepted", "abort", "claimed", *fences, "ended", "terminal"}
+    assert kinds == {"listing", "accepted", "abort", "claimed", *fences, "ended", "terminal"}

@@ -105,27 +105,40 @@ class Official:
 
 
 class Tab:
-    """One stock HttpAgent, which keeps its messages and state from run to run."""
+    """One client, which keeps its messages and state from run to run.
 
-    def __init__(self, official, thread, edge=0):
+    It is the stock HttpAgent, unless `client` names another or `kit` a version of CopilotKit.
+    """
+
+    def __init__(self, official, thread, edge=0, client="1.0", kit=None, url=None, **config):
         self._official, self._thread, self._edge = official, thread, edge
         self._name = uuid.uuid4().hex
+        self._kind = {"client": client, "kit": kit, "agentId": thread.agent, "config": config}
+        self._url = url or (kit and thread.stack.edges[edge].url + "/copilotkit")
+        self._connects = bool(kit) or client == "runwire"
 
-    def run(self, text=None, *, resume=None, query="", run_id=None, **held):
+    def run(self, text=None, *, query="", run_id=None, add=(), **given):
         run_id = run_id or f"run-{uuid.uuid4().hex[:8]}"
-        return self._official.run(
-            run_id,
-            tab=self._name,
-            url=self._thread.runs_url(self._edge) + query,
-            threadId=self._thread.id,
-            add=[] if text is None else [user(text)],
-            parameters={"runId": run_id, **({"resume": resume} if resume else {})},
-            **held,
-        )
+        held = {key: given.pop(key) for key in ("messages", "state") if key in given}
+        parameters = {"runId": run_id, **{key: value for key, value in given.items() if value}}
+        add = [*add, *([] if text is None else [user(text)])]
+        return self._send(run_id, query, add=add, parameters=parameters, **held)
 
-    def connect(self, path="/events?follow=false"):
-        url = self._thread.url(self._edge) + path
-        return self._official.run(tab=self._name, url=url, threadId=self._thread.id, get=url)
+    def connect(self, path="/events?follow=false", **parameters):
+        if self._connects:
+            return self._send(None, "", connect=True, parameters=parameters)
+        return self._send(None, "", get=self._thread.url(self._edge) + path)
 
     def abort_run(self):
         self._official.send(abort=self._name)
+
+    def detach(self):
+        self._official.send(detach=self._name)
+
+    def respond(self, result):
+        self._official.send(respond=self._name, result=result)
+
+    def _send(self, run_id, query, **command):
+        url = (self._url or self._thread.runs_url(self._edge)) + query
+        place = {"tab": self._name, "url": url, "threadId": self._thread.id}
+        return self._official.run(run_id, **place, **self._kind, **command)

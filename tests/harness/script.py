@@ -1,6 +1,7 @@
 """Writing scripts for the scripted model, and reading events."""
 
 import json
+import uuid
 
 
 def script(*turns):
@@ -29,6 +30,11 @@ def answer(interrupt, payload):
 
 def approve(interrupt):
     return answer(interrupt, {"approved": True})
+
+
+def tool_result(call_id, content, **fields):
+    message = {"id": f"result-{uuid.uuid4().hex[:8]}", "role": "tool", "toolCallId": call_id}
+    return {**message, "content": content, **fields}
 
 
 def of_type(events, kind):

@@ -13,6 +13,7 @@ from tests.harness.official import Events, Tab, user
 from tests.harness.processes import Nats, eventually, free_port, runwire
 
 GRAPHS = ("deep", "per_call", "plain", "summarizing", "deep_summarizing", "correcting", "custom")
+GRAPHS += ("front", "typed_context")
 
 
 def targets(*names):
@@ -167,8 +168,8 @@ class Thread:
     def url(self, edge=0):
         return self.runs_url(edge).removesuffix("runs") + f"threads/{quote(self.id, safe='')}"
 
-    def tab(self, edge=0):
-        return Tab(self.stack.official, self, edge)
+    def tab(self, edge=0, **kind):
+        return Tab(self.stack.official, self, edge, **kind)
 
     def body(self, text=None, **fields):
         messages = [] if text is None else [user(text)]

@@ -30,6 +30,8 @@ def kind_of(subject, data):
             return "terminal" if b'{"type":"RUN_FINISHED"' in data else "events"
         case "checkpoints":
             return "checkpoint"
+        case "listing":
+            return "listing"
 
 
 def die_at(number, when):

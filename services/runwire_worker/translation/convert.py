@@ -1,6 +1,5 @@
 """Messages between their AG-UI and LangChain forms."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from langchain_core.messages import (
 )
 
 from runwire.protocol.input import media_kind
-from runwire.protocol.messages import Content, Message, Part, Source, model_call_id
+from runwire.protocol.messages import Content, Message, Part, Source, model_call_id, parse_args
 from runwire_worker.translation.values import clean, to_json
 
 
@@ -53,15 +52,6 @@ def _message(message: Message, leading: bool) -> BaseMessage:
         )
     # Some providers refuse a system message that does not lead, and would do so on every turn.
     return (SystemMessage if leading else HumanMessage)(content, id=message.id)
-
-
-def parse_args(arguments: str) -> dict[str, Any]:
-    """Arguments that were cut off count as none."""
-    try:
-        parsed = json.loads(arguments)
-    except ValueError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
 
 
 def _blocks(content: Content) -> str | list[str | dict[Any, Any]]:

@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from runwire.protocol.approvals import Origin, approval_schema
-from runwire.protocol.messages import Interrupt
+from runwire.protocol.messages import Interrupt, parse_args
 from runwire.protocol.view import View
-from runwire_worker.translation.convert import parse_args
 from runwire_worker.translation.parts import Raised
 from runwire_worker.translation.values import to_json
 

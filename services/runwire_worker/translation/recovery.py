@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, ToolMessage
 
 from runwire.protocol.closing import close_items
+from runwire.protocol.messages import reasoning_id
 from runwire.protocol.view import View
 from runwire_worker.translation.parts import Namespace, Written
-from runwire_worker.translation.reply import reasoning_id, show_saved
+from runwire_worker.translation.reply import show_saved
 from runwire_worker.translation.translator import Translator
 
 

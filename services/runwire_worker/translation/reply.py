@@ -7,15 +7,19 @@ from langchain_core.messages.tool import ToolCallChunk
 from msgspec.structs import replace
 
 from runwire.protocol import events as ev
-from runwire.protocol.messages import Function, Message, ToolCall, model_call_id, repeated_call_id
+from runwire.protocol.messages import (
+    Function,
+    Message,
+    ToolCall,
+    model_call_id,
+    parse_args,
+    reasoning_id,
+    repeated_call_id,
+)
 from runwire.protocol.view import View
-from runwire_worker.translation.convert import dump_json, parse_args, text_and_reasoning
+from runwire_worker.translation.convert import dump_json, text_and_reasoning
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.values import clean
-
-
-def reasoning_id(message_id: str) -> str:
-    return f"{message_id}:reasoning"
 
 
 @dataclass(slots=True)

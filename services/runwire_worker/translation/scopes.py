@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from runwire.protocol import events as ev
-from runwire.protocol.messages import model_call_id
-from runwire_worker.translation.convert import parse_args
+from runwire.protocol.messages import model_call_id, parse_args
 from runwire_worker.translation.parts import Namespace
 from runwire_worker.translation.transcript import Transcript
 

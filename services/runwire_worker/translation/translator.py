@@ -8,11 +8,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
 from runwire.protocol import events as ev
-from runwire.protocol.messages import FAILED, Interrupt
+from runwire.protocol.messages import FAILED, Interrupt, reasoning_id
 from runwire_worker.translation import parts
 from runwire_worker.translation.convert import result_content, text_and_reasoning
 from runwire_worker.translation.interrupts import to_interrupts
-from runwire_worker.translation.reply import Reply, reasoning_id, show_saved
+from runwire_worker.translation.reply import Reply, show_saved
 from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
 from runwire_worker.translation.states import PublicKeys, States
 from runwire_worker.translation.transcript import Transcript

@@ -223,6 +223,16 @@ def decode_lines(lines: bytes) -> list[Event]:
     return _decoder.decode_lines(lines)
 
 
+def decode_known(line: bytes) -> list[Event]:
+    """One event, or none if a later release added its type."""
+    try:
+        return [_decoder.decode(line)]
+    except msgspec.ValidationError as error:
+        if str(error).endswith("at `$.type`"):
+            return []
+        raise
+
+
 def run_started(thread_id: str, run_id: str, messages: Sequence[Message] = ()) -> RunStarted:
     echo = Echo(thread_id=thread_id, run_id=run_id, messages=list(messages), tools=[], context=[])
     return RunStarted(

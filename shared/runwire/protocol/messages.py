@@ -1,5 +1,6 @@
 """AG-UI messages and interrupts, in the shape that the official client holds them."""
 
+import json
 import re
 from typing import Any, Literal
 
@@ -84,6 +85,19 @@ class Interrupt(Shape, frozen=True, kw_only=True):
 FAILED: dict[str, Any] = {"runwire": {"status": "error"}}
 
 _REPEAT = re.compile(r"~r\d+$")
+
+
+def reasoning_id(message_id: str) -> str:
+    return f"{message_id}:reasoning"
+
+
+def parse_args(arguments: str) -> dict[str, Any]:
+    """Arguments that were cut off count as none."""
+    try:
+        parsed = json.loads(arguments)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def repeated_call_id(call_id: str, repeat: int) -> str:

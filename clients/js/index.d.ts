@@ -1,0 +1,34 @@
+import {
+  HttpAgent,
+  type AgentSubscriber,
+  type HttpAgentConfig,
+  type RunAgentInput,
+  type RunAgentParameters,
+  type RunAgentResult,
+} from "@ag-ui/client";
+
+export interface RunwireAgentConfig extends HttpAgentConfig {
+  /** Milliseconds to go on trying once the edge has stopped answering. The default is 60,000. */
+  patience?: number;
+}
+
+export interface ConnectParameters extends RunAgentParameters {
+  /** Stay for the thread's later runs, until `detachActiveRun()`. */
+  follow?: boolean;
+}
+
+/** No edge could be reached for `patience`. The run goes on, and `connectAgent()` finds it. */
+export class StreamCutError extends Error {}
+
+/** `url` is that of an agent's runs, such as `http://127.0.0.1:8420/agents/researcher/runs`. */
+export class RunwireAgent extends HttpAgent {
+  patience: number;
+  constructor(config: RunwireAgentConfig);
+  /** Load the thread, and play the run in progress to its end. */
+  connectAgent(parameters?: ConnectParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
+  /** The events of a thread, as `connectAgent()` gets them. */
+  connect(input: Pick<RunAgentInput, "threadId" | "messages">): ReturnType<HttpAgent["run"]>;
+  /** Stop the run on the server. Its stream then ends with the outcome `cancelled`. */
+  abortRun(): void;
+  clone(): RunwireAgent;
+}

@@ -1,0 +1,1 @@
+"""The terminal client: `run`, `watch`, `abort` and `threads`."""

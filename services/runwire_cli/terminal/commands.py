@@ -1,0 +1,172 @@
+"""The commands of the terminal client."""
+
+import functools
+import itertools
+import json
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+import click
+
+from runwire.client import Agent, Client, Run, RunwireError
+from runwire.client.asynchronous import DEFAULT_URL
+from runwire.protocol import events as ev
+from runwire_cli.inert import inert, json_line, one_line
+from runwire_cli.terminal.asking import ask, describe
+from runwire_cli.terminal.screens import Screen, screen_for
+
+EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
+
+
+def client_command(command: Callable[..., None]) -> click.Command:
+    @click.command()
+    @click.option("--url", envvar="RUNWIRE_URL", default=DEFAULT_URL, help="The edge.")
+    @click.option("--token", envvar="RUNWIRE_TOKEN", help="A JWT or an API key.")
+    @click.option("--json", "as_json", is_flag=True, envvar="RUNWIRE_JSON", help="JSON lines.")
+    @functools.wraps(command)
+    def with_client(url: str, token: str | None, **values: Any) -> None:
+        try:
+            client = Client(url, token=token)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--url") from None
+        try:
+            with client:
+                command(client, **values)
+        except RunwireError as error:
+            raise click.ClickException(inert(str(error))) from None
+        except (KeyboardInterrupt, click.Abort):
+            sys.exit(EXIT_CODES["cancelled"])
+
+    return with_client
+
+
+@client_command
+@click.argument("agent")
+@click.argument("prompt", required=False)
+@click.option("--thread", envvar="RUNWIRE_THREAD", help="Continue this thread, or start it.")
+@click.option("--approve", multiple=True, metavar="ID", help="Approve an open interrupt.")
+@click.option("--reject", multiple=True, metavar="ID", help="Reject one.")
+@click.option("--answer", type=(str, str), multiple=True, metavar="ID VALUE", help="Answer one.")
+def run(
+    client: Client,
+    agent: str,
+    prompt: str | None,
+    thread: str | None,
+    approve: tuple[str, ...],
+    reject: tuple[str, ...],
+    answer: tuple[tuple[str, str], ...],
+    as_json: bool,
+) -> None:
+    """Send a prompt to an agent and show its run. A PROMPT of - is read from standard input.
+
+    Exits with 0 on success, 1 on an error, 3 if it waits for an answer, and 130 if cancelled.
+    """
+    if prompt is None and thread is None:
+        raise click.UsageError("Give a PROMPT, or the --thread whose interrupts to answer.")
+    if prompt == "-":
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    answers: dict[str, Any] = {key: _json_or_text(value) for key, value in answer}
+    answers |= {key: {"approved": key not in reject} for key in (*approve, *reject)}
+    target, screen = client.agent(agent), screen_for(as_json)
+    interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+    while True:
+        current = _show_run(target, screen, prompt, thread, answers)
+        prompt, thread = None, current.thread_id
+        if not (current.interrupts and interactive):
+            break
+        answers = {interrupt.id: ask(interrupt) for interrupt in current.interrupts}
+    _conclude(agent, current)
+    sys.exit(EXIT_CODES[current.status])
+
+
+def _show_run(
+    agent: Agent, screen: Screen, prompt: str | None, thread: str | None, answers: dict[str, Any]
+) -> Run:
+    with _aborting_on_ctrl_c() as started:
+        started(current := agent.stream_events(prompt, thread_id=thread, resume=answers))
+        screen.show(current)
+    for event in current:
+        if isinstance(event, ev.Custom) and event.name == ev.RESUME_REFUSED and answers:
+            for problem in event.value:
+                click.echo(inert(f"{problem['interruptId']}: {problem['message']}"), err=True)
+    return current
+
+
+@contextmanager
+def _aborting_on_ctrl_c() -> Iterator[Callable[[Run], None]]:
+    """The first Ctrl-C stops the run, even one that is still being sent. The second leaves."""
+    known: Future[Run] = Future()
+
+    def abort() -> None:
+        with suppress(RunwireError):  # The stream meets the same trouble, and reports it.
+            known.result().abort()
+
+    def pressed(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=abort, daemon=True).start()
+
+    before = signal.signal(signal.SIGINT, pressed)
+    try:
+        yield known.set_result
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _conclude(agent: str, current: Run) -> None:
+    last = current.events.items[-1]
+    if isinstance(last, ev.RunError):
+        click.echo(inert(f"Error ({last.code}): {last.message}"), err=True)
+    elif current.status == "cancelled":
+        click.echo("The run was stopped.", err=True)
+    for interrupt in current.interrupts:
+        click.echo(f"Waiting: {describe(interrupt)} ({one_line(interrupt.id)})", err=True)
+    again = inert(shlex.join(["runwire", "run", agent, "--thread", current.thread_id]))
+    how = "--approve ID, --reject ID or --answer ID VALUE" if current.interrupts else "PROMPT"
+    click.echo(f"To go on: {again} {how}", err=True)
+
+
+def _json_or_text(value: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(value)
+    return value
+
+
+@client_command
+@click.argument("agent")
+@click.argument("thread")
+@click.option("--follow/--no-follow", default=True, help="Stay for later runs.")
+def watch(client: Client, agent: str, thread: str, follow: bool, as_json: bool) -> None:
+    """Show a thread, and its runs as they happen. Ctrl-C leaves them going."""
+    target = client.agent(agent)
+    target.thread(thread)  # A mistyped id is refused here. Its stream would only be silent.
+    screen_for(as_json, history=True).show(target.events(thread, follow=follow))
+
+
+@client_command
+@click.argument("agent")
+@click.argument("thread")
+@click.argument("run_id", metavar="[RUN]", required=False)
+def abort(client: Client, agent: str, thread: str, run_id: str | None, as_json: bool) -> None:
+    """Stop a run: by default, the thread's run in progress."""
+    ended = client.agent(agent).abort(thread, run_id)
+    click.echo(json_line(ended) if as_json else f"{one_line(ended['runId'])}: {ended['status']}")
+
+
+@client_command
+@click.argument("agent", required=False)
+@click.option("--limit", type=click.IntRange(1), default=50, help="Threads of each agent.")
+def threads(client: Client, agent: str | None, limit: int, as_json: bool) -> None:
+    """List threads, newest first: those of one agent, or of each."""
+    for name in [agent] if agent else [known["name"] for known in client.agents()]:
+        for thread in itertools.islice(client.agent(name).threads(), limit):
+            when = f"{datetime.fromtimestamp(thread['updatedAt'] / 1000):%Y-%m-%d %H:%M}"
+            cells = (name, thread["threadId"], thread["status"], when, thread["title"])
+            row = "\t".join(one_line(cell, 256) for cell in cells)
+            click.echo(json_line({"agent": name, **thread}) if as_json else row)

@@ -1,0 +1,110 @@
+"""Three ways to show a stream of events: live, as plain text, and as JSON lines."""
+
+import sys
+import threading
+from collections.abc import Iterable
+
+import click
+from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.live import Live
+from rich.segment import Segment
+
+from runwire.protocol import events as ev
+from runwire.protocol.messages import Message
+from runwire_cli.inert import inert, json_line
+from runwire_cli.terminal.drawing import Drawing
+
+
+class Screen:
+    """Plain text. A message is printed once it is whole, since a takeover can withdraw it."""
+
+    def __init__(self, *, history: bool) -> None:
+        self._drawing = Drawing()
+        self._history = history
+        self._printed: set[str] = set()
+        self._begun = False
+
+    def show(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            self._apply(event)
+
+    def _apply(self, event: ev.Event) -> None:
+        if not self._begun and isinstance(event, ev.StepStarted | ev.Terminal):
+            self._begun = True
+            if not self._history:
+                # What precedes the agent's first step is the thread as the run found it.
+                found = self._drawing.view.messages
+                self._printed |= {message.id for message in found if not self._waits(message)}
+        self._drawing.apply(event)
+        if isinstance(event, ev.StepStarted | ev.Terminal):
+            for message in self._whole():
+                if message.id not in self._printed:
+                    self._printed.add(message.id)
+                    self._print(message)
+
+    def _whole(self) -> Iterable[Message]:
+        """The agent's own messages, up to the first that is still being written."""
+        view = self._drawing.view
+        writing = {key[2] for key in view.open}
+        for message in view.messages:
+            if message.subagent_run_id is None:
+                if message.id in writing or self._waits(message):
+                    return
+                yield message
+
+    def _waits(self, message: Message) -> bool:
+        return False
+
+    def _print(self, message: Message) -> None:
+        if message.role == "assistant" and message.text:
+            click.echo(inert(message.text))
+        elif message.role == "user" and self._history:
+            click.echo(f"> {inert(message.text)}")
+
+
+class JsonScreen(Screen):
+    def _apply(self, event: ev.Event) -> None:
+        click.echo(json_line(event))
+
+
+class LiveScreen(Screen):
+    """What is whole scrolls away. The rest, and the todos, are drawn again and again below it."""
+
+    def __init__(self, *, history: bool) -> None:
+        super().__init__(history=history)
+        self._console = Console(highlight=False)
+        self._lock = threading.Lock()
+        self._ready: list[Group] = []
+
+    def show(self, events: Iterable[ev.Event]) -> None:
+        with Live(self, console=self._console, transient=True, refresh_per_second=12):
+            for event in events:
+                with self._lock:
+                    self._apply(event)
+                    ready, self._ready = self._ready, []
+                for group in ready:
+                    self._console.print(group)
+        self._console.print(Group(*self._drawing.todos()))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        with self._lock:
+            shown = self._drawing.view.messages if self._begun or self._history else []
+            rest = (m for m in shown if m.subagent_run_id is None and m.id not in self._printed)
+            items = [item for message in rest for item in self._drawing.message(message)]
+            group = Group(*items, *self._drawing.todos())
+        for line in console.render_lines(group, options, pad=False)[2 - console.height :]:
+            yield from (*line, Segment.line())
+
+    def _waits(self, message: Message) -> bool:
+        view = self._drawing.view
+        calls = message.tool_calls or ()
+        return view.run is not None and any(call.id in view.unanswered for call in calls)
+
+    def _print(self, message: Message) -> None:
+        if items := list(self._drawing.message(message)):
+            self._ready.append(Group(*items))
+
+
+def screen_for(as_json: bool, *, history: bool = False) -> Screen:
+    kind = JsonScreen if as_json else LiveScreen if sys.stdout.isatty() else Screen
+    return kind(history=history)

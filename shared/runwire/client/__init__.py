@@ -1,0 +1,25 @@
+"""Drive and watch runs over HTTP. This needs no LangGraph."""
+
+from runwire.client.asynchronous import AsyncAgent, AsyncClient, AsyncRun, AsyncSubagent
+from runwire.client.blocking import Agent, Client, Run, Subagent
+from runwire.client.errors import Disconnected, Refused, RunFailed, RunwireError
+from runwire.client.handles import ModelMessage, ToolCall
+from runwire.protocol import events
+
+__all__ = [
+    "Agent",
+    "AsyncAgent",
+    "AsyncClient",
+    "AsyncRun",
+    "AsyncSubagent",
+    "Client",
+    "Disconnected",
+    "ModelMessage",
+    "Refused",
+    "Run",
+    "RunFailed",
+    "RunwireError",
+    "Subagent",
+    "ToolCall",
+    "events",
+]

@@ -1,0 +1,177 @@
+"""The async client."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing
+from typing import Any, Self, Unpack
+from weakref import WeakSet
+
+from runwire.client.body import Input, Options, to_start
+from runwire.client.handles import Scope, Sub, SubagentScope, Values
+from runwire.client.projection import RunScope
+from runwire.client.streams import Blocking, Source
+from runwire.client.transport import Transport, path_of
+from runwire.protocol import events as ev
+from runwire.protocol.messages import Interrupt
+
+DEFAULT_URL = "http://127.0.0.1:8420"
+
+Json = dict[str, Any]
+
+
+class _Awaited(Scope[Sub]):
+    async def output(self) -> Values:
+        """The final messages and state. Raises `RunFailed` if it failed."""
+        await self._source.until(self._ended)
+        return self._output()
+
+
+class AsyncSubagent(SubagentScope["AsyncSubagent"], _Awaited["AsyncSubagent"]):
+    pass
+
+
+class AsyncRun(RunScope[AsyncSubagent], _Awaited[AsyncSubagent]):
+    def __init__(self, agent: "AsyncAgent", source: Source, thread_id: str, run_id: str) -> None:
+        super().__init__(source, thread_id, run_id, AsyncSubagent)
+        self._agent = agent
+
+    async def interrupts(self) -> list[Interrupt]:
+        await self._source.until(self._ended)
+        return self._interrupts
+
+    async def interrupted(self) -> bool:
+        return bool(await self.interrupts())
+
+    async def resume(self, answers: Mapping[str, Any]) -> "AsyncRun":
+        """Answer this run's interrupts, by their ids. The answer is a new run."""
+        return await self._agent.stream_events(thread_id=self.thread_id, resume=answers)
+
+    async def abort(self) -> None:
+        await self._agent.abort(self.thread_id, self.run_id)
+
+    async def close(self) -> None:
+        """Stop reading. The run goes on."""
+        await self._source.close()
+
+    def __aiter__(self) -> AsyncIterator[ev.Event]:
+        return aiter(self.events)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+
+class AsyncAgent:
+    def __init__(self, client: "AsyncClient", name: str) -> None:
+        self.name = name
+        self._transport = client._transport
+        self._sources = client._sources
+
+    async def stream_events(
+        self,
+        input: Input = None,
+        config: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> AsyncRun:
+        """Start a run. It is accepted when this returns, and goes on whether or not it is read."""
+        return AsyncRun(self, *await self._start(input, config, options, None))
+
+    astream_events = stream_events
+
+    async def watch(self, thread_id: str, run_id: str | None = None) -> AsyncRun:
+        """A run from its start: by default the one in progress, or else the thread's last."""
+        return AsyncRun(self, *await self._watch(thread_id, run_id, None))
+
+    async def events(
+        self, thread_id: str, *, follow: bool = True
+    ) -> AsyncGenerator[ev.Event, None]:
+        """A thread's history as snapshots, the run in progress, and with `follow` later runs."""
+        path = self._path("threads", thread_id, "events") + f"?follow={str(follow).lower()}"
+        async with aclosing(self._transport.stream(path)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    yield event
+
+    async def abort(self, thread_id: str, run_id: str | None = None) -> Json:
+        """Stop a run, by default the one in progress, and give it as it has ended."""
+        run_id = run_id or await self._current(thread_id)
+        path = self._path("threads", thread_id, "runs", run_id, "abort")
+        return dict(await self._transport.json("POST", path))
+
+    async def thread(self, thread_id: str) -> Json:
+        return dict(await self._transport.json("GET", self._path("threads", thread_id)))
+
+    async def threads(self) -> AsyncGenerator[Json, None]:
+        """Newest first. Pages are fetched as they are needed."""
+        query: str | None = ""
+        while query is not None:
+            page = await self._transport.json("GET", self._path("threads") + query)
+            for thread in page["threads"]:
+                yield thread
+            query = f"?cursor={page['nextCursor']}" if page["nextCursor"] else None
+
+    def _path(self, *segments: str) -> str:
+        return path_of("agents", self.name, *segments)
+
+    async def _current(self, thread_id: str) -> str:
+        runs = (await self.thread(thread_id))["runs"]
+        return str(next((run for run in runs if "endedAt" not in run), runs[-1])["runId"])
+
+    async def _start(
+        self,
+        given: Input,
+        config: Mapping[str, Any] | None,
+        options: Options,
+        blocking: Blocking | None,
+    ) -> tuple[Source, str, str]:
+        start = to_start(given, config, options)
+        post = (self._path("runs") + start.query, start.body)
+        return await self._open(start.thread_id, start.run_id, post, blocking)
+
+    async def _watch(
+        self, thread_id: str, run_id: str | None, blocking: Blocking | None
+    ) -> tuple[Source, str, str]:
+        return await self._open(thread_id, run_id or await self._current(thread_id), None, blocking)
+
+    async def _open(
+        self, thread_id: str, run_id: str, post: tuple[str, bytes] | None, blocking: Blocking | None
+    ) -> tuple[Source, str, str]:
+        path = self._path("threads", thread_id, "runs", run_id, "events") + "?history=true"
+        batches = self._transport.stream(path, post)
+        await anext(batches)
+        self._sources.add(source := Source(batches, blocking))
+        return source, thread_id, run_id
+
+
+class AsyncClient:
+    """`patience` is how many seconds it goes on trying once an edge has stopped answering."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        patience: float = 60,
+    ) -> None:
+        bearer = {"Authorization": f"Bearer {token}"} if token else {}
+        self._transport = Transport(url, {**bearer, **(headers or {})}, patience)
+        self._sources: WeakSet[Source] = WeakSet()
+
+    def agent(self, name: str) -> AsyncAgent:
+        return AsyncAgent(self, name)
+
+    async def agents(self) -> list[Json]:
+        return list((await self._transport.json("GET", "/agents"))["agents"])
+
+    async def close(self) -> None:
+        """Stop reading all runs. They go on."""
+        for source in list(self._sources):
+            await source.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()

@@ -1,0 +1,117 @@
+"""A LangGraph input as an AG-UI RunAgentInput."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import msgspec
+
+from runwire.protocol.events import PROTOCOL_VERSION
+from runwire.protocol.messages import Message
+
+Input = str | Mapping[str, Any] | None
+
+_ROLES = {"human": "user", "ai": "assistant"}
+_SOURCES = {"base64": "data", "url": "url", "file_id": "file"}
+
+
+class Options(TypedDict, total=False):
+    version: Literal["v3"]
+    thread_id: str | None
+    run_id: str
+    resume: Mapping[str, Any]
+    """The payload for each interrupt, by its id."""
+    cancel: Sequence[str]
+    """The ids of interrupts to cancel."""
+    tools: Sequence[Mapping[str, Any]]
+    context: Sequence[Mapping[str, Any]]
+    forwarded_props: Any
+    if_busy: Literal["enqueue", "reject", "interrupt", "rollback"]
+
+
+class Start(NamedTuple):
+    thread_id: str
+    run_id: str
+    query: str
+    body: bytes
+
+
+def to_start(given: Input, config: Mapping[str, Any] | None, options: Options) -> Start:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"stream_events() has no option {min(unknown)!r}.")
+    if options.get("version", "v3") != "v3":
+        raise ValueError('`version` can only be "v3".')
+    if not isinstance(given, str | Mapping | None):
+        raise TypeError('The input is a text, or {"messages": [...]}. Answers go in `resume=`.')
+    state: dict[str, Any] = {"messages": given} if isinstance(given, str) else dict(given or {})
+    messages = state.pop("messages", [])
+    configured = (config or {}).get("configurable", {}).get("thread_id")
+    thread_id = str(options.get("thread_id") or configured or uuid.uuid4())
+    run_id = options.get("run_id") or str(uuid.uuid4())
+    resolved = options.get("resume", {}).items()
+    body = {
+        "protocolVersion": PROTOCOL_VERSION,
+        "threadId": thread_id,
+        "runId": run_id,
+        "messages": [_message(m) for m in (messages if isinstance(messages, list) else [messages])],
+        "state": state,
+        "resume": [
+            *({"interruptId": key, "status": "resolved", "payload": p} for key, p in resolved),
+            *({"interruptId": key, "status": "cancelled"} for key in options.get("cancel", ())),
+        ],
+        "tools": options.get("tools"),
+        "context": options.get("context"),
+        "forwardedProps": options.get("forwarded_props"),
+    }
+    query = f"?if_busy={options['if_busy']}" if "if_busy" in options else ""
+    return Start(thread_id, run_id, query, msgspec.json.encode(body))
+
+
+def _message(given: Any) -> Any:
+    fields: dict[str, Any]
+    match given:
+        case Message():
+            return given
+        case str():
+            fields = {"role": "user", "content": given}
+        case (str() as role, content):
+            fields = {"role": role, "content": content}
+        case _:
+            # A LangChain message gives its fields this way too.
+            fields = dict(given)
+    role = fields.get("role") or fields.get("type") or "user"
+    content = fields.get("content")
+    calls = fields.get("toolCalls") or fields.get("tool_calls") or ()
+    return {
+        **{key: fields[key] for key in ("name", "error", "metadata") if key in fields},
+        "id": fields.get("id") or str(uuid.uuid4()),
+        "role": _ROLES.get(role, role),
+        "content": list(map(_part, content)) if isinstance(content, list) else content,
+        "toolCalls": list(map(_call, calls)),
+        "toolCallId": fields.get("toolCallId") or fields.get("tool_call_id"),
+    }
+
+
+def _call(call: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "function" in call:
+        return call
+    function = {"name": call["name"], "arguments": msgspec.json.encode(call["args"]).decode()}
+    return {"id": call["id"], "type": "function", "function": function}
+
+
+def _part(block: Any) -> Any:
+    """A LangChain content block as an AG-UI part. An AG-UI part stays as it is."""
+    match block:
+        case str():
+            return {"type": "text", "text": block}
+        case {"type": "image_url", "image_url": {"url": url} | url}:
+            return {"type": "image", "source": {"type": "url", "value": url}}
+        case {"type": kind} if field := next((key for key in _SOURCES if key in block), None):
+            source = {"type": _SOURCES[field], "value": block[field]}
+            name = block.get("filename") or block.get("extras", {}).get("filename")
+            return {
+                "type": "document" if kind == "file" else kind,
+                "source": source | {"mimeType": block.get("mime_type")},
+                "metadata": {"filename": name} if name else None,
+            }
+    return block

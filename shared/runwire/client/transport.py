@@ -1,0 +1,149 @@
+"""HTTP to an edge, tried again until patience runs out. Every request is safe to repeat."""
+
+import asyncio
+import io
+import random
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from runwire.client.errors import Disconnected, Refused
+from runwire.protocol import events as ev
+
+# An edge sends a keep-alive every 15 s by default.
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
+_OURS = ("application/json", "text/event-stream")
+_PASSING = (502, 503, 504)
+# A first connection that fails is most often a wrong URL, so that is reported sooner.
+_FIRST_PATIENCE = 1.0
+
+Batches = AsyncGenerator[list[ev.Event], None]
+
+
+def path_of(*segments: str) -> str:
+    return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+
+
+class Frames:
+    """SSE into events. Those with no cursor wait for the next, since a reconnect repeats them."""
+
+    def __init__(self, cursor: str | None) -> None:
+        self.cursor = cursor
+        self._partial: list[bytes] = []
+        self._held: list[ev.Event] = []
+        self._id: str | None = None
+
+    def feed(self, chunk: bytes) -> list[ev.Event]:
+        self._partial.append(chunk)
+        if b"\n" not in chunk:
+            return []
+        *lines, rest = b"".join(self._partial).split(b"\n")
+        self._partial = [rest]
+        events: list[ev.Event] = []
+        for line in lines:
+            if line.startswith(b"id: "):
+                self._id = line[4:].decode()
+            elif line.startswith(b"data: "):
+                self._held += ev.decode_known(line[6:])
+            elif not line and self._id:
+                events += self._held
+                self.cursor, self._id, self._held = self._id, None, []
+        return events
+
+
+class Transport:
+    def __init__(self, url: str, headers: Mapping[str, str], patience: float) -> None:
+        self._url = URL(url if "://" in url else f"http://{url}")
+        if self._url.scheme not in ("http", "https") or not self._url.host:
+            raise ValueError(f"{url!r} is not the URL of an edge, such as http://127.0.0.1:8420.")
+        self._headers = {"Content-Type": "application/json", **headers}
+        self._patience = patience
+        self._reached = False
+
+    async def json(self, method: str, path: str) -> Any:
+        failing = _Failing()
+        while True:
+            try:
+                async with self._open(method, path) as response:
+                    return await response.json()
+            except (aiohttp.ClientError, TimeoutError, Refused) as error:
+                await self._wait(failing, error)
+
+    async def stream(self, path: str, start: tuple[str, bytes] | None = None) -> Batches:
+        """A stream's events, whatever cuts it. An empty batch comes with the headers.
+
+        `start` is the POST that opens it. Once there is a cursor, `path` goes on from there.
+        """
+        cursor, failing, open_run = None, _Failing(), start is not None
+        while True:
+            frames = Frames(cursor)
+            target, body = start if start and not cursor else (path, None)
+            try:
+                async with self._open("POST" if body else "GET", target, body, cursor) as response:
+                    yield []
+                    async for chunk in response.content.iter_any():
+                        failing = _Failing()
+                        if events := frames.feed(chunk):
+                            cursor, open_run = (
+                                frames.cursor,
+                                not isinstance(events[-1], ev.Terminal),
+                            )
+                            yield events
+                # A proxy can turn a cut into a clean close.
+                if not open_run and "follow=true" not in path:
+                    return
+                raise aiohttp.ServerDisconnectedError("the stream ended early")
+            except (aiohttp.ClientError, TimeoutError, Refused) as error:
+                await self._wait(failing, error)
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, body: bytes | None = None, cursor: str | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = URL(str(self._url).rstrip("/") + path, encoded=True)
+        headers = self._headers | ({"Last-Event-ID": cursor} if cursor else {})
+        data = io.BytesIO(body) if body else None
+        async with aiohttp.request(
+            method, url, data=data, headers=headers, timeout=_TIMEOUT
+        ) as response:
+            self._reached = True
+            if response.status >= 400:
+                raise _refusal(response.status, await response.read())
+            if response.status != 204 and response.content_type not in _OURS:
+                raise Refused(response.status, "not_runwire", f"{self._place()} is not an edge.")
+            yield response
+
+    async def _wait(self, failing: "_Failing", error: Exception) -> None:
+        patience = self._patience if self._reached else min(self._patience, _FIRST_PATIENCE)
+        spent = failing.since() >= patience
+        if isinstance(error, Refused) and (spent or error.status not in _PASSING):
+            raise error
+        if spent:
+            cause = str(error) or type(error).__name__
+            raise Disconnected(f"Cannot reach an edge at {self._place()}: {cause}") from error
+        await asyncio.sleep(min(2.0, 0.1 + failing.since() / 2) * random.uniform(0.5, 1))
+
+    def _place(self) -> URL:
+        return self._url.with_user(None)
+
+
+class _Failing:
+    _began: float | None = None
+
+    def since(self) -> float:
+        """Seconds since the first of a row of failures."""
+        self._began = self._began or time.monotonic()
+        return time.monotonic() - self._began
+
+
+def _refusal(status: int, body: bytes) -> Refused:
+    with suppress(msgspec.DecodeError, LookupError, TypeError):
+        error = msgspec.json.decode(body)["error"]
+        return Refused(status, error["code"], error["message"])
+    return Refused(status, "http_error", f"The server answered with HTTP status {status}.")
