@@ -33,7 +33,7 @@ chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 constraints: .venv/.installed
-	$(BIN)/uv pip compile -q pyproject.toml --extra worker --extra test --universal \
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal \
 		--python-version 3.11 --no-header --no-annotate -o constraints.txt $(ARGS)
 
 .venv/.installed: pyproject.toml constraints.txt

@@ -2,7 +2,7 @@ import {
   HttpAgent,
   type AgentSubscriber,
   type HttpAgentConfig,
-  type RunAgentInput,
+  type Message,
   type RunAgentParameters,
   type RunAgentResult,
 } from "@ag-ui/client";
@@ -26,8 +26,8 @@ export class RunwireAgent extends HttpAgent {
   constructor(config: RunwireAgentConfig);
   /** Load the thread, and play the run in progress to its end. */
   connectAgent(parameters?: ConnectParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
-  /** The events of a thread, as `connectAgent()` gets them. */
-  connect(input: Pick<RunAgentInput, "threadId" | "messages">): ReturnType<HttpAgent["run"]>;
+  /** The events of a thread, for a client that holds `messages`, or that may hold any. */
+  connect(input: { threadId: string; messages?: Message[] }): ReturnType<HttpAgent["run"]>;
   /** Stop the run on the server. Its stream then ends with the outcome `cancelled`. */
   abortRun(): void;
   clone(): RunwireAgent;

@@ -30,7 +30,7 @@ export class RunwireAgent extends HttpAgent {
 
   connect({ threadId, messages }) {
     const link = (this.link = new Link(this, threadId));
-    link.options = { follow: this.follow ?? false, reset: messages.length > 0 };
+    link.options = { follow: this.follow ?? false, reset: messages?.length !== 0 };
     return transformHttpEventStream(runHttpRequest(() => link.open("")));
   }
 

@@ -2,7 +2,7 @@
 
 from runwire.bus.events import EventsGone, RunEvents
 from runwire.protocol import events as ev
-from runwire.protocol.catchup import RESET, align, catch_up, state_snapshot
+from runwire.protocol.catchup import RESET, align, catch_up, holds_result, state_snapshot
 from runwire.protocol.closing import waiting_outcome
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
@@ -74,12 +74,7 @@ async def _opening(watch: Watch, run: Run, framed: Framed, holds: View, dialect:
     if run.ended and run.ended.change is None:
         return framed.frames_after(0, dialect)
     events = ev.decode_lines(framed.batch.lines)
-    # Clients up to 1.0.2 add a result again that they hold, because they sent it.
-    own = {
-        n
-        for n, event in enumerate(events[1:])
-        if isinstance(event, ev.ToolCallResult) and holds.get(event.message_id)
-    }
+    own = {n for n, event in enumerate(events[1:]) if holds_result(holds, event)}
     before, after = align(holds, thread.view_before(run), events, dialect.kept)
     if not (before or after or own):
         return framed.frames_after(0, dialect)

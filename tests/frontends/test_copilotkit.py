@@ -70,7 +70,9 @@ async def test_chat_and_reload(thread, open_tab):
     run = await tab.run("again")
     assert said(run.messages) == ["one", "two", "ok"]
     await thread.run("from elsewhere")
-    await agrees(thread, await open_tab().connect(), await tab.connect(), await tab.connect())
+    await agrees(thread, await open_tab().connect())
+    for _ in range(2):
+        await agrees(thread, await tab.connect())
 
 
 @pytest.mark.parametrize("who", ["sender", "viewer"])

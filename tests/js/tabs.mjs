@@ -1,5 +1,6 @@
 // Real clients, driven by JSON lines on stdin. Each tab is one agent object.
 import readline from "node:readline";
+import { z } from "zod";
 
 const AGENTS = {
   "1.0": async () => (await import("@ag-ui/client")).HttpAgent,
@@ -35,9 +36,12 @@ async function agentTab({ client = "1.0", url, threadId, config }) {
 // CopilotKit's own client, as its React hooks drive it.
 async function kitTab({ kit, url, agentId, threadId, config: { tools = [], context = [], ...rest } }) {
   const { CopilotKitCore } = await import(KITS[kit]);
+  // Without a window it takes itself for a server render, and never connects.
+  globalThis.window ??= {};
   const tab = {};
   const handled = tools.map(({ result, ...tool }) => ({
     ...tool,
+    parameters: z.object({}),
     // With no result it waits for a person, as useHumanInTheLoop does.
     handler: () => result ?? new Promise((resolve) => (tab.respond = resolve)),
   }));

@@ -20,6 +20,8 @@ _LATEST_ITEMS = 4
 class Drawing:
     def __init__(self) -> None:
         self.view = View(state={})
+        self.told: set[str] = set()
+        """Messages whose text is on the screen already."""
         self._output: dict[str, str] = {}
         """What each running tool has said so far."""
 
@@ -38,7 +40,7 @@ class Drawing:
         elif message.role == "reasoning":
             yield Text(text, style="dim italic")
         elif message.role == "assistant":
-            if text:
+            if text and message.id not in self.told:
                 yield Text(text)
             for call in message.tool_calls or ():
                 yield self._call(call)

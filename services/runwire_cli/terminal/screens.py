@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 
 import click
-from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.segment import Segment
 
@@ -75,6 +75,7 @@ class LiveScreen(Screen):
         self._console = Console(highlight=False)
         self._lock = threading.Lock()
         self._ready: list[Group] = []
+        self._todos: list[RenderableType] = []
 
     def show(self, events: Iterable[ev.Event]) -> None:
         with Live(self, console=self._console, transient=True, refresh_per_second=12):
@@ -84,7 +85,9 @@ class LiveScreen(Screen):
                     ready, self._ready = self._ready, []
                 for group in ready:
                     self._console.print(group)
-        self._console.print(Group(*self._drawing.todos()))
+        if (todos := list(self._drawing.todos())) != self._todos:
+            self._todos = todos
+            self._console.print(Group(*todos))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:
@@ -94,6 +97,15 @@ class LiveScreen(Screen):
             group = Group(*items, *self._drawing.todos())
         for line in console.render_lines(group, options, pad=False)[2 - console.height :]:
             yield from (*line, Segment.line())
+
+    def _apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.RunStarted):
+            # Calls that waited for an answer go on in this run, and are drawn again.
+            view = self._drawing.view
+            waiting = {issuer.id for call in view.pending_calls if (issuer := view.issuer(call))}
+            self._drawing.told |= waiting & self._printed
+            self._printed -= waiting
+        super()._apply(event)
 
     def _waits(self, message: Message) -> bool:
         view = self._drawing.view

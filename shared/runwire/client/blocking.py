@@ -1,6 +1,7 @@
 """The sync client: the async one on a thread of its own, so that it also works in a notebook."""
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping
@@ -12,6 +13,7 @@ from runwire.client.body import Input, Options
 from runwire.client.handles import Scope, Sub, SubagentScope, Values
 from runwire.client.projection import RunScope
 from runwire.client.streams import Source
+from runwire.client.transport import close_requests
 from runwire.protocol import events as ev
 from runwire.protocol.messages import Interrupt
 
@@ -23,6 +25,7 @@ def _loop(pid: int) -> asyncio.AbstractEventLoop:
     """By process, because a fork does not inherit the thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="runwire-client", daemon=True).start()
+    atexit.register(lambda: pid == os.getpid() and _block(close_requests()))
     return loop
 
 

@@ -5,7 +5,7 @@ import io
 import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -23,7 +23,17 @@ _PASSING = (502, 503, 504)
 # A first connection that fails is most often a wrong URL, so that is reported sooner.
 _FIRST_PATIENCE = 1.0
 
+# A stream that is dropped half read is closed by its loop. The collector must not come first.
+_open_requests: dict[AsyncExitStack, asyncio.AbstractEventLoop] = {}
+
 Batches = AsyncGenerator[list[ev.Event], None]
+
+
+async def close_requests() -> None:
+    """Close all that is open on this loop."""
+    for held, loop in list(_open_requests.items()):
+        if loop is asyncio.get_running_loop():
+            await held.aclose()
 
 
 def path_of(*segments: str) -> str:
@@ -109,9 +119,12 @@ class Transport:
         url = URL(str(self._url).rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Last-Event-ID": cursor} if cursor else {})
         data = io.BytesIO(body) if body else None
-        async with aiohttp.request(
-            method, url, data=data, headers=headers, timeout=_TIMEOUT
-        ) as response:
+        async with AsyncExitStack() as held:
+            _open_requests[held] = asyncio.get_running_loop()
+            held.callback(_open_requests.pop, held)
+            response = await held.enter_async_context(
+                aiohttp.request(method, url, data=data, headers=headers, timeout=_TIMEOUT)
+            )
             self._reached = True
             if response.status >= 400:
                 raise _refusal(response.status, await response.read())

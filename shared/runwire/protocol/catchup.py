@@ -133,6 +133,11 @@ def _without_open_calls(view: View) -> tuple[list[Message], list[ev.Event]]:
     return messages, events
 
 
+def holds_result(viewer: View, event: ev.Event) -> bool:
+    """Clients up to 1.0.2 would add a result again that they hold, because they sent it."""
+    return isinstance(event, ev.ToolCallResult) and viewer.get(event.message_id) is not None
+
+
 def align(
     viewer: View,
     thread: View,
@@ -150,7 +155,7 @@ def align(
     viewer.apply(started)
     thread.apply(started)
     held, wanted, state = viewer.messages, thread.messages, thread.state
-    viewer.apply_all(rest)
+    viewer.apply_all([event for event in rest if not holds_result(viewer, event)])
     thread.apply_all(rest)
     before: list[ev.Event] = []
     after: list[ev.Event] = []
