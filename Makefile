@@ -6,8 +6,9 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 # Replicated streams need a newer server than Debian 12 has.
 CLUSTER_NATS := .tools/cluster/nats-server
 CLIENTS := tests/js/node_modules/.installed
+EXAMPLE := examples/copilotkit/node_modules/.installed
 
-.PHONY: dev test lint bench bench-recovery chaos setup constraints
+.PHONY: dev test test-browser lint bench bench-recovery chaos setup constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -15,7 +16,11 @@ dev: .venv/.installed $(NATS)
 setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 
 test: setup
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --ignore tests/browser $(ARGS)
+
+# Needs Chromium on PATH.
+test-browser: setup $(EXAMPLE)
+	$(BIN)/pytest tests/browser $(ARGS)
 
 lint: .venv/.for-tests
 	$(BIN)/ruff check .
@@ -56,4 +61,8 @@ $(CLUSTER_NATS):
 $(CLIENTS): tests/js/package.json $(wildcard clients/js/index.* clients/js/package.json)
 	rm -rf tests/js/node_modules/@runwire tests/js/node_modules/.package-lock.json
 	cd tests/js && npm install --no-audit --no-fund
+	touch $@
+
+$(EXAMPLE): examples/copilotkit/package.json
+	cd examples/copilotkit && npm install --no-audit --no-fund
 	touch $@

@@ -153,7 +153,7 @@ async def test_a_terminal_draws_live_and_asks(thread):
             await terminal.shows(prompt)
             terminal.type(typed)
         assert await terminal.process.wait() == 0
-        await terminal.shows("└ sent to b", "The end")
+        await terminal.shows("└ ['that one']", "The end")
     assert [entry["to"] for entry in thread.ledger.read("send")] == ["b"]
     assert thread.ledger.read("pay") == []
     assert thread.ledger.read("answered")[0]["answers"] == ["that one"]
