@@ -16,26 +16,34 @@ export class RunwireAgent extends HttpAgent {
     this.patience = config.patience ?? 60_000;
   }
 
+  runAgent(...given) {
+    this.link = this.stopEarly = undefined;
+    return super.runAgent(...given);
+  }
+
   run(input) {
-    const link = (this.link = new Link(this, input.threadId, input.runId));
+    const link = linkTo(this, input.threadId, input.runId);
     const post = (url, init) => link.open("/runs/" + encodeURIComponent(input.runId), url, init);
     return super.run.call(Object.create(this, { fetch: { value: post } }), input);
   }
 
   connectAgent(parameters, subscriber) {
+    this.link = this.stopEarly = undefined;
     this.follow = parameters?.follow ?? false;
     this.abortController = new AbortController();
     return super.connectAgent(parameters, subscriber);
   }
 
   connect({ threadId, messages }) {
-    const link = (this.link = new Link(this, threadId));
+    const link = linkTo(this, threadId);
     link.options = { follow: this.follow ?? false, reset: messages?.length !== 0 };
     return transformHttpEventStream(runHttpRequest(() => link.open("")));
   }
 
   abortRun() {
-    this.link?.abortRun();
+    // The stock client awaits its subscribers before it opens a stream.
+    if (this.link) this.link.abortRun();
+    else this.stopEarly = true;
   }
 
   async detachActiveRun() {
@@ -47,6 +55,13 @@ export class RunwireAgent extends HttpAgent {
   clone() {
     return Object.assign(super.clone(), { patience: this.patience });
   }
+}
+
+function linkTo(agent, threadId, runId) {
+  agent.link = new Link(agent, threadId, runId);
+  if (agent.stopEarly) agent.link.abortRun();
+  agent.stopEarly = false;
+  return agent.link;
 }
 
 /** One stream of events, over as many connections as it takes. */

@@ -66,7 +66,11 @@ async def test_a_worker_dies_at_every_write(own, when):
         return doomed
 
     kinds = await each_write(case, when)
-    assert kinds == {"claimed", "events", "checkpoint", "ended", "terminal", "acknowledgement"}
+    wanted = {"claimed", "events", "checkpoint", "ended", "terminal", "acknowledgement"}
+    # Where a write falls in the count depends on the tick, so the sweep can miss a rare kind.
+    for kind in wanted - kinds:
+        assert f"dies {when} {kind}" in (await case(kind, f"{kind} {when}")).output
+    assert kinds <= wanted
 
 
 async def check_promises(thread, doomed):

@@ -1,7 +1,8 @@
 """Imports Runwire once, then forks a real edge or worker for each JSON line on stdin.
 
 Two variables sabotage the child. TEST_DIE_AT="N before" or "N after" kills it at its Nth write
-to NATS. TEST_NO_FENCING=1 lets it write events and checkpoints whoever owns the run.
+to NATS, and a kind in place of N at the first write of that kind.
+TEST_NO_FENCING=1 lets it write events and checkpoints whoever owns the run.
 """
 
 import asyncio
@@ -34,7 +35,7 @@ def kind_of(subject, data):
             return "listing"
 
 
-def die_at(number, when):
+def die_at(place, when):
     """A write that loses its compare-and-swap does not count, since it depends on timing."""
     done, request, ack = 0, Connection.request, Delivery.ack
 
@@ -42,14 +43,17 @@ def die_at(number, when):
         print(f"dies {when} {kind}", flush=True)
         os.kill(os.getpid(), signal.SIGKILL)
 
+    def is_due(kind, number):
+        return number >= int(place) if place.isdigit() else kind == place
+
     async def counted(kind, write):
         nonlocal done
-        if kind and when == "before" and done + 1 >= number:
+        if kind and when == "before" and is_due(kind, done + 1):
             die(kind)
         answer = await write()
         if kind and b'"error"' not in (answer or b""):
             done += 1
-            if when == "after" and done == number:
+            if when == "after" and is_due(kind, done):
                 die(kind)
         return answer
 
@@ -84,7 +88,7 @@ def become(order):
         os.dup2(source, descriptor)
     os.environ.update(order["env"])
     if place := os.environ.get("TEST_DIE_AT"):
-        die_at(int(place.split()[0]), place.split()[1])
+        die_at(*place.split())
     if os.environ.get("TEST_NO_FENCING"):
         switch_fencing_off()
     main(order["arguments"])
