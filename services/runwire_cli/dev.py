@@ -14,11 +14,11 @@ import aiohttp
 import click
 import watchfiles
 
+from runwire.listening import cannot_listen
 from runwire.protocol.errors import SetupError
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
 from runwire_cli.settings import DevSettings
-from runwire_edge.serve import cannot_listen
 from runwire_worker.targets import DEMO, Project, read_targets
 
 _NO_NATS = (

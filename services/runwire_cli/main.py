@@ -4,17 +4,13 @@ import asyncio
 import importlib.util
 import logging
 import os
-import signal
-import sys
-from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import click
-import uvloop
 
-from runwire.protocol.errors import SetupError
-from runwire.settings import EdgeSettings, WorkerSettings
+from runwire.settings import EdgeSettings, LogSettings, WorkerSettings
 from runwire_cli.options import options_of, settings_from
+from runwire_cli.running import run_service
 from runwire_cli.settings import DevSettings
 from runwire_cli.terminal import commands
 
@@ -25,8 +21,6 @@ log = logging.getLogger("runwire")
 @click.version_option(package_name="runwire")
 def main() -> None:
     """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(logging.INFO)
 
 
 for _command in (commands.run, commands.watch, commands.abort, commands.threads):
@@ -45,7 +39,7 @@ def dev(targets: tuple[str, ...], **values: Any) -> None:
     from runwire_cli.dev import serve
 
     settings = settings_from(DevSettings, values)
-    _run(lambda stop: serve(list(targets), settings, stop))
+    run_service(LogSettings(), lambda stop: serve(list(targets), settings, stop))
 
 
 @main.command()
@@ -55,7 +49,7 @@ def edge(**values: Any) -> None:
     from runwire_edge.serve import serve
 
     settings = settings_from(EdgeSettings, values)
-    _run(lambda stop: serve(settings, stop))
+    run_service(settings, lambda stop: serve(settings, stop))
 
 
 @main.command()
@@ -82,44 +76,9 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
 
         await serve(project, settings, stop)
 
-    _run(serve_targets)
+    run_service(settings, serve_targets)
 
 
 def _need_worker_extra() -> None:
     if not all(map(importlib.util.find_spec, ("deepagents", "dotenv", "watchfiles"))):
         raise click.ClickException("This needs the worker. Install Runwire with its [all] extra.")
-
-
-def _run(service: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
-    """Run a service until a signal stops it. A second signal ends the process at once."""
-
-    async def until_signal() -> None:
-        stop = asyncio.Event()
-
-        def signalled(number: int) -> None:
-            if stop.is_set():
-                _exit(128 + number)
-            stop.set()
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, signalled, number)
-        await service(stop)
-
-    try:
-        uvloop.new_event_loop().run_until_complete(until_signal())
-    except SetupError as error:
-        if error.args:
-            click.echo(f"Error: {error}", err=True)
-        _exit(1)
-    except Exception:
-        log.exception("Stopped by a failure")
-        _exit(1)
-    _exit(0)
-
-
-def _exit(code: int) -> NoReturn:
-    """A sync tool cannot be stopped, and an ordinary exit would wait for its thread."""
-    logging.shutdown()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)

@@ -1,7 +1,7 @@
 """Settings as flags and `RUNWIRE_*` variables."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 from pydantic import BaseModel, ValidationError
@@ -21,10 +21,12 @@ def _variable(name: str) -> str:
 def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for name, field in reversed(model.model_fields.items()):
+            choices = get_args(field.annotation)
             command = click.option(
                 _flag(name),
                 envvar=_variable(name),
-                type=field.annotation,
+                type=click.Choice(choices, case_sensitive=False) if choices else field.annotation,
+                is_flag=True if field.annotation is bool else None,
                 default=field.default,
                 help=field.description,
                 show_default=bool(field.default),

@@ -23,6 +23,7 @@ async def accept(
     admit: Callable[[Thread], Request],
     if_busy: IfBusy,
     settings: EdgeSettings,
+    trace: dict[str, str],
 ) -> tuple[Run, bool]:
     """Give the run with this id, and whether this call stored it."""
     key, refusal, listed = secrets.token_hex(6), None, 0
@@ -37,6 +38,7 @@ async def accept(
             key=key,
             request=admit(thread),
             start_by=now + settings.queue_timeout,
+            trace=trace,
             supersedes=if_busy if if_busy in ("interrupt", "rollback") else None,
         )
 

@@ -5,6 +5,9 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from runwire_edge.describing import TRACE_HEADER
+
+_EXPOSED = f"Location, Retry-After, {TRACE_HEADER}"
 _LOCAL = re.compile(r"https?://(localhost|[\w-]+\.localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 
@@ -31,7 +34,7 @@ def allow_origins(app: web.Application, setting: str) -> None:
         response.headers["Vary"] = "Origin"
         if allowed(request):
             response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
-            response.headers["Access-Control-Expose-Headers"] = "Location, Retry-After"
+            response.headers["Access-Control-Expose-Headers"] = _EXPOSED
 
     if listed:
         app.middlewares.append(preflight)

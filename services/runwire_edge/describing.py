@@ -11,6 +11,8 @@ from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 from runwire_edge.responses import json_response
 
+TRACE_HEADER = "Runwire-Trace-Id"
+
 
 def describe_thread(thread: Thread, view: View) -> dict[str, Any]:
     return {
@@ -39,7 +41,10 @@ def describe_run(thread: Thread, run: Run) -> dict[str, Any]:
         "status": run.status,
         "attempts": run.attempts,
         "acceptedAt": int(run.accepted.at * 1000),
+        "traceId": run.trace_id,
     }
+    if run.starts:
+        described["startedAt"] = int(run.starts[0] * 1000)
     if run.ended and (terminal := run.terminal):
         described |= {"endedAt": int(run.ended.at * 1000), "usage": terminal.usage or []}
     match run.terminal:
@@ -54,5 +59,6 @@ def accepted_response(thread: Thread, run: Run) -> web.Response:
     agent, thread_id, run_id = (url_quote(i, safe="") for i in (thread.agent, thread.id, run.id))
     response = json_response(describe_run(thread, run), status=202)
     response.headers["Location"] = f"/agents/{agent}/threads/{thread_id}/runs/{run_id}"
+    response.headers[TRACE_HEADER] = run.trace_id
     response.headers["Preference-Applied"] = "respond-async"
     return response

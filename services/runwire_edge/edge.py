@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -9,6 +10,7 @@ from aiohttp import web
 from cachetools import TTLCache
 
 from runwire.bus.agents import AgentInfo, Agents
+from runwire.bus.census import Census
 from runwire.bus.connection import BrokerError
 from runwire.bus.events import EventsGone
 from runwire.bus.jetstream import Bus
@@ -19,6 +21,7 @@ from runwire.protocol.records import AbortAsked
 from runwire.protocol.thread import Run, Thread
 from runwire.settings import EdgeSettings
 from runwire.tasks import Tasks
+from runwire_edge.describing import TRACE_HEADER
 from runwire_edge.dialect import Dialect
 from runwire_edge.sse import cursor_expired
 from runwire_edge.viewer import Viewer
@@ -42,6 +45,7 @@ class Edge:
         self.opened = False
         self.draining = False
         self.agents = Agents(bus)
+        self.census = Census(bus)
         self.tasks = Tasks()
         self.watches = Watches(Threads(bus), self.tasks)
         self._viewers: set[Viewer] = set()
@@ -113,9 +117,13 @@ class Edge:
                     await watch.until(lambda: run.ended)
 
     @asynccontextmanager
-    async def stream(self, request: web.Request, dialect: Dialect) -> AsyncIterator[Viewer]:
+    async def stream(
+        self, request: web.Request, watch: Watch, dialect: Dialect, run: Run | None = None
+    ) -> AsyncIterator[Viewer]:
         """An SSE response that ends cleanly only if its body ran to the end."""
-        viewer = Viewer(request, dialect)
+        viewer = Viewer(request, watch.log.thread.agent, dialect)
+        if run:
+            viewer.response.headers[TRACE_HEADER] = run.trace_id
         await viewer.response.prepare(request)
         self._viewers.add(viewer)
         try:
@@ -129,6 +137,16 @@ class Edge:
             raise
         finally:
             self._viewers.remove(viewer)
+
+    def viewers(self) -> dict[str, int]:
+        counts = Counter(viewer.agent for viewer in self._viewers.copy())
+        return dict.fromkeys(self.census.queued, 0) | counts
+
+    async def count_runs(self) -> None:
+        """While NATS is away, the last counts stand."""
+        with suppress(Refusal):
+            async with self.broker():
+                await self.census.take()
 
     async def keep_watch(self) -> None:
         keepalive, buffer = self.settings.keepalive, self.settings.viewer_buffer

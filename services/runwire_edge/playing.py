@@ -9,6 +9,7 @@ from runwire.protocol.view import View
 from runwire_edge.dialect import Dialect
 from runwire_edge.feed import Feed, Framed
 from runwire_edge.sse import Cursor, cursor_expired, frame_made, frame_translated
+from runwire_edge.tracing import link_to
 from runwire_edge.viewer import Viewer
 from runwire_edge.watch import Watch
 
@@ -45,6 +46,7 @@ async def play_run(
     """
     assert feed.events is not None
     run, thread, taken = feed.events.run, watch.log.thread, feed.received
+    link_to(run)
     viewer.backlog = lambda: feed.received - taken
     if cursor.unsynced:
         await _resync(viewer, watch, feed, cursor)

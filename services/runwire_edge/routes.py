@@ -7,6 +7,7 @@ from aiohttp import web
 
 from runwire.bus.lease import live_workers
 from runwire.bus.listing import Listing
+from runwire.listening import metrics_response
 from runwire.protocol.input import parse_input
 from runwire_edge import playing, streams
 from runwire_edge.describing import describe_listed, describe_run, describe_thread
@@ -44,6 +45,12 @@ async def readiness(request: web.Request) -> web.Response:
     edge.refuse_if_draining()
     async with edge.broker():
         return json_response({"status": "ok"})
+
+
+@routes.get("/metrics")
+async def scrape(request: web.Request) -> web.Response:
+    await request.app[EDGE].count_runs()
+    return metrics_response()
 
 
 @routes.get("/agents")

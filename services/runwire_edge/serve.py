@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-import os
+from contextlib import AsyncExitStack
 
 from aiohttp import web
 
 from runwire.bus.jetstream import Bus
-from runwire.protocol.errors import SetupError
+from runwire.listening import listening, probes
 from runwire.settings import EdgeSettings
-from runwire.tasks import until_stopped
+from runwire.tasks import Tasks, until_stopped
+from runwire.telemetry import metrics, names
+from runwire.telemetry.exporting import exporting, pushes_metrics
 from runwire_edge import copilotkit
 from runwire_edge.admission import MAX_BODY_BYTES
 from runwire_edge.cors import allow_origins
@@ -17,45 +19,64 @@ from runwire_edge.edge import Edge
 from runwire_edge.reading import EDGE
 from runwire_edge.responses import json_errors
 from runwire_edge.routes import routes
+from runwire_edge.tracing import traced
 
 log = logging.getLogger("runwire.edge")
 
+_CENSUS_EVERY = 5.0
 
-def cannot_listen(host: str, port: int, error: OSError) -> SetupError:
-    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-    return SetupError(f"Cannot listen on {host} port {port}: {cause}. Choose another with --port.")
+
+def build_app(edge: Edge) -> web.Application:
+    app = web.Application(middlewares=[traced, json_errors], client_max_size=MAX_BODY_BYTES)
+    app[EDGE] = edge
+    app.add_routes([*routes, *copilotkit.routes])
+    allow_origins(app, edge.settings.cors_origins)
+    return app
 
 
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
-    bus = Bus(settings, "runwire-edge")
+    bus, chores = Bus(settings, "edge"), Tasks()
     edge = Edge(bus, settings)
-    app = web.Application(middlewares=[json_errors], client_max_size=MAX_BODY_BYTES)
-    app[EDGE] = edge
-    app.add_routes([*routes, *copilotkit.routes])
-    allow_origins(app, settings.cors_origins)
-    runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=1, max_line_size=16384
-    )
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, settings.host, settings.port, backlog=2048).start()
-    except OSError as error:
-        raise cannot_listen(settings.host, settings.port, error) from None
-    log.info("Edge listens on http://%s:%d", settings.host, runner.addresses[0][1])
 
     async def connect() -> None:
         await bus.open()
         edge.opened = True
+        if pushes_metrics():
+            chores.start("count runs", _keep_counting(edge))
         await bus.until_closed()
 
-    sweeping = asyncio.create_task(edge.keep_watch())
-    sweeping.add_done_callback(lambda _: stop.set())
-    try:
+    async with AsyncExitStack() as resources:
+        await resources.enter_async_context(exporting("runwire-edge", scraped=True))
+        _add_gauges(edge)
+        resources.push_async_callback(bus.close)
+        resources.push_async_callback(chores.cancel)
+        await resources.enter_async_context(probes(settings, lambda: edge.ready, edge.count_runs))
+        site = listening(
+            build_app(edge),
+            settings.host,
+            settings.port,
+            handler_cancellation=True,
+            max_line_size=16384,
+        )
+        port = await resources.enter_async_context(site)
+        log.info("Edge listens on http://%s:%d", settings.host, port)
+        sweeping = asyncio.create_task(edge.keep_watch())
+        sweeping.add_done_callback(lambda _: stop.set())
+        resources.callback(sweeping.cancel)
         await until_stopped(connect(), stop)
         await edge.drain()
         if sweeping.done():
             sweeping.result()
-    finally:
-        sweeping.cancel()
-        await runner.cleanup()
-        await bus.close()
+
+
+def _add_gauges(edge: Edge) -> None:
+    census = edge.census
+    metrics.gauge(names.RUNS_QUEUED, "Runs that wait, in all.", lambda: census.queued)
+    metrics.gauge(names.RUNS_RUNNING, "Runs in progress, in all.", lambda: census.running)
+    metrics.gauge(names.VIEWERS, "Open streams of this edge.", edge.viewers)
+
+
+async def _keep_counting(edge: Edge) -> None:
+    while True:
+        await edge.count_runs()
+        await asyncio.sleep(_CENSUS_EVERY)

@@ -13,6 +13,7 @@ from runwire.bus.events import RunEvents
 from runwire.protocol.input import RunInput
 from runwire.protocol.thread import Run
 from runwire.protocol.view import View
+from runwire.telemetry.spans import sending
 from runwire_edge import playing
 from runwire_edge.accepting import IfBusy, accept
 from runwire_edge.admission import admit
@@ -20,6 +21,7 @@ from runwire_edge.describing import accepted_response
 from runwire_edge.dialect import Dialect
 from runwire_edge.reading import EDGE, cursor_of, known_run, option, watch_of
 from runwire_edge.sse import Cursor, cursor_expired, frame_made
+from runwire_edge.tracing import link_to
 from runwire_edge.watch import Watch
 
 
@@ -37,20 +39,22 @@ async def post_run(
             feed = await held.enter_async_context(watch.feed(given.run_id))
             if cursor:
                 _check_run_cursor(known_run(await watch.log.refresh(), given.run_id), cursor)
-            run, stored = await accept(
-                watch.log,
-                given.run_id,
-                lambda thread: admit(agent, thread, given, dialect),
-                if_busy,
-                edge.settings,
-            )
+            with sending(edge.bus.names, watch.log.thread, given.run_id) as trace:
+                run, stored = await accept(
+                    watch.log,
+                    given.run_id,
+                    lambda thread: admit(agent, thread, given, dialect),
+                    if_busy,
+                    edge.settings,
+                    trace,
+                )
             if "respond-async" in request.headers.get("Prefer", "").lower():
                 return accepted_response(watch.log.thread, run)
             cursor = cursor or playing.start_of(run)
             if not stored:
                 await playing.check_cursor(_events(watch, run), cursor)
             await playing.open_feed(watch, feed, run, just_accepted=stored)
-        async with edge.stream(request, dialect) as viewer:
+        async with edge.stream(request, watch, dialect, run) as viewer:
             try:
                 holds = View(given.messages, given.state)
                 await playing.play_run(viewer, watch, feed, cursor, holds)
@@ -77,7 +81,7 @@ async def stream_run(
             await playing.check_cursor(_events(watch, run), cursor)
             feed = await held.enter_async_context(watch.feed(run.id))
             await playing.open_feed(watch, feed, run)
-        async with edge.stream(request, dialect) as viewer:
+        async with edge.stream(request, watch, dialect, run) as viewer:
             await playing.play_run(viewer, watch, feed, cursor, View() if history else None)
         return viewer.response
 
@@ -93,10 +97,12 @@ async def stream_thread(
             view, cursor = await playing.current_view(watch)
             events, cursor = playing.joining(watch.log.thread, view, cursor, reset=reset)
             frames = frame_made(events, dialect, cursor)
+            if events and not watch.log.thread.pending:
+                link_to(watch.log.thread.runs[-1])
             del view, events
         elif not await _has_more(watch, cursor) and not follow:
             return web.Response(status=204)
-    async with edge.stream(request, dialect) as viewer:
+    async with edge.stream(request, watch, dialect) as viewer:
         await viewer.send(frames)
         del frames
         await playing.play_thread(viewer, watch, cursor, follow)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from runwire.telemetry import metrics, names
 from runwire_edge.dialect import Dialect
 from runwire_edge.sse import KEEP_ALIVE
 
@@ -23,7 +24,8 @@ _ABANDONED = 60.0
 class Viewer:
     """It holds no events of its own: only the slice that its socket has not yet taken."""
 
-    def __init__(self, request: web.Request, dialect: Dialect) -> None:
+    def __init__(self, request: web.Request, agent: str, dialect: Dialect) -> None:
+        self.agent = agent
         self.request = request
         self.dialect = dialect
         self.response = web.StreamResponse(headers=_HEADERS)
@@ -50,7 +52,9 @@ class Viewer:
         """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
         silence, transport = now - self._written_at, self.request.transport
         if self._writing:
-            if silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer):
+            slow = silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer)
+            if slow and not self.was_cut:
+                metrics.dropped.add(1, {names.AGENT: self.agent})
                 self.cut()
         elif silence >= keepalive and transport and not transport.get_write_buffer_size():
             self._written_at = now

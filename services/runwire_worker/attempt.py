@@ -20,12 +20,15 @@ from runwire.protocol.errors import quote
 from runwire.protocol.messages import Interrupt
 from runwire.protocol.plan import plan_run
 from runwire.protocol.records import Mark, Record, Released
+from runwire.protocol.reports import model_calls, report, total_usage
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 from runwire_worker.agent import Agent
 from runwire_worker.driver import Driver
+from runwire_worker.observer import Observer, observing
 from runwire_worker.outlet import Outlet, Ticker
 from runwire_worker.persistence.log import CheckpointLog, Loaded
+from runwire_worker.tap import Tap
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.translator import Translator
 
@@ -81,11 +84,12 @@ class Attempt:
     async def run(self) -> None:
         """Raises `Fenced` if the run is lost to another owner."""
         try:
-            await self._attempt()
+            with observing(self._thread, self._run) as observer:
+                await self._attempt(observer)
         finally:
             self._checkpoints.close()
 
-    async def _attempt(self) -> None:
+    async def _attempt(self, observer: Observer | None) -> None:
         plan, again = self._plan, self._epoch != self._run.first_epoch
         stored = await fence(self._log, self._writer, self._epoch) if again else []
         if not self._means.current:
@@ -102,9 +106,12 @@ class Attempt:
             return await self._finish(translator, self._finished(view, plan.restated), plan.mark)
         if failure:
             return await self._finish(translator, failure, await self._settle(translator))
+        if again:
+            translator.out.emit(report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
         if stored:
+            translator.models.reports += model_calls(stored)
             await self._driver.recover(translator, self._opened)
-        return await self._drive(translator, again=bool(stored))
+        return await self._drive(translator, observer, again=bool(stored))
 
     async def _align(self) -> ev.RunError | None:
         try:
@@ -113,12 +120,11 @@ class Attempt:
             return self._failure(error)
         return None
 
-    async def _drive(self, translator: Translator, again: bool) -> None:
+    async def _drive(self, translator: Translator, observer: Observer | None, again: bool) -> None:
         outlet = Outlet(translator.out, self._writer, self._means.ticker)
         outlet.emitted()
-        graph = asyncio.create_task(
-            self._driver.drive(translator, self._opened, again, outlet.emitted)
-        )
+        tap = Tap(translator, outlet.emitted, observer)
+        graph = asyncio.create_task(self._driver.drive(translator, self._opened, again, tap))
         try:
             stop = await self._watch(graph, outlet)
             if not graph.done():
@@ -189,7 +195,8 @@ class Attempt:
     async def _finish(
         self, translator: Translator, terminal: ev.Terminal, mark: Mark | None
     ) -> None:
-        terminal.usage = translator.usage.total()
+        translator.models.close_all()
+        terminal.usage = total_usage(translator.models.reports)
         view, tail = translator.out.view, translator.out.take()
         if len(ev.encode_lines(tail)) > _SMALL_TAIL:
             await self._writer.write(tail)
@@ -207,7 +214,6 @@ class Attempt:
     async def _release(self, translator: Translator) -> None:
         await self._writer.write(translator.out.take())
         await self._append(lambda _: Released(run=self._run.id, at=time.time()))
-        log.info("%s is handed over", self._name())
 
     async def _append(self, record: Callable[[Thread], Record]) -> None:
         def decide(thread: Thread) -> Record | None:

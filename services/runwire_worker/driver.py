@@ -1,7 +1,6 @@
 """The calls into LangGraph that one attempt at a run makes."""
 
 import copy
-from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -24,6 +23,7 @@ from runwire_worker.agent import Agent
 from runwire_worker.middleware import FRONTEND, Frontend
 from runwire_worker.persistence.log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
+from runwire_worker.tap import Tap
 from runwire_worker.translation import parts
 from runwire_worker.translation.convert import to_langchain
 from runwire_worker.translation.recovery import Saved, show_missing, take_over
@@ -69,7 +69,7 @@ class Driver:
         take_over(translator, opened, await self._saved())
 
     async def drive(
-        self, translator: Translator, opened: View, again: bool, emitted: Callable[[], None]
+        self, translator: Translator, opened: View, again: bool, tap: Tap
     ) -> list[Interrupt] | None:
         """Run the graph until it ends or waits. None if its turn was dismissed."""
         props = self._run.accepted.request.props or {}
@@ -79,7 +79,7 @@ class Driver:
             # call starts a leg and takes it over.
             stream = self._graph.astream(
                 given,
-                self._config | {"metadata": {"run_id": name}},
+                self._config | {"metadata": {"run_id": name}, "callbacks": [tap]},
                 context=self._agent.context(forwarded_props=copy.deepcopy(props)),
                 stream_mode=parts.STREAM_MODES,
                 subgraphs=True,
@@ -92,7 +92,7 @@ class Driver:
                 async for raw in stream:
                     if part := parts.parse(raw):
                         translator.feed(part)
-                        emitted()
+                        tap.emitted()
             return translator.finish_leg()
 
         verdict, name = self._plan.verdict, self._run.id

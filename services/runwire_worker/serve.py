@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 from runwire.bus.jetstream import Bus
+from runwire.listening import probes
 from runwire.settings import WorkerSettings
 from runwire.tasks import until_stopped
+from runwire.telemetry.exporting import exporting
 from runwire_worker.loading import load
 from runwire_worker.targets import Project
 from runwire_worker.worker import Worker
@@ -22,10 +24,14 @@ async def serve(project: Project, settings: WorkerSettings, stop: asyncio.Event)
     threads = ThreadPoolExecutor(settings.concurrency * _SYNC_TOOLS_PER_RUN, "runwire-tool")
     asyncio.get_running_loop().set_default_executor(threads)
     async with AsyncExitStack() as resources:
+        await resources.enter_async_context(
+            exporting("runwire-worker", scraped=bool(settings.metrics_port))
+        )
         agents = await load(project, resources)
-        bus = Bus(settings, "runwire-worker")
+        bus = Bus(settings, "worker")
         resources.push_async_callback(bus.close)
         worker = Worker(bus, agents, settings)
+        await resources.enter_async_context(probes(settings, lambda: worker.ready))
 
         async def start() -> None:
             await bus.open()

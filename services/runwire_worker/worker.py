@@ -22,6 +22,7 @@ from runwire.protocol.records import Claimed
 from runwire.protocol.thread import Run, Thread
 from runwire.settings import WorkerSettings
 from runwire.tasks import Tasks
+from runwire.telemetry import logs, metrics, names, spans
 from runwire_worker.agent import Agent
 from runwire_worker.attempt import Attempt, Means
 from runwire_worker.outlet import Ticker
@@ -59,6 +60,10 @@ class Worker:
         self._loaded: LRUCache[str, tuple[Loaded, int]] = LRUCache(
             _CACHE_BYTES, lambda kept: min(4 * kept[0].size + 4096, _CACHE_BYTES)
         )
+
+    @property
+    def ready(self) -> bool:
+        return len(self._intake) > 0 and self._bus.connected and not self._stopping
 
     async def start(self) -> None:
         await self._announce()
@@ -181,9 +186,13 @@ class Worker:
                 epoch = await thread_log.append(claim)
                 if epoch is None:
                     return False
-                if lost:
-                    log.warning("Taking over run %s: its worker is gone", quote(run.id))
-                await self._attempt(thread_log, run, epoch, changed)
+                thread = thread_log.thread
+                with logs.about(thread, run), spans.processing(self._bus.names, thread, run):
+                    if lost:
+                        log.warning("Taking over run %s: its worker is gone", quote(run.id))
+                        metrics.takeovers.add(1, {names.AGENT: thread.agent})
+                    await self._attempt(thread_log, run, epoch, changed)
+                    log.info("Run %s", f"ended: {run.status}" if run.ended else "handed over")
         return True
 
     async def _attempt(

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.harness.script import (
+    REPORTS,
     answer,
     call,
     failed,
@@ -97,7 +98,9 @@ async def test_a_model_that_uses_one_call_id_again_and_again(thread):
 async def test_injected_arguments_stay_out_and_progress_comes_through(thread):
     run = await thread.tab().run(script(call("progress", "p")))
     assert run.messages[1]["toolCalls"][0]["function"]["arguments"] == "{}"
-    assert [(e["name"], e["value"]) for e in of_type(run.events, "CUSTOM")] == [
+    assert [
+        (e["name"], e["value"]) for e in of_type(run.events, "CUSTOM") if e["name"] not in REPORTS
+    ] == [
         ("runwire.tool_output", {"toolCallId": "p", "delta": "half"}),
         ("progress", None),
         ("runwire.custom", {"percent": 100}),

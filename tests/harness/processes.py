@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-_THEIRS = ("RUNWIRE_", "ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")
+_THEIRS = ("RUNWIRE_", "ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
 _numbers = itertools.count()
 
 

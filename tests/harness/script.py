@@ -3,6 +3,11 @@
 import json
 import uuid
 
+REPORTS = [
+    f"runwire.{name}"
+    for name in ("model_call", "tool_started", "tool_raised", "continues", "takeover")
+]
+
 
 def script(*turns):
     return json.dumps([turn if isinstance(turn, list) else [turn] for turn in turns])
@@ -43,7 +48,7 @@ def of_type(events, kind):
 
 def types(events):
     """The event types, with each run of deltas as one: how many there are depends on the tick."""
-    kinds = [event["type"] for event in events]
+    kinds = [event["type"] for event in events if event.get("name") not in REPORTS]
     return [
         kind
         for kind, before in zip(kinds, [None, *kinds], strict=False)

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from runwire.inert import inert, json_line, one_line
 from runwire.protocol.approvals import origin
 from runwire.protocol.messages import Interrupt
-from runwire_cli.inert import inert, json_line, one_line
 
 
 def describe(interrupt: Interrupt) -> str:

@@ -17,8 +17,8 @@ import click
 
 from runwire.client import Agent, Client, Run, RunwireError
 from runwire.client.asynchronous import DEFAULT_URL
+from runwire.inert import inert, json_line, one_line
 from runwire.protocol import events as ev
-from runwire_cli.inert import inert, json_line, one_line
 from runwire_cli.terminal.asking import ask, describe
 from runwire_cli.terminal.screens import Screen, screen_for
 

@@ -7,10 +7,10 @@ from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.text import Text
 
+from runwire.inert import inert, one_line
 from runwire.protocol import events as ev
 from runwire.protocol.messages import Message, ToolCall, parse_args
 from runwire.protocol.view import View
-from runwire_cli.inert import inert, one_line
 
 _TODO_MARKS = {"completed": ("✓", "green"), "in_progress": ("▸", "yellow")}
 # Of a subagent that still works, so that several fit on the screen.

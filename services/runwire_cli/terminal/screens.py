@@ -9,9 +9,9 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.live import Live
 from rich.segment import Segment
 
+from runwire.inert import inert, json_line
 from runwire.protocol import events as ev
 from runwire.protocol.messages import Message
-from runwire_cli.inert import inert, json_line
 from runwire_cli.terminal.drawing import Drawing
 
 

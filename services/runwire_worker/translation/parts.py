@@ -3,20 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
 from langgraph.types import Overwrite, StreamMode
 
-STREAM_MODES: tuple[StreamMode, ...] = ("messages", "tasks", "tools", "custom", "values")
+from runwire.protocol import events as ev
+
+# Tokens come through the tap. "tools" is what makes a model stream them.
+STREAM_MODES: tuple[StreamMode, ...] = ("tasks", "tools", "custom", "values")
 
 Namespace = tuple[str, ...]
-
-
-@dataclass(slots=True)
-class ModelOutput:
-    ns: Namespace
-    message: AIMessage
-    metadata: dict[str, Any]
-    """One object for all chunks of a model call."""
 
 
 @dataclass(slots=True)
@@ -57,10 +52,12 @@ class TaskEnded:
 
 
 @dataclass(slots=True)
-class ToolOutput:
+class ToolNews:
     ns: Namespace
     call: str
-    delta: Any
+    name: str
+    """Of the CUSTOM event that tells it."""
+    details: dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -75,22 +72,24 @@ class Values:
     values: dict[str, Any]
 
 
-Part = ModelOutput | TaskStarted | TaskEnded | ToolOutput | CustomValue | Values
+Part = TaskStarted | TaskEnded | ToolNews | CustomValue | Values
 
 
 def parse(part: Any) -> Part | None:
     kind, ns, data = part["type"], part["ns"], part["data"]
-    if kind == "messages":
-        # Other messages are taken from what their task saves.
-        return ModelOutput(ns, *data) if isinstance(data[0], AIMessage) else None
     if kind == "tasks":
         return _task_started(ns, data) if "input" in data else _task_ended(ns, data)
     if kind == "values":
         return Values(ns, data if isinstance(data, dict) else vars(data))
     if kind == "custom":
         return CustomValue(ns, data)
-    if data["event"] == "tool-output-delta":
-        return ToolOutput(ns, data["tool_call_id"], data["delta"])
+    match data["event"]:
+        case "tool-output-delta":
+            return ToolNews(ns, data["tool_call_id"], ev.TOOL_OUTPUT, {"delta": data["delta"]})
+        case "tool-started":
+            return ToolNews(ns, data["tool_call_id"], ev.TOOL_STARTED, {})
+        case "tool-error":
+            return ToolNews(ns, data["tool_call_id"], ev.TOOL_RAISED, {})
     return None
 
 

@@ -10,7 +10,9 @@ from langchain_core.messages import AIMessage, ToolMessage
 
 from runwire.protocol.closing import close_items
 from runwire.protocol.messages import reasoning_id
+from runwire.protocol.reports import ModelCall
 from runwire.protocol.view import View
+from runwire_worker.translation.models import token_counts
 from runwire_worker.translation.parts import Namespace, Written
 from runwire_worker.translation.reply import show_saved
 from runwire_worker.translation.translator import Translator
@@ -54,8 +56,18 @@ def take_over(translator: Translator, opened: View, saved: list[Saved]) -> None:
     kept = {*messages, *map(reasoning_id, messages)}
     out.restate([m for m in out.view.messages if m.id in kept or opened.get(m.id)])
     show_missing(translator, saved)
-    for message_id, message in messages.items():
-        if isinstance(message, AIMessage) and message.usage_metadata and not opened.get(message_id):
-            about = message.response_metadata
-            model = about.get("model_name")
-            translator.usage.add(about.get("model_provider"), model, message.usage_metadata)
+    _report_missing(translator, opened, saved)
+
+
+def _report_missing(translator: Translator, opened: View, saved: list[Saved]) -> None:
+    """A reply can be saved a tick before its model call is reported."""
+    reported = {call.message_id for call in translator.models.reports}
+    for write in saved:
+        for message in write.written.messages:
+            known = message.id in reported or opened.get(str(message.id))
+            if isinstance(message, AIMessage) and message.usage_metadata and not known:
+                reported.add(message.id)
+                about, counts = message.response_metadata, token_counts(message.usage_metadata)
+                provider, model = about.get("model_provider"), about.get("model_name")
+                call = ModelCall(provider=provider, model=model, message_id=message.id, **counts)
+                translator.models.report(call, translator.scopes.of(write.ns).owner)

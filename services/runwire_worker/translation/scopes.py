@@ -10,7 +10,7 @@ from runwire_worker.translation.parts import Namespace
 from runwire_worker.translation.transcript import Transcript
 
 _MIDDLEWARE = re.compile(r"\.(before|after)_(agent|model)$")
-_SUBAGENT_TOOL = "task"
+SUBAGENT_TOOL = "task"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Scopes:
         call_id = self.waiting_call(outer.owner, self.calls.get(task))
         view = self._out.view
         call = view.call(call_id) if call_id else None
-        if call is None or call.function.name != _SUBAGENT_TOOL:
+        if call is None or call.function.name != SUBAGENT_TOOL:
             return Scope(outer.owner, hidden=True, call=call_id)
         if call.id not in view.subagents:
             arguments, issuer = parse_args(call.function.arguments), view.issuer(call.id)
@@ -68,7 +68,7 @@ class Scopes:
             self._out.emit(
                 ev.SubagentStarted(
                     subagent_run_id=call.id,
-                    name=str(arguments.get("subagent_type", _SUBAGENT_TOOL)),
+                    name=str(arguments.get("subagent_type", SUBAGENT_TOOL)),
                     description=description if isinstance(description, str) else None,
                     parent_subagent_run_id=outer.owner,
                     parent_tool_call_id=call.id,

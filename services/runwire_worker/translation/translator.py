@@ -3,33 +3,22 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from runwire.protocol import events as ev
 from runwire.protocol.messages import FAILED, Interrupt, reasoning_id
 from runwire_worker.translation import parts
-from runwire_worker.translation.convert import result_content, text_and_reasoning
+from runwire_worker.translation.convert import result_content
 from runwire_worker.translation.interrupts import to_interrupts
-from runwire_worker.translation.reply import Reply, show_saved
+from runwire_worker.translation.models import ModelCall, ModelCalls
+from runwire_worker.translation.reply import show_saved
 from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
 from runwire_worker.translation.states import PublicKeys, States
 from runwire_worker.translation.transcript import Transcript
-from runwire_worker.translation.usage import Tally
 from runwire_worker.translation.values import clean, to_json
 
 CUSTOM = "runwire.custom"
-
-
-@dataclass(slots=True)
-class _ModelCall:
-    metadata: dict[str, Any]
-    task: str
-    owner: str | None
-    shown: bool
-    message_id: str | None = None
-    reply: Reply | None = None
 
 
 @dataclass(slots=True)
@@ -44,9 +33,8 @@ class Translator:
     def __init__(self, out: Transcript, keys: PublicKeys, tool_nodes: Collection[str]) -> None:
         self.out = out
         self.scopes = Scopes(out, tool_nodes)
-        self.usage = Tally()
+        self.models = ModelCalls(out)
         self.states = States(out, keys)
-        self._model_calls: dict[int, _ModelCall] = {}
         self._tasks: dict[str, _Task] = {}
         self._steps: Counter[tuple[str | None, str]] = Counter()
         self._stepping: set[parts.Namespace] = set()
@@ -55,25 +43,20 @@ class Translator:
 
     def feed(self, part: parts.Part) -> None:
         match part:
-            case parts.ModelOutput():
-                self._model_output(part)
             case parts.TaskStarted():
                 self._task_started(part)
             case parts.TaskEnded():
                 self._task_ended(part)
             case parts.Values():
                 self._values(part)
-            case parts.ToolOutput():
-                self._tool_output(part)
+            case parts.ToolNews():
+                self._tool_news(part)
             case parts.CustomValue():
                 self._custom(part)
 
     def finish_leg(self) -> list[Interrupt]:
         """Close what one call of the graph left open, and give the interrupts that stopped it."""
-        for call in self._model_calls.values():
-            if call.reply:
-                call.reply.finish(whole=False)
-        self._model_calls.clear()
+        self.models.close_all()
         for task_id in reversed(list(self._tasks)):
             self._finish_task(task_id)
         reached, self._reached_root = self._reached_root, []
@@ -98,44 +81,15 @@ class Translator:
             )
         )
 
-    def _model_output(self, part: parts.ModelOutput) -> None:
-        message, metadata = part.message, part.metadata
-        call = self._model_calls.get(id(metadata)) or self._model_call(part)
-        # A node's own messages come this way too, without a provider.
-        if message.usage_metadata and "ls_provider" in metadata:
-            model = metadata.get("ls_model_name")
-            self.usage.add(metadata["ls_provider"], model, message.usage_metadata)
-        if not call.shown or not isinstance(message, AIMessageChunk):
-            return
-        call.message_id = call.message_id or message.id
-        text, reasoning = text_and_reasoning(message)
-        if text or reasoning or message.tool_call_chunks:
-            reply = call.reply or self._reply(call)
-            if reply is None:
-                return
-            if reasoning:
-                reply.reasoning(reasoning)
-            if text:
-                reply.text(text)
-            for chunk in message.tool_call_chunks:
-                reply.call(chunk)
+    def model_started(self, call: ModelCall) -> None:
+        self.models.add(call)
+        if call.task in self._tasks:
+            self._place_calls(call.task)
 
-    def _model_call(self, part: parts.ModelOutput) -> _ModelCall:
-        scope = self.scopes.of(part.ns)
-        path = part.metadata.get("langgraph_checkpoint_ns", "")
-        node, _, task = path.rpartition("|")[2].rpartition(":")
-        shown = not scope.hidden and task in self._tasks and self.scopes.speaks(node, task)
-        call = _ModelCall(part.metadata, task, scope.owner, shown)
-        self._model_calls[id(part.metadata)] = call
-        return call
-
-    def _reply(self, call: _ModelCall) -> Reply | None:
-        # Streaming under a known id would append to that message. Its saved form will replace it.
-        if call.message_id is None or self.out.view.get(call.message_id):
-            call.shown = False
-        else:
-            call.reply = Reply(self.out, call.message_id, call.owner)
-        return call.reply
+    def _place_calls(self, task_id: str) -> None:
+        task = self._tasks[task_id]
+        speaks = not task.scope.hidden and self.scopes.speaks(task.name, task_id)
+        self.models.place(task_id, task.scope.owner, speaks)
 
     def _task_started(self, part: parts.TaskStarted) -> None:
         scope = self.scopes.of(part.ns)
@@ -154,6 +108,7 @@ class Translator:
             self._steps[scope.owner, part.name] += 1
             if self._steps[scope.owner, part.name] == 1:
                 self.out.emit(ev.StepStarted(step_name=part.name, subagent_run_id=scope.owner))
+        self._place_calls(part.id)
 
     def _task_ended(self, part: parts.TaskEnded) -> None:
         scope, task = self.scopes.of(part.ns), self._tasks.get(part.id)
@@ -171,15 +126,9 @@ class Translator:
     def _end_replies(self, part: parts.TaskEnded, completed: bool) -> None:
         """A reply that its own node did not keep was a retry, a draft or a routing decision."""
         saved = {message.id for message in part.written.messages}
-        dropped: set[str] = set()
-        for key, call in list(self._model_calls.items()):
-            if call.task == part.id:
-                del self._model_calls[key]
-                if call.reply:
-                    call.reply.finish(whole=completed)
-                    if completed and call.reply.id not in saved:
-                        dropped |= {call.reply.id, reasoning_id(call.reply.id)}
-        if dropped:
+        unsaved = set(self.models.close(part.id, whole=completed)) - saved
+        if completed and unsaved:
+            dropped = {*unsaved, *map(reasoning_id, unsaved)}
             self.out.restate([m for m in self.out.view.messages if m.id not in dropped])
 
     def _show_written(self, written: parts.Written, owner: str | None, by_step: bool) -> None:
@@ -240,12 +189,12 @@ class Translator:
         if not part.ns or scope.owner != self.scopes.of(part.ns[:-1]).owner:
             self.states.show(scope.owner, part.values)
 
-    def _tool_output(self, part: parts.ToolOutput) -> None:
+    def _tool_news(self, part: parts.ToolNews) -> None:
         scope = self.scopes.of(part.ns)
         call = None if scope.hidden else self.scopes.waiting_call(scope.owner, part.call)
         if call:
-            value = {"toolCallId": call, "delta": to_json(part.delta)}
-            self.out.emit(ev.Custom(name=ev.TOOL_OUTPUT, value=value, subagent_run_id=scope.owner))
+            value = {"toolCallId": call, **to_json(part.details)}
+            self.out.emit(ev.Custom(name=part.name, value=value, subagent_run_id=scope.owner))
 
     def _custom(self, part: parts.CustomValue) -> None:
         name, value = CUSTOM, to_json(part.value)

@@ -26,6 +26,8 @@ _REQUEST_TIMEOUT = 2.0
 # The server closes a connection whose headers and body together pass its limit.
 _HEADER_ROOM = 16 * 1024
 
+NO_CONSUMER = 10014
+
 Incoming = Msg
 Unsubscribe = Callable[[], Awaitable[None]]
 
@@ -53,16 +55,17 @@ _PASSING = frozenset({10009, 10059, 10118, 10164})
 
 
 class Connection:
-    def __init__(self, settings: BusSettings, name: str, *, quiet: bool = False) -> None:
+    def __init__(self, settings: BusSettings, role: str, *, quiet: bool = False) -> None:
         self.settings = settings
         self.names = Names(settings.prefix)
         self.connects = 0
         self.on_reconnect: set[Callable[[], None]] = set()
-        self._name = name
+        self._name = f"runwire-{role}"
         self._quiet = quiet
         self._client = Client()
         self._id = secrets.token_hex(8)
-        self._inbox = f"_INBOX.{self._id}."
+        # By role, so that a server's permissions can keep one from reading another's answers.
+        self._inbox = f"_INBOX.{role}.{self._id}."
         self._numbers = itertools.count()
         self._waiting: dict[str, asyncio.Future[Msg | None]] = {}
         self._connected_at = 0.0

@@ -65,6 +65,8 @@ class RunEvents:
         self.headers = dict(
             zip((names.AGENT, names.THREAD, names.RUN), map(names.escape, ids), strict=True)
         )
+        self.headers[names.ACCEPTED] = str(int(run.accepted.at * 1000))
+        self.headers["traceparent"] = run.accepted.trace["traceparent"]
 
     def count_at(self, stored: Stored | None) -> int:
         """How many whole events the run has up to and including a message."""

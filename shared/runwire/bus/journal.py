@@ -103,6 +103,8 @@ class Journal:
         self.bus = bus
         self.subject = subject
         self._stream = bus.names.stream(kind)
+        # On NATS 2.9 a wildcard costs as much as the stream has subjects, and no filter nothing.
+        self._whole = subject == bus.names.under(kind)
 
     async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
         """Store a write if `after` is still the subject's last sequence, and give the new one."""
@@ -133,13 +135,22 @@ class Journal:
             return found.seq
         raise Conflict(self.subject)
 
+    async def stream_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = (await self.bus.api(f"STREAM.INFO.{self._stream}"))["state"]
+        return state
+
+    async def at(self, seq: int) -> Stored | None:
+        return await self._get({"seq": seq})
+
     async def last(self) -> Stored | None:
         return await self._get({"last_by_subj": self.subject})
 
     async def next(self, after: int) -> Stored | None:
         return await self._get({"seq": after + 1, "next_by_subj": self.subject})
 
-    async def page(self, after: int, size: int = 1000) -> tuple[list[Stored], bool]:
+    async def page(
+        self, after: int, size: int = 1000, *, bodies: bool = True
+    ) -> tuple[list[Stored], bool]:
         """Some messages that follow `after`, and whether there may be more."""
         page: list[Stored] = []
         for _ in range(_SINGLE_READS):
@@ -149,7 +160,7 @@ class Journal:
             page.append(stored)
             after = stored.seq
         with suppress(Unavailable, BrokerError, TimeoutError):
-            await self._pull(after, page, size)
+            await self._pull(after, page, size, bodies)
         # Only the leader's word ends a read: a consumer may sit on a replica that lags.
         return page, True
 
@@ -205,9 +216,10 @@ class Journal:
         data = base64.b64decode(message.get("data", ""))
         return Stored(message["seq"], message["subject"], headers, data)
 
-    async def _pull(self, after: int, page: list[Stored], size: int) -> None:
+    async def _pull(self, after: int, page: list[Stored], size: int, bodies: bool) -> None:
         config = {
-            "filter_subject": self.subject,
+            "filter_subject": "" if self._whole else self.subject,
+            "headers_only": not bodies,
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": after + 1,
             "ack_policy": "none",

@@ -62,7 +62,7 @@ class LeaseKeeper:
         asyncio.run(self._keep())
 
     async def _keep(self) -> None:
-        link = Connection(self._settings, f"runwire-leases-{self._worker}", quiet=True)
+        link = Connection(self._settings, "worker", quiet=True)
         await link.connect()
 
         async def asked(message: Incoming) -> None:

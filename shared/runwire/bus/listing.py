@@ -12,14 +12,15 @@ import msgspec
 from runwire.bus import names
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Journal, Stored, check_format
-from runwire.protocol.records import Accepted, Record
-from runwire.protocol.thread import Thread
+from runwire.bus.summary import summary_of
+from runwire.protocol.records import Accepted
 
 _TITLE_LENGTH = 80
 
 
 class _Entry(msgspec.Struct, frozen=True):
     thread: str
+    incarnation: str
     title: str
     at: float
 
@@ -32,13 +33,6 @@ class Listed(NamedTuple):
     updated: float
 
 
-def summary_after(thread: Thread, record: Record) -> str:
-    """A header for each record of a log, which lets a listing read only the last."""
-    first = thread.runs[0].accepted if thread.runs else record
-    assert isinstance(first, Accepted)
-    return f"{first.listed} {thread.status_after(record)} {record.at}"
-
-
 class Listing:
     def __init__(self, bus: Bus, agent: str) -> None:
         self._bus = bus
@@ -48,7 +42,7 @@ class Listing:
     async def add(self, thread_id: str, first: Accepted) -> int:
         text = next((m.text for m in first.request.messages if m.role == "user" and m.text), "")
         title = " ".join(text[: 8 * _TITLE_LENGTH].split())[:_TITLE_LENGTH]
-        data = msgspec.json.encode(_Entry(thread_id, title, first.at))
+        data = msgspec.json.encode(_Entry(thread_id, first.key, title, first.at))
         headers = {names.FORMAT: str(names.FORMAT_VERSION)}
         return int(
             (await self._bus.call_until_answered(self._journal.subject, data, headers))["seq"]
@@ -69,9 +63,6 @@ class Listing:
         entry = msgspec.json.decode(stored.data, type=_Entry)
         subject = self._bus.names.subject("threads", self._agent, entry.thread)
         last = await Journal(self._bus, "threads", subject).last()
-        if last is None:
+        if last is None or (summary := summary_of(last)).incarnation != entry.incarnation:
             return None
-        listed, status, at = last.headers[names.SUMMARY].split()
-        if int(listed) != stored.seq:
-            return None
-        return Listed(entry.thread, entry.title, status, entry.at, float(at))
+        return Listed(entry.thread, entry.title, summary.status, entry.at, summary.at)

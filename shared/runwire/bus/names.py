@@ -18,6 +18,7 @@ AFTER = "Runwire-After"
 WRITE = "Runwire-Write"
 PIECE = "Runwire-Piece"
 SUMMARY = "Runwire-Summary"
+ACCEPTED = "Runwire-Accepted"
 WAKE = "Runwire-Wake"
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -9,11 +9,27 @@ from urllib.parse import unquote
 import msgspec
 
 from runwire.bus import names
-from runwire.bus.connection import Incoming, Unsubscribe, status
+from runwire.bus.connection import NO_CONSUMER, BrokerError, Incoming, Unsubscribe, status
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Stored, delivered
 
 _PULL_SECONDS = 2
+
+
+def _consumer(agent: str) -> str:
+    return f"workers_{names.token(agent)}"
+
+
+async def first_open(bus: Bus, agent: str) -> int | None:
+    """No record of an agent before this sequence waits for a worker. None if none waits at all."""
+    try:
+        info = await bus.api(f"CONSUMER.INFO.{bus.names.stream('threads')}.{_consumer(agent)}")
+    except BrokerError as error:
+        if error.code != NO_CONSUMER:
+            raise
+        return None
+    waits = info["num_pending"] or info["num_ack_pending"]
+    return info["ack_floor"]["stream_seq"] + 1 if waits else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +58,7 @@ class Queue:
         self._lease = lease
         self._take = take
         self._stream = bus.names.stream("threads")
-        self._name = f"workers_{names.token(agent)}"
+        self._name = _consumer(agent)
         self._inbox = bus.new_inbox()
         self._credit = 0
         self._healthy = True

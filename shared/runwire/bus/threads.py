@@ -12,9 +12,10 @@ from runwire.bus import names
 from runwire.bus.connection import Incoming
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored, republished
-from runwire.bus.listing import summary_after
+from runwire.bus.summary import summary_after
 from runwire.protocol.records import Claimed, Ended, Record, decode_record, encode_record
 from runwire.protocol.thread import Thread
+from runwire.telemetry.metrics import count_record
 
 _CACHE_BYTES = 64 << 20
 _THREAD_OVERHEAD = 16 << 10
@@ -115,12 +116,13 @@ class ThreadLog:
 
     async def _store(self, record: Record, after: int) -> int:
         headers = self._headers | ({names.WAKE: "1"} if self._wakes(record) else {})
-        headers[names.SUMMARY] = summary_after(self.thread, record)
-        data = encode_record(record)
+        headers[names.SUMMARY] = str(summary_after(self.thread, record))
+        data, thread = encode_record(record), self.thread
         seq = await self._journal.append(data, after, headers)
         if self._seq < seq:
             self._seq = seq
             self._apply(seq, record, len(data))
+        count_record(thread, record)
         return seq
 
     def _wakes(self, record: Record) -> bool:

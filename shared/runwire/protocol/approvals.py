@@ -37,6 +37,8 @@ class Verdict:
     dismissed: set[str] = field(default_factory=set)
     """Questions that were cancelled. No value could safely stand for that, so they get none."""
     problems: dict[str, str] = field(default_factory=dict)
+    decisions: dict[str, str] = field(default_factory=dict)
+    """The kind of each answer, by the id of its interrupt."""
 
 
 class _Invalid(Exception):
@@ -77,6 +79,9 @@ def judge(interrupts: list[Interrupt], resume: list[Answer]) -> Verdict:
         if len(values) < len(group):
             continue
         kind = origin(group[0]).kind
+        for interrupt, value in zip(group, values, strict=True):
+            plain = "answer" if answers[interrupt.id].status == "resolved" else "cancel"
+            verdict.decisions[interrupt.id] = plain if kind == "question" else value["type"]
         if kind == "question" and answers[group[0].id].status == "cancelled":
             verdict.dismissed.add(source)
         else:

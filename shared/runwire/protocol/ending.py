@@ -120,6 +120,10 @@ def _ended(run: Run, stored: int, closing: list[ev.Event], change: Change | None
     now = time.time()
     terminal = copy.copy(closing[-1])
     terminal.timestamp = int(now * 1000)
+    if isinstance(terminal, ev.RunError):
+        # Most frontends show the message and nothing else.
+        terminal.message += f" Trace id: {run.trace_id}."
+        terminal.metadata = {"runwire": {"traceId": run.trace_id}}
     return Ended(
         run=run.id, at=now, stored=stored, closing=[*closing[:-1], terminal], change=change
     )

@@ -13,6 +13,11 @@ PROTOCOL_VERSION = "1.0"
 TOOL_OUTPUT = "runwire.tool_output"
 SUBAGENT_STATE = "runwire.subagent_state"
 RESUME_REFUSED = "runwire.resume_refused"
+MODEL_CALL = "runwire.model_call"
+TOOL_STARTED = "runwire.tool_started"
+TOOL_RAISED = "runwire.tool_raised"
+CONTINUES = "runwire.continues"
+TAKEOVER = "runwire.takeover"
 
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", tag_field="type"):
@@ -78,6 +83,7 @@ class RunError(_Event, kw_only=True, tag="RUN_ERROR"):
     message: str
     code: str
     usage: list[Usage] | None = None
+    metadata: dict[str, Any] | None = None
 
 
 class StepStarted(_Owned, kw_only=True, tag="STEP_STARTED"):

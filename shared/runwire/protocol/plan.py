@@ -16,11 +16,12 @@ from msgspec.structs import replace
 
 from runwire.protocol import events as ev
 from runwire.protocol import patch
-from runwire.protocol.approvals import Verdict, judge
+from runwire.protocol.approvals import Verdict, judge, origin
 from runwire.protocol.catchup import snapshots, state_snapshot
 from runwire.protocol.closing import missing_results
 from runwire.protocol.messages import FAILED, Interrupt, Message
 from runwire.protocol.records import Mark, Request
+from runwire.protocol.reports import Answered, Call, Continues, report
 from runwire.protocol.request import client_changes
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View, result_message
@@ -59,6 +60,8 @@ def _answer(thread: Thread, run: Run) -> Plan:
     named = {answer.interrupt_id for answer in request.resume} if request.partial else ()
     asked = [i for i in standing.interrupts if i.id in named] or standing.interrupts
     verdict = judge(asked, request.resume)
+    if results or not verdict.problems:
+        opening.append(_continues(thread, run, {} if verdict.problems else verdict.decisions))
     if not verdict.problems:
         return Plan(opening, mark, runs_graph=True, verdict=verdict)
     why = [{"interruptId": key, "message": text} for key, text in verdict.problems.items()]
@@ -95,6 +98,8 @@ def _append(thread: Thread, run: Run) -> Plan:
     appended = [m for m in added if m.tool_call_id not in earlier_calls]
     state, keys = _state_change(thread, run, thread.standing.state)
     opening = [ev.run_started(thread.id, run.id, appended), *map(_result_event, results), *state]
+    if results:
+        opening.append(_continues(thread, run, {}))
     return Plan(opening, _lacking(thread.standing.mark, added, keys), runs_graph)
 
 
@@ -146,6 +151,32 @@ def _state_change(
     # Whole keys: the sender has made its change already, and a finer patch would repeat it.
     delta = [{"op": "add", "path": patch.pointer("", k), "value": v} for k, v in changes.items()]
     return [ev.StateDelta(delta=delta)] if delta else [], list(changes)
+
+
+def _continues(thread: Thread, run: Run, decisions: dict[str, str]) -> ev.Custom:
+    """With this, a reader of the run's events alone can name each result, and time each answer."""
+    view = View(thread.messages)
+    calls = [call for call_id in view.unanswered if (call := view.call(call_id))]
+    answers = [
+        Answered(
+            interrupt_id=interrupt.id,
+            decision=decisions[interrupt.id],
+            waited_ms=max(0, int((run.accepted.at - _asked_at(thread, interrupt)) * 1000)),
+            tool_call_id=interrupt.tool_call_id,
+            name=origin(interrupt).tool,
+        )
+        for interrupt in thread.standing.interrupts
+        if interrupt.id in decisions
+    ]
+    named = [Call(tool_call_id=call.id, name=call.function.name) for call in calls]
+    return report(ev.CONTINUES, Continues(calls=named, answers=answers))
+
+
+def _asked_at(thread: Thread, interrupt: Interrupt) -> float:
+    ended = (run for run in reversed(thread.runs) if run.ended)
+    run = next(run for run in ended if interrupt not in run.before.interrupts)
+    assert run.ended is not None
+    return run.ended.at
 
 
 def _lacking(mark: Mark, messages: list[Message], keys: list[str]) -> Mark:

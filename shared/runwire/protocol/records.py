@@ -74,6 +74,8 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """Random. It ties cursors and stored events to this very run, even if its id comes again."""
     request: Request
     start_by: float
+    trace: dict[str, str]
+    """W3C trace context headers."""
     supersedes: Literal["interrupt", "rollback"] | None = None
     listed: int = 0
     """In a thread's first run, the sequence of its entry in the listing."""

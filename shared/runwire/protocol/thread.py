@@ -44,6 +44,8 @@ class Run:
     epoch: int = 0
     released: bool = False
     attempts: int = 0
+    starts: list[float] = field(default_factory=list)
+    """When each worker began on it."""
     end_by: float | None = None
     abort_at: float | None = None
     discard: bool = False
@@ -60,6 +62,10 @@ class Run:
     @property
     def key(self) -> str:
         return self.accepted.key
+
+    @property
+    def trace_id(self) -> str:
+        return self.accepted.trace["traceparent"].split("-")[1]
 
     @property
     def terminal(self) -> ev.Terminal | None:
@@ -143,6 +149,12 @@ class Thread:
         assert isinstance(record.closing[-1], ev.Terminal)
         return status_of(record.closing[-1])
 
+    def load_after(self, record: Record) -> tuple[int, int]:
+        """How many of its runs are queued and how many running, once a record is applied."""
+        count = len(self.pending) + isinstance(record, Accepted) - isinstance(record, Ended)
+        running = int(self.status_after(record) == "running")
+        return count - running, running
+
     def closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
         if run in self.unclosed:
@@ -195,6 +207,7 @@ class Thread:
         if record.lease is not None:
             # A worker claims only after it has seen to the terminal events of all ended runs.
             self.unclosed = []
+            run.starts.append(record.at)
             if not run.released:
                 run.attempts += 1
         run.claim, run.epoch, run.released = record, seq, False

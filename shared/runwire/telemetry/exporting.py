@@ -1,0 +1,111 @@
+"""The OpenTelemetry SDK, set up from the standard variables. With none set, nothing is sent."""
+
+import asyncio
+import importlib
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from opentelemetry import metrics, trace
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import (
+    ConsoleMetricExporter,
+    MetricReader,
+    PeriodicExportingMetricReader,
+)
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+
+from runwire.protocol.errors import SetupError, quote
+
+_FLUSH_PATIENCE = 2.0
+_PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
+_EXPORTERS = {
+    "TRACES": ("trace_exporter", "OTLPSpanExporter", ConsoleSpanExporter),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter", ConsoleMetricExporter),
+}
+
+
+@asynccontextmanager
+async def exporting(service: str, *, scraped: bool) -> AsyncIterator[None]:
+    """`scraped` keeps metrics for /metrics, whether or not they are also sent."""
+    own = {"service.name": service, "service.version": version("runwire")}
+    resource = Resource.create(own).merge(OTELResourceDetector().detect())
+    flushes: list[Callable[[], object]] = []
+    if span_exporters := _exporters("TRACES"):
+        tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
+        for exporter in span_exporters:
+            tracing.add_span_processor(BatchSpanProcessor(exporter))
+        trace.set_tracer_provider(tracing)
+        flushes.append(tracing.shutdown)
+    readers: list[MetricReader] = [*map(PeriodicExportingMetricReader, _exporters("METRICS"))]
+    if scraped:
+        readers.append(PrometheusMetricReader())
+    if readers:
+        metering = MeterProvider(readers, resource, shutdown_on_exit=False)
+        metrics.set_meter_provider(metering)
+        flushes.append(metering.shutdown)
+    try:
+        yield
+    finally:
+        await _flush(flushes)
+
+
+def is_observed() -> bool:
+    """Whether anything takes spans or metrics. An agent's own code may have set that up."""
+    return isinstance(trace.get_tracer_provider(), TracerProvider) or isinstance(
+        metrics.get_meter_provider(), MeterProvider
+    )
+
+
+def pushes_metrics() -> bool:
+    return bool(_exporter_names("METRICS"))
+
+
+def _otlp_setting(signal: str, name: str) -> str:
+    own, shared = f"OTEL_EXPORTER_OTLP_{signal}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return (os.environ.get(own) or os.environ.get(shared, "")).strip()
+
+
+def _exporter_names(signal: str) -> set[str]:
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return set()
+    default = "otlp" if _otlp_setting(signal, "ENDPOINT") else ""
+    given = os.environ.get(f"OTEL_{signal}_EXPORTER") or default
+    return {name.strip().lower() for name in given.split(",")} - {"", "none", "prometheus"}
+
+
+def _exporters(signal: str) -> list[Any]:
+    module, otlp, console = _EXPORTERS[signal]
+    names = _exporter_names(signal)
+    if unknown := names - {"otlp", "console"}:
+        raise SetupError(
+            f"OTEL_{signal}_EXPORTER cannot be {quote(min(unknown))}. Use otlp, console or none."
+        )
+    exporters = [console()] if "console" in names else []
+    if "otlp" in names:
+        protocol = _otlp_setting(signal, "PROTOCOL").lower() or "http/protobuf"
+        if protocol not in _PROTOCOLS:
+            raise SetupError(
+                f"OTEL_EXPORTER_OTLP_PROTOCOL cannot be {quote(protocol)}."
+                " Use http/protobuf or grpc."
+            )
+        path = f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.{module}"
+        exporters.append(getattr(importlib.import_module(path), otlp)())
+    return exporters
+
+
+async def _flush(flushes: list[Callable[[], object]]) -> None:
+    """A dead collector must not hold up the exit."""
+    threads = [threading.Thread(target=flush, daemon=True) for flush in flushes]
+    for thread in threads:
+        thread.start()
+    loop = asyncio.get_running_loop()
+    until = loop.time() + _FLUSH_PATIENCE
+    while loop.time() < until and any(thread.is_alive() for thread in threads):
+        await asyncio.sleep(0.01)

@@ -1,0 +1,76 @@
+"""The spans that carry a run's trace across NATS."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.util.types import AttributeValue
+
+from runwire.bus.names import Names
+from runwire.protocol.thread import Run, Thread
+from runwire.telemetry import names
+
+tracer = trace.get_tracer(names.SCOPE)
+_w3c = TraceContextTextMapPropagator()
+
+
+@contextmanager
+def current(
+    name: str,
+    kind: SpanKind,
+    attributes: dict[str, AttributeValue],
+    parent: Context | None = None,
+    links: Sequence[Link] = (),
+) -> Iterator[Span]:
+    """An exception is not recorded: its text can hold a secret."""
+    with tracer.start_as_current_span(
+        name, parent, kind, attributes, links, record_exception=False, set_status_on_exception=False
+    ) as span:
+        yield span
+
+
+def fail(span: Span, error_type: str) -> None:
+    span.set_attribute(names.ERROR_TYPE, error_type)
+    span.set_status(StatusCode.ERROR)
+
+
+def context_of(run: Run) -> SpanContext:
+    return trace.get_current_span(_w3c.extract(run.accepted.trace)).get_span_context()
+
+
+@contextmanager
+def sending(subjects: Names, thread: Thread, run_id: str) -> Iterator[dict[str, str]]:
+    """Gives the trace context to store. A run has one even if nothing is traced: logs name it."""
+    name, attributes = _messaging(names.SEND, subjects, thread, run_id)
+    with current(name, SpanKind.PRODUCER, attributes):
+        carrier: dict[str, str] = {}
+        _w3c.inject(carrier)
+        yield carrier or {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
+
+
+@contextmanager
+def processing(subjects: Names, thread: Thread, run: Run) -> Iterator[None]:
+    name, attributes = _messaging(names.PROCESS, subjects, thread, run.id)
+    attributes[names.ATTEMPT] = len(run.starts)
+    attributes[names.QUEUE_WAIT] = max(0.0, run.starts[0] - run.accepted.at)
+    with current(name, SpanKind.CONSUMER, attributes, _w3c.extract(run.accepted.trace, Context())):
+        yield
+
+
+def _messaging(
+    operation: str, subjects: Names, thread: Thread, run_id: str
+) -> tuple[str, dict[str, AttributeValue]]:
+    template = subjects.subject("threads", thread.agent) + ".{thread}"
+    return f"{operation} {template}", {
+        names.MESSAGING_SYSTEM: "nats",
+        names.MESSAGING_OPERATION: operation,
+        names.MESSAGING_OPERATION_TYPE: operation,
+        names.MESSAGING_DESTINATION: subjects.subject("threads", thread.agent, thread.id),
+        names.MESSAGING_TEMPLATE: template,
+        names.CONVERSATION: thread.id,
+        names.RUN: run_id,
+    }
