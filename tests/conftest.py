@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
+from tests.harness.forking import Zygote  # noqa: E402
 from tests.harness.official import Official  # noqa: E402
 from tests.harness.stack import GRAPHS, Stack  # noqa: E402
 
@@ -48,3 +51,17 @@ async def own(tmp_path, official):
     """A stack that is not started, for tests that set it up or break it."""
     async with Stack(tmp_path, official) as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def zygote():
+    with Zygote() as zygote:
+        yield zygote
+
+
+@pytest.fixture
+async def quick(tmp_path, official, zygote):
+    """Like `own`, with processes that are forked, and so start at once."""
+    async with Stack(tmp_path, official, zygote) as stack:
+        yield stack
+        assert not re.search(r"runwire\S*: Failed to|set aside", stack.logs())

@@ -1,7 +1,6 @@
 """`runwire dev`: a nats-server, an edge and workers, with the workers restarted on a change."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 import signal
@@ -15,6 +14,7 @@ import click
 import watchfiles
 
 from runwire.listening import cannot_listen
+from runwire.locking import sole_user
 from runwire.protocol.errors import SetupError
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
@@ -95,16 +95,7 @@ class _Dev:
 
     def _lock_data(self) -> None:
         """Two servers on one store would corrupt it."""
-        try:
-            self._data.mkdir(parents=True, exist_ok=True)
-            lock = self._resources.enter_context((self._data / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(
-                f"Another `runwire dev` uses {self._data}. Stop it, or choose another --data-dir."
-            ) from None
-        except OSError as error:
-            raise SetupError(f"Cannot keep data in {self._data}: {error.strerror}.") from None
+        self._resources.enter_context(sole_user(self._data, "runwire dev", "--data-dir"))
         if self._data.name == ".runwire":
             (self._data / ".gitignore").write_text("*\n")
 
@@ -166,7 +157,7 @@ class _Dev:
         click.echo(f"\nNATS is at {self._nats}, and its data in {self._data}. Ctrl-C stops all.\n")
 
     def _watched(self) -> set[Path]:
-        return _folders(self._project) if self._targets != [DEMO] else {self._data / "lock"}
+        return _folders(self._project) if self._targets != [DEMO] else {self._data / "_lock"}
 
     def _matters(self, change: watchfiles.Change, name: str) -> bool:
         path = Path(name)

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from runwire.settings import EdgeSettings, LogSettings, WorkerSettings
+from runwire_cli.analytics import analytics
 from runwire_cli.options import options_of, settings_from
 from runwire_cli.running import run_service
 from runwire_cli.settings import DevSettings
@@ -23,7 +24,7 @@ def main() -> None:
     """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
 
 
-for _command in (commands.run, commands.watch, commands.abort, commands.threads):
+for _command in (analytics, commands.run, commands.watch, commands.abort, commands.threads):
     main.add_command(_command)
 
 

@@ -9,12 +9,12 @@ import asyncio
 from runwire.bus.connection import Incoming
 from runwire.bus.events import Batch, Batcher, EventsGone, RunEvents
 from runwire.bus.journal import Stored, republished
+from runwire.protocol.cursor import Cursor
 from runwire.protocol.events import decode_lines
 from runwire_edge.dialect import STANDARD, Dialect
-from runwire_edge.sse import Cursor, frame_stored, frame_translated
+from runwire_edge.sse import frame_stored, frame_translated
 
 _CACHE_BYTES = 1 << 20
-_FINISHED = b'{"type":"RUN_FINISHED"'
 _FAILED = b'{"type":"RUN_ERROR"'
 
 
@@ -24,7 +24,7 @@ class Framed:
         self.batch = batch
         self.start = Cursor(key, batch.first - 1, batch.offset)
         self.failed = lines[-1].startswith(_FAILED)
-        self.terminal = self.failed or lines[-1].startswith(_FINISHED)
+        self.terminal = batch.ends_run
         self.frames = frame_stored(lines, self.start)
         self._translated: dict[Dialect, bytes] = {}
 

@@ -4,11 +4,12 @@ from runwire.bus.events import EventsGone, RunEvents
 from runwire.protocol import events as ev
 from runwire.protocol.catchup import RESET, align, catch_up, holds_result, state_snapshot
 from runwire.protocol.closing import waiting_outcome
+from runwire.protocol.cursor import Cursor
 from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 from runwire_edge.dialect import Dialect
 from runwire_edge.feed import Feed, Framed
-from runwire_edge.sse import Cursor, cursor_expired, frame_made, frame_translated
+from runwire_edge.sse import cursor_expired, frame_made, frame_translated
 from runwire_edge.tracing import link_to
 from runwire_edge.viewer import Viewer
 from runwire_edge.watch import Watch

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from aiohttp import web
 
+from runwire.protocol.cursor import Cursor, parse_cursor
 from runwire.protocol.errors import Refusal, quote
 from runwire.protocol.input import RunInput, check_id
 from runwire.protocol.thread import Run, Thread
 from runwire_edge.dialect import STANDARD, Dialect
 from runwire_edge.edge import Edge
-from runwire_edge.sse import Cursor, parse_cursor
 from runwire_edge.watch import Watch
 
 EDGE = web.AppKey("edge", Edge)

@@ -10,6 +10,7 @@ from typing import get_args
 from aiohttp import web
 
 from runwire.bus.events import RunEvents
+from runwire.protocol.cursor import Cursor
 from runwire.protocol.input import RunInput
 from runwire.protocol.thread import Run
 from runwire.protocol.view import View
@@ -20,7 +21,7 @@ from runwire_edge.admission import admit
 from runwire_edge.describing import accepted_response
 from runwire_edge.dialect import Dialect
 from runwire_edge.reading import EDGE, cursor_of, known_run, option, watch_of
-from runwire_edge.sse import Cursor, cursor_expired, frame_made
+from runwire_edge.sse import cursor_expired, frame_made
 from runwire_edge.tracing import link_to
 from runwire_edge.watch import Watch
 

@@ -12,7 +12,8 @@ from runwire.bus.agents import Agents
 from runwire.bus.fence import Fenced
 from runwire.bus.jetstream import Bus
 from runwire.bus.lease import LeaseKeeper, owner_holds
-from runwire.bus.queue import Delivery, Queue
+from runwire.bus.pulling import Puller
+from runwire.bus.queue import Delivery, work_queue
 from runwire.bus.seize import close_ended, force_end, unchanged
 from runwire.bus.threads import ThreadLog, Threads
 from runwire.protocol.ending import CLOSING_GRACE, reason_to_end
@@ -49,7 +50,7 @@ class Worker:
         self._store = JetStreamStore(bus)
         self._ticker = Ticker(settings.tick)
         self._leases = LeaseKeeper(settings, self.id, list(self._agents))
-        self._queues = [Queue(bus, name, settings.lease, self._take) for name in self._agents]
+        self._queues = [work_queue(bus, name, settings.lease, self._take) for name in self._agents]
         self._intake = Tasks()
         self._looks = Tasks()
         self._attempts: set[Attempt] = set()
@@ -96,7 +97,7 @@ class Worker:
         """The server may have come back without its data."""
         self._intake.start("announce the agents", self._announce())
 
-    async def _pull(self, queue: Queue) -> None:
+    async def _pull(self, queue: Puller) -> None:
         while True:
             free = self._settings.concurrency - len(self._looks)
             if free > 0:

@@ -7,6 +7,7 @@ import msgspec
 
 # Controls other than tab and line feed, and the marks that reorder a line.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def inert(text: str) -> str:
@@ -20,5 +21,5 @@ def one_line(text: str, width: int = 200) -> str:
 
 def json_line(value: Any) -> str:
     """Exact, with the controls that JSON allows bare written as escapes."""
-    text = msgspec.json.encode(value).decode()
+    text = _encode(value).decode()
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

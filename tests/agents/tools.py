@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.tools import InjectedToolCallId
 from langgraph.types import interrupt
+from opentelemetry import trace
 from pydantic import BaseModel
 
 from runwire_worker.tools import idempotency_key
@@ -141,7 +142,22 @@ async def context(runtime: ToolRuntime[Any, Any]) -> str:
     return json.dumps(given if isinstance(given, dict) else vars(given), default=vars)
 
 
+@tool
+async def traced() -> str:
+    """Start a span."""
+    with trace.get_tracer("test").start_as_current_span("own span"):
+        return "traced"
+
+
+@tool
+def traced_sync() -> str:
+    """Start a span in a thread."""
+    with trace.get_tracer("test").start_as_current_span("own sync span"):
+        return "traced"
+
+
 TOOLS = [
+    *(traced, traced_sync),
     *(echo, wait, wait_sync, block, send, pay, ask, ask_age),
     *(explode, progress, consult, consult_sync, memory, context),
 ]

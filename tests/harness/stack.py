@@ -63,7 +63,7 @@ class Stack:
 
     async def add_edge(self, *flags, **how):
         port = free_port()
-        edge = self.keep(self._runwire("edge", "--port", port, *flags, **how))
+        edge = self.keep(self.runwire("edge", "--port", port, *flags, **how))
         edge.url = f"http://127.0.0.1:{port}"
         self.edges.append(edge)
         await self.edge_ready(edge)
@@ -77,12 +77,12 @@ class Stack:
         await eventually(ready, 60)
 
     async def add_worker(self, *arguments, **how):
-        worker = self.keep(self._runwire("worker", *(arguments or targets("deep")), **how))
+        worker = self.keep(self.runwire("worker", *(arguments or targets("deep")), **how))
         self.workers.append(worker)
         await worker.says("serves")
         return worker
 
-    def _runwire(self, *arguments, env=None, **how):
+    def runwire(self, *arguments, env=None, **how):
         env = self.env | (env or {})
         if self.zygote:
             return self.zygote.fork(self.folder, arguments, env)

@@ -1,15 +1,18 @@
 """Imports Runwire once, then forks a real edge or worker for each JSON line on stdin.
 
-Two variables sabotage the child. TEST_DIE_AT="N before" or "N after" kills it at its Nth write
+Variables sabotage the child. TEST_DIE_AT="N before" or "N after" kills it at its Nth write
 to NATS, and a kind in place of N at the first write of that kind.
 TEST_NO_FENCING=1 lets it write events and checkpoints whoever owns the run.
+TEST_DIE_AT_RENAME=N kills a sink once it has put its Nth file in place.
 """
 
 import asyncio
+import itertools
 import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import runwire_worker.serve  # noqa: F401
 import tests.agents.graphs  # noqa: F401
@@ -71,6 +74,17 @@ def die_at(place, when):
     Connection.request, Delivery.ack = counted_request, counted_ack
 
 
+def die_at_rename(number):
+    replace, count = Path.replace, itertools.count(1)
+
+    def counted(self, target):
+        replace(self, target)
+        if next(count) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Path.replace = counted
+
+
 def switch_fencing_off():
     request = Connection.request
 
@@ -89,9 +103,15 @@ def become(order):
     os.environ.update(order["env"])
     if place := os.environ.get("TEST_DIE_AT"):
         die_at(*place.split())
+    if number := os.environ.get("TEST_DIE_AT_RENAME"):
+        die_at_rename(int(number))
     if os.environ.get("TEST_NO_FENCING"):
         switch_fencing_off()
-    main(order["arguments"])
+    try:
+        main(order["arguments"])
+    except SystemExit as stop:
+        sys.stdout.flush()
+        os._exit(stop.code)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from nats.aio.msg import Msg
 
 from runwire.bus.names import Names
 from runwire.protocol.errors import SetupError
-from runwire.settings import BusSettings
+from runwire.settings import LinkSettings
 
 log = logging.getLogger("runwire.bus")
 
@@ -25,8 +25,6 @@ RECONNECT_WAIT = 0.25
 _REQUEST_TIMEOUT = 2.0
 # The server closes a connection whose headers and body together pass its limit.
 _HEADER_ROOM = 16 * 1024
-
-NO_CONSUMER = 10014
 
 Incoming = Msg
 Unsubscribe = Callable[[], Awaitable[None]]
@@ -55,7 +53,7 @@ _PASSING = frozenset({10009, 10059, 10118, 10164})
 
 
 class Connection:
-    def __init__(self, settings: BusSettings, role: str, *, quiet: bool = False) -> None:
+    def __init__(self, settings: LinkSettings, role: str, *, quiet: bool = False) -> None:
         self.settings = settings
         self.names = Names(settings.prefix)
         self.connects = 0

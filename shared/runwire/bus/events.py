@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from runwire.bus import names
 from runwire.bus.fence import FencedWriter
@@ -13,6 +14,8 @@ from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored
 from runwire.protocol.events import Event, decode_lines, encode_lines
 from runwire.protocol.thread import Run, Thread
+
+_TERMINALS = (b'{"type":"RUN_FINISHED"', b'{"type":"RUN_ERROR"')
 
 
 class Batch(NamedTuple):
@@ -24,6 +27,10 @@ class Batch(NamedTuple):
     first: int
     seq: int
     lines: bytes
+
+    @property
+    def ends_run(self) -> bool:
+        return self.lines.startswith(_TERMINALS, self.lines.rfind(b"\n", 0, -1) + 1)
 
 
 class EventsGone(Exception):
@@ -43,6 +50,23 @@ class Batcher:
             return None
         offset = int(entry.headers[names.OFFSET])
         return Batch(offset, offset + entry.data.count(b"\n"), entry.first, entry.seq, entry.data)
+
+
+def ids_of(stored: Stored) -> tuple[str, str, str]:
+    """The agent, thread and run of a message of events."""
+    headers = stored.headers
+    return (
+        unquote(headers[names.AGENT]),
+        unquote(headers[names.THREAD]),
+        unquote(headers[names.RUN]),
+    )
+
+
+async def batches_until(bus: Bus, last: Stored) -> list[Batch]:
+    """What is still stored of a run, up to one of its messages."""
+    batcher = Batcher(last.headers[names.KEY])
+    earlier = [s for s in await Journal(bus, "events", last.subject).read(0) if s.seq < last.seq]
+    return [batch for stored in (*earlier, last) if (batch := batcher.feed(stored))]
 
 
 def pack(lines: bytes, size: int) -> Iterator[bytes]:
@@ -107,7 +131,7 @@ class RunEvents:
         """
         ended, total = self.run.ended, self.run.event_count
         assert ended is not None and total is not None
-        if time.time() - ended.at > self.journal.bus.settings.retention / 2:
+        if time.time() - ended.at > self.journal.bus.retention / 2:
             return
         after, count = known or await self._closing_start()
         while count < total:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ import msgspec
 
 from runwire.bus.connection import BrokerError, Connection, NobodyThere, Unavailable
 from runwire.protocol.errors import SetupError
+from runwire.settings import BusSettings
 
 log = logging.getLogger("runwire.bus")
 
@@ -17,15 +19,24 @@ _NO_STREAM = 10059
 _NAME_IN_USE = 10058
 _NO_PEERS = 10005
 _SAFE_REPLICAS = (2, 10, 27)
+_LEFT_AS_IT_IS = (
+    "The stream %s was made with another %s, and stays so. `nats stream edit` changes it."
+)
 
 
 class Bus(Connection):
     _checked_at = 0.0
+    retention = math.inf
+    """Seconds that the stream keeps events, which an operator may have changed."""
 
     async def open(self) -> None:
-        """Connect, and create the streams that are missing."""
+        """Connect, and create the streams that are missing. A reader only waits for them."""
         await self.connect()
-        if self.settings.replicas > 1 and self.server_version < _SAFE_REPLICAS:
+        if (
+            isinstance(self.settings, BusSettings)
+            and self.settings.replicas > 1
+            and self.server_version < _SAFE_REPLICAS
+        ):
             found = ".".join(map(str, self.server_version))
             raise SetupError(
                 f"Replicas need nats-server 2.10.27 or newer, and this is {found}. On older servers"
@@ -79,21 +90,32 @@ class Bus(Connection):
             raise SetupError(f"NATS refused to create a stream: {error}.")
 
     async def _create_streams(self) -> None:
-        for config in self._streams():
+        if not isinstance(self.settings, BusSettings):
+            await self.call(f"$JS.API.STREAM.INFO.{self.names.stream('events')}")
+            return
+        for config in self._streams(self.settings):
+            found = await self._find_or_create(config)
+            if "max_age" in config:
+                self.retention = found["max_age"] / 1e9 or math.inf
+            for key, flag in (("max_age", "--retention"), ("num_replicas", "--replicas")):
+                if found[key] != config.get(key, found[key]):
+                    log.warning(_LEFT_AS_IT_IS, config["name"], flag)
+
+    async def _find_or_create(self, config: dict[str, Any]) -> dict[str, Any]:
+        while True:
             try:
-                await self.call(f"$JS.API.STREAM.INFO.{config['name']}")
-                continue
+                return dict((await self.call(f"$JS.API.STREAM.INFO.{config['name']}"))["config"])
             except BrokerError as error:
                 if error.code != _NO_STREAM:
                     raise
             try:
                 create = f"$JS.API.STREAM.CREATE.{config['name']}"
-                await self.call(create, msgspec.json.encode(config))
+                return dict((await self.call(create, msgspec.json.encode(config)))["config"])
             except BrokerError as error:
                 if error.code != _NAME_IN_USE:
                     raise
 
-    def _streams(self) -> list[dict[str, Any]]:
+    def _streams(self, settings: BusSettings) -> list[dict[str, Any]]:
         names = self.names
 
         def stream(kind: str, echo: str | None = None, **limits: int) -> dict[str, Any]:
@@ -101,14 +123,14 @@ class Bus(Connection):
                 "name": names.stream(kind),
                 "subjects": [names.under(kind)],
                 "storage": "file",
-                "num_replicas": self.settings.replicas,
+                "num_replicas": settings.replicas,
                 "republish": echo and {"src": names.under(kind), "dest": names.under(echo)},
                 **limits,
             }
 
         return [
             stream("threads", echo="log"),
-            stream("events", echo="live", max_age=int(self.settings.retention * 1e9)),
+            stream("events", echo="live", max_age=int(settings.retention * 1e9)),
             stream("checkpoints"),
             stream("store"),
             stream("agents"),

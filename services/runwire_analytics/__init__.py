@@ -1,0 +1,1 @@
+"""Analytics: a sink from the events to Parquet, and queries over it."""

@@ -1,0 +1,118 @@
+"""The folder of Parquet files, and how far the sink has come.
+
+New rows are merged into the last file of their day, which is replaced in one rename, until that
+file is large. So there are no small files, and no reader ever meets a row twice. Each file names
+the last run in it, and after a crash the sink leaves out what a file already holds.
+"""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from runwire.protocol.errors import SetupError
+from runwire_analytics.rows import Row
+from runwire_analytics.schema import FORMAT_VERSION, SCHEMAS
+
+_FULL_ROWS = 100_000
+_FULL_BYTES = 4 << 20
+_STATE = "_sink.json"
+
+
+class Place(NamedTuple):
+    """Of a run's terminal event."""
+
+    store: int
+    """Rises when NATS has lost its data, and sequences begin again."""
+    seq: int
+
+
+class Gap(msgspec.Struct, frozen=True):
+    noticed_at: str
+    messages: int
+
+
+class Progress(msgspec.Struct, kw_only=True):
+    format: int
+    store: int = 0
+    seq: int | None = None
+    write: str = ""
+    """The id of the write at `seq`."""
+    newest_end: int = 0
+    known_until: int = 0
+    """Runs that ended by then came from an earlier store."""
+    gaps: list[Gap] = []
+
+
+def read_progress(folder: Path) -> Progress | None:
+    path = folder / _STATE
+    if not path.exists():
+        return None
+    try:
+        progress = msgspec.json.decode(path.read_bytes(), type=Progress)
+    except msgspec.DecodeError as error:
+        raise SetupError(f"{path} is damaged ({error}). Restore it, or remove it.") from None
+    if progress.format > FORMAT_VERSION:
+        raise SetupError(
+            f"{folder} holds format {progress.format}, and this release of Runwire reads up to"
+            f" {FORMAT_VERSION}. Upgrade it."
+        )
+    return progress
+
+
+def save_progress(folder: Path, progress: Progress) -> None:
+    _replace(folder, folder / _STATE, lambda path: path.write_bytes(msgspec.json.encode(progress)))
+
+
+def files_of(folder: Path, table: str) -> list[Path]:
+    return sorted((folder / table).glob("day=*/part-*.parquet"))
+
+
+def add_rows(folder: Path, table: str, rows: list[tuple[Place, Row]]) -> None:
+    """`rows` are in the order of their places, and hold whole runs."""
+    days: dict[int, list[tuple[Place, Row]]] = {}
+    for placed in rows:
+        days.setdefault(placed[1]["run_ended_at"] // 86_400_000, []).append(placed)
+    for day, placed_rows in days.items():
+        date = datetime.fromtimestamp(day * 86_400, UTC).date()
+        _add_to_day(folder, folder / table / f"day={date}", SCHEMAS[table], placed_rows)
+
+
+def _add_to_day(folder: Path, day: Path, schema: pa.Schema, rows: list[tuple[Place, Row]]) -> None:
+    number, earlier = 0, []
+    if last := max(day.glob("part-*.parquet"), default=None):
+        with pq.ParquetFile(last) as file:
+            held = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
+            rows = [placed for placed in rows if placed[0] > held]
+            full = file.metadata.num_rows >= _FULL_ROWS or last.stat().st_size >= _FULL_BYTES
+            number = int(last.stem.removeprefix("part-")) + full
+            earlier = [] if full or not rows else [file.read(use_threads=False)]
+    if not rows:
+        return
+    new = pa.Table.from_pylist([row for _, row in rows], schema)
+    about = {"runwire.format": str(FORMAT_VERSION), "runwire.place": "{} {}".format(*rows[-1][0])}
+    whole = pa.concat_tables([*earlier, new]).replace_schema_metadata(about)
+    day.mkdir(parents=True, exist_ok=True)
+    target = day / f"part-{number:05}.parquet"
+    _replace(folder, target, lambda path: pq.write_table(whole, path, compression="zstd"))
+
+
+def _replace(folder: Path, target: Path, write: Callable[[Path], object]) -> None:
+    draft = folder / "_draft"
+    write(draft)
+    _sync(draft)
+    draft.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,12 @@
+"""The settings of `runwire analytics sink`."""
+
+from pydantic import Field
+
+from runwire.settings import LinkSettings
+
+DEFAULT_DIR = "runwire-analytics"
+
+
+class SinkSettings(LinkSettings):
+    dir: str = Field(DEFAULT_DIR, description="The folder of the Parquet files.")
+    content: bool = Field(False, description="Also keep prompts, answers, arguments and results.")

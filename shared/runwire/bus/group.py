@@ -1,0 +1,159 @@
+"""A durable group of readers of the events, in which each run's messages keep their order.
+
+JetStream deals messages out to whoever pulls. Each message names the one before it on its
+subject, so a member holds it back until that one has passed through its own hands, or lies below
+the group's floor of acknowledgements. The oldest open message never waits, so the group moves on.
+"""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from cachetools import LRUCache
+
+from runwire.bus import names
+from runwire.bus.connection import BrokerError, Incoming
+from runwire.bus.jetstream import Bus
+from runwire.bus.journal import Journal, Stored, check_format, delivered
+from runwire.bus.pulling import Puller, consumer_info, create_durable
+from runwire.protocol.errors import SetupError, quote
+from runwire.tasks import Tasks
+
+Start = Literal["beginning", "now"] | datetime
+
+_AHEAD = 64
+_MOST_OPEN = 4096
+
+
+class Group:
+    def __init__(self, bus: Bus, name: str, agent: str | None, lease: float) -> None:
+        self._bus = bus
+        self._name = name
+        self._durable = f"group_{names.token(name)}"
+        self._filter = bus.names.under("events", agent) if agent else ""
+        self._lease = lease
+        self._journal = Journal(bus, "events", bus.names.under("events"))
+        self._replies: dict[int, str] = {}
+        """Of each message that this member has and has not acknowledged."""
+        self._waiting: dict[int, Stored] = {}
+        self._handed: LRUCache[str, int] = LRUCache(4 * _MOST_OPEN)
+        self._floor = 0
+        self._arrived = asyncio.Event()
+        self._hungry = asyncio.Event()
+        self._tasks = Tasks()
+        self._puller: Puller | None = None
+
+    async def open(self, start: Start) -> None:
+        """`start` counts only for a group that does not exist yet."""
+        config = await self._config(start)
+        if config.get("filter_subject", "") != self._filter:
+            raise SetupError(
+                f"The group {quote(self._name)} exists with another `agent`. Use a new name."
+            )
+        self._floor = config["opt_start_seq"] - 1
+        self._puller = Puller(self._bus, "events", config, self._take)
+        await self._puller.open()
+        self._hungry.set()
+        self._tasks.start("pull events", self._pull(self._puller))
+        self._tasks.start("keep events", self._keep())
+
+    async def close(self) -> None:
+        """What is not acknowledged goes to the other members at once."""
+        await self._tasks.cancel()
+        if self._puller:
+            await self._puller.close()
+        for reply in self._replies.values():
+            await self._bus.publish(reply, b"-NAK")
+
+    async def next(self) -> Stored:
+        pause = 0.005
+        while (stored := next(filter(self._is_due, self._waiting.values()), None)) is None:
+            self._hungry.set()
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if self._waiting else None):
+                    await self._arrived.wait()
+            if self._waiting and not any(map(self._is_due, self._waiting.values())):
+                await self._look_at_floor(stuck=pause > 0.2)
+                pause = min(2 * pause, 0.25)
+        check_format(stored)
+        del self._waiting[stored.seq]
+        self._handed[stored.subject] = stored.seq
+        if len(self._waiting) < _AHEAD:
+            self._hungry.set()
+        return stored
+
+    async def ack(self, seq: int) -> None:
+        if reply := self._replies.pop(seq, None):
+            await self._bus.publish(reply, b"+ACK")
+
+    def _is_due(self, stored: Stored) -> bool:
+        after = int(stored.headers[names.AFTER])
+        return after <= self._floor or self._handed.get(stored.subject) == after
+
+    async def _look_at_floor(self, *, stuck: bool) -> None:
+        if info := await consumer_info(self._bus, "events", self._durable):
+            self._floor = max(self._floor, info["ack_floor"]["stream_seq"])
+        if stuck:
+            # The floor does not pass a message that expired or was deleted before its delivery.
+            oldest = self._waiting[min(self._waiting)]
+            after = int(oldest.headers[names.AFTER])
+            if after and await self._journal.at(after) is None:
+                self._handed[oldest.subject] = after
+
+    async def _take(self, message: Incoming) -> None:
+        stored = delivered(message)
+        if stored.seq not in self._replies:
+            self._waiting[stored.seq] = stored
+            self._arrived.set()
+        self._replies[stored.seq] = message.reply
+        if len(self._waiting) >= _AHEAD:
+            self._hungry.clear()
+
+    async def _pull(self, puller: Puller) -> None:
+        while True:
+            await self._hungry.wait()
+            await puller.pull(_AHEAD)
+
+    async def _keep(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease / 3)
+            for reply in list(self._replies.values()):
+                await self._bus.publish(reply, b"+WPI")
+
+    async def _config(self, start: Start) -> dict[str, Any]:
+        """Members that begin together may each pick a start. The first to create it wins."""
+        refusal = None
+        while (info := await consumer_info(self._bus, "events", self._durable)) is None:
+            if refusal:
+                raise refusal
+            try:
+                await create_durable(self._bus, "events", await self._new_config(start))
+            except BrokerError as error:
+                refusal = error
+        return {**info["config"], "ack_wait": int(self._lease * 1e9)}
+
+    async def _new_config(self, start: Start) -> dict[str, Any]:
+        return {
+            "durable_name": self._durable,
+            "filter_subject": self._filter,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": await self._sequence_before(start) + 1,
+            "ack_policy": "explicit",
+            "max_ack_pending": _MOST_OPEN,
+        }
+
+    async def _sequence_before(self, start: Start) -> int:
+        if not isinstance(start, datetime):
+            return 0 if start == "beginning" else (await self._journal.stream_state())["last_seq"]
+        stream = self._bus.names.stream("events")
+        config = {
+            "deliver_policy": "by_start_time",
+            "opt_start_time": start.astimezone(UTC).isoformat(),
+            "ack_policy": "none",
+            "inactive_threshold": 10**9,
+        }
+        body = {"stream_name": stream, "config": config}
+        info = await self._bus.api(f"CONSUMER.CREATE.{stream}", body)
+        return int(info["delivered"]["stream_seq"])
