@@ -13,11 +13,15 @@ import aiohttp
 import click
 import watchfiles
 
+from runwire.bus.connection import Connection
+from runwire.bus.lease import live_workers
 from runwire.listening import cannot_listen
 from runwire.locking import sole_user
 from runwire.protocol.errors import SetupError
+from runwire.settings import LinkSettings
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
+from runwire_cli.options import settings_from
 from runwire_cli.settings import DevSettings
 from runwire_worker.targets import DEMO, Project, read_targets
 
@@ -56,13 +60,19 @@ class _Dev:
         defaults = {"RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS), "RUNWIRE_CORS_ORIGINS": "local"}
         self._env = {key: os.environ.get(key, value) for key, value in defaults.items()}
         self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
+        prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
+        link = settings_from(LinkSettings, {"nats": self._nats, **prefix})
+        self._link = Connection(link, "dev", quiet=True)
         self._servers: list[Child] = []
         self._workers: list[Child] = []
 
     async def run(self) -> None:
         await self._start_nats()
+        self._resources.push_async_callback(self._link.close)
+        await self._link.connect()
         address = ("--host", self._settings.host, "--port", str(self._port))
-        self._keep(await Child.runwire("edge", *address, env=self._env))
+        exposed = ["--allow-unauthenticated"] if self._settings.allow_unauthenticated else []
+        self._keep(await Child.runwire("edge", *address, *exposed, env=self._env))
         self._resources.push_async_callback(self._stop_workers)
         await self._start_workers()
         await self._wait_until_served()
@@ -133,8 +143,8 @@ class _Dev:
     async def _served(self, workers: int) -> bool:
         self._check(self._servers)
         with suppress(aiohttp.ClientError):
-            async with aiohttp.request("GET", f"{self._url}/agents", raise_for_status=True) as got:
-                if any(agent["workers"] >= workers for agent in (await got.json())["agents"]):
+            async with aiohttp.request("GET", f"{self._url}/readyz", raise_for_status=True):
+                if len(await live_workers(self._link)) >= workers:
                     return True
         await asyncio.sleep(0.05)
         return False

@@ -4,16 +4,21 @@ import asyncio
 import importlib.util
 import logging
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from runwire.settings import EdgeSettings, LogSettings, WorkerSettings
+from runwire.protocol.errors import SetupError, quote
+from runwire.settings import BusSettings, EdgeSettings, LogSettings, WorkerSettings
+from runwire.tasks import until_stopped
 from runwire_cli.analytics import analytics
 from runwire_cli.options import options_of, settings_from
 from runwire_cli.running import run_service
 from runwire_cli.settings import DevSettings
 from runwire_cli.terminal import commands
+
+if TYPE_CHECKING:
+    from runwire_worker.targets import Project
 
 log = logging.getLogger("runwire")
 
@@ -65,19 +70,60 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
     settings = settings_from(WorkerSettings, values)
 
     async def serve_targets(stop: asyncio.Event) -> None:
-        from runwire_worker.targets import read_targets
-
-        project = read_targets(list(targets))
-        for note in project.notes:
-            log.info("%s", note)
-        # Before LangChain is imported, which reads some variables only then.
-        for key, value in project.env.items():
-            os.environ.setdefault(key, value)
+        project = _read_project(targets)
         from runwire_worker.serve import serve
 
         await serve(project, settings, stop)
 
     run_service(settings, serve_targets)
+
+
+@main.command("import")
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET")
+@click.option("--agent", envvar="RUNWIRE_AGENT", help="Which agent, if the target has several.")
+@click.option("--owner", envvar="RUNWIRE_OWNER", help="The `sub` that will own the threads.")
+@click.option("--owner-key", envvar="RUNWIRE_OWNER_KEY", help="A metadata key that names it.")
+@click.option("--thread", "threads", envvar="RUNWIRE_THREAD", multiple=True, help="Only this one.")
+@options_of(BusSettings)
+def import_(
+    targets: tuple[str, ...],
+    agent: str | None,
+    owner: str | None,
+    owner_key: str | None,
+    threads: tuple[str, ...],
+    **values: Any,
+) -> None:
+    """Bring the threads of a graph's own checkpointer into the log, each with an owner."""
+    _need_worker_extra()
+    if not (owner or owner_key):
+        raise click.UsageError("Each thread needs an owner. Give --owner, --owner-key or both.")
+    settings = settings_from(BusSettings, values)
+
+    async def bring_in() -> None:
+        project = _read_project(targets)
+        from runwire_worker.importing import Owners, import_threads, opened
+
+        failures = 0
+        async with opened(project, agent, settings) as (bus, served):
+            async for done in import_threads(bus, served, Owners(owner_key, owner), threads):
+                click.echo(f"{quote(done.thread_id)}: {done.text}")
+                failures += done.failed
+        if failures:
+            raise SetupError(f"{failures} of the threads were not imported.")
+
+    run_service(settings, lambda stop: until_stopped(bring_in(), stop))
+
+
+def _read_project(targets: tuple[str, ...]) -> "Project":
+    """Call it before LangChain is imported, which reads some variables only then."""
+    from runwire_worker.targets import read_targets
+
+    project = read_targets(list(targets))
+    for note in project.notes:
+        log.info("%s", note)
+    for key, value in project.env.items():
+        os.environ.setdefault(key, value)
+    return project
 
 
 def _need_worker_extra() -> None:

@@ -23,7 +23,7 @@ def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
         for name, field in reversed(model.model_fields.items()):
             choices = get_args(field.annotation)
             command = click.option(
-                _flag(name),
+                f"{_flag(name)}/{_flag('no_' + name)}" if field.default is True else _flag(name),
                 envvar=_variable(name),
                 type=click.Choice(choices, case_sensitive=False) if choices else field.annotation,
                 is_flag=True if field.annotation is bool else None,

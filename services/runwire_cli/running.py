@@ -37,7 +37,7 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
     set_up_logs(logs)
     try:
         uvloop.new_event_loop().run_until_complete(until_signal())
-    except (SetupError, NewerFormat) as error:
+    except (SetupError, NewerFormat, click.UsageError) as error:
         if error.args:
             click.echo(f"Error: {error}", err=True)
         _exit(1)

@@ -6,6 +6,9 @@ from pydantic import BaseModel, Field
 class DevSettings(BaseModel):
     host: str = Field("127.0.0.1", description="Address that the edge listens on.")
     port: int = Field(8420, ge=0, le=65535, description="Port that the edge listens on.")
+    allow_unauthenticated: bool = Field(
+        False, description="With no authentication set, serve beyond loopback all the same."
+    )
     workers: int = Field(1, ge=1, le=64, description="Worker processes.")
     data_dir: str = Field(".runwire", description="Where threads are kept.")
     model: str = Field("", description="A real model for the demo, as provider:name.")

@@ -16,13 +16,13 @@ from runwire.protocol.thread import Thread
 from runwire_edge.dialect import Dialect
 from runwire_edge.legacy import legacy_answers
 
-MAX_BODY_BYTES = 32 << 20
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
-MAX_DEPTH = 64
 
 
-def admit(agent: AgentInfo, thread: Thread, given: RunInput, dialect: Dialect) -> Request:
+def admit(
+    agent: AgentInfo, thread: Thread, given: RunInput, dialect: Dialect, depth: int
+) -> Request:
     """Left out are state keys that are not public, and tools that the agent has itself."""
     legacy = legacy_answers(thread, given) if dialect.legacy_interrupts and not given.resume else []
     tools = [tool for tool in given.tools if tool.name not in agent.tools]
@@ -32,9 +32,9 @@ def admit(agent: AgentInfo, thread: Thread, given: RunInput, dialect: Dialect) -
         request = replace(to_request(thread, given, state), partial=bool(legacy))
         plain = msgspec.to_builtins(request)
     except RecursionError:
-        raise _too_deep("The input") from None
+        raise _too_deep("The input", depth) from None
     for field, value in plain.items():
-        _check_values("forwardedProps" if field == "props" else field, value)
+        _check_values("forwardedProps" if field == "props" else field, value, depth)
     for key, value in request.state.items():
         if key not in thread.standing.state or thread.standing.state[key] != value:
             _check_state(key, value, agent.state[key])
@@ -47,17 +47,17 @@ def admit(agent: AgentInfo, thread: Thread, given: RunInput, dialect: Dialect) -
     return request
 
 
-def _too_deep(field: str) -> Refusal:
-    return invalid(f"{field} nests deeper than {MAX_DEPTH} levels. Flatten it.")
+def _too_deep(field: str, limit: int) -> Refusal:
+    return invalid(f"{field} nests deeper than {limit} levels (--max-depth). Flatten it.")
 
 
-def _check_values(field: str, value: Any, depth: int = 0) -> None:
+def _check_values(field: str, value: Any, limit: int, depth: int = 0) -> None:
     """Refuse what a checkpoint cannot hold, or would take for an instruction."""
-    if depth > MAX_DEPTH:
-        raise _too_deep(f"`{field}`")
+    if depth > limit:
+        raise _too_deep(f"`{field}`", limit)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            _check_values(field, item, depth + 1)
+            _check_values(field, item, limit, depth + 1)
     elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise invalid(f"`{field}` holds an integer above 64 bits. Send it as a string.")
 

@@ -15,6 +15,7 @@ from runwire.bus.connection import BrokerError
 from runwire.bus.events import EventsGone
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import NewerFormat
+from runwire.bus.room import Room
 from runwire.bus.threads import Threads
 from runwire.protocol.errors import Refusal, quote
 from runwire.protocol.records import AbortAsked
@@ -47,7 +48,9 @@ class Edge:
         self.agents = Agents(bus)
         self.census = Census(bus)
         self.tasks = Tasks()
-        self.watches = Watches(Threads(bus), self.tasks)
+        self.room = Room(bus, settings.replicas)
+        self.threads = Threads(bus)
+        self.watches = Watches(self.threads, self.tasks)
         self._viewers: set[Viewer] = set()
         self._known: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
 

@@ -5,6 +5,7 @@ from the stream, so a late join, a lost message and a slow viewer are all one ca
 """
 
 import asyncio
+import sys
 
 from runwire.bus.connection import Incoming
 from runwire.bus.events import Batch, Batcher, EventsGone, RunEvents
@@ -71,6 +72,9 @@ class Feed:
         """A lost last message has no successor to reveal it."""
         if self.events:
             self._announce(await self.events.count())
+            if self.events.thread.deleted:
+                # No more will come, so a viewer that waits must go and find that out.
+                self._announce(sys.maxsize)
 
     async def next(self, cursor: Cursor) -> list[Framed]:
         """Wait for the batches that go on from a cursor. The first may begin before it."""

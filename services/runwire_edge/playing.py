@@ -23,6 +23,13 @@ def at_end(run: Run, cursor: Cursor) -> bool:
     return cursor.seen == run.event_count
 
 
+def events_of(watch: Watch, run: Run) -> RunEvents:
+    thread = watch.log.thread
+    if thread.by_id.get(run.id) is not run:
+        raise EventsGone(run.id)
+    return RunEvents(watch.log.bus, thread, run)
+
+
 async def check_cursor(events: RunEvents, cursor: Cursor) -> None:
     """Refuse now, while there can be an HTTP status, if what follows a cursor is gone."""
     run = events.run
@@ -46,18 +53,18 @@ async def play_run(
     `holds` is what the client that posted the run has.
     """
     assert feed.events is not None
-    run, thread, taken = feed.events.run, watch.log.thread, feed.received
+    run, thread, taken = feed.events.run, feed.events.thread, feed.received
     link_to(run)
     viewer.backlog = lambda: feed.received - taken
     if cursor.unsynced:
-        await _resync(viewer, watch, feed, cursor)
+        await _resync(viewer, feed, cursor)
     while not at_end(run, cursor):
         for framed in await feed.next(cursor):
             batch = framed.batch
-            if batch.offset > cursor.seen or watch.log.thread is not thread:
+            if batch.offset > cursor.seen:
                 raise EventsGone(run.id)
             if holds is not None and not cursor.seen:
-                frames = await _opening(watch, run, framed, holds, viewer.dialect)
+                frames = await _opening(watch, thread, run, framed, holds, viewer.dialect)
             else:
                 frames = framed.frames_after(cursor.seen, viewer.dialect)
             taken = feed.received
@@ -69,9 +76,10 @@ async def play_run(
     return False
 
 
-async def _opening(watch: Watch, run: Run, framed: Framed, holds: View, dialect: Dialect) -> bytes:
+async def _opening(
+    watch: Watch, thread: Thread, run: Run, framed: Framed, holds: View, dialect: Dialect
+) -> bytes:
     """A run's first batch, with what this client lacks of the thread."""
-    thread = watch.log.thread
     if (framed.terminal and not run.ended) or (not run.ended and thread.pending[0] is not run):
         await watch.log.refresh()
     if run.ended and run.ended.change is None:
@@ -91,26 +99,29 @@ async def _opening(watch: Watch, run: Run, framed: Framed, holds: View, dialect:
     )
 
 
-async def _resync(viewer: Viewer, watch: Watch, feed: Feed, cursor: Cursor) -> None:
+async def _resync(viewer: Viewer, feed: Feed, cursor: Cursor) -> None:
     assert feed.events is not None
     first = (await feed.next(cursor._replace(seen=0)))[0]
-    view = watch.log.thread.view_before(feed.events.run)
+    view = feed.events.thread.view_before(feed.events.run)
     view.apply(ev.decode_lines(first.batch.lines)[0])
     events = [*RESET, ev.MessagesSnapshot(messages=view.messages), *state_snapshot(view.state)]
     await viewer.send(frame_made(events, viewer.dialect, cursor._replace(unsynced=False)))
 
 
 async def current_view(watch: Watch) -> tuple[View, Cursor | None]:
-    """The thread with its run in progress folded in, and that run's cursor if it has begun."""
+    """A fresh thread with its run in progress folded in, and that run's cursor if it has begun."""
     while True:
-        thread = await watch.log.refresh()
+        thread = watch.log.thread
         run = thread.pending[0] if thread.pending else None
         if run and run.claim:
-            events, last = await RunEvents(watch.log.bus, thread, run).read()
+            events, last = await events_of(watch, run).read()
+            if thread.deleted:
+                continue
             view = thread.view_before(run).apply_all(events)
             if last and view.run:
                 return view, Cursor(run.key, last.first - 1, last.end)
             if last or run.ended:
+                await watch.log.refresh()
                 continue
         view = View(thread.messages, thread.standing.state)
         view.interrupts = thread.standing.interrupts
@@ -134,13 +145,14 @@ def joining(
     return [*catch_up(view, reset=reset), finished], Cursor(last.key, 0, last.event_count or 0)
 
 
-async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follow: bool) -> None:
+async def play_thread(
+    viewer: Viewer, watch: Watch, thread: Thread, cursor: Cursor | None, follow: bool
+) -> None:
     """Send a thread's runs one at a time, in the order accepted, from a cursor or the first."""
-    thread = watch.log.thread
     number = next(run.number for run in thread.runs if run.key == cursor.key) if cursor else 0
 
     def has_next() -> bool:
-        return number < len(thread.runs) or watch.log.thread is not thread
+        return number < len(thread.runs) or thread.deleted
 
     while True:
         if not follow and not has_next():
@@ -148,7 +160,8 @@ async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follo
             if not has_next():
                 return
         await watch.until(has_next)
-        if watch.log.thread is not thread:
+        # It may have been deleted, or started by someone else, since the viewer came.
+        if thread.deleted or not viewer.caller.sees(thread):
             raise EventsGone(thread.id)
         run = thread.runs[number]
         cursor = cursor or start_of(run)
@@ -165,7 +178,7 @@ async def play_thread(viewer: Viewer, watch: Watch, cursor: Cursor | None, follo
 async def open_feed(watch: Watch, feed: Feed, run: Run, *, just_accepted: bool = False) -> None:
     """Only a feed that was subscribed before its run was accepted has missed nothing."""
     if feed.events is None:
-        feed.bind(RunEvents(watch.log.bus, watch.log.thread, run))
+        feed.bind(events_of(watch, run))
         if not just_accepted:
             await feed.check_tail()
     elif feed.events.run is not run:

@@ -1,5 +1,6 @@
 """What a request names and asks for: its ids, options and cursor."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from typing import TypeVar
 
@@ -7,19 +8,42 @@ from aiohttp import web
 
 from runwire.protocol.cursor import Cursor, parse_cursor
 from runwire.protocol.errors import Refusal, quote
-from runwire.protocol.input import RunInput, check_id
+from runwire.protocol.input import RunInput, check_id, parse_input
 from runwire.protocol.thread import Run, Thread
+from runwire_edge.access.caller import CALLER
 from runwire_edge.dialect import STANDARD, Dialect
 from runwire_edge.edge import Edge
 from runwire_edge.watch import Watch
 
 EDGE = web.AppKey("edge", Edge)
 
+_BODY_PATIENCE = 120
+
 Choice = TypeVar("Choice", bound=str)
 
 
 def path_id(request: web.Request, name: str) -> str:
-    return check_id(name, request.match_info[name].encode(errors="replace").decode())
+    return checked_id(request, name, request.match_info[name].encode(errors="replace").decode())
+
+
+def checked_id(request: web.Request, field: str, value: str) -> str:
+    return check_id(field, value, request.app[EDGE].settings.max_id_length)
+
+
+async def body_of(request: web.Request) -> bytes:
+    if (request.content_length or 0) > request.client_max_size:
+        raise web.HTTPRequestEntityTooLarge(request.client_max_size, request.content_length or 0)
+    try:
+        async with asyncio.timeout(_BODY_PATIENCE):
+            return await request.read()
+    except TimeoutError:
+        message = f"The body did not arrive within {_BODY_PATIENCE} s."
+        raise Refusal(408, "invalid_body", message) from None
+
+
+def input_of(request: web.Request, body: bytes) -> RunInput:
+    settings = request.app[EDGE].settings
+    return parse_input(body, settings.max_id_length, settings.max_messages)
 
 
 def option(request: web.Request, name: str, choices: tuple[Choice, ...]) -> Choice:
@@ -73,15 +97,33 @@ async def named_watch(request: web.Request, held: AsyncExitStack) -> Watch:
     return await watch_of(request, held, path_id(request, "agent"), path_id(request, "thread"))
 
 
-def known(thread: Thread) -> Thread:
-    if not thread.runs:
-        message = f"The agent has no thread {quote(thread.id)}. Its first run creates it."
-        raise Refusal(404, "unknown_thread", message)
+def unknown_thread(thread_id: str) -> Refusal:
+    message = f"The agent has no thread {quote(thread_id)} that you can see."
+    return Refusal(404, "unknown_thread", message)
+
+
+def visible(request: web.Request, thread: Thread) -> Thread:
+    """Someone else's thread is refused like one that does not exist."""
+    if not request[CALLER].sees(thread):
+        raise unknown_thread(thread.id)
     return thread
 
 
-def known_run(thread: Thread, run_id: str) -> Run:
-    run = known(thread).by_id.get(run_id)
+def intact(thread: Thread) -> Thread:
+    if thread.damaged:
+        message = "Records of this thread are missing from NATS. Restore a backup, or DELETE it."
+        raise Refusal(409, "thread_damaged", message)
+    return thread
+
+
+def known(request: web.Request, thread: Thread) -> Thread:
+    if not intact(visible(request, thread)).runs:
+        raise unknown_thread(thread.id)
+    return thread
+
+
+def known_run(request: web.Request, thread: Thread, run_id: str) -> Run:
+    run = known(request, thread).by_id.get(run_id)
     if run is None:
         message = f"The thread has no run {quote(run_id)}. GET the thread to list its runs."
         raise Refusal(404, "unknown_run", message)

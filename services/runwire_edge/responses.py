@@ -8,7 +8,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from runwire.protocol.errors import Refusal, quote
-from runwire_edge.admission import MAX_BODY_BYTES
 
 log = logging.getLogger("runwire.edge")
 
@@ -27,7 +26,8 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
     except Refusal as error:
         refusal = error
     except web.HTTPRequestEntityTooLarge:
-        message = f"The body is above {MAX_BODY_BYTES} bytes. Send only the new messages."
+        limit = request.client_max_size
+        message = f"The body is above {limit} bytes (--max-body). Send only the new messages."
         refusal = Refusal(413, "too_large", message)
     except web.HTTPMethodNotAllowed as error:
         headers["Allow"] = allowed = ", ".join(sorted(error.allowed_methods))
@@ -42,8 +42,10 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
     except Exception:
         log.exception("Failed to answer %s %s", request.method, quote(request.path))
         refusal = Refusal(500, "internal", "The edge failed. Its log has the details.")
-    if refusal.status == 503:
-        headers["Retry-After"] = "1"
+    if refusal.status in (429, 503):
+        headers["Retry-After"] = str(refusal.retry_after)
+    if refusal.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
     body = {"error": {"code": refusal.code, "message": str(refusal)}}
     response = json_response(body, refusal.status)
     response.headers.update(headers)

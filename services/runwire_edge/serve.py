@@ -5,6 +5,7 @@ import logging
 from contextlib import AsyncExitStack
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 
 from runwire.bus.jetstream import Bus
 from runwire.listening import listening, probes
@@ -13,8 +14,8 @@ from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
 from runwire_edge import copilotkit
-from runwire_edge.admission import MAX_BODY_BYTES
-from runwire_edge.cors import allow_origins
+from runwire_edge.access.gate import GATE, Gate
+from runwire_edge.deleting import expire_idle
 from runwire_edge.edge import Edge
 from runwire_edge.reading import EDGE
 from runwire_edge.responses import json_errors
@@ -27,22 +28,33 @@ _CENSUS_EVERY = 5.0
 
 
 def build_app(edge: Edge) -> web.Application:
-    app = web.Application(middlewares=[traced, json_errors], client_max_size=MAX_BODY_BYTES)
-    app[EDGE] = edge
+    gate = Gate(edge)
+    middlewares = [traced, json_errors, gate.check]
+    app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
+    app[EDGE], app[GATE] = edge, gate
     app.add_routes([*routes, *copilotkit.routes])
-    allow_origins(app, edge.settings.cors_origins)
+    gate.origins.install(app)
     return app
+
+
+def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with some of its text, which can hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     bus, chores = Bus(settings, "edge"), Tasks()
     edge = Edge(bus, settings)
+    app = build_app(edge)
+    logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
     async def connect() -> None:
         await bus.open()
         edge.opened = True
         if pushes_metrics():
             chores.start("count runs", _keep_counting(edge))
+        if settings.thread_ttl:
+            chores.start("expire threads", expire_idle(edge))
         await bus.until_closed()
 
     async with AsyncExitStack() as resources:
@@ -52,11 +64,12 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
         resources.push_async_callback(chores.cancel)
         await resources.enter_async_context(probes(settings, lambda: edge.ready, edge.count_runs))
         site = listening(
-            build_app(edge),
+            app,
             settings.host,
             settings.port,
             handler_cancellation=True,
             max_line_size=16384,
+            max_field_size=16384,
         )
         port = await resources.enter_async_context(site)
         log.info("Edge listens on http://%s:%d", settings.host, port)

@@ -4,23 +4,23 @@ All that can be refused is checked first, while there can still be an HTTP statu
 """
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from typing import get_args
 
 from aiohttp import web
 
-from runwire.bus.events import RunEvents
 from runwire.protocol.cursor import Cursor
 from runwire.protocol.input import RunInput
-from runwire.protocol.thread import Run
+from runwire.protocol.thread import Run, Thread
 from runwire.protocol.view import View
 from runwire.telemetry.spans import sending
 from runwire_edge import playing
-from runwire_edge.accepting import IfBusy, accept
-from runwire_edge.admission import admit
+from runwire_edge.accepting import IfBusy, Proposal, accept
+from runwire_edge.access.caller import CALLER
+from runwire_edge.access.gate import GATE
 from runwire_edge.describing import accepted_response
 from runwire_edge.dialect import Dialect
-from runwire_edge.reading import EDGE, cursor_of, known_run, option, watch_of
+from runwire_edge.reading import EDGE, cursor_of, intact, known_run, option, visible, watch_of
 from runwire_edge.sse import cursor_expired, frame_made
 from runwire_edge.tracing import link_to
 from runwire_edge.watch import Watch
@@ -34,26 +34,25 @@ async def post_run(
     if_busy: IfBusy = option(request, "if_busy", get_args(IfBusy))
     on_disconnect = option(request, "on_disconnect", ("continue", "abort"))
     agent = await edge.agent(agent_name)
+    streams = "respond-async" not in request.headers.get("Prefer", "").lower()
     async with AsyncExitStack() as held:
+        if streams:
+            held.enter_context(_counted(request))
         watch = await watch_of(request, held, agent.name, given.thread_id)
         async with edge.broker():
             feed = await held.enter_async_context(watch.feed(given.run_id))
             if cursor:
-                _check_run_cursor(known_run(await watch.log.refresh(), given.run_id), cursor)
+                thread = await watch.log.refresh()
+                _check_run_cursor(known_run(request, thread, given.run_id), cursor)
+            fits = await edge.room.fits(request.content.total_bytes)
             with sending(edge.bus.names, watch.log.thread, given.run_id) as trace:
-                run, stored = await accept(
-                    watch.log,
-                    given.run_id,
-                    lambda thread: admit(agent, thread, given, dialect),
-                    if_busy,
-                    edge.settings,
-                    trace,
-                )
-            if "respond-async" in request.headers.get("Prefer", "").lower():
+                proposal = Proposal(agent, given, dialect, if_busy, request[CALLER], trace, fits)
+                run, stored = await accept(watch.log, proposal, edge.settings)
+            if not streams:
                 return accepted_response(watch.log.thread, run)
             cursor = cursor or playing.start_of(run)
             if not stored:
-                await playing.check_cursor(_events(watch, run), cursor)
+                await playing.check_cursor(playing.events_of(watch, run), cursor)
             await playing.open_feed(watch, feed, run, just_accepted=stored)
         async with edge.stream(request, watch, dialect, run) as viewer:
             try:
@@ -74,12 +73,13 @@ async def stream_run(
     edge, cursor = request.app[EDGE], cursor_of(request)
     edge.refuse_if_draining()
     async with AsyncExitStack() as held:
+        held.enter_context(_counted(request))
         async with edge.broker():
-            run = known_run(await watch.log.refresh(), run_id)
+            run = known_run(request, await watch.log.refresh(), run_id)
             cursor = _check_run_cursor(run, cursor or playing.start_of(run))
             if playing.at_end(run, cursor):
                 return web.Response(status=204)
-            await playing.check_cursor(_events(watch, run), cursor)
+            await playing.check_cursor(playing.events_of(watch, run), cursor)
             feed = await held.enter_async_context(watch.feed(run.id))
             await playing.open_feed(watch, feed, run)
         async with edge.stream(request, watch, dialect, run) as viewer:
@@ -93,25 +93,32 @@ async def stream_thread(
     """`reset` is for a client that holds messages already."""
     edge, cursor, frames = request.app[EDGE], cursor_of(request), b""
     edge.refuse_if_draining()
-    async with edge.broker():
-        if cursor is None:
-            view, cursor = await playing.current_view(watch)
-            events, cursor = playing.joining(watch.log.thread, view, cursor, reset=reset)
-            frames = frame_made(events, dialect, cursor)
-            if events and not watch.log.thread.pending:
-                link_to(watch.log.thread.runs[-1])
-            del view, events
-        elif not await _has_more(watch, cursor) and not follow:
-            return web.Response(status=204)
-    async with edge.stream(request, watch, dialect) as viewer:
-        await viewer.send(frames)
-        del frames
-        await playing.play_thread(viewer, watch, cursor, follow)
+    with _counted(request):
+        async with edge.broker():
+            thread = intact(visible(request, await watch.log.refresh()))
+            if cursor is None:
+                view, cursor = await playing.current_view(watch)
+                thread = visible(request, watch.log.thread)
+                events, cursor = playing.joining(thread, view, cursor, reset=reset)
+                frames = frame_made(events, dialect, cursor)
+                if events and not thread.pending:
+                    link_to(thread.runs[-1])
+                del view, events
+            elif not await _has_more(watch, thread, cursor) and not follow:
+                return web.Response(status=204)
+        async with edge.stream(request, watch, dialect) as viewer:
+            await viewer.send(frames)
+            del frames
+            await playing.play_thread(viewer, watch, thread, cursor, follow)
     return viewer.response
 
 
-async def _has_more(watch: Watch, cursor: Cursor) -> bool:
-    runs = (await watch.log.refresh()).runs
+def _counted(request: web.Request) -> AbstractContextManager[None]:
+    return request.app[GATE].quotas.stream(request[CALLER])
+
+
+async def _has_more(watch: Watch, thread: Thread, cursor: Cursor) -> bool:
+    runs = thread.runs
     run = next((run for run in runs if run.key == cursor.key), None)
     if run is None:
         raise cursor_expired()
@@ -120,7 +127,7 @@ async def _has_more(watch: Watch, cursor: Cursor) -> bool:
             return False
         run = runs[run.number + 1]
         cursor = playing.start_of(run)
-    await playing.check_cursor(_events(watch, run), cursor)
+    await playing.check_cursor(playing.events_of(watch, run), cursor)
     return True
 
 
@@ -128,7 +135,3 @@ def _check_run_cursor(run: Run, cursor: Cursor) -> Cursor:
     if cursor.key != run.key:
         raise cursor_expired()
     return cursor
-
-
-def _events(watch: Watch, run: Run) -> RunEvents:
-    return RunEvents(watch.log.bus, watch.log.thread, run)

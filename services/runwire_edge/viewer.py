@@ -7,10 +7,11 @@ from contextlib import suppress
 from aiohttp import web
 
 from runwire.telemetry import metrics, names
+from runwire_edge.access.caller import CALLER
 from runwire_edge.dialect import Dialect
 from runwire_edge.sse import KEEP_ALIVE
 
-_HEADERS = {
+SSE_HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-cache, no-transform",
     "X-Accel-Buffering": "no",
@@ -27,8 +28,9 @@ class Viewer:
     def __init__(self, request: web.Request, agent: str, dialect: Dialect) -> None:
         self.agent = agent
         self.request = request
+        self.caller = request[CALLER]
         self.dialect = dialect
-        self.response = web.StreamResponse(headers=_HEADERS)
+        self.response = web.StreamResponse(headers=SSE_HEADERS)
         self.was_cut = False
         self.backlog: Callable[[], int] = int
         """How many bytes have arrived for it since it last took any."""
@@ -51,7 +53,9 @@ class Viewer:
     async def sweep(self, now: float, keepalive: float, buffer: int) -> None:
         """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
         silence, transport = now - self._written_at, self.request.transport
-        if self._writing:
+        if self.request.method == "GET" and time.time() >= self.caller.expires:
+            self.cut()
+        elif self._writing:
             slow = silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer)
             if slow and not self.was_cut:
                 metrics.dropped.add(1, {names.AGENT: self.agent})

@@ -63,6 +63,7 @@ class Watch:
             or time.monotonic() > self._checked_at + interval
             or any(run.ended and now > run.ended.at + OWNER_GRACE for run in thread.unclosed)
             or overdue(thread, now) is not None
+            or any(feed.events and feed.events.thread.deleted for feed, _ in self._feeds.values())
         )
 
     async def check(self) -> None:

@@ -119,6 +119,11 @@ def serve_as(name: str, graph: Graph) -> Agent:
     if isinstance(saver, InMemorySaver):
         log.info("%s: its in-memory checkpointer is replaced by the one on JetStream", quote(name))
         saver = None
+    if saver and type(saver).aget_tuple is BaseCheckpointSaver.aget_tuple:
+        raise SetupError(
+            f"The checkpointer of {quote(name)}, a {type(saver).__name__}, has no async methods."
+            " Use its async form, such as AsyncPostgresSaver, or give the graph none."
+        )
     if isinstance(store, InMemoryStore):
         log.info("%s: its in-memory store is replaced by the one on JetStream", quote(name))
         store = None

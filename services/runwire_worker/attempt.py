@@ -11,11 +11,11 @@ from langgraph.store.base import BaseStore
 
 from runwire.bus.events import EventWriter, RunEvents
 from runwire.bus.fence import Fenced
-from runwire.bus.seize import checkpoint_journal, fence, unchanged
+from runwire.bus.seize import checkpoint_journal, close_ended, fence, unchanged
 from runwire.bus.threads import ThreadLog
 from runwire.protocol import events as ev
 from runwire.protocol.closing import waiting_outcome
-from runwire.protocol.ending import cancelled, end_started, reason_to_end
+from runwire.protocol.ending import cancelled, end_started, end_unstarted, reason_to_end
 from runwire.protocol.errors import quote
 from runwire.protocol.messages import Interrupt
 from runwire.protocol.plan import plan_run
@@ -28,6 +28,7 @@ from runwire_worker.driver import Driver
 from runwire_worker.observer import Observer, observing
 from runwire_worker.outlet import Outlet, Ticker
 from runwire_worker.persistence.log import CheckpointLog, Loaded
+from runwire_worker.persistence.own import NOT_IMPORTED, is_foreign
 from runwire_worker.tap import Tap
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.translator import Translator
@@ -91,7 +92,10 @@ class Attempt:
 
     async def _attempt(self, observer: Observer | None) -> None:
         plan, again = self._plan, self._epoch != self._run.first_epoch
-        stored = await fence(self._log, self._writer, self._epoch) if again else []
+        stored = await fence(self._thread, self._writer, self._epoch) if again else []
+        if not stored and (refusal := await self._refusal()):
+            await self._append(lambda thread: end_unstarted(thread, self._run, refusal))
+            return await close_ended(self._log)
         if not self._means.current:
             await self._checkpoints.load()
         # The checkpoint is aligned before the first event, so a stored event proves that it was.
@@ -112,6 +116,16 @@ class Attempt:
             translator.models.reports += model_calls(stored)
             await self._driver.recover(translator, self._opened)
         return await self._drive(translator, observer, again=bool(stored))
+
+    async def _refusal(self) -> ev.RunError | None:
+        saver = self._means.agent.own_saver
+        try:
+            if saver is None or not await is_foreign(saver, self._thread):
+                return None
+        except Exception as error:
+            return self._failure(error)
+        message = "This thread id is not available. Use another, or have the thread imported."
+        return ev.RunError(code=NOT_IMPORTED, message=message)
 
     async def _align(self) -> ev.RunError | None:
         try:

@@ -4,6 +4,7 @@ import copy
 from contextlib import aclosing
 from typing import Any
 
+import msgspec
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -22,6 +23,7 @@ from runwire.protocol.view import View
 from runwire_worker.agent import Agent
 from runwire_worker.middleware import FRONTEND, Frontend
 from runwire_worker.persistence.log import CheckpointLog
+from runwire_worker.persistence.own import STAMP, root_of
 from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.tap import Tap
 from runwire_worker.translation import parts
@@ -51,7 +53,8 @@ class Driver:
         self._graph.checkpointer = self._saver
         self._graph.store = agent.own_store or store
         options = {"thread_id": thread.id, FRONTEND: Frontend(run.tools, run.context)}
-        self._config: RunnableConfig = {"configurable": options}
+        self._stamp = {STAMP: thread.incarnation} if agent.own_saver else {}
+        self._config: RunnableConfig = {"configurable": options, "metadata": self._stamp}
         self._unsaved = plan.mark.messages
 
     async def align(self, opened: View) -> None:
@@ -72,15 +75,17 @@ class Driver:
         self, translator: Translator, opened: View, again: bool, tap: Tap
     ) -> list[Interrupt] | None:
         """Run the graph until it ends or waits. None if its turn was dismissed."""
-        props = self._run.accepted.request.props or {}
+        accepted = self._run.accepted
+        identity = msgspec.structs.asdict(accepted.identity) if accepted.identity else None
+        context = {"forwarded_props": accepted.request.props or {}, "identity": identity}
 
         async def leg(given: Any, name: str, *, pause: bool = False) -> list[Interrupt]:
             # LangGraph ignores the input when the newest checkpoint has this run_id, so the same
             # call starts a leg and takes it over.
             stream = self._graph.astream(
                 given,
-                self._config | {"metadata": {"run_id": name}, "callbacks": [tap]},
-                context=self._agent.context(forwarded_props=copy.deepcopy(props)),
+                self._config | {"metadata": {**self._stamp, "run_id": name}, "callbacks": [tap]},
+                context=self._agent.context(**copy.deepcopy(context)),
                 stream_mode=parts.STREAM_MODES,
                 subgraphs=True,
                 version="v2",
@@ -207,17 +212,14 @@ class Driver:
 
     async def _fork_to(self, checkpoint: str | None) -> None:
         """A graph's own checkpointer cannot be reverted, so an old checkpoint is copied."""
-        root: RunnableConfig = {"configurable": {"thread_id": self._thread.id, "checkpoint_ns": ""}}
-        head = await self._saver.aget_tuple(root)
+        head = await self._saver.aget_tuple(root_of(self._thread.id))
         if head is None or head.checkpoint["id"] == checkpoint:
             return
         if checkpoint is None:
-            first = [found async for found in self._saver.alist(root)][-1]
-            if first.metadata.get("run_id") not in self._thread.by_id:
-                return
+            first = [found async for found in self._saver.alist(root_of(self._thread.id))][-1]
             checkpoint = first.checkpoint["id"]
-        root["configurable"]["checkpoint_id"] = checkpoint
-        await self._graph.aupdate_state(root, None, as_node="__copy__")
+        config = root_of(self._thread.id, checkpoint) | {"metadata": self._stamp}
+        await self._graph.aupdate_state(config, None, as_node="__copy__")
 
 
 def _stopped_results(view: View, opened: View) -> list[str]:

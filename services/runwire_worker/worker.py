@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from cachetools import LRUCache
 
 from runwire.bus.agents import Agents
+from runwire.bus.erasing import erase, erase_late_writes
 from runwire.bus.fence import Fenced
 from runwire.bus.jetstream import Bus
 from runwire.bus.lease import LeaseKeeper, owner_holds
 from runwire.bus.pulling import Puller
 from runwire.bus.queue import Delivery, work_queue
 from runwire.bus.seize import close_ended, force_end, unchanged
+from runwire.bus.summary import DELETED, summary_of
 from runwire.bus.threads import ThreadLog, Threads
 from runwire.protocol.ending import CLOSING_GRACE, reason_to_end
 from runwire.protocol.errors import quote
@@ -28,6 +30,7 @@ from runwire_worker.agent import Agent
 from runwire_worker.attempt import Attempt, Means
 from runwire_worker.outlet import Ticker
 from runwire_worker.persistence.log import Loaded
+from runwire_worker.persistence.own import erase_deleted
 from runwire_worker.persistence.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
@@ -119,6 +122,8 @@ class Worker:
         thread_log = self._threads.get(delivery.agent, delivery.thread_id)
         thread_log.offer(delivery.stored)
         seq = delivery.stored.seq
+        if summary_of(delivery.stored).status == DELETED:
+            return await self._clean_up(thread_log, delivery)
         # A stale cache can only fail a claim. Every other decision needs a fresh thread.
         pending = thread_log.thread.pending
         if thread_log.behind or not pending or pending[0].claim:
@@ -148,9 +153,22 @@ class Worker:
                         break
                 except Fenced:
                     log.info("Run %s has another owner now", quote(run.id))
-                    return None
+                    await thread_log.refresh()
+                    if not thread.deleted:
+                        return None
+                    await erase_late_writes(self._bus, thread, run)
         await delivery.ack(self._bus)
         return None
+
+    async def _clean_up(self, thread_log: ThreadLog, delivery: Delivery) -> None:
+        with self._leases.holding(delivery, "", time.time() + self._settings.run_timeout):
+            thread = await thread_log.refresh()
+            for incarnation in thread.tombstone.incarnations if thread.tombstone else ():
+                self._loaded.pop(incarnation, None)
+            if saver := self._agents[thread.agent].own_saver:
+                await erase_deleted(saver, thread)
+            await erase(self._bus, thread.agent, thread.id, delivery.stored.seq)
+        await delivery.ack(self._bus)
 
     async def _is_held(self, thread_log: ThreadLog, run: Run, claim: Claimed) -> bool:
         """A redelivery is only a suspicion: an outage of the broker redelivers healthy runs."""
@@ -169,7 +187,7 @@ class Worker:
         return reason
 
     async def _claim_and_run(self, thread_log: ThreadLog, run: Run, delivery: Delivery) -> bool:
-        seen, now = run.epoch, time.time()
+        thread, seen, now = thread_log.thread, run.epoch, time.time()
         end_by = run.end_by or now + self._settings.run_timeout
         lost = run.claim is not None and not run.released
 
@@ -187,7 +205,8 @@ class Worker:
                 epoch = await thread_log.append(claim)
                 if epoch is None:
                     return False
-                thread = thread_log.thread
+                if thread.deleted:
+                    raise Fenced(run.id)
                 with logs.about(thread, run), spans.processing(self._bus.names, thread, run):
                     if lost:
                         log.warning("Taking over run %s: its worker is gone", quote(run.id))

@@ -20,6 +20,11 @@ class LinkSettings(LogSettings):
     """How to reach a deployment."""
 
     nats: str = Field("nats://127.0.0.1:4222", description="NATS URL, or several with commas.")
+    nats_token: str = Field("", description="A token for NATS. A password goes in the URL.")
+    nats_creds: str = Field("", description="A NATS credentials file.")
+    nats_ca: str = Field("", description="Certificates to trust for TLS to NATS.")
+    nats_cert: str = Field("", description="A client certificate for TLS to NATS.")
+    nats_key: str = Field("", description="The key of that certificate.")
     prefix: str = Field(
         "runwire",
         pattern=r"^[A-Za-z0-9_-]{1,32}$",
@@ -49,6 +54,27 @@ class EdgeSettings(ServiceSettings):
     port: int = Field(8420, ge=0, le=65535, description="Port to listen on.")
     cors_origins: str = Field(
         "", description="Origins that may call the edge, with commas. `local` means localhost."
+    )
+    jwt_secret: str = Field("", description="Accept JWTs signed with this, by HS256.")
+    jwks_url: str = Field("", description="Accept JWTs signed by the keys at this URL.")
+    jwt_issuer: str = Field("", description="The `iss` that a JWT must have.")
+    jwt_audience: str = Field("", description="The `aud` that a JWT must have.")
+    api_keys: str = Field("", description="NAME:KEY or NAME:KEY:admin, with commas.")
+    admin_scope: str = Field("runwire:admin", min_length=1, description="It sees every thread.")
+    allow_unauthenticated: bool = Field(
+        False, description="With no authentication set, serve beyond loopback all the same."
+    )
+    console: bool = Field(True, description="Serve the console at /.")
+    max_body: int = Field(32 << 20, ge=1024, description="Bytes in a request's body.")
+    max_depth: int = Field(64, ge=4, le=200, description="Levels of nesting in an input.")
+    # Three ids travel in the headers of a NATS message, at up to 12 bytes a character.
+    max_id_length: int = Field(256, ge=36, le=384, description="Characters in an id.")
+    max_messages: int = Field(50_000, ge=1, description="Messages in an input.")
+    max_queued: int = Field(100, ge=1, description="Runs that may wait on one thread.")
+    max_rate: int = Field(6000, ge=0, description="Requests a minute for each user. 0: any.")
+    max_streams: int = Field(500, ge=0, description="Open streams for each user. 0: any.")
+    thread_ttl: float = Field(
+        0, ge=0, allow_inf_nan=False, description="Delete threads idle this many seconds. 0: never."
     )
     keepalive: Seconds = Field(15, description="Seconds between comments on a silent stream.")
     queue_timeout: Seconds = Field(3600, description="Seconds that a run may wait to start.")

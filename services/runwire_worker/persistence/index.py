@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 from langgraph.checkpoint.base import writes_sort_key
+
+from runwire_worker.persistence.splice import Splice
 
 Typed = tuple[str, bytes]
 """A value as LangGraph's serializer gives it."""
@@ -22,7 +24,9 @@ class Put(msgspec.Struct, tag="put", frozen=True):
     metadata: Typed
     versions: dict[str, Version]
     values: dict[str, Typed]
-    """The channels that changed and have a value."""
+    """The channels that changed and have a value, but for those in `splices`."""
+    splices: dict[str, tuple[Version, str, Splice]]
+    """Each with the version that it applies to, and the serializer's name for the type."""
 
 
 class Writes(msgspec.Struct, tag="writes", frozen=True):
@@ -60,21 +64,35 @@ class Write(NamedTuple):
     value: Typed
 
 
+@dataclass(slots=True, eq=False)
+class _Value:
+    kind: str
+    data: bytes | Splice
+    base: "_Value | None" = field(default=None, repr=False)
+
+
 @dataclass
 class Namespace:
     """The checkpoints of the root graph, or of one subgraph call."""
 
     puts: dict[str, Put] = field(default_factory=dict)
     latest: str = ""
-    values: dict[tuple[str, Version], Typed] = field(default_factory=dict)
+    newest: dict[str, Version] = field(default_factory=dict)
+    """For each channel, the last version that has a value."""
+    _values: dict[tuple[str, Version], _Value] = field(default_factory=dict)
+    _joined: dict[str, tuple[_Value, bytes]] = field(default_factory=dict)
     _writes: dict[str, dict[tuple[str, int], tuple[str, Write]]] = field(default_factory=dict)
 
     def add(self, change: Put | Writes) -> None:
         if isinstance(change, Put):
             self.puts[change.id] = change
             self.latest = max(self.latest, change.id)
-            for channel, value in change.values.items():
-                self.values[channel, change.versions[channel]] = value
+            values = {channel: _Value(*value) for channel, value in change.values.items()}
+            for channel, (base, kind, splice) in change.splices.items():
+                values[channel] = _Value(kind, splice, self._values[channel, base])
+            for channel in values:
+                self.newest[channel] = change.versions[channel]
+                self._values[channel, self.newest[channel]] = values[channel]
             return
         writes = self._writes.setdefault(change.checkpoint, {})
         for number, channel, value in change.writes:
@@ -82,8 +100,20 @@ class Namespace:
             if number < 0 or (change.task, number) not in writes:
                 writes[change.task, number] = change.path, Write(change.task, channel, value)
 
-    def value(self, put: Put, channel: str) -> Typed | None:
-        return self.values.get((channel, put.versions.get(channel, "")))
+    def value(self, channel: str, version: Version | None) -> Typed | None:
+        wanted = self._values.get((channel, "" if version is None else version))
+        if wanted is None or isinstance(wanted.data, bytes):
+            return (wanted.kind, cast(bytes, wanted.data)) if wanted else None
+        joined, data = self._joined.get(channel, (None, b""))
+        value, splices = wanted, []
+        while value is not joined and isinstance(value.data, Splice) and value.base:
+            splices.append(value.data)
+            value = value.base
+        data = value.data if isinstance(value.data, bytes) else data
+        for splice in reversed(splices):
+            data = splice.apply(data)
+        self._joined[channel] = wanted, data
+        return wanted.kind, data
 
     def writes(self, checkpoint: str) -> list[Write]:
         """In the order that the graph applied them, which is not that of their arrival."""

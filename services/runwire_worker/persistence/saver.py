@@ -21,6 +21,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from runwire_worker.persistence.index import Forget, Namespace, Put, Writes
 from runwire_worker.persistence.log import CheckpointLog
+from runwire_worker.persistence.splice import splice
 
 
 def _place(config: RunnableConfig) -> tuple[str, str]:
@@ -88,7 +89,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
                 if channel in unseeded:
                     history[channel]["writes"].append((task, channel, load(value)))
             for channel in tuple(unseeded):
-                if seed := space.value(put, channel):
+                if seed := space.value(channel, put.versions.get(channel)):
                     history[channel]["seed"] = load(seed)
                     unseeded.remove(channel)
         for found in history.values():
@@ -172,6 +173,14 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             k: v for k, v in checkpoint.items() if k not in ("channel_values", "channel_versions")
         }
         versions = dict(checkpoint["channel_versions"])
+        space, whole, splices = self._namespace(config), {}, {}
+        for channel in new_versions.keys() & values.keys() & versions.keys():
+            kind, data = dump(values[channel])
+            old = space.value(channel, space.newest.get(channel))
+            if old and (difference := splice(old[1], data)):
+                splices[channel] = space.newest[channel], kind, difference
+            else:
+                whole[channel] = kind, data
         return Put(
             *_place(config),
             id=checkpoint["id"],
@@ -179,7 +188,8 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             checkpoint=dump(rest),
             metadata=dump(get_checkpoint_metadata(config, metadata)),
             versions=versions,
-            values={k: dump(values[k]) for k in new_versions if k in values and k in versions},
+            values=whole,
+            splices=splices,
         )
 
     def _writes(
@@ -196,7 +206,9 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         checkpoint = load(put.checkpoint)
         checkpoint["channel_versions"] = dict(put.versions)
         checkpoint["channel_values"] = {
-            channel: load(value) for channel in put.versions if (value := space.value(put, channel))
+            channel: load(value)
+            for channel, version in put.versions.items()
+            if (value := space.value(channel, version))
         }
         return CheckpointTuple(
             config=_config(put, put.id),

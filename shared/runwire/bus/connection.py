@@ -15,6 +15,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from runwire.bus.credentials import credentials, mend_for
 from runwire.bus.names import Names
 from runwire.protocol.errors import SetupError
 from runwire.settings import LinkSettings
@@ -103,6 +104,7 @@ class Connection:
                 disconnected_cb=self._disconnected,
                 reconnected_cb=self._reconnected,
                 closed_cb=self._ended,
+                **credentials(self.settings),
             )
         except (nats.errors.Error, ValueError) as error:
             raise SetupError(f"Cannot use --nats ({error}). Give nats://HOST:PORT.") from None
@@ -189,6 +191,9 @@ class Connection:
 
     async def _failed(self, error: Exception) -> None:
         text = str(error) or type(error).__name__
+        if not self.connects and (mend := mend_for(error)):
+            # The driver would try for ever. This leaves it through `connect`.
+            raise SetupError(f"Cannot connect to NATS ({text}). {mend}")
         if text != self._last_error and not self._quiet:
             log.warning("NATS: %s%s", text, "" if self.connected else "; trying again")
         self._last_error = text

@@ -12,6 +12,7 @@ from runwire.bus import names
 from runwire.bus.fence import FencedWriter
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored
+from runwire.bus.summary import summary_of
 from runwire.protocol.events import Event, decode_lines, encode_lines
 from runwire.protocol.thread import Run, Thread
 
@@ -84,6 +85,8 @@ class RunEvents:
     def __init__(self, bus: Bus, thread: Thread, run: Run) -> None:
         ids = (thread.agent, thread.id, run.id)
         self.run = run
+        self.thread = thread
+        self._log = Journal(bus, "threads", bus.names.subject("threads", *ids[:2]))
         self.journal = Journal(bus, "events", bus.names.subject("events", *ids))
         self.live_subject = bus.names.subject("live", *ids)
         self.headers = dict(
@@ -135,6 +138,8 @@ class RunEvents:
             return
         after, count = known or await self._closing_start()
         while count < total:
+            if not count and await self._was_deleted():
+                return
             # Events that were lost cannot be made up for: readers see the gap by the offsets.
             count = max(count, ended.stored)
             rest = encode_lines(ended.closing[count - ended.stored :])
@@ -144,6 +149,10 @@ class RunEvents:
                 count += lines.count(b"\n")
             except Conflict:
                 after, count = await self._closing_start()
+
+    async def _was_deleted(self) -> bool:
+        last = await self._log.last()
+        return last is None or summary_of(last).incarnation != self.thread.incarnation
 
     async def _closing_start(self) -> tuple[int, int]:
         last = await self.journal.last()

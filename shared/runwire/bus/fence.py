@@ -20,13 +20,15 @@ class FencedWriter:
         self._journal = journal
         self._key = key
         self._epoch = epoch
+        self._has_written = last > 0
         self._headers = {names.KEY: key, names.EPOCH: str(epoch)}
 
     def check(self, stored: Stored | None) -> None:
-        """Raise if a message comes from a later owner."""
+        """Raise if the last message comes from a later owner, or shows that all was deleted."""
         if stored is None or stored.headers[names.KEY] != self._key:
-            return
-        if int(stored.headers[names.EPOCH]) > self._epoch:
+            if self._has_written:
+                raise Fenced(self._journal.subject)
+        elif int(stored.headers[names.EPOCH]) > self._epoch:
             raise Fenced(self._journal.subject)
 
     async def write(self, data: bytes, headers: dict[str, str]) -> None:
@@ -53,4 +55,5 @@ class FencedWriter:
             self.last = await self._journal.append(data, self.last, headers | self._headers)
         except Conflict:
             return False
+        self._has_written = True
         return True

@@ -15,7 +15,7 @@ from runwire.settings import BusSettings
 
 log = logging.getLogger("runwire.bus")
 
-_NO_STREAM = 10059
+NO_STREAM = 10059
 _NAME_IN_USE = 10058
 _NO_PEERS = 10005
 _SAFE_REPLICAS = (2, 10, 27)
@@ -72,7 +72,7 @@ class Bus(Connection):
         """Pause before the next try, or raise an error that will not pass."""
         if isinstance(error, BrokerError) and not error.passing:
             raise error
-        missing = isinstance(error, NobodyThere) or getattr(error, "code", 0) == _NO_STREAM
+        missing = isinstance(error, NobodyThere) or getattr(error, "code", 0) == NO_STREAM
         if missing and time.monotonic() > self._checked_at + 1:
             self._checked_at = time.monotonic()
             with suppress(Unavailable, BrokerError):
@@ -106,7 +106,7 @@ class Bus(Connection):
             try:
                 return dict((await self.call(f"$JS.API.STREAM.INFO.{config['name']}"))["config"])
             except BrokerError as error:
-                if error.code != _NO_STREAM:
+                if error.code != NO_STREAM:
                     raise
             try:
                 create = f"$JS.API.STREAM.CREATE.{config['name']}"
@@ -135,4 +135,5 @@ class Bus(Connection):
             stream("store"),
             stream("agents"),
             stream("listing"),
+            stream("keys"),
         ]

@@ -203,6 +203,10 @@ class Journal:
         """Only for streams without durable consumers: on NATS 2.9 they would skip messages."""
         await self.bus.api(f"STREAM.PURGE.{self._stream}", {"filter": self.subject, "seq": before})
 
+    async def clear(self) -> None:
+        if last := await self.last():
+            await self.purge(before=last.seq + 1)
+
     async def _get(self, query: dict[str, Any]) -> Stored | None:
         """Read from the leader. Direct gets are faster, and now and then stale."""
         try:

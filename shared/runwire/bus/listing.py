@@ -13,6 +13,7 @@ from runwire.bus import names
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Journal, Stored, check_format
 from runwire.bus.summary import summary_of
+from runwire.protocol.messages import Message
 from runwire.protocol.records import Accepted
 
 _TITLE_LENGTH = 80
@@ -37,26 +38,36 @@ class Listing:
     def __init__(self, bus: Bus, agent: str) -> None:
         self._bus = bus
         self._agent = agent
-        self._journal = Journal(bus, "listing", bus.names.subject("listing", agent, "_"))
 
-    async def add(self, thread_id: str, first: Accepted) -> int:
-        text = next((m.text for m in first.request.messages if m.role == "user" and m.text), "")
+    async def add(self, thread_id: str, first: Accepted, messages: list[Message]) -> list[int]:
+        """Enter a thread among all of the agent's, and among those of its owner."""
+        text = next((m.text for m in messages if m.role == "user" and m.text), "")
         title = " ".join(text[: 8 * _TITLE_LENGTH].split())[:_TITLE_LENGTH]
         data = msgspec.json.encode(_Entry(thread_id, first.key, title, first.at))
         headers = {names.FORMAT: str(names.FORMAT_VERSION)}
-        return int(
-            (await self._bus.call_until_answered(self._journal.subject, data, headers))["seq"]
-        )
+        owners = [None, first.identity.sub] if first.identity else [None]
+        subjects = [self._journal(owner).subject for owner in owners]
+        return [
+            int((await self._bus.call_until_answered(s, data, headers))["seq"]) for s in subjects
+        ]
 
-    async def remove(self, seq: int) -> None:
-        await self._journal.delete(seq)
+    async def remove(self, seqs: list[int]) -> None:
+        for seq in seqs:
+            await self._journal(None).delete(seq)
 
-    async def page(self, before: int | None, limit: int) -> tuple[list[Listed], int | None]:
+    async def page(
+        self, owner: str | None, before: int | None, limit: int
+    ) -> tuple[list[Listed], int | None]:
         """Some threads, and where the next page begins if there may be one."""
-        entries = await self._journal.latest(before, limit + 1)
+        entries = await self._journal(owner).latest(before, limit + 1)
         listed = await asyncio.gather(*map(self._look_up, entries[:limit]))
         following = entries[limit - 1].seq if len(entries) > limit else None
-        return [thread for thread in listed if thread], following
+        # An entry is there twice if the answer to its write was lost.
+        return list({thread.thread_id: thread for thread in listed if thread}.values()), following
+
+    def _journal(self, owner: str | None) -> Journal:
+        shelf = "_" if owner is None else f"of-{owner}"
+        return Journal(self._bus, "listing", self._bus.names.subject("listing", self._agent, shelf))
 
     async def _look_up(self, stored: Stored) -> Listed | None:
         check_format(stored)

@@ -12,8 +12,16 @@ from runwire.bus import names
 from runwire.bus.connection import Incoming
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored, republished
-from runwire.bus.summary import summary_after
-from runwire.protocol.records import Claimed, Ended, Record, decode_record, encode_record
+from runwire.bus.summary import summary_after, summary_of
+from runwire.protocol.records import (
+    Claimed,
+    Deleted,
+    Ended,
+    Imported,
+    Record,
+    decode_record,
+    encode_record,
+)
 from runwire.protocol.thread import Thread
 from runwire.telemetry.metrics import count_record
 
@@ -130,6 +138,8 @@ class ThreadLog:
         if isinstance(record, Claimed):
             # A claim without a lease leaves nothing to redeliver if its owner dies.
             return record.lease is None
+        if isinstance(record, Imported):
+            return False
         if isinstance(record, Ended):
             claim = self.thread.by_id[record.run].claim
             return len(self.thread.pending) > 1 or claim is None or claim.lease is None
@@ -138,14 +148,27 @@ class ThreadLog:
     def _absorb(self, stored: Stored) -> None:
         entry = self._assembler.feed(stored)
         record = decode_record(entry.data) if entry else None
+        if (after := int(stored.headers[names.AFTER])) != self._seq:
+            # A clean-up is under way, and its tombstone follows. Otherwise the store lost them.
+            self._start_over().damaged = after != 0
         self._seq = stored.seq
         if entry and record:
             self._apply(entry.seq, record, len(entry.data))
 
     def _apply(self, seq: int, record: Record, size: int) -> None:
-        self.thread.apply(seq, record)
-        self.size += size
+        if isinstance(record, Deleted):
+            self._start_over(record)
+        elif not self.thread.damaged:
+            self.thread.apply(seq, record)
+            self.size += size
         self._notify()
+
+    def _start_over(self, tombstone: Deleted | None = None) -> Thread:
+        old = self.thread
+        if old.runs or old.damaged:
+            old.deleted, self.thread = True, Thread(old.agent, old.id)
+        self.thread.tombstone, self.size = tombstone, _THREAD_OVERHEAD
+        return self.thread
 
     def _notify(self) -> None:
         for listener in self._listeners:
@@ -155,8 +178,8 @@ class ThreadLog:
         """Start again if the broker no longer holds what is cached: its data may be gone."""
         connects, seq, thread = self.bus.connects, self._seq, self.thread
         if seq and not await self._still_stored(seq, thread) and self.thread is thread:
-            self.thread = Thread(thread.agent, thread.id)
-            self._seq, self.size = 0, _THREAD_OVERHEAD
+            self._start_over()
+            self._seq = 0
             self._notify()
         self._checked_on = connects
 
@@ -164,11 +187,7 @@ class ThreadLog:
         last = await self._journal.next(seq - 1)
         if last is None or last.seq != seq:
             return False
-        first = await self._journal.next(0)
-        whole = first is not None and names.PIECE not in first.headers
-        return not (first and whole and thread.runs) or (
-            decode_record(first.data) == thread.runs[0].accepted
-        )
+        return not thread.runs or summary_of(last).incarnation == thread.incarnation
 
 
 class Threads:

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections import defaultdict
+from contextlib import suppress
 
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal
@@ -28,9 +29,14 @@ class Values:
             return
 
     async def delete(self, subject: str) -> None:
-        journal = Journal(self._bus, self._kind, subject)
-        if last := await journal.last():
-            await journal.purge(before=last.seq + 1)
+        await Journal(self._bus, self._kind, subject).clear()
+
+    async def create(self, subject: str, value: bytes) -> bytes:
+        """Give the subject's value. It is this one if there was none."""
+        while (found := await self.get(subject)) is None:
+            with suppress(Conflict):
+                await Journal(self._bus, self._kind, subject).append(value, 0, {})
+        return found
 
     async def get(self, subject: str) -> bytes | None:
         return next(iter(await self.find(subject)), None)

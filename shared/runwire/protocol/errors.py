@@ -4,10 +4,11 @@
 class Refusal(Exception):
     """A request that is turned down. The message names the field and the mend."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, retry_after: int = 1) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
+        self.retry_after = retry_after
 
 
 class SetupError(Exception):

@@ -66,7 +66,7 @@ class Binary(Shape, frozen=True, kw_only=True, tag_field="type", tag="binary"):
     filename: str | None = None
 
 
-class _Input(Shape, frozen=True, kw_only=True):
+class RunAgentInput(Shape, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
     messages: list[_Message]
@@ -85,11 +85,13 @@ def invalid(message: str) -> Refusal:
     return Refusal(400, "invalid_input", message)
 
 
-def check_id(field: str, value: str) -> str:
+def check_id(field: str, value: str, longest: int = MAX_ID_LENGTH) -> str:
     if value in ("", ".", ".."):
         raise invalid(f"`{field}` cannot be {quote(value)}. Use any other string, such as a UUID.")
-    if len(value) > MAX_ID_LENGTH:
-        raise invalid(f"`{field}` has {len(value)} characters. Use at most {MAX_ID_LENGTH}.")
+    if len(value) > longest:
+        raise invalid(
+            f"`{field}` has {len(value)} characters. Use at most {longest} (--max-id-length)."
+        )
     return value
 
 
@@ -103,11 +105,17 @@ def parse_body(body: bytes, shape: type[Body], expected: str) -> Body:
         raise Refusal(400, "invalid_json", message) from None
 
 
-def parse_input(body: bytes) -> RunInput:
-    given = parse_body(body, _Input, "an AG-UI RunAgentInput")
+def parse_input(body: bytes, longest_id: int, most_messages: int) -> RunInput:
+    given = parse_body(body, RunAgentInput, "an AG-UI RunAgentInput")
+    if len(given.messages) > most_messages:
+        message = (
+            f"`messages` has {len(given.messages)} items, and the limit is {most_messages}"
+            " (--max-messages). Send only the new ones."
+        )
+        raise Refusal(413, "too_large", message)
     return RunInput(
-        thread_id=check_id("threadId", given.thread_id),
-        run_id=check_id("runId", given.run_id),
+        thread_id=check_id("threadId", given.thread_id, longest_id),
+        run_id=check_id("runId", given.run_id, longest_id),
         # Activity messages live in the client alone.
         messages=[_message(m, n) for n, m in enumerate(given.messages) if m.role != "activity"],
         state=given.state,

@@ -64,9 +64,20 @@ class Change(_Stored, frozen=True, kw_only=True):
     mark: Mark
 
 
-class _Record(_Stored, frozen=True, kw_only=True, tag_field="type"):
-    run: str
+class Identity(_Stored, frozen=True, kw_only=True):
+    """Who sent a run, as an edge verified it."""
+
+    sub: str
+    scopes: list[str] = []
+    claims: dict[str, Any] = {}
+
+
+class _Timed(_Stored, frozen=True, kw_only=True, tag_field="type"):
     at: float
+
+
+class _Record(_Timed, frozen=True, kw_only=True):
+    run: str
 
 
 class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
@@ -77,8 +88,9 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     trace: dict[str, str]
     """W3C trace context headers."""
     supersedes: Literal["interrupt", "rollback"] | None = None
-    listed: int = 0
-    """In a thread's first run, the sequence of its entry in the listing."""
+    identity: Identity | None = None
+    listed: list[int] = []
+    """In a thread's first run, the sequences of its entries in the listing."""
 
 
 class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
@@ -105,7 +117,22 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     change: Change | None = None
 
 
-Record = Accepted | Claimed | Released | AbortAsked | Ended
+class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
+    """A first run that brings a history. It is one record, so that no worker ever claims it."""
+
+    accepted: Accepted
+    ended: Ended
+
+
+class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
+    """The tombstone. What it names lets a worker find the thread in a graph's own checkpointer."""
+
+    incarnations: list[str] = []
+    checkpoints: list[str] = []
+    """Those that were imported."""
+
+
+Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Deleted
 
 encode_record = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)

@@ -12,7 +12,9 @@ from runwire.protocol.records import (
     Accepted,
     Change,
     Claimed,
+    Deleted,
     Ended,
+    Imported,
     Mark,
     Record,
     Released,
@@ -99,6 +101,13 @@ class Thread:
     def __init__(self, agent: str, thread_id: str) -> None:
         self.agent = agent
         self.id = thread_id
+        self.tombstone: Deleted | None = None
+        """Of the thread that had this id before."""
+        self.deleted = False
+        self.damaged = False
+        """Records of it are missing from the store."""
+        self.imported: str | None = None
+        """The checkpoint that it was imported at."""
         self.runs: list[Run] = []
         self.by_id: dict[str, Run] = {}
         self.pending: list[Run] = []
@@ -120,6 +129,20 @@ class Thread:
         """Random, so that a thread whose id comes again starts clean."""
         return self.runs[0].key
 
+    @property
+    def owner(self) -> str | None:
+        identity = self.runs[0].accepted.identity if self.runs else None
+        return identity.sub if identity else None
+
+    def tombstone_at(self, now: float) -> Deleted:
+        """It takes over what the last one names, whose clean-up may be still to come."""
+        last = self.tombstone or Deleted(at=now)
+        return Deleted(
+            at=now,
+            incarnations=[*last.incarnations[-15:], *(run.key for run in self.runs[:1])],
+            checkpoints=[*last.checkpoints[-15:], *filter(None, [self.imported])],
+        )
+
     def knows(self, message_id: str) -> bool:
         return message_id in self.added_by
 
@@ -136,8 +159,10 @@ class Thread:
                 self.by_id[record.run].abort_at = record.at
             case Ended():
                 self._end(self.by_id[record.run], record)
+            case Imported():
+                self._import(record)
 
-    def status_after(self, record: Record) -> RunStatus:
+    def status_after(self, record: Accepted | Claimed | Released | AbortAsked | Ended) -> RunStatus:
         """The status of the thread as a whole, once a record is applied."""
         if not isinstance(record, Ended):
             running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
@@ -148,12 +173,6 @@ class Thread:
             return "interrupted"
         assert isinstance(record.closing[-1], ev.Terminal)
         return status_of(record.closing[-1])
-
-    def load_after(self, record: Record) -> tuple[int, int]:
-        """How many of its runs are queued and how many running, once a record is applied."""
-        count = len(self.pending) + isinstance(record, Accepted) - isinstance(record, Ended)
-        running = int(self.status_after(record) == "running")
-        return count - running, running
 
     def closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
@@ -202,6 +221,14 @@ class Thread:
         self.runs.append(run)
         self.pending.append(run)
         self.by_id[run.id] = run
+
+    def _import(self, record: Imported) -> None:
+        self._accept(record.accepted)
+        self._end(run := self.runs[0], record.ended)
+        self.imported = self.standing.mark.checkpoint
+        # No checkpoint is known for its messages, so an edit of one gives the graph all anew.
+        state = self.standing.state
+        run.before = Standing(state, mark=Mark(keys=list(state)))
 
     def _claim(self, run: Run, seq: int, record: Claimed) -> None:
         if record.lease is not None:

@@ -46,6 +46,8 @@ def gauge(name: str, description: str, read: Callable[[], dict[str, int]]) -> No
 def count_record(thread: Thread, record: Record) -> None:
     """For the one process that stored a record, once it is applied."""
     labels = {names.AGENT: thread.agent}
+    if thread.deleted:
+        return
     if isinstance(record, Claimed) and record.lease is not None:
         run = thread.by_id[record.run]
         if run.epoch == run.first_epoch:

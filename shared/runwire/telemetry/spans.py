@@ -38,6 +38,10 @@ def fail(span: Span, error_type: str) -> None:
     span.set_status(StatusCode.ERROR)
 
 
+def new_trace() -> dict[str, str]:
+    return {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
+
+
 def context_of(run: Run) -> SpanContext:
     return trace.get_current_span(_w3c.extract(run.accepted.trace)).get_span_context()
 
@@ -49,7 +53,7 @@ def sending(subjects: Names, thread: Thread, run_id: str) -> Iterator[dict[str, 
     with current(name, SpanKind.PRODUCER, attributes):
         carrier: dict[str, str] = {}
         _w3c.inject(carrier)
-        yield carrier or {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
+        yield carrier or new_trace()
 
 
 @contextmanager
