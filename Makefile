@@ -8,7 +8,7 @@ CLUSTER_NATS := .tools/cluster/nats-server
 CLIENTS := tests/js/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
-.PHONY: dev test test-browser lint bench bench-recovery chaos setup constraints
+.PHONY: dev test test-browser test-deploy lint bench bench-recovery chaos setup constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -16,11 +16,15 @@ dev: .venv/.installed $(NATS)
 setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 
 test: setup
-	$(BIN)/pytest -n 2 --ignore tests/browser $(ARGS)
+	$(BIN)/pytest -n 2 --ignore tests/browser --ignore tests/deploy $(ARGS)
 
 # Needs Chromium on PATH.
 test-browser: setup $(EXAMPLE)
 	$(BIN)/pytest tests/browser $(ARGS)
+
+# Needs PostgreSQL, nginx, helm and docker-compose on PATH, and no Docker engine.
+test-deploy: setup
+	PATH="$(CURDIR)/.tools/deploy/bin:$$PATH" $(BIN)/pytest -n 2 tests/deploy $(ARGS)
 
 lint: .venv/.for-tests
 	$(BIN)/ruff check .

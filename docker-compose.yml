@@ -1,31 +1,93 @@
-# The demo agent on NATS, an edge and workers: docker compose up --scale worker=3
+# docker compose up --scale worker=3
+# The console is on http://localhost:8420, and the traces are on http://localhost:16686.
+name: runwire
+
+x-environment: &environment
+  RUNWIRE_NATS: nats://nats:4222
+  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://traces:4318/v1/traces
+  RUNWIRE_METRICS_PORT: "9464"
+
 x-runwire: &runwire
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  environment:
-    RUNWIRE_NATS: nats://nats:4222
-  depends_on: [nats]
+  environment: *environment
+  depends_on:
+    nats: {condition: service_healthy}
   restart: unless-stopped
+  init: true
   # Longer than RUNWIRE_DRAIN_TIMEOUT, so that runs are handed over.
   stop_grace_period: 35s
+  healthcheck:
+    test:
+      - CMD
+      - python
+      - -c
+      - import os, urllib.request as u; u.urlopen(f"http://127.0.0.1:{os.environ['RUNWIRE_METRICS_PORT']}/readyz")
+    interval: 5s
+    start_period: 30s
+
+x-edge: &edge
+  <<: *runwire
+  # With no secret or key below, anyone who reaches the proxy can use it.
+  command: [edge, --host, 0.0.0.0, --allow-unauthenticated]
+  environment:
+    <<: *environment
+    RUNWIRE_JWT_SECRET: ${RUNWIRE_JWT_SECRET:-}
+    RUNWIRE_JWKS_URL: ${RUNWIRE_JWKS_URL:-}
+    RUNWIRE_JWT_ISSUER: ${RUNWIRE_JWT_ISSUER:-}
+    RUNWIRE_JWT_AUDIENCE: ${RUNWIRE_JWT_AUDIENCE:-}
+    RUNWIRE_API_KEYS: ${RUNWIRE_API_KEYS:-}
+    RUNWIRE_CORS_ORIGINS: ${RUNWIRE_CORS_ORIGINS:-local}
 
 services:
   nats:
     image: nats:2.10.27-alpine
-    command: [--jetstream, --store_dir, /data]
+    command: [--jetstream, --store_dir, /data, --http_port, "8222"]
     volumes: ["nats:/data"]
     restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      interval: 2s
+      start_period: 30s
 
-  edge:
-    <<: *runwire
-    command: [edge, --host, 0.0.0.0]
-    # The edge has no authentication, so it is published on loopback only.
+  edge-1: *edge
+  edge-2: *edge
+
+  proxy:
+    image: nginx:1.28-alpine
+    environment:
+      LISTEN: "8420"
+      HOSTS: ${RUNWIRE_HOSTS:-localhost 127.0.0.1}
+      EDGE_1: edge-1:8420
+      EDGE_2: edge-2:8420
+    volumes: ["./deploy/proxy.conf.template:/etc/nginx/templates/default.conf.template:ro"]
     ports: ["127.0.0.1:8420:8420"]
+    depends_on:
+      edge-1: {condition: service_healthy}
+      edge-2: {condition: service_healthy}
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8420/readyz"]
+      interval: 5s
 
   worker:
     <<: *runwire
     command: [worker, "researcher=runwire_worker.demo:agent"]
 
+  sink:
+    <<: *runwire
+    command: [analytics, sink]
+    environment:
+      <<: *environment
+      RUNWIRE_DIR: /data
+    volumes: ["analytics:/data"]
+
+  traces:
+    image: jaegertracing/jaeger:2.10.0
+    ports: ["127.0.0.1:16686:16686"]
+    restart: unless-stopped
+
 volumes:
   nats:
+  analytics:

@@ -9,7 +9,7 @@ RUN python -m venv /opt/runwire \
 FROM python:3.12-slim
 COPY --from=build /opt/runwire /opt/runwire
 ENV PATH=/opt/runwire/bin:$PATH PYTHONUNBUFFERED=1
-RUN useradd --create-home --uid 10001 runwire
+RUN useradd --create-home --uid 10001 runwire && install -d -o runwire /data
 USER 10001
 WORKDIR /home/runwire
 EXPOSE 8420

@@ -4,8 +4,10 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
+from tests.harness.containers import NatsContainer, docker_answers  # noqa: E402
 from tests.harness.forking import Zygote  # noqa: E402
 from tests.harness.official import Official  # noqa: E402
+from tests.harness.processes import Nats  # noqa: E402
 from tests.harness.stack import GRAPHS, Stack  # noqa: E402
 
 
@@ -25,8 +27,14 @@ def official(node):
 
 
 @pytest.fixture(scope="session")
-async def shared_stack(tmp_path_factory, node):
-    async with Stack(tmp_path_factory.mktemp("stack"), node) as stack:
+def broker():
+    """Tests that kill or configure their broker start the local binary themselves."""
+    return NatsContainer if docker_answers() else Nats
+
+
+@pytest.fixture(scope="session")
+async def shared_stack(tmp_path_factory, node, broker):
+    async with Stack(tmp_path_factory.mktemp("stack"), node, broker=broker) as stack:
         yield await stack.start(edges=2, workers=2, agents=GRAPHS)
 
 

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from runwire.settings import LinkSettings
+from runwire.settings import ProbedSettings
 
 DEFAULT_DIR = "runwire-analytics"
 
 
-class SinkSettings(LinkSettings):
+class SinkSettings(ProbedSettings):
     dir: str = Field(DEFAULT_DIR, description="The folder of the Parquet files.")
     content: bool = Field(False, description="Also keep prompts, answers, arguments and results.")

@@ -14,6 +14,7 @@ from runwire.bus import names
 from runwire.bus.events import Batch, Batcher, batches_until, ids_of
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Journal, Stored
+from runwire.listening import probes
 from runwire.locking import sole_user
 from runwire.protocol.errors import SetupError
 from runwire.protocol.events import decode_known
@@ -53,7 +54,8 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
             await asyncio.gather(sink.follow(), bus.until_closed())
 
         try:
-            await until_stopped(follow(), stop)
+            async with probes(settings, lambda: bus.connected):
+                await until_stopped(follow(), stop)
             sink.write()
         except OSError as error:
             raise SetupError(f"Cannot write to {folder}: {error.strerror or error}.") from None

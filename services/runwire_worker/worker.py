@@ -97,7 +97,8 @@ class Worker:
             await Agents(self._bus).announce(agent.describe())
 
     def _reconnected(self) -> None:
-        """The server may have come back without its data."""
+        """The server may have come back without its data, or from a backup."""
+        self._loaded.clear()
         self._intake.start("announce the agents", self._announce())
 
     async def _pull(self, queue: Puller) -> None:

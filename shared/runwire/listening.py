@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from runwire.protocol.errors import SetupError
-from runwire.settings import ServiceSettings
+from runwire.settings import ProbedSettings
 
 
 def cannot_listen(host: str, port: int, error: OSError, flag: str = "--port") -> SetupError:
@@ -41,7 +41,7 @@ def metrics_response() -> web.Response:
 
 @asynccontextmanager
 async def probes(
-    settings: ServiceSettings,
+    settings: ProbedSettings,
     ready: Callable[[], bool],
     before_scrape: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncIterator[None]:

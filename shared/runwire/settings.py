@@ -41,12 +41,15 @@ class BusSettings(LinkSettings):
     )
 
 
-class ServiceSettings(BusSettings):
-    drain_timeout: Seconds = Field(25, description="Seconds that SIGTERM waits for open work.")
+class ProbedSettings(LinkSettings):
     metrics_host: str = Field("127.0.0.1", description="Address for --metrics-port.")
     metrics_port: int = Field(
         0, ge=0, le=65535, description="A port for /metrics, /healthz and /readyz. 0 means none."
     )
+
+
+class ServiceSettings(BusSettings, ProbedSettings):
+    drain_timeout: Seconds = Field(25, description="Seconds that SIGTERM waits for open work.")
 
 
 class EdgeSettings(ServiceSettings):

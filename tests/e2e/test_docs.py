@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from runwire.settings import EdgeSettings, WorkerSettings
+from runwire_analytics.settings import SinkSettings
 from runwire_cli.settings import DevSettings
 from tests.harness.docs import DOCS, run_sample, samples
 from tests.harness.processes import ROOT
@@ -16,12 +16,9 @@ from tests.harness.stack import Stack
 
 @pytest.fixture(scope="module")
 async def demo(tmp_path_factory, node):
-    """The demo, started with the compose file's own commands."""
-    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
     async with Stack(tmp_path_factory.mktemp("demo"), node, RUNWIRE_DEMO_PACE="0") as stack:
-        await stack.start(edges=0, workers=0)
-        await stack.add_edge(*services["edge"]["command"][1:], "--host", "127.0.0.1")
-        await stack.add_worker(*services["worker"]["command"][1:])
+        await stack.start(workers=0)
+        await stack.add_worker("researcher=runwire_worker.demo:agent")
         yield stack
 
 
@@ -71,8 +68,8 @@ def test_every_setting_is_listed_with_its_default():
         r"^\| `--([\w-]+)` \| ?`?(.*?)`? ?\|", (DOCS / "settings.md").read_text(), re.M
     )
     fields = {
-        (name.replace("_", "-"), str(field.default))
-        for model in (EdgeSettings, WorkerSettings, DevSettings)
+        (name.replace("_", "-"), str(field.default).lower())
+        for model in (EdgeSettings, WorkerSettings, DevSettings, SinkSettings)
         for name, field in model.model_fields.items()
     }
     assert set(rows) == fields

@@ -89,6 +89,10 @@ async def ask(client, name, body=None):
 
 async def stored(url, kind):
     """Every message of a stream, as (subject, headers, body)."""
+    return [message[1:] for message in await numbered(url, kind)]
+
+
+async def numbered(url, kind):
     client, found, seq = await nats.connect(url), [], 0
     try:
         while True:
@@ -98,7 +102,7 @@ async def stored(url, kind):
                 return found
             lines = base64.b64decode(message["hdrs"]).decode().split("\r\n")
             headers = dict(line.split(": ", 1) for line in lines if ": " in line)
-            found.append((message["subject"], headers, base64.b64decode(message.get("data", ""))))
-            seq = message["seq"]
+            seq, body = message["seq"], base64.b64decode(message.get("data", ""))
+            found.append((seq, message["subject"], headers, body))
     finally:
         await client.close()

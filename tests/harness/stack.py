@@ -21,8 +21,9 @@ def targets(*names):
 
 
 class Stack:
-    def __init__(self, folder, official=None, zygote=None, **env):
-        self.folder, self.official, self.zygote = folder, official, zygote
+    def __init__(self, folder, official=None, zygote=None, broker=Nats, **env):
+        self.folder, self.official, self.zygote, self.broker = folder, official, zygote, broker
+        self.headers = {}
         self.env = {"TEST_LEDGER": str(folder), **env}
         self.processes, self.edges, self.workers = [], [], []
         self.streams = []
@@ -44,7 +45,7 @@ class Stack:
             await self.streams.pop().close()
 
     def logs(self):
-        ours = [p for p in self.processes if not isinstance(p, Nats)]
+        ours = [p for p in self.processes if p is not getattr(self, "nats", None)]
         return "\n".join(f"--- {p.pid} {p.log.name}\n{p.log.read_text()[-6000:]}" for p in ours)
 
     def keep(self, process):
@@ -53,7 +54,7 @@ class Stack:
 
     async def start(self, edges=1, workers=1, agents=("deep",), edge=(), worker=()):
         if "RUNWIRE_NATS" not in self.env:
-            self.nats = await self.keep(Nats(self.folder)).ready()
+            self.nats = await self.keep(self.broker(self.folder)).ready()
             self.env["RUNWIRE_NATS"] = self.nats.url
         await asyncio.gather(
             *(self.add_edge(*edge) for _ in range(edges)),
@@ -95,7 +96,8 @@ class Stack:
     def thread(self, agent="deep", id=None):
         return Thread(self, agent, id or f"thread-{uuid.uuid4().hex[:8]}")
 
-    async def request(self, method, url, **options):
+    async def request(self, method, url, headers=None, **options):
+        options["headers"] = self.headers | (headers or {})
         async with self.http.request(method, URL(url, encoded=True), **options) as response:
             body = await response.read()
             response.body = (
@@ -103,8 +105,12 @@ class Stack:
             )
             return response
 
+    async def listing(self, agent="deep"):
+        response = await self.request("GET", f"{self.edges[0].url}/agents/{agent}/threads")
+        return response.body["threads"]
+
     async def stream(self, method, url, cursor=None, **options):
-        headers = {"Last-Event-ID": cursor} if cursor else {}
+        headers = self.headers | ({"Last-Event-ID": cursor} if cursor else {})
         response = await self.http.request(
             method, URL(url, encoded=True), headers=headers, **options
         )
@@ -169,6 +175,7 @@ class Thread:
         return self.runs_url(edge).removesuffix("runs") + f"threads/{quote(self.id, safe='')}"
 
     def tab(self, edge=0, **kind):
+        kind |= {"headers": self.stack.headers} if self.stack.headers else {}
         return Tab(self.stack.official, self, edge, **kind)
 
     def body(self, text=None, **fields):
@@ -198,8 +205,15 @@ class Thread:
     async def watch(self, path="/events", *, cursor=None, edge=0):
         return await self.stack.stream("GET", self.url(edge) + path, cursor)
 
+    async def request(self, method, path="", edge=0, **options):
+        return await self.stack.request(method, self.url(edge) + path, **options)
+
+    async def delete(self, edge=0):
+        response = await self.request("DELETE", edge=edge)
+        assert response.status == 204, response.body
+
     async def get(self, path="", edge=0):
-        response = await self.stack.request("GET", self.url(edge) + path)
+        response = await self.request("GET", path, edge)
         assert response.status == 200, response.body
         return response.body
 

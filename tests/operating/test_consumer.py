@@ -139,4 +139,4 @@ async def test_the_samples_of_the_docs(quick):
         [sample] = samples(page, language)
         sample = sample.replace("nats://127.0.0.1:4222", quick.nats.url)
         reader = quick.keep(Process(quick.folder, [*command, sample], cwd=ROOT / "tests/js"))
-        await reader.says(f"é 1 {run.id} used 24 tokens")
+        await reader.says(f"é 1 {run.id} used 12 tokens")

@@ -15,6 +15,8 @@ def credentials(settings: LinkSettings) -> dict[str, Any]:
     for name in ("nats_creds", "nats_ca", "nats_cert", "nats_key"):
         if (path := getattr(settings, name)) and not Path(path).is_file():
             raise SetupError(f"--{name.replace('_', '-')}: there is no file {path}.")
+    if settings.nats_creds and b"NKEY SEED" not in Path(settings.nats_creds).read_bytes():
+        raise SetupError(f"--nats-creds: {settings.nats_creds} is not a NATS credentials file.")
     options: dict[str, Any] = {
         "token": settings.nats_token.strip() or None,
         "user_credentials": settings.nats_creds or None,

@@ -4,8 +4,8 @@ import asyncio
 import io
 import random
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -27,6 +27,15 @@ _FIRST_PATIENCE = 1.0
 _open_requests: dict[AsyncExitStack, asyncio.AbstractEventLoop] = {}
 
 Batches = AsyncGenerator[list[ev.Event], None]
+
+
+class _Held(AsyncExitStack):
+    """Not a generator: the collector would close that at the same time as the one that uses it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        _open_requests[self] = asyncio.get_running_loop()
+        self.callback(_open_requests.pop, self)
 
 
 async def close_requests() -> None:
@@ -80,7 +89,8 @@ class Transport:
         failing = _Failing()
         while True:
             try:
-                async with self._open(method, path) as response:
+                async with _Held() as held:
+                    response = await self._open(held, method, path)
                     return await response.json()
             except (aiohttp.ClientError, TimeoutError, Refused) as error:
                 await self._wait(failing, error)
@@ -95,7 +105,9 @@ class Transport:
             frames = Frames(cursor)
             target, body = start if start and not cursor else (path, None)
             try:
-                async with self._open("POST" if body else "GET", target, body, cursor) as response:
+                async with _Held() as held:
+                    method = "POST" if body else "GET"
+                    response = await self._open(held, method, target, body, cursor)
                     yield []
                     async for chunk in response.content.iter_any():
                         failing = _Failing()
@@ -112,25 +124,26 @@ class Transport:
             except (aiohttp.ClientError, TimeoutError, Refused) as error:
                 await self._wait(failing, error)
 
-    @asynccontextmanager
     async def _open(
-        self, method: str, path: str, body: bytes | None = None, cursor: str | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        self,
+        held: _Held,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        cursor: str | None = None,
+    ) -> aiohttp.ClientResponse:
         url = URL(str(self._url).rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Last-Event-ID": cursor} if cursor else {})
         data = io.BytesIO(body) if body else None
-        async with AsyncExitStack() as held:
-            _open_requests[held] = asyncio.get_running_loop()
-            held.callback(_open_requests.pop, held)
-            response = await held.enter_async_context(
-                aiohttp.request(method, url, data=data, headers=headers, timeout=_TIMEOUT)
-            )
-            self._reached = True
-            if response.status >= 400:
-                raise _refusal(response.status, await response.read())
-            if response.status != 204 and response.content_type not in _OURS:
-                raise Refused(response.status, "not_runwire", f"{self._place()} is not an edge.")
-            yield response
+        response = await held.enter_async_context(
+            aiohttp.request(method, url, data=data, headers=headers, timeout=_TIMEOUT)
+        )
+        self._reached = True
+        if response.status >= 400:
+            raise _refusal(response.status, await response.read())
+        if response.status != 204 and response.content_type not in _OURS:
+            raise Refused(response.status, "not_runwire", f"{self._place()} is not an edge.")
+        return response
 
     async def _wait(self, failing: "_Failing", error: Exception) -> None:
         patience = self._patience if self._reached else min(self._patience, _FIRST_PATIENCE)

@@ -1,0 +1,112 @@
+"""The compose file and the Dockerfile, as far as they go without a Docker engine."""
+
+import asyncio
+import json
+import re
+import shutil
+import string
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.collector import Collector
+from tests.harness.processes import ROOT, Process, clean_env, eventually, free_port
+from tests.harness.script import approve
+
+NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+http { client_body_temp_path b; proxy_temp_path p; fastcgi_temp_path f; uwsgi_temp_path u;
+  scgi_temp_path s; include site.conf; }"""
+
+
+@pytest.fixture(scope="module")
+def services(program):
+    command = [program("docker-compose"), "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=clean_env()))["services"]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    """The Dockerfile's first stage, run in a folder."""
+    source, venv = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("venv")
+    _, build, final = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "").split("FROM ")
+    assert re.search(r"^USER [1-9]", final, re.M)
+    for *names, target in map(str.split, re.findall(r"^COPY (.*)", build, re.M)):
+        for name in names:
+            assert f"!{name}" in (ROOT / ".dockerignore").read_text().split()
+            copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+            copy(ROOT / name, source / target)
+    for step in re.findall(r"^RUN (.*)", build, re.M):
+        step = step.replace("/opt/runwire", str(venv)).replace("python ", f"{sys.executable} ")
+        subprocess.run(step, shell=True, check=True, cwd=source)
+    return venv / "bin"
+
+
+async def start(stack, image, service, *flags, **env):
+    env = service["environment"] | {"RUNWIRE_METRICS_PORT": str(free_port())} | stack.env | env
+    command = [image / "runwire", *service["command"], *flags]
+    process = stack.keep(Process(stack.folder, command, env, cwd=stack.folder))
+    _, _, *check = service["healthcheck"]["test"]
+
+    async def healthy():
+        probe = Process(stack.folder, [image / "python", *check], env)
+        assert process.popen.poll() is None, process.output
+        return await probe.exited() == 0
+
+    await eventually(healthy, 90)
+    return process
+
+
+async def start_proxy(stack, program, service):
+    listen = f"127.0.0.1:{free_port()}"
+    given = {f"EDGE_{n}": edge.url.removeprefix("http://") for n, edge in enumerate(stack.edges, 1)}
+    template = string.Template((ROOT / "deploy/proxy.conf.template").read_text())
+    site = template.safe_substitute(service["environment"] | given | {"LISTEN": listen})
+    (stack.folder / "site.conf").write_text(site)
+    (stack.folder / "nginx.conf").write_text(NGINX)
+    command = [program("nginx"), "-e", "stderr", "-p", stack.folder, "-c", "nginx.conf"]
+    proxy = stack.keep(Process(stack.folder, command))
+    proxy.url = f"http://{listen}"
+    return proxy
+
+
+@pytest.mark.timeout(900)
+async def test_the_services_as_plain_processes_behind_the_real_proxy(own, program, services, image):
+    async with Collector() as collector:
+        await own.start(edges=0, workers=0)
+        traces = collector.env()["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces"
+        own.env["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = traces
+        for name in ("edge-1", "edge-2"):
+            port = free_port()
+            edge = await start(own, image, services[name], "--host", "127.0.0.1", "--port", port)
+            edge.url = f"http://127.0.0.1:{port}"
+            own.edges.append(edge)
+        await asyncio.gather(*(start(own, image, services["worker"]) for _ in range(2)))
+        await start(own, image, services["sink"], RUNWIRE_DIR=str(own.folder / "data"))
+        proxy = await start_proxy(own, program, services["proxy"])
+        edges, own.edges = own.edges, [proxy]
+        await eventually(lambda: (own.folder / "nginx.pid").exists())
+
+        thread = own.thread("researcher", "a/b ü")
+        tab = thread.tab(client="runwire")
+        run = tab.run("Event logs")
+        await run.until("TEXT_MESSAGE_CONTENT")
+        assert await thread.status(run.id) == "running"
+        edges[0].kill()
+        done = await tab.run(resume=[approve((await run).interrupts[0])])
+        await thread.agrees(done)
+        trace_id = (await thread.get(f"/runs/{done.id}?token=rwt_secret"))["traceId"]
+        await collector.trace(trace_id)
+        assert "/runs/" in proxy.output and "rwt_secret" not in proxy.output
+        foreign = await own.request("GET", proxy.url + "/agents", headers={"Host": "evil.test"})
+        assert foreign.status == 421
+        count = [image / "runwire", "analytics", "sql", "--dir", own.folder / "data", "--json"]
+        await eventually(
+            lambda: b":2}" in subprocess.check_output([*count, "SELECT count() FROM runs"])
+        )
+
+
+def test_only_loopback_is_published_and_workers_can_scale(services):
+    ports = [port for service in services.values() for port in service.get("ports", ())]
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
+    assert not services["worker"].keys() & {"ports", "container_name"}

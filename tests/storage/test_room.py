@@ -1,0 +1,78 @@
+"""How much is stored, and what happens when the store is full."""
+
+import os
+import random
+
+import pytest
+
+from runwire_worker.persistence.splice import splice
+from tests.faults.test_broker import CLUSTER_NATS
+from tests.harness.network import jetstream
+from tests.harness.official import user
+from tests.harness.processes import Nats, eventually
+from tests.harness.script import call, gate, script, tokens
+from tests.harness.stack import targets
+
+
+@pytest.mark.parametrize("program", [None, CLUSTER_NATS], ids=["2.9", "2.10"])
+async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, program):
+    (quick.folder / "nats.conf").write_text("jetstream { max_file_store: 4MB }")
+    nats = Nats(quick.folder, "-c", quick.folder / "nats.conf", program=program)
+    quick.env["RUNWIRE_NATS"] = (await quick.keep(nats).ready()).url
+    slow, filler = (await quick.start()).thread(), quick.thread()
+    running = await slow.post(script([gate("g"), tokens(200, size=100)]))
+    await slow.at_gate("g")
+    for _ in range(200):
+        body = filler.body(os.urandom(10_000).hex())
+        answer = await quick.request("POST", filler.runs_url(), json=body)
+        if answer.status != 200:
+            break
+    assert (answer.status, answer.body["error"]["code"]) == (503, "store_full")
+    assert len((await filler.get())["runs"]) > 10
+    slow.ledger.open("g")
+    assert (await running).outcome == "success"
+    await filler.delete()
+
+    async def accepts():
+        return (await quick.request("POST", filler.runs_url(), json=body)).status == 200
+
+    await eventually(accepts)
+
+
+@pytest.mark.parametrize("agent", ["deep", "plain"])
+async def test_checkpoints_grow_in_line_and_every_turn_rewinds_whole(quick, agent):
+    thread, sizes = (await quick.start(agents=[agent])).thread(agent), []
+    for turn in range(60):
+        write = call("write_file", file_path=f"/{turn}", content="x" * 300)
+        step = write if agent == "deep" else call("echo", text="x" * 300)
+        await thread.run(messages=[user(script(step, f"Answer {turn}"), f"u{turn}")])
+        if turn % 20 == 19:
+            info = await jetstream(quick.nats.url, "STREAM.INFO.runwire_checkpoints")
+            sizes.append(info["state"]["bytes"])
+    print(sizes)
+    assert sizes[2] - sizes[1] < 1.1 * sizes[0]
+    whole = [message["id"] for message in (await thread.get())["messages"]]
+    for turn in reversed(range(60)):
+        if turn % 20 == 19:
+            quick.workers[-1].kill()
+            await quick.add_worker(*targets(agent))
+        await thread.run(messages=[user("edited", f"u{turn}")])
+        seen = [message["id"] for message in thread.ledger.read("model")[-1]["messages"]]
+        assert seen == whole[: 4 * turn + 1]
+        files = (await thread.get())["state"].get("files", {})
+        assert len(files) == (turn if agent == "deep" else 0)
+
+
+def test_a_splice_gives_back_the_very_bytes():
+    chance, spliced = random.Random(6), 0
+    for _ in range(3000):
+        old = new = bytes(chance.choices(b"ab" if chance.random() < 0.3 else range(256), k=800))
+        for _ in range(chance.randrange(3)):
+            at = chance.choice([0, 3, chance.randrange(800), 800])
+            new = (
+                new[:at] + chance.randbytes(chance.randrange(40)) + new[at + chance.randrange(40) :]
+            )
+        if made := splice(old, new):
+            spliced += 1
+            assert made.apply(old) == new
+    assert spliced > 2500

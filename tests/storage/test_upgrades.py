@@ -1,0 +1,116 @@
+"""What was stored stays readable."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import nats
+
+from tests.harness.access import SECRET, as_user
+from tests.harness.network import jetstream, numbered
+from tests.harness.official import user
+from tests.harness.processes import eventually
+from tests.harness.script import approve, call, said, script
+from tests.harness.stack import targets
+from tests.operating.test_sink import holds, rows, start_sink
+from tests.storage.snapshots import restore
+
+# Never made again: every later release must open it as it is.
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def includes(new, old):
+    """A later release may add fields."""
+    if isinstance(old, dict):
+        return all(includes(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(includes, new, old))
+    return new == old
+
+
+async def test_format_1(quick):
+    await quick.start(workers=0, edge=["--jwt-secret", SECRET])
+    await restore(quick.nats.url, FORMAT_1)
+    ann, shown = as_user(quick, "ann"), json.loads((FORMAT_1 / "threads.json").read_text())
+    assert {listed["threadId"] for listed in await ann.listing()} == set(shown)
+    for thread_id, wanted in shown.items():
+        thread = ann.thread(id=thread_id)
+        assert includes(await thread.get(), wanted)
+        replay = await (await thread.watch(f"/runs/{wanted['runs'][0]['runId']}/events"))
+        assert said((await quick.official.fold(replay.events)).messages, "user")
+    await quick.add_worker(*targets("deep", "plain"))
+    talk, waits, spliced = (
+        ann.thread(id="talk é"),
+        ann.thread(id="waits"),
+        ann.thread("plain", "spliced"),
+    )
+    await talk.run(script([call("read_file", file_path="/a"), call("memory", key="k")]))
+    assert {"edited", "half", "remembered"} <= set(talk.model_saw()) and "kept" in talk.model_saw()[
+        -2
+    ]
+    await talk.run(messages=[user("edited again", "second")])
+    assert talk.model_saw()[-2:] == ["Done.", "edited again"]
+    await waits.run(resume=list(map(approve, shown["waits"]["interrupts"])))
+    assert len(waits.ledger.read("send")) == 1
+    await spliced.run("next")
+    assert spliced.model_saw()[::2] == ["0 " * 300, "1 " * 300, "2 " * 300, "next"]
+
+    folder = shutil.copytree(FORMAT_1 / "analytics", quick.folder / "analytics")
+    await start_sink(quick, folder)
+    await holds(folder, 13)
+    assert rows(folder, "SELECT count(*), count(DISTINCT run_id) FROM runs") == [(13, 13)]
+
+
+async def test_a_newer_format_is_refused(quick):
+    thread = (await quick.start()).thread()
+    await thread.run("hi")
+    quick.workers[0].kill()
+    seq, subject, headers, _ = (await numbered(quick.nats.url, "threads"))[-1]
+    headers = {key: value for key, value in headers.items() if not key.startswith("Nats-")}
+    client = await nats.connect(quick.nats.url)
+    await client.request(
+        subject, b"?", headers=headers | {"Runwire-Format": "2", "Runwire-After": str(seq)}
+    )
+    await client.close()
+    for answer in (
+        await thread.request("GET"),
+        await thread.request("DELETE"),
+        await quick.request("POST", thread.runs_url(), json=thread.body("more")),
+    ):
+        assert answer.body["error"]["code"] == "newer_format" and "Upgrade" in str(answer.body)
+    assert (await numbered(quick.nats.url, "threads"))[-1][0] == seq + 1
+
+
+async def test_other_settings_leave_a_stream_as_it_is(quick):
+    await quick.start(workers=0)
+    await (await quick.add_edge("--retention", 1)).says("another --retention")
+    info = await jetstream(quick.nats.url, "STREAM.INFO.runwire_events")
+    assert info["config"]["max_age"] == 7 * 86400 * 10**9
+
+
+async def test_a_backup_taken_in_mid_run_is_restored(quick):
+    await quick.start(worker=["--lease", "0.5"])
+    done, busy, later = quick.thread(), quick.thread(), quick.thread()
+    await done.run("before")
+    run = await busy.post(script(call("wait", gate="g")))
+    await busy.at_gate("g")
+    quick.nats.signal(signal.SIGSTOP)
+    backup = shutil.copytree(quick.nats.store, quick.folder / "backup")
+    quick.nats.signal(signal.SIGCONT)
+    busy.ledger.open("g")
+    await run, await done.run("after"), await later.run("after")
+
+    quick.nats.kill()
+    shutil.rmtree(quick.nats.store)
+    backup.rename(quick.nats.store)
+    await quick.nats.restart()
+    await quick.edge_ready(quick.edges[0])
+
+    async def finishes():
+        return await busy.status(run.id) == "success"
+
+    await eventually(finishes)
+    await done.agrees(await done.tab().run("restored"))
+    assert done.model_saw() == ["before", "ok", "restored"]
+    assert (await later.request("GET")).status == 404
