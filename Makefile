@@ -6,9 +6,11 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 # Replicated streams need a newer server than Debian 12 has.
 CLUSTER_NATS := .tools/cluster/nats-server
 CLIENTS := tests/js/node_modules/.installed
+BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
-.PHONY: dev test test-browser test-deploy lint bench bench-recovery chaos setup constraints
+.PHONY: dev test test-browser test-deploy lint bench bench-recovery chaos setup
+.PHONY: console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -19,7 +21,7 @@ test: setup
 	$(BIN)/pytest -n 2 --ignore tests/browser --ignore tests/deploy $(ARGS)
 
 # Needs Chromium on PATH.
-test-browser: setup $(EXAMPLE)
+test-browser: setup $(EXAMPLE) $(BUNDLER)
 	$(BIN)/pytest tests/browser $(ARGS)
 
 # Needs PostgreSQL, nginx, helm and docker-compose on PATH, and no Docker engine.
@@ -40,6 +42,12 @@ bench-recovery: .venv/.for-tests $(NATS)
 
 chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+console-libraries: $(BUNDLER)
+	node deploy/console/bundle.mjs services/runwire_edge/static/vendor
+
+screenshot: setup
+	$(BIN)/python -m tests.browser.screenshot docs/console.png
 
 constraints: .venv/.installed
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal \
@@ -67,6 +75,6 @@ $(CLIENTS): tests/js/package.json $(wildcard clients/js/index.* clients/js/packa
 	cd tests/js && npm install --no-audit --no-fund
 	touch $@
 
-$(EXAMPLE): examples/copilotkit/package.json
-	cd examples/copilotkit && npm install --no-audit --no-fund
+$(EXAMPLE) $(BUNDLER): %/node_modules/.installed: %/package.json
+	cd $* && npm install --no-audit --no-fund
 	touch $@

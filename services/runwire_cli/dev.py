@@ -159,7 +159,7 @@ class _Dev:
                 raise SetupError(f"The {child.name} stopped with code {child.process.returncode}.")
 
     def _print_urls(self) -> None:
-        click.echo("\nRunwire is ready. Point an AG-UI client at:\n")
+        click.echo(f"\nRunwire is ready. Open {self._url}, or point an AG-UI client at:\n")
         for source in self._project.sources:
             click.echo(f"  {self._url}/agents/{quote(source.name, safe='')}/runs")
         if DEMO in self._targets and not self._settings.model:

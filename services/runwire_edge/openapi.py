@@ -31,6 +31,11 @@ def _json(schema: Json) -> Json:
     return {"application/json": {"schema": schema}}
 
 
+def _page(name: str, item: Json) -> dict[int, Json]:
+    fields: dict[str, Any] = {name: _list(item), "nextCursor": {"type": ["string", "null"]}}
+    return {200: _json(_object(**fields))}
+
+
 def _choice(name: str, *choices: str) -> Json:
     return {"name": name, "in": "query", "schema": {"type": "string", "enum": choices}}
 
@@ -68,7 +73,7 @@ _THREAD = _object(
     runs=_list(_RUN),
 )
 _LISTED = _object(threadId=_TEXT, title=_TEXT, status=_STATUS, createdAt=_WHOLE, updatedAt=_WHOLE)
-_PAGE = _object(threads=_list(_LISTED), nextCursor={"type": ["string", "null"]})
+_PAGING = [_count("limit", 200), {"name": "cursor", "in": "query", "schema": _TEXT}]
 _AGENTS = _object(agents=_list(_object(name=_TEXT, workers=_WHOLE, capabilities=_ANY)))
 _OK = {200: _json(_ANY)}
 _SSE: Json = {"text/event-stream": {}}
@@ -114,13 +119,7 @@ _STARTED = {200: _SSE, 202: _json(_RUN)}
 _STREAM = {200: _SSE, 204: {}}
 _add("POST /agents/{agent}/runs", "Start a run", _STARTED, *_STARTING, body=_INPUT)
 _add("GET /agents", "The agents", {200: _json(_AGENTS)})
-_add(
-    "GET /agents/{agent}/threads",
-    "Threads, newest first",
-    {200: _json(_PAGE)},
-    _count("limit", 200),
-    {"name": "cursor", "in": "query", "schema": _TEXT},
-)
+_add("GET /agents/{agent}/threads", "Threads, newest first", _page("threads", _LISTED), *_PAGING)
 _add(f"GET {_T}", "A thread", {200: _json(_THREAD)})
 _add(f"DELETE {_T}", "Delete a thread", {204: {}})
 _add(
@@ -137,6 +136,7 @@ _add(
     {201: _json(_object(token=_TEXT, expiresAt=_WHOLE))},
     _count("ttl", 86_400),
 )
+_add(f"GET {_T}/runs", "Runs, newest first", _page("runs", _RUN), *_PAGING)
 _add(f"GET {_T}/runs/{{run}}", "A run", {200: _json(_RUN)})
 _add(
     f"GET {_T}/runs/{{run}}/events",

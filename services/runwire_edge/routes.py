@@ -118,6 +118,21 @@ async def abort_run(request: web.Request) -> web.Response:
         return json_response(describe_run(thread, run), status=200 if run.ended else 202)
 
 
+@routes.get(_THREAD + "/runs")
+async def list_runs(request: web.Request) -> web.Response:
+    limit = number(request, "limit", _LARGEST_PAGE) or _PAGE
+    before = number(request, "cursor", 1 << 62)
+    async with AsyncExitStack() as held:
+        watch = await named_watch(request, held)
+        async with request.app[EDGE].broker():
+            thread = known(request, await watch.log.refresh())
+            await end_overdue(watch.log)
+    end = min(before or len(thread.runs), len(thread.runs))
+    start = max(0, end - limit)
+    listed = [describe_run(thread, run) for run in reversed(thread.runs[start:end])]
+    return json_response({"runs": listed, "nextCursor": str(start) if start else None})
+
+
 @routes.get(_RUN)
 async def get_run(request: web.Request) -> web.Response:
     async with AsyncExitStack() as held:

@@ -13,7 +13,7 @@ from runwire.settings import EdgeSettings
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
-from runwire_edge import copilotkit
+from runwire_edge import console, copilotkit
 from runwire_edge.access.gate import GATE, Gate
 from runwire_edge.deleting import expire_idle
 from runwire_edge.edge import Edge
@@ -33,6 +33,8 @@ def build_app(edge: Edge) -> web.Application:
     app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
     app[EDGE], app[GATE] = edge, gate
     app.add_routes([*routes, *copilotkit.routes])
+    if edge.settings.console:
+        app.add_routes(console.routes)
     gate.origins.install(app)
     return app
 

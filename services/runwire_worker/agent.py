@@ -21,6 +21,7 @@ from runwire.bus.agents import AgentInfo
 from runwire.protocol.errors import SetupError, quote
 from runwire_worker.middleware import FrontendMiddleware
 from runwire_worker.translation.states import PublicKeys
+from runwire_worker.translation.values import to_json
 
 log = logging.getLogger("runwire.worker")
 
@@ -71,6 +72,8 @@ class Agent:
             "identity": {"name": self.name, "type": "langgraph"},
             "multiAgent": {"supported": "task" in tools, "delegation": "task" in tools},
         }
+        if suggestions := (self.graph.config or {}).get("metadata", {}).get("suggestions"):
+            capabilities["custom"] = {"suggestions": to_json(suggestions)}
         state = {key: self._schema(key) for key in self.keys.own}
         return AgentInfo(
             name=self.name, state=state, tools=sorted(tools), capabilities=capabilities

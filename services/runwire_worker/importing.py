@@ -154,7 +154,8 @@ def _record(agent: Agent, thread_id: str, owner: str, snapshot: StateSnapshot) -
 
 def _view(agent: Agent, values: dict[str, Any]) -> View:
     translator = Translator(Transcript(View(state={})), agent.keys, agent.tool_nodes)
-    for message in values.get("messages", ()):
+    for number, saved in enumerate(values.get("messages", ())):
+        message = saved if saved.id else saved.model_copy(update={"id": f"{_RUN}:{number}"})
         if isinstance(message, AIMessage):
             show_saved(translator.out, message, None)
         elif isinstance(message, ToolMessage):

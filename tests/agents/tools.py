@@ -102,9 +102,13 @@ async def explode(gate: str = "") -> str:
 
 
 @tool
-async def progress(runtime: ToolRuntime, call_id: Annotated[str, InjectedToolCallId]) -> str:
-    """Report progress. Both arguments are injected."""
+async def progress(
+    runtime: ToolRuntime, call_id: Annotated[str, InjectedToolCallId], gate: str = ""
+) -> str:
+    """Report progress. The first two arguments are injected."""
     runtime.emit_output_delta("half")
+    if gate:
+        await pass_gate(gate)
     runtime.stream_writer({"name": "progress", "value": None})
     runtime.stream_writer({"percent": 100})
     return call_id

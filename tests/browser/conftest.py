@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from tests.browser.console import Console
 from tests.harness.browser import chromium
 
 
@@ -19,8 +22,26 @@ async def tabs(browser):
         window.outside.append(route.request.url)
         await route.abort()
 
+    def note_violation(message):
+        if re.search(
+            "Content Security Policy|TrustedHTML|TrustedScript|Subscriber error", message.text
+        ):
+            window.failures.append(message.text)
+
+    window.on("console", note_violation)
     window.on("weberror", lambda failure: window.failures.append(failure.error))
     await window.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
     yield window
     await window.close()
     assert window.failures == []
+
+
+@pytest.fixture
+def console(tabs):
+    """Opens the console of a stack in a new tab."""
+
+    async def open(stack, **place):
+        return await Console(await tabs.new_page(), stack).open(**place)
+
+    yield open
+    assert tabs.outside == []

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import string
@@ -63,7 +64,7 @@ async def start_proxy(stack, program, service):
     template = string.Template((ROOT / "deploy/proxy.conf.template").read_text())
     site = template.safe_substitute(service["environment"] | given | {"LISTEN": listen})
     (stack.folder / "site.conf").write_text(site)
-    (stack.folder / "nginx.conf").write_text(NGINX)
+    (stack.folder / "nginx.conf").write_text(("" if os.getuid() else "user root root;") + NGINX)
     command = [program("nginx"), "-e", "stderr", "-p", stack.folder, "-c", "nginx.conf"]
     proxy = stack.keep(Process(stack.folder, command))
     proxy.url = f"http://{listen}"

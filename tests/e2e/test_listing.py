@@ -34,3 +34,12 @@ async def test_bad_options(stack):
     for query in ("?limit=0", "?limit=201", "?cursor=x"):
         assert (await page(stack, "deep", query)).body["error"]["code"] == "invalid_option"
     assert (await page(stack, "nobody")).status == 404
+
+
+async def test_a_threads_runs_are_paged_newest_first(thread):
+    assert (await thread.request("GET", "/runs")).status == 404
+    ids = [(await thread.run(text)).id for text in "abc"]
+    first = await thread.get("/runs?limit=2")
+    rest = await thread.get(f"/runs?limit=2&cursor={first['nextCursor']}")
+    assert [run["runId"] for run in first["runs"] + rest["runs"]] == ids[::-1]
+    assert rest["runs"] == [await thread.get(f"/runs/{ids[0]}")] and rest["nextCursor"] is None

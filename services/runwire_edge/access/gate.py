@@ -13,7 +13,7 @@ from runwire_edge.access.quotas import Quotas
 from runwire_edge.edge import Edge
 from runwire_edge.reading import unknown_thread
 
-_OPEN = ("/healthz", "/readyz", "/", "/console")
+_OPEN = ("/healthz", "/readyz", "/", "/console/{name}")
 
 
 class Gate:

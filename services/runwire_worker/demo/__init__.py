@@ -22,6 +22,8 @@ _LIBRARY = {
     ],
 }
 
+_SUGGESTIONS = ["Should we keep our work in an event log?", "Is a message queue worth it?"]
+
 _PROMPT = (
     "You are a researcher. Plan with write_todos. Ask the advocate and the skeptic in parallel,"
     " write their findings to /report.md, and then publish it with publish_report."
@@ -64,4 +66,4 @@ def agent() -> Any:
             for name, side in (("advocate", "benefits"), ("skeptic", "risks"))
         ],
         interrupt_on={"publish_report": True},
-    )
+    ).with_config(metadata={"suggestions": _SUGGESTIONS})

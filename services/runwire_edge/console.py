@@ -1,0 +1,30 @@
+"""The console's files."""
+
+from pathlib import Path
+
+from aiohttp import web
+
+routes = web.RouteTableDef()
+
+_FOLDER = Path(__file__).parent / "static"
+_FILES = {p.relative_to(_FOLDER).as_posix(): p for p in _FOLDER.rglob("*") if p.is_file()}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:;"
+    " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    " require-trusted-types-for 'script'; trusted-types dompurify"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cache-Control": "no-cache",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@routes.get("/")
+@routes.get("/console/{name:.+}")
+async def console_file(request: web.Request) -> web.FileResponse:
+    path = _FILES.get(request.match_info.get("name", "index.html"))
+    if path is None:
+        raise web.HTTPNotFound()
+    return web.FileResponse(path, headers=_HEADERS)

@@ -1,0 +1,93 @@
+// The edge's HTTP API. Paths are relative, so the console also works under a prefix.
+import { EventSourceParserStream, RunwireAgent } from "./vendor/agent.js";
+
+const PATIENCE = 20_000;
+const LARGEST_PAGE = 200;
+
+export const path = (agent, ...rest) =>
+  ["agents", agent, ...rest].map(encodeURIComponent).join("/");
+
+/** crypto.randomUUID() is missing on plain HTTP. */
+export const newId = () =>
+  Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
+
+export class Api {
+  /** `refused` hears of each 401. */
+  constructor(token, refused) {
+    this.headers = token ? { Authorization: `Bearer ${token}` } : {};
+    this.refused = refused;
+  }
+
+  /** The answer as JSON. An error has the refusal's message and its `status`. */
+  async call(method, url, { body, headers } = {}) {
+    const response = await this.#fetch(url, {
+      method,
+      headers: { ...headers, ...(body && { "Content-Type": "application/json" }) },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(PATIENCE),
+    });
+    return response.status === 204 ? null : response.json();
+  }
+
+  /** The newest `count` items of a paged route, and whether there are more. */
+  async newest(url, key, count) {
+    const items = [];
+    let cursor;
+    do {
+      const limit = Math.min(count - items.length, LARGEST_PAGE);
+      const query = new URLSearchParams({ limit, ...(cursor && { cursor }) });
+      const page = await this.call("GET", `${url}?${query}`);
+      items.push(...page[key]);
+      cursor = page.nextCursor;
+    } while (cursor && items.length < count);
+    return { items, more: Boolean(cursor) };
+  }
+
+  /** Start a run without watching it. The same input is safe to send again. */
+  start(agent, input) {
+    const body = { protocolVersion: "1.0", messages: [], ...input };
+    return this.call("POST", path(agent, "runs"), { body, headers: { Prefer: "respond-async" } });
+  }
+
+  /** A client for a thread's stream. `connected` hears when it is gained and lost. */
+  viewer(agent, threadId, connected) {
+    return new RunwireAgent({
+      url: path(agent, "runs"),
+      threadId,
+      headers: this.headers,
+      patience: Infinity,
+      fetch: async (url, init) => {
+        connected(false);
+        const response = await fetch(url, init);
+        connected(response.ok);
+        return response;
+      },
+    });
+  }
+
+  /** The events of one stream, as they come. */
+  async *events(url, signal) {
+    const { body } = await this.#fetch(url, { signal });
+    const frames = body
+      .pipeThrough(new TextDecoderStream())
+      .pipeThrough(new EventSourceParserStream());
+    for (const reader = frames.getReader(); ;) {
+      const { done, value } = await reader.read();
+      if (done) return;
+      yield JSON.parse(value.data);
+    }
+  }
+
+  async #fetch(url, init) {
+    const headers = { ...this.headers, ...init.headers };
+    const response = await fetch(url, { ...init, headers }).catch((cause) => {
+      throw new Error("The edge cannot be reached.", { cause });
+    });
+    if (response.ok) return response;
+    // A proxy's own answer is not JSON.
+    const { error } = await response.json().catch(() => ({}));
+    const message = error?.message ?? `The edge answered with status ${response.status}.`;
+    if (response.status === 401) this.refused(message);
+    throw Object.assign(new Error(message), { status: response.status });
+  }
+}

@@ -1,0 +1,51 @@
+// Values as text.
+
+export const pretty = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
+
+export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+
+export const clock = (at) =>
+  new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  return `${Math.floor(ms / 60_000)} min ${Math.floor((ms % 60_000) / 1000)} s`;
+}
+
+export function ago(at) {
+  const minutes = Math.floor((Date.now() - at) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${minutes} min ago`;
+  if (minutes < 1440) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(at).toLocaleDateString([], { dateStyle: "medium" });
+}
+
+export function tokens(usages) {
+  const sum = (key) => usages.reduce((total, usage) => total + (usage[key] ?? 0), 0);
+  const [read, written] = [sum("inputTokens"), sum("outputTokens")];
+  return read + written
+    ? `${read.toLocaleString("en")} in, ${written.toLocaleString("en")} out`
+    : "";
+}
+
+/** Undefined for text that is not, or not yet, a JSON object. */
+export function parseObject(text) {
+  try {
+    const value = JSON.parse(text);
+    return value && typeof value === "object" && !Array.isArray(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export const textOf = ({ content }) =>
+  Array.isArray(content) ? content.flatMap((part) => part.text ?? []).join("\n") : (content ?? "");
+
+export function withText(message, text) {
+  const attached = Array.isArray(message.content)
+    ? message.content.filter((part) => part.source)
+    : [];
+  return { ...message, content: attached.length ? [{ type: "text", text }, ...attached] : text };
+}

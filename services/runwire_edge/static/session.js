@@ -1,0 +1,271 @@
+// One open thread. The page is only ever a viewer: it starts runs without watching them, and
+// learns of them from the thread's stream, as every other tab does.
+import { newId, path } from "./api.js";
+import { textOf, withText } from "./format.js";
+import { Recordings, isTerminal } from "./recordings.js";
+import { poll, sleep } from "./time.js";
+
+const RUNS_PAGE = 25;
+// A browser has six connections for a host, so a tab that is out of view gives its own back.
+const HIDDEN_PATIENCE = 10_000;
+
+// What is typed outlives a visit to another thread, and a token that expires.
+const drafts = new Map();
+
+export class Session {
+  messages = [];
+  state = {};
+  interrupts = [];
+  /** By interrupt, why its last answer was refused. */
+  problems = new Map();
+  /** Newest first. */
+  runs = [];
+  moreRuns = false;
+  /** The id of the run that the stream is in. */
+  running;
+  /** Runs that this page has sent and not yet seen end: {runId, message?}. */
+  outbox = [];
+  notice = "";
+  /** new, loading, live, reconnecting or missing. */
+  status = "new";
+
+  #api;
+  #listener;
+  #viewer;
+  #failed;
+  #lastEnd;
+  #wantedRuns = RUNS_PAGE;
+  #refresh = () => {};
+  #closing = new AbortController();
+
+  /** `listener` has changed(), typed() for the draft, and moved() for what listings show. */
+  constructor(api, agent, threadId, listener) {
+    this.#api = api;
+    this.#listener = listener;
+    this.agent = agent;
+    this.threadId = threadId;
+    this.url = path(agent, "threads", threadId);
+    this.recordings = new Recordings(api, this.url, listener.changed);
+  }
+
+  get draft() {
+    return drafts.get(this.#draftKey) ?? "";
+  }
+
+  get #draftKey() {
+    return this.status === "new" ? path(this.agent) : this.url;
+  }
+
+  get busy() {
+    return Boolean(this.running || this.outbox.length || this.runs.some((run) => !run.endedAt));
+  }
+
+  open() {
+    const { signal } = this.#closing;
+    if (this.status !== "new" || signal.aborted) return;
+    let timer;
+    const shownOrHidden = () => {
+      clearTimeout(timer);
+      if (document.hidden) timer = setTimeout(() => this.#leave(), HIDDEN_PATIENCE);
+      else if (!this.#viewer) this.#follow();
+    };
+    document.addEventListener("visibilitychange", shownOrHidden, { signal });
+    this.#set({ status: "loading" });
+    this.#refresh = poll(() => this.#readRuns(), signal);
+    shownOrHidden();
+  }
+
+  close() {
+    this.#closing.abort();
+    this.#leave();
+  }
+
+  type(draft) {
+    if (draft) drafts.set(this.#draftKey, draft);
+    else drafts.delete(this.#draftKey);
+    this.#listener.typed();
+  }
+
+  dismiss() {
+    this.#set({ notice: "" });
+  }
+
+  async send(text) {
+    // A request that failed may have been stored. Under the same ids it cannot count twice.
+    const again = this.#failed?.message.content === text ? this.#failed : undefined;
+    const entry = again ?? {
+      runId: newId(),
+      message: { id: newId(), role: "user", content: text },
+    };
+    this.type("");
+    this.#failed = (await this.#start(entry)) ? undefined : entry;
+    if (this.#failed) this.#giveBack(text);
+  }
+
+  /** A user message with its own content regenerates from there, and with another it is an edit. */
+  rewind({ id, content }) {
+    return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds: true });
+  }
+
+  resume(resume) {
+    return this.#start({ runId: newId(), resume });
+  }
+
+  /** The queued runs go first, or the next one would start. */
+  stop() {
+    return this.attempt(async () => {
+      await Promise.allSettled(this.outbox.map((entry) => entry.stored));
+      const { items } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
+      for (const { runId } of items.filter((run) => !run.endedAt)) {
+        await this.#api.call("POST", `${this.url}/runs/${encodeURIComponent(runId)}/abort`);
+      }
+    });
+  }
+
+  showMoreRuns() {
+    this.#wantedRuns += RUNS_PAGE;
+    this.#refresh();
+  }
+
+  /** Says whether an action worked. If it did not, the user is told why. */
+  async attempt(action) {
+    this.dismiss();
+    try {
+      await action();
+      return true;
+    } catch (error) {
+      this.#set({ notice: error.message });
+      return false;
+    } finally {
+      this.#refresh();
+    }
+  }
+
+  async #start(entry) {
+    const { runId, message, resume } = entry;
+    const input = { threadId: this.threadId, runId, messages: message ? [message] : [], resume };
+    this.outbox = [...this.outbox, entry];
+    const stored = await this.attempt(() => (entry.stored = this.#api.start(this.agent, input)));
+    if (stored && this.status === "new") {
+      const typedSince = this.draft;
+      this.type("");
+      this.open();
+      this.type(typedSince);
+    }
+    if (!stored) this.#set({ outbox: this.outbox.filter((other) => other !== entry) });
+    this.#listener.moved();
+    return stored;
+  }
+
+  #giveBack(text) {
+    this.type([text, this.draft].filter(Boolean).join("\n\n"));
+  }
+
+  async #follow() {
+    let joined = false;
+    const viewer = this.#api.viewer(this.agent, this.threadId, (connected) => {
+      if (viewer !== this.#viewer) return;
+      if (connected && this.status === "reconnecting") this.#set({ status: "live" });
+      if (!connected && joined) this.#set({ status: "reconnecting" });
+      joined = true;
+    });
+    this.#viewer = viewer;
+    this.recordings.rejoin();
+    const subscriber = {
+      onEvent: ({ event }) => this.#take(event),
+      onStateChanged: ({ state }) => this.#set({ state: state ?? {} }),
+      onMessagesChanged: ({ messages }) => {
+        if (messages[0]?.id !== "runwire:reset")
+          this.#set({ messages: [...messages], ...this.#loaded() });
+      },
+    };
+    // It ends only when its cursor is refused. A new viewer needs none.
+    await viewer.connectAgent({ follow: true }, subscriber).catch(() => {});
+    if (viewer !== this.#viewer) return;
+    this.#set({ status: "reconnecting" });
+    this.#refresh();
+    await sleep(1000);
+    if (viewer === this.#viewer) this.#follow();
+  }
+
+  #leave() {
+    this.#viewer?.detachActiveRun();
+    this.#viewer = undefined;
+    this.recordings.rejoin();
+  }
+
+  #loaded() {
+    return this.status === "loading" ? { status: "live" } : {};
+  }
+
+  #take(event) {
+    this.recordings.take(event);
+    if (event.type === "RUN_STARTED") {
+      this.#set({ running: event.runId, problems: new Map() });
+    } else if (event.name === "runwire.resume_refused") {
+      this.#set({ problems: new Map(event.value.map((why) => [why.interruptId, why.message])) });
+      return;
+    } else if (isTerminal(event)) {
+      this.#set({ running: undefined, ...this.#loaded() });
+      this.#ended(event.outcome);
+    } else {
+      return;
+    }
+    this.#refresh();
+    this.#listener.moved();
+  }
+
+  /** A run that was stopped or failed may or may not have used up the open interrupts. */
+  async #ended(outcome) {
+    const turn = (this.#lastEnd = {});
+    const sure = outcome && outcome.type !== "cancelled";
+    const unsure = () => this.#api.call("GET", this.url).catch(() => this);
+    const { interrupts = [] } = sure ? outcome : await unsure();
+    if (turn === this.#lastEnd) this.#set({ interrupts });
+  }
+
+  async #readRuns() {
+    try {
+      const { items, more } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
+      const unstarted = items.every((run) => run.status === "queued");
+      this.#set({ runs: items, moreRuns: more, ...(unstarted && this.#loaded()) });
+    } catch (error) {
+      if (error.status !== 404) return; // The stream reports on the connection.
+      this.close();
+      this.#set({ status: "missing" });
+      return;
+    }
+    await this.#settleOutbox();
+    this.recordings.backfill(this.runs, this.messages);
+  }
+
+  /** Text that never reached the thread goes back to the composer. */
+  async #settleOutbox() {
+    for (const entry of this.outbox) {
+      const run = this.runs.find(({ runId }) => runId === entry.runId);
+      if (!run?.endedAt) continue;
+      const text = entry.message && textOf(entry.message);
+      const holds = ({ messages }) =>
+        messages.some((m) => m.id === entry.message.id && textOf(m) === text);
+      // The stream can be behind.
+      const thread =
+        !entry.message || holds(this)
+          ? null
+          : await this.#api.call("GET", this.url).catch(() => null);
+      this.#set({ outbox: this.outbox.filter((other) => other !== entry) });
+      if (!thread || holds(thread)) continue;
+      if (entry.rewinds && run.status === "success") {
+        // A text that the message had before marks a stale tab, and is ignored.
+        this.rewind(withText(entry.message, `${text} `));
+      } else {
+        this.#giveBack(text);
+        this.#set({ notice: "Your message was not added to the thread." });
+      }
+    }
+  }
+
+  #set(fields) {
+    Object.assign(this, fields);
+    this.#listener.changed();
+  }
+}

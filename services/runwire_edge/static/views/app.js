@@ -1,0 +1,103 @@
+// The page: who the user is, and which agent and thread are open.
+import { Api, newId, path } from "../api.js";
+import { go, usePlace } from "../place.js";
+import { poll } from "../time.js";
+import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
+import { TokenForm } from "./dialogs.js";
+import { Sidebar } from "./sidebar.js";
+import { Thread } from "./thread.js";
+import { Empty, IconButton } from "./widgets.js";
+
+const TOKEN = "runwire.token";
+const PAGE = 30;
+
+export function App() {
+  const place = usePlace();
+  const [own, setOwn] = useState({
+    token: sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN),
+  });
+  const [refusal, setRefusal] = useState();
+  const api = useMemo(() => {
+    const made = new Api(place.token ?? own.token, (message) => setRefusal({ api: made, message }));
+    return made;
+  }, [place.token, own]);
+  const signIn = (token, remember) => {
+    for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN);
+    if (token) (remember ? localStorage : sessionStorage).setItem(TOKEN, token);
+    setOwn({ token });
+  };
+  const refused = refusal?.api === api && refusal.message;
+  if (place.token && refused) {
+    return html`<main><${Empty} title="This link no longer works"><p>${refused}</p><//></main>`;
+  }
+  if (refused)
+    return html`<main><${TokenForm} refusal=${own.token && refused} signIn=${signIn} /></main>`;
+  if (place.token) {
+    const key = JSON.stringify([place.agent, place.thread]);
+    return html`<${Thread} key=${key} api=${api} place=${place} threadId=${place.thread} moved=${() => {}} />`;
+  }
+  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && (() => signIn())} />`;
+}
+
+function Console({ api, place, signOut }) {
+  const [wanted, setWanted] = useState(PAGE);
+  const [listOpen, setListOpen] = useState(false);
+  const listing = usePolled(() => api.call("GET", "agents"), [api]);
+  const agents = listing.value?.agents;
+  const agent = agents?.find(({ name }) => name === place.agent);
+  const threads = usePolled(
+    async () =>
+      agent && {
+        agent: agent.name,
+        ...(await api.newest(path(agent.name, "threads"), "threads", wanted)),
+      },
+    [api, agent?.name, wanted],
+  );
+  const threadId = useMemo(() => place.thread ?? newId(), [place.agent, place.thread]);
+  useEffect(() => {
+    if (agents?.length && !place.agent) go({ agent: agents[0].name }, { replace: true });
+  }, [agents, place.agent]);
+  useEffect(() => void (listOpen && document.querySelector(".sidebar button").focus()), [listOpen]);
+  const menu = html`<span class="narrow"><${IconButton} name="menu" label="Open the list" onClick=${() => setListOpen(true)} /></span>`;
+  return html`<div class="console" data-list=${listOpen}>
+    <${Sidebar} agents=${agents} agent=${agent} place=${place} problem=${agents && (listing.problem ?? threads.problem)}
+      threads=${threads.value?.agent === place.agent ? threads.value : undefined}
+      showMore=${() => setWanted(wanted + PAGE)} signOut=${signOut} close=${() => setListOpen(false)} />
+    ${
+      agent
+        ? html`<${Thread} key=${JSON.stringify([agent.name, threadId])} api=${api} agent=${agent} place=${place}
+          threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${threads.refresh} />`
+        : html`<main><${NoAgent} agents=${agents} name=${place.agent} problem=${listing.problem} /></main>`
+    }
+  </div>`;
+}
+
+function NoAgent({ agents, name, problem }) {
+  if (!agents && problem) return html`<${Empty} title="Reconnecting…"><p>${problem}</p><//>`;
+  if (agents?.length === 0) {
+    return html`<${Empty} title="No agent yet">
+      <p>Start a worker with <code>runwire worker langgraph.json</code>, and its agents show here.</p>
+    <//>`;
+  }
+  if (!agents || !name) return html`<p class="empty muted">Loading…</p>`;
+  return html`<${Empty} title="No such agent"><p>No worker has served <code>${name}</code>. <a href="#">See the agents</a></p><//>`;
+}
+
+/** The latest value that `read` gave, and the message of its latest failure. */
+function usePolled(read, inputs) {
+  const [result, setResult] = useState({});
+  const soon = useRef();
+  useEffect(() => {
+    const stop = new AbortController();
+    const show = (fields) =>
+      stop.signal.aborted || setResult((old) => ({ value: old.value, ...fields }));
+    const step = () =>
+      read().then(
+        (value) => show({ value }),
+        ({ message }) => show({ problem: message }),
+      );
+    soon.current = poll(step, stop.signal);
+    return () => stop.abort();
+  }, inputs);
+  return { ...result, refresh: () => soon.current() };
+}

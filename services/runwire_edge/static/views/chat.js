@@ -1,0 +1,128 @@
+// The conversation, and the box to write in.
+import { count } from "../format.js";
+import { Outline } from "../outline.js";
+import { linkTo } from "../place.js";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/preact.js";
+import { Interrupts } from "./interrupts.js";
+import { Messages, UserMessage } from "./messages.js";
+import { Empty, Form, TextArea } from "./widgets.js";
+
+const PAGE = 100;
+
+export function Chat({ session, agent, place, readOnly, hidden }) {
+  const outline = new Outline(session);
+  const messages = outline.messages();
+  const scroll = useScroll(hidden);
+  const [first, showEarlier] = useWindow(messages.length, scroll);
+  const rewind = useMemo(() => (message) => session.rewind(message), [session]);
+  const editable = !readOnly && !session.busy && !session.interrupts.length;
+  const unsent = session.outbox.filter(
+    ({ message, rewinds }) => message && !rewinds && !messages.some(({ id }) => id === message.id),
+  );
+  const send = (text) => (scroll.toEnd(), session.send(text));
+  const blank = !messages.length && !session.busy;
+  return html`<section class="chat" aria-label="Chat" hidden=${hidden}>
+    <div class="scroll" ref=${scroll.frame} onScroll=${scroll.moved} tabindex="0" aria-label="Messages" role="region">
+      <div class="column" ref=${scroll.content}>
+        ${session.status === "loading" && blank && html`<p class="activity">Loading the thread…</p>`}
+        ${session.status !== "loading" && blank && html`<${Welcome} agent=${agent} send=${!readOnly && send} />`}
+        ${first > 0 && html`<button class="earlier" onClick=${showEarlier}>Show earlier messages (${first})</button>`}
+        <${Messages} messages=${messages.slice(first)} outline=${outline} live=${session.running}
+          rewind=${editable ? rewind : undefined} />
+        ${unsent.map(({ message }) => html`<${UserMessage} key=${message.id} message=${message} pending />`)}
+        <${Interrupts} session=${session} readOnly=${readOnly} />
+        <div role="status"><${Activity} session=${session} agent=${agent} place=${place} /></div>
+      </div>
+    </div>
+    ${!scroll.atEnd && html`<button class="latest" onClick=${scroll.toEnd}>Jump to latest</button>`}
+    ${!readOnly && html`<${Composer} session=${session} send=${send} />`}
+  </section>`;
+}
+
+function Welcome({ agent, send }) {
+  const given = agent?.capabilities.custom?.suggestions;
+  const suggestions = send && Array.isArray(given) ? given.map(String) : [];
+  return html`<${Empty} title=${send ? "Start a thread" : "No messages"}>
+    <p>A run goes on if you reload or leave, and every tab on its thread follows it.</p>
+    <div class="suggestions">${suggestions.map((text) => html`<button onClick=${() => send(text)}>${text}</button>`)}</div>
+  <//>`;
+}
+
+function Activity({ session, agent, place }) {
+  const [last] = session.runs;
+  const queued = session.runs.filter(
+    (run) => run.status === "queued" && run.runId !== session.running,
+  );
+  if (session.busy) {
+    const doing = session.running || !queued.length ? "Working" : "Waiting for a worker";
+    const more =
+      session.running && queued.length ? `, with ${count(queued.length, "more run")} queued` : "";
+    const alone =
+      agent?.workers === 0
+        ? " No worker serves this agent now. The run goes on when one starts."
+        : "";
+    return html`<p class="activity busy">${doing}${more}…${alone}</p>`;
+  }
+  if (last?.status === "error") {
+    return html`<p class="problem">
+      The run failed: ${last.error.message} <code>${last.error.code}</code>${" "}
+      <a href=${linkTo({ ...place, view: "timeline", run: last.runId })}>See its timeline</a>
+    </p>`;
+  }
+  if (session.interrupts.length) return html`<p class="unseen">The agent waits for an answer.</p>`;
+  return last?.status === "cancelled" && html`<p class="activity">The run was stopped.</p>`;
+}
+
+function Composer({ session, send }) {
+  const { draft } = session;
+  const hint = session.interrupts.length ? "Read after your answer" : `Message ${session.agent}`;
+  return html`<${Form} class="composer" submit=${() => session.draft.trim() && send(session.draft)}>
+    <${TextArea} id="composer" aria-label="Message" rows="1" placeholder=${hint} value=${draft}
+      set=${(text) => session.type(text)} focus=${matchMedia("(hover: hover)").matches} />
+    ${session.busy && html`<button type="button" onClick=${() => session.stop()}>Stop</button>`}
+    <button class="primary" aria-disabled=${!draft.trim()}>Send</button>
+  <//>`;
+}
+
+/** The first message that is drawn. It moves on only while the reader is at the end. */
+function useWindow(length, scroll) {
+  const [size, setSize] = useState(PAGE);
+  const first = useRef(0);
+  const fitting = Math.max(0, length - size);
+  first.current = scroll.atEnd ? fitting : Math.min(first.current, fitting);
+  return [first.current, () => (scroll.hold(), setSize(length - first.current + 2 * PAGE))];
+}
+
+/** Stays at the end as the content grows, until the reader scrolls up. */
+function useScroll(hidden) {
+  const [frame, content] = [useRef(), useRef()];
+  const now = useRef({ atEnd: true, top: 0 }).current;
+  const [, redraw] = useState();
+  const below = () => frame.current.scrollHeight - frame.current.scrollTop;
+  const follow = () => {
+    if (!now.atEnd || !frame.current) return;
+    frame.current.scrollTop = frame.current.scrollHeight;
+    now.top = frame.current.scrollTop;
+  };
+  const setAtEnd = (atEnd) => atEnd !== now.atEnd && ((now.atEnd = atEnd), redraw({}));
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(follow);
+    observer.observe(content.current);
+    observer.observe(frame.current);
+    return () => observer.disconnect();
+  }, []);
+  useLayoutEffect(() => {
+    if (now.held) frame.current.scrollTop = frame.current.scrollHeight - now.held;
+    now.held = 0;
+  });
+  const moved = () => {
+    const { scrollTop, clientHeight } = frame.current;
+    if (hidden) return;
+    if (below() - clientHeight < 24) setAtEnd(true);
+    else if (scrollTop < now.top) setAtEnd(false);
+    now.top = scrollTop;
+  };
+  const toEnd = () => (setAtEnd(true), follow());
+  const hold = () => ((now.held = below()), setAtEnd(false));
+  return { frame, content, atEnd: now.atEnd, moved, toEnd, hold };
+}

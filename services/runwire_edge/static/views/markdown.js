@@ -1,0 +1,61 @@
+// Markdown. HTML in it is shown as text, and an image becomes a link, so nothing loads by itself.
+import { html, memo, useLayoutEffect, useRef } from "../vendor/preact.js";
+import { DOMPurify, Marked, hljs } from "../vendor/text.js";
+
+const LONGEST_HIGHLIGHTED = 20_000;
+
+const marked = new Marked({
+  breaks: true,
+  tokenizer: { html() {}, tag() {} },
+  renderer: {
+    image({ href, text }) {
+      const label = `Image: ${text || href.slice(0, 80)}`;
+      return this.link({ href, text: label, tokens: [{ type: "text", text: label }] });
+    },
+    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+    code({ text, lang }) {
+      const language = lang?.split(" ")[0];
+      if (!hljs.getLanguage(language) || text.length > LONGEST_HIGHLIGHTED) return false;
+      return `<pre><code>${hljs.highlight(text, { language }).value}</code></pre>`;
+    },
+  },
+});
+
+const ALLOWED = {
+  ALLOWED_TAGS:
+    `a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre span strong table tbody td
+    th thead tr ul`.split(/\s+/),
+  ALLOWED_ATTR: ["align", "class", "href", "start", "title"],
+  ADD_URI_SAFE_ATTR: ["align", "start"],
+  ALLOWED_URI_REGEXP: /^(https?|mailto):/i,
+  RETURN_DOM_FRAGMENT: true,
+};
+
+DOMPurify.addHook("afterSanitizeAttributes", (node) => {
+  if (node.tagName === "A") Object.assign(node, { target: "_blank", rel: "noopener noreferrer" });
+});
+
+/** While text streams, only its last block is drawn again. */
+const Block = memo(
+  ({ token }) => {
+    const element = useRef();
+    useLayoutEffect(() => {
+      element.current.replaceChildren(DOMPurify.sanitize(marked.parser([token]), ALLOWED));
+    });
+    return html`<div ref=${element} dir="auto" />`;
+  },
+  (old, next) => old.token.raw === next.token.raw && old.links === next.links,
+);
+
+export const Markdown = memo(({ text }) => {
+  let tokens;
+  try {
+    tokens = marked.lexer(text);
+  } catch {
+    // Nesting that is deep enough overflows the parser's stack.
+    return html`<p class="plain">${text}</p>`;
+  }
+  const links = Object.keys(tokens.links).length;
+  const blocks = tokens.filter(({ type }) => type !== "space" && type !== "def");
+  return html`<div class="markdown">${blocks.map((token) => html`<${Block} token=${token} links=${links} />`)}</div>`;
+});

@@ -1,0 +1,101 @@
+// Small parts that many views use.
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
+
+const ICONS = {
+  close: "M4 4l8 8M12 4l-8 8",
+  file: "M4 2h5l3 3v9H4zM9 2v3h3",
+  link: "M6.5 9.5l3-3M7 4.5l1-1a2.8 2.8 0 014 4l-1 1M9 11.5l-1 1a2.8 2.8 0 01-4-4l1-1",
+  menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
+  plus: "M8 3v10M3 8h10",
+  trash: "M3 4.5h10M6.5 4.5v-2h3v2M4.5 4.5l.5 9h6l.5-9",
+};
+
+const STATUSES = {
+  queued: "Queued",
+  running: "Running",
+  success: "Done",
+  interrupted: "Needs you",
+  cancelled: "Stopped",
+  error: "Failed",
+  pending: "Pending",
+  lost: "Lost",
+};
+
+const SHOWN_CHARACTERS = 20_000;
+
+export const Icon = ({ name }) =>
+  html`<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
+
+export const IconButton = ({ name, label, ...rest }) =>
+  html`<button type="button" class="quiet" aria-label=${label} title=${label} ...${rest}><${Icon} name=${name} /></button>`;
+
+export const Status = ({ status }) =>
+  html`<span class="status" data-status=${status}>${STATUSES[status] ?? status}</span>`;
+
+export const Empty = ({ title, children }) =>
+  html`<div class="empty"><h2>${title}</h2>${children}</div>`;
+
+export const Problem = ({ children }) =>
+  children && html`<p class="problem" role="alert">${children}</p>`;
+
+/** Its content is drawn only while it is open. It follows `open` until the user decides. */
+export function Fold({ summary, open = false, children, ...rest }) {
+  const [chosen, choose] = useState();
+  const shown = chosen ?? open;
+  const toggle = (event) => (event.preventDefault(), choose(!shown));
+  return html`<details open=${shown} ...${rest}>
+    <summary onClick=${toggle}>${summary}</summary>
+    ${shown && html`<div class="folded">${children()}</div>`}
+  </details>`;
+}
+
+/** Text as it is. Of a very long one, the rest comes on request. */
+export function Pre({ text }) {
+  const [all, showAll] = useState(false);
+  const rest = all ? 0 : text.length - SHOWN_CHARACTERS;
+  return html`<pre tabindex="0">${rest > 0 ? text.slice(0, SHOWN_CHARACTERS) : text}</pre>
+    ${rest > 0 && html`<button class="link" onClick=${() => showAll(true)}>Show ${rest.toLocaleString("en")} more characters</button>`}`;
+}
+
+export function Dialog({ title, close, wide, children }) {
+  const element = useRef();
+  useLayoutEffect(() => {
+    const [dialog, opener] = [element.current, document.activeElement];
+    dialog.showModal();
+    dialog.querySelector("input, .first")?.focus();
+    return () => (dialog.close(), opener?.focus());
+  }, []);
+  const cancel = (event) => (event.preventDefault(), close());
+  return html`<dialog ref=${element} class=${wide && "wide"} aria-label=${title} onCancel=${cancel}>
+    <header><h2>${title}</h2><${IconButton} name="close" label="Close" onClick=${close} /></header>
+    ${children}
+  </dialog>`;
+}
+
+/** Enter submits its form, unless it is `multiline`. Shift and Enter is a new line. */
+export function TextArea({ value, set, focus, multiline, escape, ...rest }) {
+  const element = useRef();
+  useLayoutEffect(() => void (focus && element.current.focus()), [focus]);
+  const key = (event) => {
+    if (event.key === "Escape") escape?.();
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (multiline && !event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  };
+  const input = (event) => set(event.target.value);
+  return html`<textarea ref=${element} dir="auto" value=${value} onInput=${input} onKeyDown=${key} ...${rest} />`;
+}
+
+export const Form = ({ submit, children, ...rest }) =>
+  html`<form onSubmit=${(event) => (event.preventDefault(), submit())} ...${rest}>${children}</form>`;
+
+/** The time, which goes on while something is `ticking`. */
+export function useNow(ticking) {
+  const [, tick] = useState();
+  useEffect(() => {
+    const timer = ticking && setInterval(() => tick({}), 250);
+    return () => clearInterval(timer);
+  }, [ticking]);
+  return Date.now();
+}
