@@ -9,7 +9,7 @@ const MODULES = {
   "agent.js": `
     import "data:text/javascript,globalThis.__zod_globalConfig = { jitless: true }"; // No eval.
     export { RunwireAgent } from "../../clients/js/index.js";
-    export { EventSourceParserStream } from "eventsource-parser/stream";`,
+    export { createParser } from "eventsource-parser";`,
   "preact.js": `
     export { render } from "preact";
     export { memo } from "preact/compat";

@@ -20,7 +20,7 @@ async def test_for_anyone_else_it_does_not_exist(guarded):
     theirs, unknown, run = eve.thread(id=mine.id), eve.thread(), f"/runs/{asked.id}"
     for method, path in (
         *(("GET", ""), ("DELETE", ""), ("POST", "/tokens")),
-        *(("GET", run), ("GET", run + "/events"), ("POST", run + "/abort")),
+        *(("GET", "/runs"), ("GET", run), ("GET", run + "/events"), ("POST", run + "/abort")),
     ):
         got, wanted = await theirs.request(method, path), await unknown.request(method, path)
         assert got.status == 404 and str(got.body) == str(wanted.body).replace(unknown.id, mine.id)

@@ -74,7 +74,13 @@ async def test_markdown_and_reasoning_as_they_stream(quick, console):
     tab = await console(await quick.start())
     text = "# Plan\n\n| a | b |\n|---|---|\n| 1 | **2** |\n\n"
     text += "3. [site](https://a.test)\n\n```python\ndef f():"
-    steps = [{"think": "Let me see"}, gate("think"), text, gate("code"), "\n    return 1\n```"]
+    steps = [
+        {"think": "Let me see"},
+        gate("think"),
+        text,
+        gate("code"),
+        "\n    return 1\n```\n\n[1]: Source",
+    ]
     thread = await tab.send(script(steps))
     reasoning = tab.chat.locator(".reasoning")
     await expect(reasoning).to_contain_text("Let me see")
@@ -85,6 +91,7 @@ async def test_markdown_and_reasoning_as_they_stream(quick, console):
     await expect(reasoning).to_have_text("Reasoning")
     thread.ledger.open("code")
     await expect(tab.replies.locator("pre .hljs-keyword")).to_have_text(["def", "return"])
+    await expect(tab.replies).to_contain_text("[1]: Source")
     await reasoning.get_by_text("Reasoning").click()
     await expect(reasoning).to_contain_text("Let me see")
     await tab.picture("markdown")

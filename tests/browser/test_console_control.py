@@ -69,6 +69,8 @@ async def test_stop_edit_and_regenerate(quick, console):
     await thread.at_gate("never")
     await tab.send("queued")
     await expect(tab.chat).to_contain_text("1 more run queued")
+    await tab.page.reload()
+    await expect(tab.asked.last).to_have_text("queued")
     await tab.button("Stop").click()
     await expect(tab.call("wait")).to_contain_text("Stopped")
     await expect(tab.composer).to_have_value("queued")
@@ -130,3 +132,19 @@ async def test_the_timeline(quick, console):
     await expect(events).to_contain_text('"content": "needle"')
     await tab.page.get_by_label("Run", exact=True).select_option(index=1)
     await expect(tab.spans.locator(".name")).to_have_text(["Queue", "scripted"])
+
+
+async def test_an_approval_shows_and_keeps_every_digit(quick, console):
+    tab = await console(await quick.start())
+    thread = await tab.send(script([call("pay", amount=2**62 + 1), call("send", to="a")]))
+    await expect(tab.interrupts.first).to_contain_text(str(2**62 + 1))
+    await tab.button("Approve").first.click()
+    await expect(tab.interrupts.last).to_be_focused()
+    await tab.send("meanwhile")
+    await expect(tab.chat.locator(".user:not(.pending)")).to_have_count(2)
+    await tab.idle()
+    await expect(tab.interrupts.get_by_role("alert")).to_have_count(0)
+    await expect(tab.chat).to_contain_text("1 of 2 answered")
+    await tab.button("Approve").click()
+    await expect(tab.replies).to_have_text(["ok"])
+    assert thread.ledger.read("pay")[0]["amount"] == 2**62 + 1

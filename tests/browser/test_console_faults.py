@@ -96,3 +96,14 @@ async def test_a_tab_out_of_view_gives_up_its_connection_and_catches_up(quick, c
     await thread.run("two")
     await tab.page.evaluate(hide, False)
     await expect(tab.asked).to_have_text(["one", "two"])
+
+
+async def test_five_tabs_that_joined_a_run_leave_a_connection_for_stop(quick, console):
+    thread = (await quick.start()).thread()
+    await thread.submit(script(call("progress", gate="never")))
+    await thread.at_gate("never")
+    for _ in range(5):
+        tab = await console(quick, thread=thread)
+        await expect(tab.call("progress")).to_contain_text("half")
+    await tab.button("Stop").click()
+    await expect(tab.call("progress")).to_have_text(re.compile(r"\d m?sStopped"))

@@ -1,5 +1,5 @@
 // The edge's HTTP API. Paths are relative, so the console also works under a prefix.
-import { EventSourceParserStream, RunwireAgent } from "./vendor/agent.js";
+import { RunwireAgent, createParser } from "./vendor/agent.js";
 
 const PATIENCE = 20_000;
 const LARGEST_PAGE = 200;
@@ -10,6 +10,16 @@ export const path = (agent, ...rest) =>
 /** crypto.randomUUID() is missing on plain HTTP. */
 export const newId = () =>
   Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
+
+/** The same bytes. `onFrame` gets the {id, data} of each SSE frame in them. */
+function overhear(body, onFrame) {
+  const [parser, decoder] = [createParser({ onEvent: onFrame }), new TextDecoder()];
+  const transform = (bytes, next) => {
+    parser.feed(decoder.decode(bytes, { stream: true }));
+    next.enqueue(bytes);
+  };
+  return body.pipeThrough(new TransformStream({ transform }));
+}
 
 export class Api {
   /** `refused` hears of each 401. */
@@ -50,7 +60,7 @@ export class Api {
   }
 
   /** A client for a thread's stream. `connected` hears when it is gained and lost. */
-  viewer(agent, threadId, connected) {
+  viewer(agent, threadId, connected, onFrame) {
     return new RunwireAgent({
       url: path(agent, "runs"),
       threadId,
@@ -60,22 +70,15 @@ export class Api {
         connected(false);
         const response = await fetch(url, init);
         connected(response.ok);
-        return response;
+        return response.ok ? new Response(overhear(response.body, onFrame), response) : response;
       },
     });
   }
 
-  /** The events of one stream, as they come. */
-  async *events(url, signal) {
+  /** Read one stream to its end. */
+  async read(url, signal, onFrame) {
     const { body } = await this.#fetch(url, { signal });
-    const frames = body
-      .pipeThrough(new TextDecoderStream())
-      .pipeThrough(new EventSourceParserStream());
-    for (const reader = frames.getReader(); ;) {
-      const { done, value } = await reader.read();
-      if (done) return;
-      yield JSON.parse(value.data);
-    }
+    await overhear(body, onFrame).pipeTo(new WritableStream());
   }
 
   async #fetch(url, init) {

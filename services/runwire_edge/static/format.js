@@ -30,10 +30,18 @@ export function tokens(usages) {
     : "";
 }
 
+/** An integer above 2^53, such as an id, keeps its digits when it is shown or sent again. */
+export const parseExactly = (text) =>
+  JSON.parse(text, (_, value, read) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && read
+      ? JSON.rawJSON(read.source)
+      : value,
+  );
+
 /** Undefined for text that is not, or not yet, a JSON object. */
 export function parseObject(text) {
   try {
-    const value = JSON.parse(text);
+    const value = parseExactly(text);
     return value && typeof value === "object" && !Array.isArray(value) ? value : undefined;
   } catch {
     return undefined;

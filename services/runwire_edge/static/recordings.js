@@ -16,7 +16,7 @@ export class Recordings {
   #changed;
   #byRun = new Map();
   #current;
-  #joined = false;
+  #joining;
   #backfilled = new Set();
   #backfilling = false;
   #replaying = new AbortController();
@@ -28,8 +28,8 @@ export class Recordings {
   }
 
   /** {events, whole, error}, which fills as the run is read. */
-  of(runId) {
-    return this.#byRun.get(runId) ?? this.#replay(runId);
+  of({ runId, endedAt }) {
+    return this.#byRun.get(runId) ?? (endedAt ? this.#replay(runId) : { events: [] });
   }
 
   /** The thread's stream starts anew, so what it was recording has a gap. */
@@ -37,19 +37,30 @@ export class Recordings {
     for (const [runId, { whole }] of this.#byRun) if (!whole) this.#byRun.delete(runId);
     this.#replaying?.abort();
     this.#replaying = new AbortController();
-    this.#current = undefined;
-    this.#joined = false;
+    this.#current = this.#joining = undefined;
   }
 
-  /** An event of the thread's stream. Its first run comes as snapshots, and is read apart. */
-  take(event) {
-    if (event.type === "RUN_STARTED") {
-      const follows = this.#joined && !this.#byRun.has(event.runId);
-      this.#current = follows ? this.#begin(event.runId) : undefined;
-      if (!this.#joined && event.timestamp) this.of(event.runId);
-      this.#joined ||= !/:history:\d+$/.test(event.runId);
+  /**
+   * A frame of the thread's stream. Up to its first cursor it is snapshots, so what came before
+   * that in a run in progress is read apart, while later frames are held.
+   */
+  take(frame) {
+    const started = frame.data.startsWith('{"type":"RUN_STARTED"') && JSON.parse(frame.data).runId;
+    if (!frame.id) {
+      this.#joining = started || this.#joining;
+      return;
     }
-    if (this.#current) this.#record(this.#current, event);
+    if (started) {
+      this.#current = this.#byRun.get(started) ?? this.#begin(started);
+    } else if (this.#joining && !isTerminal(JSON.parse(frame.data))) {
+      this.#current = this.#replay(this.#joining, frame.id);
+      this.#current.held = [];
+      this.#joining = undefined;
+      return;
+    }
+    this.#joining = undefined;
+    if (this.#current?.held) this.#current.held.push(frame);
+    else if (this.#current) this.#record(this.#current, frame);
   }
 
   /** History holds no times, so the latest runs are read for those of their calls. */
@@ -61,44 +72,52 @@ export class Recordings {
       if (signal.aborted) break;
       if (!endedAt || this.#backfilled.has(runId)) continue;
       this.#backfilled.add(runId);
-      await this.of(runId).reading;
+      await this.of({ runId, endedAt }).reading;
     }
     this.#backfilling = false;
   }
 
   #begin(runId) {
-    const recording = { runId, events: [], whole: false };
+    const recording = { runId, events: [], cursors: new Set(), whole: false };
     this.#byRun.set(runId, recording);
     const spare = [...this.#byRun.values()].find((other) => other.whole);
     if (spare && this.#byRun.size > KEPT) this.#byRun.delete(spare.runId);
     return recording;
   }
 
-  #replay(runId) {
+  /** To its end, or up to a cursor. A browser has too few connections to follow a run twice. */
+  #replay(runId, until) {
     const recording = this.#begin(runId);
-    recording.reading = this.#read(recording, this.#replaying.signal);
+    recording.reading = this.#read(recording, until, this.#replaying.signal);
     return recording;
   }
 
-  async #read(recording, signal) {
+  async #read(recording, until, signal) {
     const url = `${this.#url}/runs/${encodeURIComponent(recording.runId)}/events`;
-    while (!recording.whole && !signal.aborted) {
-      let number = 0;
-      try {
-        for await (const event of this.#api.events(url, signal)) {
-          if (++number > recording.events.length) this.#record(recording, event);
-        }
-      } catch ({ status, message }) {
-        if (status < 500 && status !== 429)
-          Object.assign(recording, { whole: true, error: message });
-        this.#changed();
-      }
-      if (!recording.whole) await sleep(1000);
+    const enough = new AbortController();
+    const ended = AbortSignal.any([signal, enough.signal]);
+    const onFrame = (frame) => {
+      this.#record(recording, frame);
+      if (frame.id === until || recording.whole) enough.abort();
+    };
+    while (!ended.aborted) {
+      await this.#api.read(url, ended, onFrame).catch(({ status, message }) => {
+        if (!(status < 500) || status === 429) return;
+        Object.assign(recording, { whole: true, error: message });
+        enough.abort();
+      });
+      if (!ended.aborted) await sleep(1000);
     }
+    for (const frame of (!signal.aborted && recording.held) || []) this.#record(recording, frame);
+    recording.held = undefined;
+    this.#changed();
   }
 
-  #record(recording, event) {
+  #record(recording, frame) {
+    if (recording.cursors.has(frame.id)) return;
+    recording.cursors.add(frame.id);
     const { runId } = recording;
+    const event = JSON.parse(frame.data);
     const id = event.toolCallId ?? event.value?.toolCallId;
     const note = this.calls.get(id);
     recording.events.push(event);
@@ -114,6 +133,12 @@ export class Recordings {
       this.calls.set(id, { ...note, output: note.output + text });
     } else if (note?.runId === runId && event.type === "TOOL_CALL_RESULT") {
       this.calls.set(id, { ...note, endedAt: event.timestamp });
+    } else if (recording.whole) {
+      // A call that was stopped, or that asks a question, ends with its run.
+      for (const [call, open] of this.calls) {
+        if (open.runId === runId && !open.endedAt)
+          this.calls.set(call, { ...open, endedAt: event.timestamp });
+      }
     }
     this.#changed();
   }

@@ -4,13 +4,12 @@ import { newId, path } from "./api.js";
 import { textOf, withText } from "./format.js";
 import { Recordings, isTerminal } from "./recordings.js";
 import { poll, sleep } from "./time.js";
+import { keep, recall } from "./unsent.js";
 
 const RUNS_PAGE = 25;
+const MOST_REWINDS = 4;
 // A browser has six connections for a host, so a tab that is out of view gives its own back.
 const HIDDEN_PATIENCE = 10_000;
-
-// What is typed outlives a visit to another thread, and a token that expires.
-const drafts = new Map();
 
 export class Session {
   messages = [];
@@ -23,8 +22,8 @@ export class Session {
   moreRuns = false;
   /** The id of the run that the stream is in. */
   running;
-  /** Runs that this page has sent and not yet seen end: {runId, message?}. */
-  outbox = [];
+  /** Runs that this page has sent and not yet seen end: {runId, stored, message?, resume?}. */
+  outbox;
   notice = "";
   /** new, loading, live, reconnecting or missing. */
   status = "new";
@@ -34,6 +33,7 @@ export class Session {
   #viewer;
   #failed;
   #lastEnd;
+  #starting;
   #wantedRuns = RUNS_PAGE;
   #refresh = () => {};
   #closing = new AbortController();
@@ -45,15 +45,16 @@ export class Session {
     this.agent = agent;
     this.threadId = threadId;
     this.url = path(agent, "threads", threadId);
+    this.outbox = recall(`outbox.${this.url}`) ?? [];
     this.recordings = new Recordings(api, this.url, listener.changed);
   }
 
   get draft() {
-    return drafts.get(this.#draftKey) ?? "";
+    return recall(this.#draftKey) ?? "";
   }
 
   get #draftKey() {
-    return this.status === "new" ? path(this.agent) : this.url;
+    return `draft.${this.status === "new" ? path(this.agent) : this.url}`;
   }
 
   get busy() {
@@ -70,6 +71,7 @@ export class Session {
       else if (!this.#viewer) this.#follow();
     };
     document.addEventListener("visibilitychange", shownOrHidden, { signal });
+    if ([".", ".."].includes(this.threadId)) return this.#set({ status: "missing" });
     this.#set({ status: "loading" });
     this.#refresh = poll(() => this.#readRuns(), signal);
     shownOrHidden();
@@ -81,8 +83,7 @@ export class Session {
   }
 
   type(draft) {
-    if (draft) drafts.set(this.#draftKey, draft);
-    else drafts.delete(this.#draftKey);
+    keep(this.#draftKey, draft);
     this.#listener.typed();
   }
 
@@ -103,8 +104,8 @@ export class Session {
   }
 
   /** A user message with its own content regenerates from there, and with another it is an edit. */
-  rewind({ id, content }) {
-    return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds: true });
+  rewind({ id, content }, rewinds = 1) {
+    return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds });
   }
 
   resume(resume) {
@@ -114,7 +115,7 @@ export class Session {
   /** The queued runs go first, or the next one would start. */
   stop() {
     return this.attempt(async () => {
-      await Promise.allSettled(this.outbox.map((entry) => entry.stored));
+      await this.#starting?.catch(() => {});
       const { items } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
       for (const { runId } of items.filter((run) => !run.endedAt)) {
         await this.#api.call("POST", `${this.url}/runs/${encodeURIComponent(runId)}/abort`);
@@ -144,17 +145,26 @@ export class Session {
   async #start(entry) {
     const { runId, message, resume } = entry;
     const input = { threadId: this.threadId, runId, messages: message ? [message] : [], resume };
-    this.outbox = [...this.outbox, entry];
-    const stored = await this.attempt(() => (entry.stored = this.#api.start(this.agent, input)));
+    this.#setOutbox([...this.outbox, entry]);
+    const stored = await this.attempt(() => (this.#starting = this.#api.start(this.agent, input)));
+    entry.stored = stored;
+    this.#setOutbox(this.outbox.filter((other) => stored || other !== entry));
     if (stored && this.status === "new") {
       const typedSince = this.draft;
       this.type("");
       this.open();
       this.type(typedSince);
     }
-    if (!stored) this.#set({ outbox: this.outbox.filter((other) => other !== entry) });
     this.#listener.moved();
     return stored;
+  }
+
+  #setOutbox(outbox) {
+    keep(
+      `outbox.${this.url}`,
+      outbox.filter(({ stored, message }) => stored && message),
+    );
+    this.#set({ outbox });
   }
 
   #giveBack(text) {
@@ -163,12 +173,14 @@ export class Session {
 
   async #follow() {
     let joined = false;
-    const viewer = this.#api.viewer(this.agent, this.threadId, (connected) => {
+    const onConnected = (connected) => {
       if (viewer !== this.#viewer) return;
       if (connected && this.status === "reconnecting") this.#set({ status: "live" });
       if (!connected && joined) this.#set({ status: "reconnecting" });
       joined = true;
-    });
+    };
+    const onFrame = (frame) => viewer === this.#viewer && this.recordings.take(frame);
+    const viewer = this.#api.viewer(this.agent, this.threadId, onConnected, onFrame);
     this.#viewer = viewer;
     this.recordings.rejoin();
     const subscriber = {
@@ -199,11 +211,11 @@ export class Session {
   }
 
   #take(event) {
-    this.recordings.take(event);
     if (event.type === "RUN_STARTED") {
       this.#set({ running: event.runId, problems: new Map() });
     } else if (event.name === "runwire.resume_refused") {
-      this.#set({ problems: new Map(event.value.map((why) => [why.interruptId, why.message])) });
+      const wrong = event.value.filter(({ message }) => !message.startsWith("It has no answer"));
+      this.#set({ problems: new Map(wrong.map((why) => [why.interruptId, why.message])) });
       return;
     } else if (isTerminal(event)) {
       this.#set({ running: undefined, ...this.#loaded() });
@@ -225,6 +237,7 @@ export class Session {
   }
 
   async #readRuns() {
+    const sent = this.outbox.filter(({ stored }) => stored);
     try {
       const { items, more } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
       const unstarted = items.every((run) => run.status === "queued");
@@ -235,32 +248,30 @@ export class Session {
       this.#set({ status: "missing" });
       return;
     }
-    await this.#settleOutbox();
+    for (const entry of sent) await this.#settle(entry);
     this.recordings.backfill(this.runs, this.messages);
   }
 
   /** Text that never reached the thread goes back to the composer. */
-  async #settleOutbox() {
-    for (const entry of this.outbox) {
-      const run = this.runs.find(({ runId }) => runId === entry.runId);
-      if (!run?.endedAt) continue;
-      const text = entry.message && textOf(entry.message);
-      const holds = ({ messages }) =>
-        messages.some((m) => m.id === entry.message.id && textOf(m) === text);
-      // The stream can be behind.
-      const thread =
-        !entry.message || holds(this)
-          ? null
-          : await this.#api.call("GET", this.url).catch(() => null);
-      this.#set({ outbox: this.outbox.filter((other) => other !== entry) });
-      if (!thread || holds(thread)) continue;
-      if (entry.rewinds && run.status === "success") {
-        // A text that the message had before marks a stale tab, and is ignored.
-        this.rewind(withText(entry.message, `${text} `));
-      } else {
-        this.#giveBack(text);
-        this.#set({ notice: "Your message was not added to the thread." });
-      }
+  async #settle(entry) {
+    const { runId, message, rewinds } = entry;
+    // One that is no longer listed has ended long ago.
+    const run = this.runs.find((listed) => listed.runId === runId) ?? { runId, endedAt: 1 };
+    if (!run.endedAt) return;
+    const recording = this.recordings.of(run);
+    await recording.reading;
+    if (!recording.whole || this.#closing.signal.aborted) return;
+    this.#setOutbox(this.outbox.filter((other) => other !== entry));
+    const taken = recording.events.some((event) =>
+      rewinds ? event.type === "STATE_SNAPSHOT" : event.input?.messages.length,
+    );
+    if (!message || taken || recording.error) return;
+    if (rewinds < MOST_REWINDS && run.status === "success" && run === this.runs[0]) {
+      // A text that the message had before marks a stale tab, and is ignored.
+      this.rewind(withText(message, `${textOf(message)} `), rewinds + 1);
+    } else {
+      this.#giveBack(textOf(message));
+      this.#set({ notice: "Your message was not added to the thread." });
     }
   }
 

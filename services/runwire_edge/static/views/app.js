@@ -2,6 +2,7 @@
 import { Api, newId, path } from "../api.js";
 import { go, usePlace } from "../place.js";
 import { poll } from "../time.js";
+import { forgetAll } from "../unsent.js";
 import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { TokenForm } from "./dialogs.js";
 import { Sidebar } from "./sidebar.js";
@@ -36,7 +37,7 @@ export function App() {
     const key = JSON.stringify([place.agent, place.thread]);
     return html`<${Thread} key=${key} api=${api} place=${place} threadId=${place.thread} moved=${() => {}} />`;
   }
-  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && (() => signIn())} />`;
+  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && (() => (forgetAll(), signIn()))} />`;
 }
 
 function Console({ api, place, signOut }) {
@@ -53,7 +54,7 @@ function Console({ api, place, signOut }) {
       },
     [api, agent?.name, wanted],
   );
-  const threadId = useMemo(() => place.thread ?? newId(), [place.agent, place.thread]);
+  const threadId = useMemo(() => place.thread || newId(), [place.agent, place.thread]);
   useEffect(() => {
     if (agents?.length && !place.agent) go({ agent: agents[0].name }, { replace: true });
   }, [agents, place.agent]);

@@ -20,10 +20,11 @@ export function Chat({ session, agent, place, readOnly, hidden }) {
     ({ message, rewinds }) => message && !rewinds && !messages.some(({ id }) => id === message.id),
   );
   const send = (text) => (scroll.toEnd(), session.send(text));
+  useFocusRescue(scroll.frame);
   const blank = !messages.length && !session.busy;
   return html`<section class="chat" aria-label="Chat" hidden=${hidden}>
     <div class="scroll" ref=${scroll.frame} onScroll=${scroll.moved} tabindex="0" aria-label="Messages" role="region">
-      <div class="column" ref=${scroll.content}>
+      <div class="column" data-long=${messages.length - first > 2 * PAGE} ref=${scroll.content}>
         ${session.status === "loading" && blank && html`<p class="activity">Loading the thread…</p>`}
         ${session.status !== "loading" && blank && html`<${Welcome} agent=${agent} send=${!readOnly && send} />`}
         ${first > 0 && html`<button class="earlier" onClick=${showEarlier}>Show earlier messages (${first})</button>`}
@@ -84,6 +85,27 @@ function Composer({ session, send }) {
   <//>`;
 }
 
+/** When the control that has the focus goes away, the next open approval or the composer gets it. */
+function useFocusRescue(frame) {
+  useLayoutEffect(() => {
+    const chat = frame.current.parentElement;
+    let focused;
+    const rescue = () => {
+      if (!focused || focused.checkVisibility() || !chat.checkVisibility()) return;
+      const lost = [document.body, focused].includes(document.activeElement);
+      const next =
+        chat.querySelector(".interrupts:not([hidden]) .primary") ?? chat.querySelector("#composer");
+      focused = undefined;
+      if (lost && matchMedia("(hover: hover)").matches)
+        next?.closest(".interrupt, textarea").focus({ preventScroll: true });
+    };
+    const observer = new MutationObserver(rescue);
+    chat.addEventListener("focusin", ({ target }) => (focused = target));
+    observer.observe(chat, { subtree: true, childList: true, attributeFilter: ["hidden"] });
+    return () => observer.disconnect();
+  }, []);
+}
+
 /** The first message that is drawn. It moves on only while the reader is at the end. */
 function useWindow(length, scroll) {
   const [size, setSize] = useState(PAGE);
@@ -98,7 +120,6 @@ function useScroll(hidden) {
   const [frame, content] = [useRef(), useRef()];
   const now = useRef({ atEnd: true, top: 0 }).current;
   const [, redraw] = useState();
-  const below = () => frame.current.scrollHeight - frame.current.scrollTop;
   const follow = () => {
     if (!now.atEnd || !frame.current) return;
     frame.current.scrollTop = frame.current.scrollHeight;
@@ -112,17 +133,17 @@ function useScroll(hidden) {
     return () => observer.disconnect();
   }, []);
   useLayoutEffect(() => {
-    if (now.held) frame.current.scrollTop = frame.current.scrollHeight - now.held;
-    now.held = 0;
+    now.held?.scrollIntoView({ block: "center" });
+    now.held = undefined;
   });
   const moved = () => {
-    const { scrollTop, clientHeight } = frame.current;
+    const { scrollTop, scrollHeight, clientHeight } = frame.current;
     if (hidden) return;
-    if (below() - clientHeight < 24) setAtEnd(true);
+    if (scrollHeight - scrollTop - clientHeight < 24) setAtEnd(true);
     else if (scrollTop < now.top) setAtEnd(false);
     now.top = scrollTop;
   };
   const toEnd = () => (setAtEnd(true), follow());
-  const hold = () => ((now.held = below()), setAtEnd(false));
+  const hold = () => ((now.held = content.current.querySelector("article")), setAtEnd(false));
   return { frame, content, atEnd: now.atEnd, moved, toEnd, hold };
 }

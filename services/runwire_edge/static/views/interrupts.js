@@ -1,26 +1,26 @@
 // What the agent waits for. One run must answer all of it, so the answers go once all are given.
-import { parseObject, pretty } from "../format.js";
+import { parseExactly, parseObject, pretty } from "../format.js";
 import { html, useEffect, useState } from "../vendor/preact.js";
 import { Fold, Form, Pre, Problem, TextArea } from "./widgets.js";
 
 export function Interrupts({ session, readOnly }) {
   const { interrupts, problems } = session;
   const [answers, setAnswers] = useState(new Map());
-  useEffect(() => setAnswers(new Map()), [interrupts]);
+  useEffect(() => setAnswers(new Map()), [JSON.stringify(interrupts)]);
   const answer = async (interruptId, label, entry) => {
     const given = new Map(answers).set(interruptId, { label, entry: { interruptId, ...entry } });
     setAnswers(given);
     if (!interrupts.every(({ id }) => given.has(id))) return;
-    if (!(await session.resume(interrupts.map(({ id }) => given.get(id).entry))))
-      setAnswers(answers);
+    const sent = await session.resume(interrupts.map(({ id }) => given.get(id).entry));
+    setAnswers(sent ? new Map() : answers);
   };
   const undo = (id) => setAnswers(new Map([...answers].filter(([other]) => other !== id)));
   const card = (interrupt) => {
     const { id, metadata } = interrupt;
     const Kind = metadata.runwire.kind === "question" ? Question : Approval;
     const title = Kind === Question ? "Question" : `Approval of ${metadata.runwire.tool}`;
-    return html`<section key=${id} class="interrupt" aria-label=${title}>
-      <${Kind} interrupt=${interrupt} idle=${readOnly || answers.has(id)} answer=${(...given) => answer(id, ...given)} />
+    return html`<section key=${id} class="interrupt" tabindex="-1" aria-label=${title}>
+      <${Kind} key=${JSON.stringify(interrupt)} session=${session} interrupt=${interrupt} idle=${readOnly || answers.has(id)} answer=${(...given) => answer(id, ...given)} />
       <${Problem}>${problems.get(id)}<//>
       ${
         answers.has(id) &&
@@ -72,8 +72,17 @@ const DECISIONS = {
   },
 };
 
-function Approval({ interrupt, idle, answer }) {
-  const { tool, args, decisions = ["approve", "edit", "reject"] } = interrupt.metadata.runwire;
+/** The client has rounded the interrupt's large integers. The call still has them as text. */
+function exactArgs({ messages }, { toolCallId, metadata: { runwire } }) {
+  const calls = messages.flatMap((message) => message.toolCalls ?? []);
+  const exact = parseObject(calls.find(({ id }) => id === toolCallId)?.function.arguments);
+  const same = exact && pretty(JSON.parse(pretty(exact))) === pretty(runwire.args);
+  return same ? exact : runwire.args;
+}
+
+function Approval({ session, interrupt, idle, answer }) {
+  const { tool, decisions = ["approve", "edit", "reject"] } = interrupt.metadata.runwire;
+  const [args] = useState(() => exactArgs(session, interrupt));
   const [mode, setMode] = useState();
   const [texts, setTexts] = useState({ edit: pretty(args), respond: "", reject: "" });
   const [problem, setProblem] = useState();
@@ -130,7 +139,7 @@ function Question({ interrupt, idle, answer }) {
   const [problem, setProblem] = useState();
   const submit = () => {
     try {
-      answer("Answered", resolved(json ? JSON.parse(text) : text));
+      answer("Answered", resolved(json ? parseExactly(text) : text));
       setProblem();
     } catch (error) {
       setProblem(`That is not JSON: ${error.message}`);

@@ -1,12 +1,15 @@
 // Markdown. HTML in it is shown as text, and an image becomes a link, so nothing loads by itself.
+// A definition such as "[1]: URL" stays as written too: it is how models list their sources.
 import { html, memo, useLayoutEffect, useRef } from "../vendor/preact.js";
 import { DOMPurify, Marked, hljs } from "../vendor/text.js";
 
 const LONGEST_HIGHLIGHTED = 20_000;
+// A block that grows takes at most a tenth of the time to draw.
+const REST = 10;
 
 const marked = new Marked({
   breaks: true,
-  tokenizer: { html() {}, tag() {} },
+  tokenizer: { html() {}, tag() {}, def() {} },
   renderer: {
     image({ href, text }) {
       const label = `Image: ${text || href.slice(0, 80)}`;
@@ -39,12 +42,21 @@ DOMPurify.addHook("afterSanitizeAttributes", (node) => {
 const Block = memo(
   ({ token }) => {
     const element = useRef();
+    const restUntil = useRef(0);
     useLayoutEffect(() => {
-      element.current.replaceChildren(DOMPurify.sanitize(marked.parser([token]), ALLOWED));
+      const draw = () => {
+        const began = performance.now();
+        element.current.replaceChildren(DOMPurify.sanitize(marked.parser([token]), ALLOWED));
+        restUntil.current = began + REST * (performance.now() - began);
+      };
+      const wait = restUntil.current - performance.now();
+      if (wait <= 0) return draw();
+      const timer = setTimeout(draw, wait);
+      return () => clearTimeout(timer);
     });
     return html`<div ref=${element} dir="auto" />`;
   },
-  (old, next) => old.token.raw === next.token.raw && old.links === next.links,
+  (old, next) => old.token.raw === next.token.raw,
 );
 
 export const Markdown = memo(({ text }) => {
@@ -55,7 +67,6 @@ export const Markdown = memo(({ text }) => {
     // Nesting that is deep enough overflows the parser's stack.
     return html`<p class="plain">${text}</p>`;
   }
-  const links = Object.keys(tokens.links).length;
-  const blocks = tokens.filter(({ type }) => type !== "space" && type !== "def");
-  return html`<div class="markdown">${blocks.map((token) => html`<${Block} token=${token} links=${links} />`)}</div>`;
+  const blocks = tokens.filter(({ type }) => type !== "space");
+  return html`<div class="markdown">${blocks.map((token) => html`<${Block} token=${token} />`)}</div>`;
 });

@@ -20,7 +20,7 @@ export function Timeline({ session, place }) {
       ${session.moreRuns && html`<button onClick=${() => session.showMoreRuns()}>List older runs</button>`}
     </div>
     <${Problem}>${place.run && place.run !== run.runId && "The run of this link is not in the list. This is the latest."}<//>
-    <${Run} key=${run.runId} run=${run} recording=${session.recordings.of(run.runId)} />
+    <${Run} key=${run.runId} run=${run} recording=${session.recordings.of(run)} />
   </section>`;
 }
 

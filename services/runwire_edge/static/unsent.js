@@ -1,0 +1,24 @@
+// Text that is not yet in its thread. It outlives a visit elsewhere, a new token and a reload.
+
+const kept = new Map();
+
+export function recall(key) {
+  if (!kept.has(key)) kept.set(key, JSON.parse(sessionStorage.getItem(`runwire.${key}`)));
+  return kept.get(key);
+}
+
+/** A string or a list. */
+export function keep(key, value) {
+  kept.set(key, value);
+  sessionStorage.removeItem(`runwire.${key}`);
+  try {
+    if (value.length) sessionStorage.setItem(`runwire.${key}`, JSON.stringify(value));
+  } catch {
+    // Above the browser's quota, it lasts as long as the page.
+  }
+}
+
+export function forgetAll() {
+  kept.clear();
+  sessionStorage.clear();
+}
