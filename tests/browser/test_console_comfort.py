@@ -73,10 +73,10 @@ async def test_a_token_on_a_long_thread_redraws_only_its_own_message(quick, cons
     await expect(tab.replies.last).to_be_in_viewport()
     await expect(tab.chat.locator("article")).to_have_count(100)
     for shown in (300, 500, 700, 900, 1000):
-        first = await tab.chat.locator("article").first.inner_text()
+        first = await tab.chat.locator("article p").first.text_content()
         await tab.page.get_by_role("button", name="Show earlier").click()
         await expect(tab.chat.locator("article")).to_have_count(shown)
-        await expect(tab.chat.get_by_text(first.split("\n")[0], exact=True)).to_be_in_viewport()
+        await expect(tab.chat.get_by_text(first, exact=True)).to_be_in_viewport()
 
     await thread.submit(script(["Start ", gate("go"), tokens(100, pause=0.005), gate("end")]))
     await expect(tab.replies.last).to_have_text("Start")

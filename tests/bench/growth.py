@@ -1,0 +1,124 @@
+"""What gets dearer with a long thread, a full store, a large state and a long life."""
+
+import asyncio
+import re
+import time
+import uuid
+
+from tests.bench.ballast import broker, copy_thread
+from tests.bench.contestants import AGENTS, beside, in_turns, megabytes, runwire
+from tests.bench.figures import median, samples
+from tests.bench.reply import Reply
+
+TURN = Reply(50)
+
+
+async def long_threads(report, options):
+    """Each figure is of the 20 turns around the one that it names."""
+    found = samples()
+    async with runwire() as ours:
+        bare = await beside(ours, "bare")
+        threads = [uuid.uuid4().hex for _ in range(options.rounds)]
+        for turn, earlier in ((30, 20), (300, 250)):
+            for thread in threads:
+                for one in (ours, bare):
+                    await one.load(TURN, waves=earlier - (turn > 30), thread=thread)
+                    async with one.metered() as used:
+                        await one.load(TURN, waves=20, thread=thread)
+                    found[turn][one.name].append(used.total() * 1e3 / 20)
+            await replace_worker(ours)
+            for thread in threads:
+                async with ours.metered() as used:
+                    await ours.load(TURN, thread=thread)
+                found[turn]["cold"].append(used.total() * 1e3)
+    report.table("CPU of a turn (ms)", "Runwire", "Bare graph", "Runwire's own", "On a cold worker")
+    own = {turn: median(f["Runwire"]) - median(f["bare"]) for turn, f in found.items()}
+    for turn, series in found.items():
+        report.row(f"Turn {turn}", series["Runwire"], series["bare"], [own[turn]], series["cold"])
+    report.table("Long threads", "Judged", "Target")
+    report.judged("Runwire's own CPU, turn 300 to turn 30", value=own[300] / own[30], most=2)
+
+
+async def replace_worker(ours):
+    ours.parts["worker"].kill()
+    ours.parts["worker"] = await ours.stack.add_worker(*AGENTS)
+    await ours.warm_up()
+
+
+async def many_threads(report, options):
+    found, ids = samples(), {}
+    async with runwire() as few, runwire() as many:
+        for ours, count in ((few, 100), (many, 100_000)):
+            async with broker(ours.stack) as nats:
+                ids[ours] = await copy_thread(ours, nats, TURN, count)
+        for number, ours in enumerate(in_turns([few, many], options.rounds)):
+            found["Starting a run"][ours].append(median(await ours.load(Reply(), waves=20)) * 1e3)
+            # From all over the store, and none that the edge has seen.
+            step = len(ids[ours]) // 10
+            unseen = ids[ours][number // 2 % step :: step]
+            found["Joining a stored thread"][ours].append(
+                median([await join(ours, t) for t in unseen])
+            )
+            found["Joining a run in progress"][ours].append(
+                median([await join_run(ours) for _ in range(5)])
+            )
+    report.table("Milliseconds", "100 threads", "100,000 threads", "Ratio", "Target")
+    for title, by_store in found.items():
+        small, large = by_store[few], by_store[many]
+        report.judged(title, small, large, value=median(large) / median(small), most=1.5)
+
+
+async def join(ours, thread):
+    """Until a viewer has the thread's messages."""
+    began = time.monotonic()
+    async with ours.http.get(f"{ours.url}/agents/bench/threads/{thread}/events") as response:
+        async for line in response.content:
+            if b"MESSAGES_SNAPSHOT" in line:
+                return (time.monotonic() - began) * 1e3
+    raise AssertionError("no messages came")
+
+
+async def join_run(ours):
+    thread = uuid.uuid4().hex
+    run = asyncio.create_task(ours.run(Reply(15, 0.02), thread=thread))
+    await asyncio.sleep(0.2)
+    took = await join(ours, thread)
+    await run
+    return took
+
+
+async def large_states(report, options):
+    row = {"text": "word " * 40, "count": 1, "tags": ["a", "b"]}
+    states = {
+        "500 files": {"files": {f"/{n}": {"content": "text " * 2000} for n in range(500)}},
+        "one key with 20,000 rows": {"table": {str(n): row for n in range(20_000)}},
+    }
+    report.table("Longest stall of the worker's loop (ms)", "Of a turn", "Judged", "Target")
+    async with runwire("bench=tests.bench.agent:watched") as ours:
+        worker = ours.parts["worker"]
+        for title, state in states.items():
+            thread, stalls = uuid.uuid4().hex, []
+            await ours.run(Reply(), thread=thread, state=state)
+            for _ in range(4 * options.rounds):
+                await asyncio.sleep(0.05)
+                seen = len(worker.output)
+                await ours.run(Reply(calls=1, kind="write"), thread=thread)
+                await asyncio.sleep(0.05)
+                printed = re.findall(r"stalled (\S+)", worker.output[seen:])
+                stalls.append(max(map(float, printed), default=0.002) * 1e3)
+            report.judged(f"A small change to 5 MB in {title}", stalls, value=max(stalls), most=20)
+
+
+async def many_runs(report, options):
+    marks = (2000, 6000, 10_000)
+    memory = {"edge": [], "worker": []}
+    async with runwire() as ours:
+        for done, mark in zip((0, *marks), marks, strict=False):
+            await ours.keep_busy(Reply(10), mark - done, at_once=10)
+            for name, sizes in memory.items():
+                sizes.append(megabytes(ours.parts[name]))
+    report.table("Memory (MB)", *(f"After {mark:,} runs" for mark in marks), "Ratio", "Target")
+    for name, sizes in memory.items():
+        report.judged(
+            name.title(), *([size] for size in sizes), value=sizes[-1] / sizes[0], most=1.05
+        )

@@ -1,0 +1,64 @@
+"""What tracing costs a run, and how fast the analytics sink catches up."""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+from runwire_analytics.querying import tables_in
+from tests.bench.ballast import broker, copy_thread, last_sequence
+from tests.bench.contestants import in_turns, runwire
+from tests.bench.figures import median
+from tests.bench.reply import Reply
+from tests.harness.collector import Collector
+from tests.harness.processes import eventually
+
+RUN = Reply(500, calls=2)
+
+
+async def tracing(report, options):
+    async with Collector() as collector:
+        endpoint = {name: url for name, url in collector.env().items() if "ENDPOINT" in name}
+        async with runwire() as plain, runwire(**endpoint) as traced:
+            costs = {plain: [], traced: []}
+            for ours in in_turns([plain, traced], options.rounds):
+                async with ours.metered() as used:
+                    await ours.load(RUN, waves=60)
+                    # Spans are exported every five seconds.
+                    await asyncio.sleep(5 if ours is traced else 0)
+                costs[ours].append(used.total() * 1e3 / 60)
+            assert sum(span.name == "execute_tool echo" for span in collector.spans) >= 120
+    report.table("CPU of a run (ms)", "Not traced", "Traced", "Ratio", "Target")
+    ratio = median(costs[traced]) / median(costs[plain])
+    report.judged("500 tokens and two tool calls", *costs.values(), value=ratio, most=1.1)
+
+
+async def sink(report, options):
+    report.table("The sink, on one core", "Events", "Peak memory (MB)", "Events a second", "Target")
+    async with runwire() as ours, broker(ours.stack) as nats:
+        seen, _ = await ours.run("Event logs", "demo")
+        each, stored = len(list(seen.events())), 0
+        for runs in (500, 5000):
+            await copy_thread(ours, nats, "Event logs", runs - stored, "demo", kinds=["events"])
+            stored, folder = runs, ours.stack.folder / f"sink-{runs}"
+            last = await last_sequence(nats, "events")
+            process = ours.stack.keep(ours.stack.runwire("analytics", "sink", "--dir", folder))
+            os.sched_setaffinity(process.pid, [min(os.sched_getaffinity(0))])
+            await process.says("Sink writes")
+            began = time.monotonic()
+            await eventually(lambda folder=folder, last=last: position(folder) == last, 600)
+            rate = runs * each / (time.monotonic() - began)
+            with tables_in(folder) as tables:
+                assert tables.query("SELECT count(*) AS n FROM runs")[1][0]["n"] >= runs
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = int(status.split("VmHWM:")[1].split()[0]) / 1e3
+            process.kill()
+            report.judged(
+                f"{runs:,} demo runs", f"{runs * each:,}", [peak], value=rate, least=50_000
+            )
+
+
+def position(folder):
+    file = folder / "_sink.json"
+    return json.loads(file.read_text())["seq"] if file.exists() else 0

@@ -1,0 +1,89 @@
+"""More workers, one worker's limit, and one stream's."""
+
+import asyncio
+import time
+
+from tests.bench.ballast import broker, last_sequence, read_after
+from tests.bench.contestants import AGENTS, cpu, runwire
+from tests.bench.figures import percentile
+from tests.bench.reply import Reply
+from tests.harness.processes import eventually
+
+
+async def workers(report, options):
+    bound, rates = (AGENTS[0], "--concurrency", 4), []
+    async with runwire(*bound) as ours:
+        for count in (1, 4):
+            await asyncio.gather(*(ours.stack.add_worker(*bound) for _ in range(count - 1)))
+            await ours.keep_busy(Reply(1, 0.1), 8 * count, at_once=8 * count)
+            began = time.monotonic()
+            await ours.keep_busy(Reply(1, 1), 40 * count, at_once=8 * count)
+            rates.append(40 * count / (time.monotonic() - began))
+    report.table("Runs a second", "One worker", "Four workers", "Ratio", "Target")
+    title = "A model that takes 1 s, `--concurrency 4`"
+    report.judged(title, [rates[0]], [rates[1]], value=rates[1] / rates[0], least=3.6)
+
+
+async def paced_runs(report, options):
+    heads = ("Tokens/s of a run", "Token to viewer, p99 (ms)", "Worker", "Edge", "nats-server")
+    report.table("Paced runs, and the cores that they use", *heads)
+    async with runwire(AGENTS[0], "--concurrency", 1000) as ours:
+        for count in (50, 100, 200, 300):
+
+            async def staggered(number, count=count):
+                await asyncio.sleep(4 * number / count)
+                return (await ours.run(Reply(600, 0.02, kind="stamp")))[0]
+
+            runs = asyncio.gather(*map(staggered, range(count)))
+            await asyncio.sleep(5)
+            began = time.monotonic()
+            async with ours.metered() as used:
+                await asyncio.sleep(4.8)
+            ended = time.monotonic()
+            texts = (text for seen in await runs for text in seen.texts())
+            made = [(at, float(stamp)) for at, event in texts for stamp in event["delta"].split()]
+            delays = [(at - stamp) * 1e3 for at, stamp in made if began < stamp < ended]
+            cores = ([seconds / (ended - began)] for seconds in used.values())
+            pace = len(delays) / count / (ended - began)
+            report.row(str(count), [pace], [percentile(delays, 0.99)], *cores)
+
+
+async def one_stream(report, options):
+    """A real batch of tokens, written by compare-and-swap to 500 subjects as fast as it goes."""
+    rates, costs, total = [], [], 50_000
+    async with runwire() as ours, broker(ours.stack) as nats:
+        start = await last_sequence(nats, "events")
+        await ours.run(Reply(20, 0.02))
+        batch = (await read_after(nats, "events", start))[4]
+        kept = "".join(f"{k}: {v}\r\n" for k, v in batch.headers.items() if k[:5] != "Nats-")
+        reader, writer = await asyncio.open_connection("127.0.0.1", ours.stack.nats.port)
+        writer.write(b'CONNECT {"verbose": false, "headers": true}\r\n')
+        writer.write(b"SUB acks 1\r\nSUB runwire.live.> 2\r\n")
+
+        async def discard():
+            while await reader.read(1 << 20):
+                pass
+
+        reading = asyncio.create_task(discard())
+        for _ in range(options.rounds):
+            last, frames = await last_sequence(nats, "events"), []
+            for number in range(total):
+                after = last + number - 499 if number >= 500 else 0
+                head = f"NATS/1.0\r\n{kept}Nats-Expected-Last-Subject-Sequence: {after}\r\n\r\n"
+                line = f"HPUB runwire.events.a.{last}.{number % 500} acks {len(head)}"
+                frames.append(
+                    f"{line} {len(head) + len(batch.data)}\r\n{head}".encode() + batch.data
+                )
+
+            async def stored(wanted=last + total):
+                return await last_sequence(nats, "events") == wanted
+
+            began, used = time.monotonic(), cpu(ours.stack.nats)
+            writer.write(b"PONG\r\n" + b"\r\n".join(frames) + b"\r\n")
+            await eventually(stored)
+            rates.append(total / (time.monotonic() - began))
+            costs.append((cpu(ours.stack.nats) - used) * 1e6 / total)
+        reading.cancel()
+        writer.close()
+    report.table("One stream", "Writes a second", "CPU per write (µs)", "Bytes per write")
+    report.row("Flat out", rates, costs, str(len(frames[-1])))
