@@ -1,6 +1,7 @@
 """Running a service as the whole of a process."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -35,6 +36,8 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
         await service(stop)
 
     set_up_logs(logs)
+    # At Python's 700, the collector visits most objects of a model call while they still live.
+    gc.set_threshold(10_000)
     try:
         uvloop.new_event_loop().run_until_complete(until_signal())
     except (SetupError, NewerFormat, click.UsageError) as error:

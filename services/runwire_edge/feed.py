@@ -1,11 +1,13 @@
 """One run's events in an edge: one subscription, framed once, for any number of viewers.
 
-Live messages only fill a small cache. A viewer that does not find its next batch there reads it
-from the stream, so a late join, a lost message and a slow viewer are all one case.
+A live batch goes straight to the viewers that wait for it, and into a small cache. A viewer that
+does not find its next batch there reads it from the stream, so a late join, a lost message and a
+slow viewer are all one case.
 """
 
 import asyncio
 import sys
+from dataclasses import dataclass
 
 from runwire.bus.connection import Incoming
 from runwire.bus.events import Batch, Batcher, EventsGone, RunEvents
@@ -14,6 +16,7 @@ from runwire.protocol.cursor import Cursor
 from runwire.protocol.events import decode_lines
 from runwire_edge.dialect import STANDARD, Dialect
 from runwire_edge.sse import frame_stored, frame_translated
+from runwire_edge.viewer import Viewer
 
 _CACHE_BYTES = 1 << 20
 _FAILED = b'{"type":"RUN_ERROR"'
@@ -41,6 +44,13 @@ class Framed:
         return self._translated[dialect]
 
 
+@dataclass(slots=True)
+class _Follower:
+    after: int
+    seen: int
+    behind: asyncio.Future[None]
+
+
 class Feed:
     def __init__(self) -> None:
         self.received = 0
@@ -51,6 +61,7 @@ class Feed:
         self._known = 0
         self._cache: dict[int, Framed] = {}
         self._cached_bytes = 0
+        self._followers: dict[Viewer, _Follower] = {}
         self._news = asyncio.Event()
         self._reading = asyncio.Lock()
 
@@ -61,12 +72,33 @@ class Feed:
             early, self._early = self._early, []
             for stored in early:
                 self._take(stored)
+                self._announce(events.count_at(stored))
 
     async def receive(self, message: Incoming) -> None:
-        if self.events:
-            self._take(republished(message))
-        else:
-            self._early.append(republished(message))
+        stored = republished(message)
+        if self.events is None:
+            self._early.append(stored)
+            return
+        # A run's end has more to it, which each viewer's own task sees to.
+        if (framed := self._take(stored)) and not framed.terminal:
+            batch = framed.batch
+            for viewer, follower in list(self._followers.items()):
+                if follower.seen == batch.offset and await viewer.offer(
+                    framed.frames_after(batch.offset, viewer.dialect)
+                ):
+                    follower.after, follower.seen = batch.seq, batch.end
+        self._announce(self.events.count_at(stored))
+
+    async def follow(self, viewer: Viewer, cursor: Cursor) -> Cursor:
+        """Send a viewer live batches, and give its cursor once there is one that it did not get."""
+        if cursor.seen < self._known or cursor.seen in self._cache:
+            return cursor
+        follower = self._followers[viewer] = _Follower(cursor.after, cursor.seen, asyncio.Future())
+        try:
+            await follower.behind
+        finally:
+            del self._followers[viewer]
+        return Cursor(cursor.key, follower.after, follower.seen)
 
     async def check_tail(self) -> None:
         """A lost last message has no successor to reveal it."""
@@ -97,13 +129,11 @@ class Feed:
             raise EventsGone(self.events.journal.subject)
         return [self._cache.get(batch.offset) or self._keep(batch) for batch in page]
 
-    def _take(self, stored: Stored) -> None:
-        assert self.events is not None
-        if batch := self._batcher.feed(stored):
-            self.received += len(batch.lines)
-            if batch.offset not in self._cache:
-                self._keep(batch)
-        self._announce(self.events.count_at(stored))
+    def _take(self, stored: Stored) -> Framed | None:
+        if (batch := self._batcher.feed(stored)) is None:
+            return None
+        self.received += len(batch.lines)
+        return self._cache.get(batch.offset) or self._keep(batch)
 
     def _keep(self, batch: Batch) -> Framed:
         assert self.events is not None
@@ -119,3 +149,6 @@ class Feed:
             self._known = count
             self._news.set()
             self._news.clear()
+            for follower in self._followers.values():
+                if follower.seen < count and not follower.behind.done():
+                    follower.behind.set_result(None)

@@ -59,6 +59,8 @@ async def play_run(
     if cursor.unsynced:
         await _resync(viewer, feed, cursor)
     while not at_end(run, cursor):
+        if cursor.seen:
+            cursor = await feed.follow(viewer, cursor)
         for framed in await feed.next(cursor):
             batch = framed.batch
             if batch.offset > cursor.seen:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from aiohttp import web
 
@@ -17,6 +16,8 @@ SSE_HEADERS = {
     "X-Accel-Buffering": "no",
 }
 _SLICE = 256 << 10
+# Below its low-water mark, a transport never makes a writer wait.
+_ROOM = 16 << 10
 # A write that has made no progress for this long is stalled, and after the second it is given up.
 _STALLED = 1.0
 _ABANDONED = 60.0
@@ -44,6 +45,18 @@ class Viewer:
             await self.response.write(frames[start : start + _SLICE])
         self._writing = False
 
+    async def offer(self, frames: bytes) -> bool:
+        """Send frames if that takes no waiting, and say if it did."""
+        transport = self.request.transport
+        if transport is None or transport.is_closing():
+            return False
+        if transport.get_write_buffer_size() + len(frames) > _ROOM:
+            return False
+        if frames:
+            self._written_at = time.monotonic()
+            await self.response.write(frames)
+        return True
+
     def cut(self) -> None:
         """End at the socket. The stock client would take a clean close for success."""
         self.was_cut = True
@@ -52,7 +65,7 @@ class Viewer:
 
     async def sweep(self, now: float, keepalive: float, buffer: int) -> None:
         """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
-        silence, transport = now - self._written_at, self.request.transport
+        silence = now - self._written_at
         if self.request.method == "GET" and time.time() >= self.caller.expires:
             self.cut()
         elif self._writing:
@@ -60,7 +73,5 @@ class Viewer:
             if slow and not self.was_cut:
                 metrics.dropped.add(1, {names.AGENT: self.agent})
                 self.cut()
-        elif silence >= keepalive and transport and not transport.get_write_buffer_size():
-            self._written_at = now
-            with suppress(ConnectionError):
-                await self.response.write(KEEP_ALIVE)
+        elif silence >= keepalive:
+            await self.offer(KEEP_ALIVE)

@@ -1,6 +1,7 @@
 """A worker as a process."""
 
 import asyncio
+import gc
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -28,6 +29,8 @@ async def serve(project: Project, settings: WorkerSettings, stop: asyncio.Event)
             exporting("runwire-worker", scraped=bool(settings.metrics_port))
         )
         agents = await load(project, resources)
+        # The libraries stay for good. Looking through them would stall each full collection.
+        gc.freeze()
         bus = Bus(settings, "worker")
         resources.push_async_callback(bus.close)
         worker = Worker(bus, agents, settings)

@@ -6,16 +6,16 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from runwire.bus.credentials import credentials, mend_for
+from runwire.bus.driver import Driver, Receive, Unsubscribe
 from runwire.bus.names import Names
 from runwire.protocol.errors import SetupError
 from runwire.settings import LinkSettings
@@ -28,7 +28,6 @@ _REQUEST_TIMEOUT = 2.0
 _HEADER_ROOM = 16 * 1024
 
 Incoming = Msg
-Unsubscribe = Callable[[], Awaitable[None]]
 
 
 class Unavailable(Exception):
@@ -61,7 +60,7 @@ class Connection:
         self.on_reconnect: set[Callable[[], None]] = set()
         self._name = f"runwire-{role}"
         self._quiet = quiet
-        self._client = Client()
+        self._client = Driver()
         self._id = secrets.token_hex(8)
         # By role, so that a server's permissions can keep one from reading another's answers.
         self._inbox = f"_INBOX.{role}.{self._id}."
@@ -100,6 +99,7 @@ class Connection:
                 ping_interval=2,
                 # No buffer: a write made during an outage must not land long after its timeout.
                 pending_size=0,
+                skip_subject_validation=True,
                 error_cb=self._failed,
                 disconnected_cb=self._disconnected,
                 reconnected_cb=self._reconnected,
@@ -108,7 +108,7 @@ class Connection:
             )
         except (nats.errors.Error, ValueError) as error:
             raise SetupError(f"Cannot use --nats ({error}). Give nats://HOST:PORT.") from None
-        await self._client.subscribe(self._inbox + "*", cb=self._answered)
+        await self._client.listen(self._inbox + "*", self._answered)
         self._note_connected()
 
     async def close(self) -> None:
@@ -133,16 +133,8 @@ class Connection:
         with suppress(nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
             await self._client.publish(subject, data, reply)
 
-    async def subscribe(
-        self, subject: str, receive: Callable[[Incoming], Awaitable[None]]
-    ) -> Unsubscribe:
-        subscription = await self._client.subscribe(subject, cb=receive)
-
-        async def unsubscribe() -> None:
-            with suppress(nats.errors.Error):
-                await subscription.unsubscribe()
-
-        return unsubscribe
+    async def subscribe(self, subject: str, receive: Receive) -> Unsubscribe:
+        return await self._client.listen(subject, receive)
 
     async def request(
         self,

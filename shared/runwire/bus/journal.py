@@ -13,6 +13,7 @@ import msgspec
 
 from runwire.bus import names
 from runwire.bus.connection import BrokerError, Incoming, Unavailable, status
+from runwire.bus.driver import parse_headers
 from runwire.bus.jetstream import Bus
 
 _WRONG_SEQUENCE = 10071
@@ -60,9 +61,21 @@ def republished(message: Incoming) -> Stored:
 
 
 def delivered(message: Incoming) -> Stored:
-    return Stored(
-        message.metadata.sequence.stream, message.subject, message.headers or {}, message.data
-    )
+    return Stored(_place(message).seq, message.subject, message.headers or {}, message.data)
+
+
+class _Place(NamedTuple):
+    seq: int
+    number: int
+    """Among its consumer's deliveries."""
+    pending: int
+
+
+def _place(message: Incoming) -> _Place:
+    """The subject for acknowledgements tells it. Its long form names a domain and an account."""
+    tokens = message.reply.split(".")
+    seq, number, _, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
+    return _Place(int(seq), int(number), int(pending))
 
 
 def check_format(stored: Stored) -> None:
@@ -215,8 +228,7 @@ class Journal:
             if error.code == _NOT_FOUND:
                 return None
             raise
-        lines = base64.b64decode(message.get("hdrs", "")).decode().split("\r\n")
-        headers = {key: value.strip() for key, _, value in (li.partition(":") for li in lines)}
+        headers = parse_headers(base64.b64decode(message.get("hdrs", "")))
         data = base64.b64decode(message.get("data", ""))
         return Stored(message["seq"], message["subject"], headers, data)
 
@@ -239,11 +251,11 @@ class Journal:
         async def receive(message: Incoming) -> None:
             if done.is_set():
                 return
-            if status(message) or message.metadata.sequence.consumer != len(page) - start + 1:
+            if status(message) or (place := _place(message)).number != len(page) - start + 1:
                 done.set()
                 return
             page.append(delivered(message))
-            if message.metadata.num_pending == 0 or len(page) - start == size:
+            if place.pending == 0 or place.number == size:
                 done.set()
 
         inbox = self.bus.new_inbox()

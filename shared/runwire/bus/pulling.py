@@ -1,13 +1,13 @@
 """Pulling from a durable consumer."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from runwire.bus.connection import BrokerError, Incoming, Unsubscribe, status
+from runwire.bus.connection import BrokerError, Incoming, status
+from runwire.bus.driver import Receive, Unsubscribe
 from runwire.bus.jetstream import Bus
 
 _PULL_SECONDS = 2
@@ -30,13 +30,7 @@ async def create_durable(bus: Bus, kind: str, config: dict[str, Any]) -> None:
 
 
 class Puller:
-    def __init__(
-        self,
-        bus: Bus,
-        kind: str,
-        config: dict[str, Any],
-        take: Callable[[Incoming], Awaitable[None]],
-    ) -> None:
+    def __init__(self, bus: Bus, kind: str, config: dict[str, Any], take: Receive) -> None:
         self._bus = bus
         self._config = config
         self._take = take

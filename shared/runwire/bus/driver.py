@@ -1,0 +1,86 @@
+"""nats-py with a shorter way for each message.
+
+Its own way checks each header letter by letter, and gives each subscription a queue and a task.
+That was a third of an edge's CPU. These overrides are why its version is held to one series.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+log = logging.getLogger("runwire.bus")
+
+Receive = Callable[[Msg], Awaitable[None]]
+"""It runs in the task that reads the socket, so it must never wait for an answer from NATS."""
+Unsubscribe = Callable[[], Awaitable[None]]
+
+
+def parse_headers(block: bytes) -> dict[str, str]:
+    """The status of a message that the server itself made is under `Status`."""
+    first, *lines = block.decode(errors="replace").split("\r\n")
+    headers = {}
+    for line in lines:
+        name, _, value = line.partition(":")
+        if name:
+            headers[name] = value.strip()
+    if status := first[len("NATS/1.0 ") :][:3]:
+        headers["Status"] = status
+    return headers
+
+
+class Driver(Client):
+    def __init__(self) -> None:
+        super().__init__()
+        self._receivers: dict[int, Receive] = {}
+
+    async def listen(self, subject: str, receive: Receive) -> Unsubscribe:
+        sid = self._sid + 1
+        self._receivers[sid] = receive
+        try:
+            # With a future it starts no task, and still subscribes again after a reconnect.
+            subscription = await self.subscribe(subject, future=asyncio.Future())
+        except BaseException:
+            del self._receivers[sid]
+            raise
+
+        async def unsubscribe() -> None:
+            self._receivers.pop(sid, None)
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+        return unsubscribe
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        if receive := self._receivers.get(sid):
+            parsed = parse_headers(headers) if headers else None
+            try:
+                await receive(Msg(self, subject.decode(), reply.decode(), data, parsed))
+            except Exception:
+                log.exception("Failed to take a message on %r", subject)
+
+    async def _send_publish(
+        self,
+        subject: str,
+        reply: str,
+        payload: bytes,
+        payload_size: int,
+        headers: dict[str, Any] | None,
+    ) -> None:
+        """No check is needed: each id has passed through `names`."""
+        if headers is None:
+            start = f"PUB {subject} {reply} {payload_size}\r\n".encode()
+        else:
+            lines = "\r\n".join(["NATS/1.0", *map(": ".join, headers.items()), "\r\n"]).encode()
+            sizes = f"{len(lines)} {len(lines) + payload_size}"
+            start = f"HPUB {subject} {reply} {sizes}\r\n".encode() + lines
+        await self._send_command(b"%b%b\r\n" % (start, payload))
+        if self._flush_queue is not None and self._flush_queue.empty():
+            await self._flush_pending()
