@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
+from runwire.bus.driver import Unsubscribe
 from runwire.bus.seize import close_ended, force_end
 from runwire.bus.threads import ThreadLog, Threads
 from runwire.protocol.ending import OWNER_GRACE, overdue
@@ -23,9 +24,10 @@ class Watch:
     def __init__(self, log: ThreadLog) -> None:
         self.log = log
         self.users = 0
-        self.resources = AsyncExitStack()
+        self.unfollow: Unsubscribe | None = None
         self.checking: asyncio.Task[None] | None = None
-        self._feeds: dict[str, tuple[Feed, AsyncExitStack]] = {}
+        self._feeds: dict[str, Feed] = {}
+        self._unsubscribes: dict[str, Unsubscribe] = {}
         self._feed_users: Counter[str] = Counter()
         self._changed = asyncio.Event()
         self._checked_at = time.monotonic()
@@ -44,26 +46,29 @@ class Watch:
         self._feed_users[run_id] += 1
         try:
             if run_id not in self._feeds:
-                feed, resources = self._feeds[run_id] = Feed(), AsyncExitStack()
+                feed = self._feeds[run_id] = Feed()
                 bus, thread = self.log.bus, self.log.thread
                 subject = bus.names.subject("live", thread.agent, thread.id, run_id)
-                resources.push_async_callback(await bus.subscribe(subject, feed.receive))
-            yield self._feeds[run_id][0]
+                self._unsubscribes[run_id] = await bus.subscribe(subject, feed.receive)
+            yield self._feeds[run_id]
         finally:
             self._feed_users[run_id] -= 1
             if not self._feed_users[run_id]:
-                del self._feed_users[run_id]
-                await self._feeds.pop(run_id)[1].aclose()
+                del self._feed_users[run_id], self._feeds[run_id]
+                if unsubscribe := self._unsubscribes.pop(run_id, None):
+                    await unsubscribe()
 
-    def needs_check(self, interval: float) -> bool:
-        thread, now = self.log.thread, time.time()
+    def needs_check(self, checked_before: float) -> bool:
+        log, thread = self.log, self.log.thread
+        if log.behind or self._checked_on != log.bus.connects or self._checked_at < checked_before:
+            return True
+        if not (thread.pending or thread.unclosed or self._feeds):
+            return False
+        now = time.time()
         return (
-            self.log.behind
-            or self._checked_on != self.log.bus.connects
-            or time.monotonic() > self._checked_at + interval
-            or any(run.ended and now > run.ended.at + OWNER_GRACE for run in thread.unclosed)
+            any(run.ended and now > run.ended.at + OWNER_GRACE for run in thread.unclosed)
             or overdue(thread, now) is not None
-            or any(feed.events and feed.events.thread.deleted for feed, _ in self._feeds.values())
+            or any(feed.events and feed.events.thread.deleted for feed in self._feeds.values())
         )
 
     async def check(self) -> None:
@@ -72,7 +77,7 @@ class Watch:
         await self.log.refresh()
         await end_overdue(self.log)
         await close_ended(self.log)
-        for feed, _ in list(self._feeds.values()):
+        for feed in list(self._feeds.values()):
             await feed.check_tail()
 
 
@@ -92,17 +97,19 @@ class Watches:
         watch.users += 1
         try:
             if first:
-                await watch.resources.enter_async_context(watch.log.followed(watch.changed))
+                watch.unfollow = await watch.log.follow(watch.changed)
             yield watch
         finally:
             watch.users -= 1
             if not watch.users:
                 del self._watches[key]
-                await watch.resources.aclose()
+                if watch.unfollow:
+                    await watch.unfollow()
 
     def sweep(self, interval: float) -> None:
+        due = time.monotonic() - interval
         for (_, thread_id), watch in self._watches.items():
-            if (watch.checking is None or watch.checking.done()) and watch.needs_check(interval):
+            if (watch.checking is None or watch.checking.done()) and watch.needs_check(due):
                 watch.checking = self._tasks.start(
                     f"check thread {quote(thread_id)}", watch.check()
                 )

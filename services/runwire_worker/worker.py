@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
 from cachetools import LRUCache
 
@@ -36,6 +37,8 @@ from runwire_worker.persistence.store import JetStreamStore
 log = logging.getLogger("runwire.worker")
 
 _CACHE_BYTES = 128 << 20
+# This holds the cache to a thousand threads.
+_LEAST_BYTES = 128 << 10
 _LARGEST_PULL = 32
 _ADD_MIDDLEWARE = (
     "A client sent frontend tools, which the agent %s ignores. To offer them to its model, add"
@@ -62,7 +65,7 @@ class Worker:
         self._advised: set[str] = set()
         # By incarnation: the checkpoints in memory, and the epoch that last wrote them.
         self._loaded: LRUCache[str, tuple[Loaded, int]] = LRUCache(
-            _CACHE_BYTES, lambda kept: min(4 * kept[0].size + 4096, _CACHE_BYTES)
+            _CACHE_BYTES, lambda kept: min(4 * kept[0].size + _LEAST_BYTES, _CACHE_BYTES)
         )
 
     @property
@@ -202,7 +205,8 @@ class Worker:
         changed = asyncio.Event()
         # Both come before the claim, so that no abort is missed and no one finds it unowned.
         with self._leases.holding(delivery, run.key, end_by):
-            async with thread_log.followed(changed.set):
+            async with AsyncExitStack() as following:
+                following.push_async_callback(await thread_log.follow(changed.set))
                 epoch = await thread_log.append(claim)
                 if epoch is None:
                     return False

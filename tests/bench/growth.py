@@ -14,29 +14,34 @@ TURN = Reply(50)
 
 
 async def long_threads(report, options):
-    """Each figure is of the 20 turns around the one that it names."""
-    found = samples()
+    """Each round has the next 20 turns of one long thread, and turns 21 to 40 of a new one."""
+    found, long = samples(), uuid.uuid4().hex
     async with runwire() as ours:
-        bare = await beside(ours, "bare")
-        threads = [uuid.uuid4().hex for _ in range(options.rounds)]
-        for turn, earlier in ((30, 20), (300, 250)):
-            for thread in threads:
-                for one in (ours, bare):
-                    await one.load(TURN, waves=earlier - (turn > 30), thread=thread)
-                    async with one.metered() as used:
-                        await one.load(TURN, waves=20, thread=thread)
-                    found[turn][one.name].append(used.total() * 1e3 / 20)
+        both = [ours, await beside(ours, "bare")]
+        earlier = max(20, 300 - 10 * options.rounds)
+        await asyncio.gather(*(one.load(TURN, waves=earlier, thread=long) for one in both))
+        for _ in range(options.rounds):
+            threads = {30: uuid.uuid4().hex, 300: long}
+            await asyncio.gather(*(one.load(TURN, waves=20, thread=threads[30]) for one in both))
+            for turn, thread in threads.items():
+                async with both[0].metered() as used, both[1].metered() as bare:
+                    for one in in_turns(both, 20):
+                        await one.load(TURN, thread=thread)
+                found[turn]["Runwire"].append(used.total() * 1e3 / 20)
+                found[turn]["bare"].append(bare.total() * 1e3 / 20)
+                found[turn]["own"].append((used.total() - bare.total()) * 1e3 / 20)
+        for _ in range(options.rounds):
             await replace_worker(ours)
-            for thread in threads:
+            for turn, thread in threads.items():
                 async with ours.metered() as used:
                     await ours.load(TURN, thread=thread)
                 found[turn]["cold"].append(used.total() * 1e3)
     report.table("CPU of a turn (ms)", "Runwire", "Bare graph", "Runwire's own", "On a cold worker")
-    own = {turn: median(f["Runwire"]) - median(f["bare"]) for turn, f in found.items()}
     for turn, series in found.items():
-        report.row(f"Turn {turn}", series["Runwire"], series["bare"], [own[turn]], series["cold"])
+        report.row(f"Turn {turn}", *series.values())
     report.table("Long threads", "Judged", "Target")
-    report.judged("Runwire's own CPU, turn 300 to turn 30", value=own[300] / own[30], most=2)
+    ratio = median(found[300]["own"]) / median(found[30]["own"])
+    report.judged("Runwire's own CPU, turn 300 to turn 30", value=ratio, most=2)
 
 
 async def replace_worker(ours):
@@ -90,6 +95,7 @@ async def join_run(ours):
 async def large_states(report, options):
     row = {"text": "word " * 40, "count": 1, "tags": ["a", "b"]}
     states = {
+        "one file": {"files": {"/big": {"content": "text " * 1_000_000}}},
         "500 files": {"files": {f"/{n}": {"content": "text " * 2000} for n in range(500)}},
         "one key with 20,000 rows": {"table": {str(n): row for n in range(20_000)}},
     }

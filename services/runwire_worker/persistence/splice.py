@@ -4,7 +4,7 @@ LangGraph saves a growing list whole, at every step or every so often, which is 
 works on the serialized bytes, so it knows nothing of reducers and cannot lose a message.
 """
 
-from bisect import bisect_left
+from collections.abc import Callable
 
 import msgspec
 
@@ -32,10 +32,17 @@ def splice(old: bytes, new: bytes) -> Splice | None:
     at = new.find(old[_HEAD : 4 * _HEAD], 0, 5 * _HEAD)
     start, at = (_HEAD, at) if at >= 0 else (0, 0)
     view, most = memoryview(old), min(len(old) - start, len(new) - at)
-    kept = bisect_left(
-        range(1, most + 1), True, key=lambda n: not new.startswith(view[start : start + n], at)
-    )
-    tail = bisect_left(range(1, most - kept + 1), True, key=lambda n: not new.endswith(view[-n:]))
+    kept = _longest(most, lambda a, b: new.startswith(view[start + a : start + b], at + a))
+    tail = _longest(most - kept, lambda a, b: new.endswith(view[-b:][: b - a], 0, len(new) - a))
     if kept + tail < _WORTH_IT // 2:
         return None
     return Splice(new[:at], start, start + kept, new[at + kept : len(new) - tail], len(old) - tail)
+
+
+def _longest(most: int, matches: Callable[[int, int], bool]) -> int:
+    """Bisect, and never compare again what has matched."""
+    least = 0
+    while least < most:
+        middle = (least + most + 1) // 2
+        least, most = (middle, most) if matches(least, middle) else (least, middle - 1)
+    return least

@@ -8,8 +8,8 @@ from typing import Any
 from runwire.protocol import events as ev
 from runwire.protocol import patch
 from runwire.protocol.catchup import subagent_state
+from runwire_worker.translation.sharing import to_json_like
 from runwire_worker.translation.transcript import Transcript
-from runwire_worker.translation.values import to_json
 
 _UNSEEN = object()
 
@@ -44,7 +44,7 @@ class States:
         for key in self._keys_of(owner).own:
             if key in values and values[key] is not shown.get(key, _UNSEEN):
                 shown[key] = values[key]
-                new[key] = to_json(values[key])
+                new[key] = to_json_like(values[key], old.get(key))
         if owner:
             self._out.emit_all(subagent_state(owner, old, new))
         elif delta := patch.diff(old, new):

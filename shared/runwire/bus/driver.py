@@ -38,6 +38,7 @@ class Driver(Client):
     def __init__(self) -> None:
         super().__init__()
         self._receivers: dict[int, Receive] = {}
+        self._no_queue: asyncio.Queue[Msg] = asyncio.Queue()
 
     async def listen(self, subject: str, receive: Receive) -> Unsubscribe:
         sid = self._sid + 1
@@ -48,6 +49,7 @@ class Driver(Client):
         except BaseException:
             del self._receivers[sid]
             raise
+        subscription._pending_queue = self._no_queue
 
         async def unsubscribe() -> None:
             self._receivers.pop(sid, None)

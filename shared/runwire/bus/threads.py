@@ -3,13 +3,13 @@
 import asyncio
 import random
 import weakref
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from cachetools import LRUCache
 
 from runwire.bus import names
 from runwire.bus.connection import Incoming
+from runwire.bus.driver import Unsubscribe
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored, republished
 from runwire.bus.summary import summary_after, summary_of
@@ -26,7 +26,8 @@ from runwire.protocol.thread import Thread
 from runwire.telemetry.metrics import count_record
 
 _CACHE_BYTES = 64 << 20
-_THREAD_OVERHEAD = 16 << 10
+# Far above its real size, which holds the cache to a thousand threads.
+_THREAD_OVERHEAD = 64 << 10
 
 Decision = Callable[[Thread], Record | None]
 
@@ -100,27 +101,26 @@ class ThreadLog:
                     await self.refresh()
                 fresh = True
 
-    @asynccontextmanager
-    async def followed(self, changed: Callable[[], None]) -> AsyncIterator[None]:
+    async def follow(self, changed: Callable[[], None]) -> Unsubscribe:
         """Hear of new records. A message can be lost, so a follower also refreshes now and then."""
-
-        async def receive(message: Incoming) -> None:
-            self.offer(republished(message))
 
         def reconnected() -> None:
             self.behind = True
             changed()
 
-        subject = self.bus.names.subject("log", self.thread.agent, self.thread.id)
-        unsubscribe = await self.bus.subscribe(subject, receive)
-        self._listeners.append(changed)
-        self.bus.on_reconnect.add(reconnected)
-        try:
-            yield
-        finally:
+        async def stop() -> None:
             self.bus.on_reconnect.discard(reconnected)
             self._listeners.remove(changed)
             await unsubscribe()
+
+        subject = self.bus.names.subject("log", self.thread.agent, self.thread.id)
+        unsubscribe = await self.bus.subscribe(subject, self._receive)
+        self._listeners.append(changed)
+        self.bus.on_reconnect.add(reconnected)
+        return stop
+
+    async def _receive(self, message: Incoming) -> None:
+        self.offer(republished(message))
 
     async def _store(self, record: Record, after: int) -> int:
         headers = self._headers | ({names.WAKE: "1"} if self._wakes(record) else {})

@@ -1,6 +1,9 @@
 """JSON Patch over states that are never changed in place, so that versions share their parts."""
 
 import copy
+import operator
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import jsonpatch
@@ -11,6 +14,8 @@ Patch = list[dict[str, Any]]
 
 # The official client refuses a path through these keys.
 _UNPATCHABLE = frozenset({"__proto__", "constructor"})
+# With at most one step for this many items, a patch is taken to be smaller than the list.
+_FEW = 16
 
 
 class PatchError(Exception):
@@ -30,7 +35,7 @@ def diff(old: Any, new: Any, path: str = "") -> Patch:
     """A patch from `old` to `new`. jsonpatch is slow, so it sees only the lists that differ."""
     if old is new:
         return []
-    if isinstance(old, dict) and isinstance(new, dict) and _UNPATCHABLE.isdisjoint(old | new):
+    if isinstance(old, dict) and isinstance(new, dict) and _patchable(old) and _patchable(new):
         patch: Patch = [{"op": "remove", "path": pointer(path, k)} for k in old if k not in new]
         for key, value in new.items():
             if key not in old:
@@ -38,28 +43,45 @@ def diff(old: Any, new: Any, path: str = "") -> Patch:
             elif old[key] is not value:
                 patch += diff(old[key], value, pointer(path, key))
         return patch
-    # Equality alone would take true for 1.
-    if old == new and (isinstance(new, str) or _encode(old) == _encode(new)):
-        return []
     whole: Patch = [{"op": "replace", "path": path, "value": new}]
     if isinstance(old, list) and isinstance(new, list):
         steps = _diff_lists(old, new, path)
-        if steps is not None and len(_encode(steps)) < len(_encode(whole)):
+        if steps is not None and (
+            len(steps) * _FEW <= len(new) or len(_encode(steps)) < len(_encode(whole))
+        ):
             return steps
-    return whole
+    return [] if _equal(old, new) else whole
+
+
+def _patchable(value: dict[str, Any]) -> bool:
+    return value.keys().isdisjoint(_UNPATCHABLE)
+
+
+def _equal(old: Any, new: Any) -> bool:
+    """Equality alone would take true for 1."""
+    return bool(old == new and (isinstance(new, str) or _encode(old) == _encode(new)))
 
 
 def _encode(value: Any) -> bytes:
     return msgspec.json.encode(value, order="sorted")
 
 
+def _shared(old: Iterable[Any], new: Iterable[Any]) -> int:
+    """How many items at the start are the very same."""
+    return sum(takewhile(bool, map(operator.is_, old, new)))
+
+
 def _diff_lists(old: list[Any], new: list[Any], path: str) -> Patch | None:
-    steps: Patch = jsonpatch.make_patch(old, new).patch
+    start = _shared(old, new)
+    end = _shared(reversed(old[start:]), reversed(new[start:]))
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    steps: Patch = [] if _equal(old, new) else jsonpatch.make_patch(old, new).patch
     for step in steps:
         for field in step.keys() & {"path", "from"}:
-            if not _UNPATCHABLE.isdisjoint(step[field].split("/")):
+            _, index, *inner = step[field].split("/")
+            if not _UNPATCHABLE.isdisjoint(inner):
                 return None
-            step[field] = path + step[field]
+            step[field] = "/".join((path, str(start + int(index)), *inner))
     return steps
 
 
