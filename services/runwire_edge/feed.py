@@ -9,7 +9,7 @@ import asyncio
 import sys
 from dataclasses import dataclass
 
-from runwire.bus.connection import Incoming
+from runwire.bus.driver import Incoming
 from runwire.bus.events import Batch, Batcher, EventsGone, RunEvents
 from runwire.bus.journal import Stored, republished
 from runwire.protocol.cursor import Cursor

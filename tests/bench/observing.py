@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import time
+import uuid
 from pathlib import Path
 
 from runwire_analytics.querying import tables_in
@@ -35,28 +36,38 @@ async def tracing(report, options):
 
 
 async def sink(report, options):
-    report.table("The sink, on one core", "Events", "Peak memory (MB)", "Events a second", "Target")
+    """The shorter backlog is for its memory alone: the sink saves its position every 2 s."""
+    peaks, rates = [], []
     async with runwire() as ours, broker(ours.stack) as nats:
         seen, _ = await ours.run("Event logs", "demo")
-        each, stored = len(list(seen.events())), 0
-        for runs in (500, 5000):
-            await copy_thread(ours, nats, "Event logs", runs - stored, "demo", kinds=["events"])
-            stored, folder = runs, ours.stack.folder / f"sink-{runs}"
+        each = len(list(seen.events()))
+        for added, runs, rounds in ((1000, 1000, 1), (4000, 5000, min(3, options.rounds))):
+            await copy_thread(ours, nats, "Event logs", added, "demo", kinds=["events"])
             last = await last_sequence(nats, "events")
-            process = ours.stack.keep(ours.stack.runwire("analytics", "sink", "--dir", folder))
-            os.sched_setaffinity(process.pid, [min(os.sched_getaffinity(0))])
-            await process.says("Sink writes")
-            began = time.monotonic()
-            await eventually(lambda folder=folder, last=last: position(folder) == last, 600)
-            rate = runs * each / (time.monotonic() - began)
-            with tables_in(folder) as tables:
-                assert tables.query("SELECT count(*) AS n FROM runs")[1][0]["n"] >= runs
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = int(status.split("VmHWM:")[1].split()[0]) / 1e3
-            process.kill()
-            report.judged(
-                f"{runs:,} demo runs", f"{runs * each:,}", [peak], value=rate, least=50_000
-            )
+            found = [await catch_up(ours, last, runs) for _ in range(rounds)]
+            rates = [runs * each / seconds for seconds, _ in found]
+            peaks.append([peak for _, peak in found])
+    report.table("The sink, on one core", "Measured", "Judged", "Target")
+    report.row("Peak memory for 1,000 demo runs (MB)", peaks[0], "", "")
+    report.row("Peak memory for 5,000 (MB)", peaks[1], "", "")
+    title = f"Events a second, of {runs * each:,}"
+    report.judged(title, rates, value=median(rates), least=50_000)
+
+
+async def catch_up(ours, last, runs):
+    """Seconds, and the peak of its memory."""
+    folder = ours.stack.folder / uuid.uuid4().hex
+    process = ours.stack.keep(ours.stack.runwire("analytics", "sink", "--dir", folder))
+    os.sched_setaffinity(process.pid, [min(os.sched_getaffinity(0))])
+    await process.says("Sink writes")
+    began = time.monotonic()
+    await eventually(lambda: position(folder) == last, 600)
+    seconds = time.monotonic() - began
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    process.kill()
+    with tables_in(folder) as tables:
+        assert tables.query("SELECT count(*) AS n FROM runs")[1][0]["n"] >= runs
+    return seconds, int(status.split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def position(folder):

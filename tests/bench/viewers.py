@@ -15,6 +15,11 @@ from tests.bench.reply import Reply
 from tests.harness.processes import Process, eventually, free_port
 
 IDLE = 10_000
+IDLERS = (
+    ("100 threads", 100, True),
+    ("a new thread each", IDLE, False),
+    ("a thread each, with the turn that it holds", IDLE, True),
+)
 
 
 class Socket(asyncio.Protocol):
@@ -55,11 +60,11 @@ async def measure(report, options):
     edge, plain = map(list, zip(*pairs, strict=True))
     report.row("1,000 viewers of 250 tokens: a bare aiohttp server's CPU (s)", plain, "", "")
     report.judged("The edge's, and its ratio", edge, value=median(edge) / median(plain), most=1.5)
-    for title, threads in (("one thread", 1), ("a thread each", IDLE)):
-        kilobytes, consumers = await idle(threads)
-        added = f"{consumers} more NATS consumers"
-        report.judged(f"10,000 idle viewers of {title} (KB each)", added, value=kilobytes, most=30)
+    for title, threads, stored in IDLERS:
+        kilobytes, consumers = await idle(threads, stored)
         assert consumers == 0
+        title = f"10,000 idle viewers of {title} (KB each)"
+        report.judged(title, "No NATS consumer", value=kilobytes, most=30)
 
 
 async def fan_out(ours, bare, recording):
@@ -77,13 +82,13 @@ async def fan_out(ours, bare, recording):
     return used["edge"], plain["edge"]
 
 
-async def idle(threads):
+async def idle(threads, stored):
     async with runwire() as ours, broker(ours.stack) as nats:
-        ids = await copy_thread(ours, nats, Reply(50), threads)
+        ids = await copy_thread(ours, nats, Reply(50), threads) if stored else range(threads)
         urls = [f"{ours.url}/agents/bench/threads/{ids[n % threads]}/events" for n in range(IDLE)]
         memory, consumers = megabytes(ours.parts["edge"]), await count_consumers(nats)
         async with watching(urls) as sockets:
-            await eventually(lambda: all(socket.finished for socket in sockets))
+            await eventually(lambda: all(socket.finished == stored for socket in sockets))
             grown = megabytes(ours.parts["edge"]) - memory
             return grown * 1e3 / IDLE, await count_consumers(nats) - consumers
 

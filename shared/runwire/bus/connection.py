@@ -12,10 +12,9 @@ from typing import Any
 
 import msgspec
 import nats.errors
-from nats.aio.msg import Msg
 
 from runwire.bus.credentials import credentials, mend_for
-from runwire.bus.driver import Driver, Receive, Unsubscribe
+from runwire.bus.driver import Driver, Incoming, Receive, Unsubscribe
 from runwire.bus.names import Names
 from runwire.protocol.errors import SetupError
 from runwire.settings import LinkSettings
@@ -26,8 +25,6 @@ RECONNECT_WAIT = 0.25
 _REQUEST_TIMEOUT = 2.0
 # The server closes a connection whose headers and body together pass its limit.
 _HEADER_ROOM = 16 * 1024
-
-Incoming = Msg
 
 
 class Unavailable(Exception):
@@ -65,7 +62,7 @@ class Connection:
         # By role, so that a server's permissions can keep one from reading another's answers.
         self._inbox = f"_INBOX.{role}.{self._id}."
         self._numbers = itertools.count()
-        self._waiting: dict[str, asyncio.Future[Msg | None]] = {}
+        self._waiting: dict[str, asyncio.Future[Incoming | None]] = {}
         self._connected_at = 0.0
         self._last_error = ""
         self._closed = asyncio.Event()
@@ -147,7 +144,7 @@ class Connection:
             raise Unavailable("not connected to NATS")
         loop = asyncio.get_running_loop()
         reply = f"{self._inbox}{next(self._numbers)}"
-        future: asyncio.Future[Msg | None] = loop.create_future()
+        future: asyncio.Future[Incoming | None] = loop.create_future()
         self._waiting[reply] = future
         timer = loop.call_later(timeout, self._settle, reply, None)
         try:
@@ -160,7 +157,7 @@ class Connection:
             self._waiting.pop(reply, None)
         if answer is None:
             raise Unavailable("NATS did not answer")
-        if status(answer) == "503":
+        if answer.status == "503":
             raise NobodyThere(f"nothing listens on {subject}")
         return answer.data
 
@@ -173,12 +170,12 @@ class Connection:
             raise BrokerError(answer["error"])
         return answer
 
-    def _settle(self, reply: str, answer: Msg | None) -> None:
+    def _settle(self, reply: str, answer: Incoming | None) -> None:
         future = self._waiting.pop(reply, None)
         if future and not future.done():
             future.set_result(answer)
 
-    async def _answered(self, message: Msg) -> None:
+    async def _answered(self, message: Incoming) -> None:
         self._settle(message.subject, message)
 
     async def _failed(self, error: Exception) -> None:
@@ -208,8 +205,3 @@ class Connection:
         self.connects += 1
         self._connected_at = time.monotonic()
         self._last_error = ""
-
-
-def status(message: Incoming) -> str | None:
-    """The status of a message that the server itself made."""
-    return message.headers.get("Status") if message.headers else None

@@ -10,19 +10,32 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 log = logging.getLogger("runwire.bus")
 
-Receive = Callable[[Msg], Awaitable[None]]
+
+class Incoming(msgspec.Struct, frozen=True, gc=False):
+    subject: str
+    reply: str
+    data: bytes
+    headers: dict[str, str]
+
+    @property
+    def status(self) -> str | None:
+        """Of a message that the server itself made."""
+        return self.headers.get("Status")
+
+
+Receive = Callable[[Incoming], Awaitable[None]]
 """It runs in the task that reads the socket, so it must never wait for an answer from NATS."""
 Unsubscribe = Callable[[], Awaitable[None]]
 
 
 def parse_headers(block: bytes) -> dict[str, str]:
-    """The status of a message that the server itself made is under `Status`."""
     first, *lines = block.decode(errors="replace").split("\r\n")
     headers = {}
     for line in lines:
@@ -62,9 +75,9 @@ class Driver(Client):
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
         if receive := self._receivers.get(sid):
-            parsed = parse_headers(headers) if headers else None
+            parsed = parse_headers(headers) if headers else {}
             try:
-                await receive(Msg(self, subject.decode(), reply.decode(), data, parsed))
+                await receive(Incoming(subject.decode(), reply.decode(), data, parsed))
             except Exception:
                 log.exception("Failed to take a message on %r", subject)
 

@@ -5,8 +5,9 @@ import contextlib
 import random
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 from urllib.parse import unquote
+
+import msgspec
 
 from runwire.bus import names
 from runwire.bus.fence import FencedWriter
@@ -19,7 +20,7 @@ from runwire.protocol.thread import Run, Thread
 _TERMINALS = (b'{"type":"RUN_FINISHED"', b'{"type":"RUN_ERROR"')
 
 
-class Batch(NamedTuple):
+class Batch(msgspec.Struct, frozen=True, gc=False):
     """Whole lines that were stored together."""
 
     offset: int
@@ -88,7 +89,6 @@ class RunEvents:
         self.thread = thread
         self._log = Journal(bus, "threads", bus.names.subject("threads", *ids[:2]))
         self.journal = Journal(bus, "events", bus.names.subject("events", *ids))
-        self.live_subject = bus.names.subject("live", *ids)
         self.headers = dict(
             zip((names.AGENT, names.THREAD, names.RUN), map(names.escape, ids), strict=True)
         )

@@ -13,7 +13,8 @@ from typing import Any, Literal
 from cachetools import LRUCache
 
 from runwire.bus import names
-from runwire.bus.connection import BrokerError, Incoming
+from runwire.bus.connection import BrokerError
+from runwire.bus.driver import Incoming
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Journal, Stored, check_format, delivered
 from runwire.bus.pulling import Puller, consumer_info, create_durable

@@ -7,13 +7,13 @@ a finished write is never interleaved with another, and readers drop an unfinish
 import asyncio
 import base64
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from runwire.bus import names
-from runwire.bus.connection import BrokerError, Incoming, Unavailable, status
-from runwire.bus.driver import parse_headers
+from runwire.bus.connection import BrokerError, Unavailable
+from runwire.bus.driver import Incoming, parse_headers
 from runwire.bus.jetstream import Bus
 
 _WRONG_SEQUENCE = 10071
@@ -32,7 +32,7 @@ class NewerFormat(Exception):
     """A record was stored by a later release."""
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct, frozen=True, gc=False):
     """One NATS message of a stream."""
 
     seq: int
@@ -46,7 +46,7 @@ class Stored(NamedTuple):
         return number != count
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """One whole write."""
 
     first: int
@@ -56,15 +56,15 @@ class Entry(NamedTuple):
 
 
 def republished(message: Incoming) -> Stored:
-    headers = message.headers or {}
+    headers = message.headers
     return Stored(int(headers["Nats-Sequence"]), message.subject, headers, message.data)
 
 
 def delivered(message: Incoming) -> Stored:
-    return Stored(_place(message).seq, message.subject, message.headers or {}, message.data)
+    return Stored(_place(message).seq, message.subject, message.headers, message.data)
 
 
-class _Place(NamedTuple):
+class _Place(msgspec.Struct, frozen=True, gc=False):
     seq: int
     number: int
     """Among its consumer's deliveries."""
@@ -251,10 +251,10 @@ class Journal:
         async def receive(message: Incoming) -> None:
             if done.is_set():
                 return
-            if status(message) or (place := _place(message)).number != len(page) - start + 1:
+            if message.status or (place := _place(message)).number != len(page) - start + 1:
                 done.set()
                 return
-            page.append(delivered(message))
+            page.append(Stored(place.seq, message.subject, message.headers, message.data))
             if place.pending == 0 or place.number == size:
                 done.set()
 

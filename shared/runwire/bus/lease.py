@@ -8,14 +8,8 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from runwire.bus.connection import (
-    RECONNECT_WAIT,
-    Connection,
-    Incoming,
-    NobodyThere,
-    Unavailable,
-    status,
-)
+from runwire.bus.connection import RECONNECT_WAIT, Connection, NobodyThere, Unavailable
+from runwire.bus.driver import Incoming
 from runwire.bus.queue import Delivery
 from runwire.protocol.ending import OWNER_GRACE
 from runwire.settings import WorkerSettings
@@ -112,7 +106,7 @@ async def live_workers(link: Connection) -> list[list[str]]:
     answers: list[list[str]] = []
 
     async def receive(message: Incoming) -> None:
-        if not status(message):
+        if not message.status:
             answers.append(msgspec.json.decode(message.data))
 
     inbox = link.new_inbox()

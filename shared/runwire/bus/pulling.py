@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from runwire.bus.connection import BrokerError, Incoming, status
-from runwire.bus.driver import Receive, Unsubscribe
+from runwire.bus.connection import BrokerError
+from runwire.bus.driver import Incoming, Receive, Unsubscribe
 from runwire.bus.jetstream import Bus
 
 _PULL_SECONDS = 2
@@ -69,7 +69,7 @@ class Puller:
                 await self._spent.wait()
 
     async def _receive(self, message: Incoming) -> None:
-        if code := status(message):
+        if code := message.status:
             self._healthy = code == "408"
             self._spent.set()
             return

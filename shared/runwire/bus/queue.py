@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from runwire.bus import names
-from runwire.bus.connection import Incoming
+from runwire.bus.driver import Incoming
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Stored, delivered
 from runwire.bus.pulling import Puller, consumer_info

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from cachetools import LRUCache
 
 from runwire.bus import names
-from runwire.bus.connection import Incoming
-from runwire.bus.driver import Unsubscribe
+from runwire.bus.driver import Incoming, Unsubscribe
 from runwire.bus.jetstream import Bus
 from runwire.bus.journal import Assembler, Conflict, Journal, Stored, republished
 from runwire.bus.summary import summary_after, summary_of
