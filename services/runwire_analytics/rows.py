@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -14,6 +14,8 @@ from runwire.protocol.thread import status_of
 from runwire.protocol.view import result_message
 
 Row = dict[str, Any]
+
+_DELTAS = get_args(ev.Delta)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,8 @@ class FinishedRun:
 def rows_of(run: FinishedRun, *, content: bool) -> dict[str, list[Row]]:
     reader = _Reader(content)
     for event in run.events:
-        reader.read(event)
+        if content or not isinstance(event, _DELTAS):
+            reader.read(event)
     tables = {
         "runs": [reader.run_row(run)],
         "model_calls": reader.model_calls,
@@ -66,8 +69,6 @@ class _Reader:
 
     def read(self, event: ev.Event) -> None:
         match event:
-            case ev.TextMessageContent() | ev.ToolCallArgs() if not self._content:
-                pass
             case ev.TextMessageContent():
                 self._texts[event.message_id].append(event.delta)
             case ev.ToolCallArgs():

@@ -133,7 +133,7 @@ class Sink:
             *ids_of(last),
             trace_id=last.headers["traceparent"].split("-")[1],
             accepted_at=int(last.headers[names.ACCEPTED]),
-            events=[event for line in lines.split(b"\n")[:-1] for event in decode_known(line)],
+            events=decode_known(lines),
             complete=_is_whole(batches),
         )
         progress, ended = self._progress, run.events[-1].timestamp or 0

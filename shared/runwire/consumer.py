@@ -119,7 +119,7 @@ class Consumer:
         if batches[0].offset:
             return frozenset()
         lines = b"".join(batch.lines for batch in batches).split(b"\n")[:count]
-        *earlier, snapshot = (event for line in lines for event in events.decode_known(line))
+        *earlier, snapshot = events.decode_known(b"\n".join(lines))
         view = View().apply_all(earlier)
         view.withdrawn.clear()
         return frozenset(view.apply_all([snapshot]).withdrawn)

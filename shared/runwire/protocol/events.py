@@ -229,14 +229,15 @@ def decode_lines(lines: bytes) -> list[Event]:
     return _decoder.decode_lines(lines)
 
 
-def decode_known(line: bytes) -> list[Event]:
-    """One event, or none if a later release added its type."""
+def decode_known(lines: bytes) -> list[Event]:
+    """Without the events whose type a later release added."""
     try:
-        return [_decoder.decode(line)]
+        return decode_lines(lines)
     except msgspec.ValidationError as error:
-        if str(error).endswith("at `$.type`"):
-            return []
-        raise
+        if not str(error).endswith("at `$.type`"):
+            raise
+    each = lines.splitlines()
+    return [event for line in each for event in decode_known(line)] if len(each) > 1 else []
 
 
 def run_started(thread_id: str, run_id: str, messages: Sequence[Message] = ()) -> RunStarted:
