@@ -73,13 +73,15 @@ class _Dev:
         address = ("--host", self._settings.host, "--port", str(self._port))
         exposed = ["--allow-unauthenticated"] if self._settings.allow_unauthenticated else []
         self._keep(await Child.runwire("edge", *address, *exposed, env=self._env))
+        changes = watchfiles.awatch(
+            *self._watched(), watch_filter=self._matters, rust_timeout=250, yield_on_timeout=True
+        )
+        # It watches from its first step on. A file that is saved while the workers load counts.
+        await anext(changes)
         self._resources.push_async_callback(self._stop_workers)
         await self._start_workers()
         await self._wait_until_served()
         self._print_urls()
-        changes = watchfiles.awatch(
-            *self._watched(), watch_filter=self._matters, rust_timeout=250, yield_on_timeout=True
-        )
         async for changed in changes:
             self._check(self._servers)
             if changed:
