@@ -9,7 +9,7 @@ CLIENTS := tests/js/node_modules/.installed
 BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
-.PHONY: dev test test-browser test-deploy lint bench bench-recovery chaos setup
+.PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
 .PHONY: console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
@@ -36,6 +36,9 @@ lint: .venv/.for-tests
 
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-growth: .venv/.for-tests $(NATS)
+	$(BIN)/python -m tests.bench --growth $(ARGS)
 
 bench-recovery: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.bench.recovery

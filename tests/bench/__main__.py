@@ -12,23 +12,25 @@ import uvloop
 from tests.bench import cost, growth, observing, scaling, viewers
 from tests.bench.figures import Report
 
-PARTS = {
-    "cost": cost.measure,
-    "viewers": viewers.measure,
+COSTS = {"cost": cost.measure, "viewers": viewers.measure}
+GROWTH = {
     "long-threads": growth.long_threads,
     "many-threads": growth.many_threads,
     "large-states": growth.large_states,
     "many-runs": growth.many_runs,
     "workers": scaling.workers,
     "paced-runs": scaling.paced_runs,
+    "writes": scaling.writes,
     "one-stream": scaling.one_stream,
     "tracing": observing.tracing,
     "sink": observing.sink,
 }
+PARTS = COSTS | GROWTH
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"All, or some of: {', '.join(PARTS)}.")
+    parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
+    parser.add_argument("--growth", action="store_true", help="All but the first two parts.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
     options = parser.parse_args()
@@ -37,7 +39,7 @@ if __name__ == "__main__":
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     report = Report(sys.stdout)
-    for name in options.parts or PARTS:
+    for name in options.parts or (GROWTH if options.growth else COSTS):
         # A stack prints its logs as it ends.
         with contextlib.redirect_stdout(io.StringIO()):
             uvloop.run(PARTS[name](report, options))

@@ -28,7 +28,7 @@ async def paced_runs(report, options):
     heads = ("Tokens/s of a run", "Token to viewer, p99 (ms)", "Worker", "Edge", "nats-server")
     report.table("Paced runs, and the cores that they use", *heads)
     async with runwire(AGENTS[0], "--concurrency", 1000) as ours:
-        for count in (50, 100, 200, 300):
+        for count in (50, 100, 125, 150, 200):
 
             async def staggered(number, count=count):
                 await asyncio.sleep(4 * number / count)
@@ -46,6 +46,29 @@ async def paced_runs(report, options):
             cores = ([seconds / (ended - began)] for seconds in used.values())
             pace = len(delays) / count / (ended - began)
             report.row(str(count), [pace], [percentile(delays, 0.99)], *cores)
+
+
+async def writes(report, options):
+    kinds = ("events", "checkpoints", "threads")
+    loads = {
+        "A minimal turn": (Reply(), "bench"),
+        "500 tokens at 50 tokens/s": (Reply(500, 0.02), "bench"),
+        "The demo": ("Event logs", "demo"),
+    }
+    report.table("Writes (KB stored)", *(f"`runwire_{kind}`" for kind in kinds))
+    async with runwire() as ours, broker(ours.stack) as nats:
+
+        async def states():
+            return [(await nats.jetstream().stream_info(f"runwire_{k}")).state for k in kinds]
+
+        for title, load in loads.items():
+            before = await states()
+            await ours.run(*load)
+            cells = (
+                f"{new.messages - old.messages} ({(new.bytes - old.bytes) / 1e3:.1f})"
+                for old, new in zip(before, await states(), strict=True)
+            )
+            report.row(title, *cells)
 
 
 async def one_stream(report, options):
