@@ -18,7 +18,7 @@ dev: .venv/.installed $(NATS)
 setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 
 test: setup
-	$(BIN)/pytest -n 2 --ignore tests/browser --ignore tests/deploy $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
 
 # Needs Chromium on PATH.
 test-browser: setup $(EXAMPLE) $(BUNDLER)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import socket
 
 import psutil
@@ -30,6 +31,8 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_can_resume(own):
             return slow.getsockname() not in peers
 
         await eventually(dropped)
+        scraped = (await own.request("GET", edge.url + "/metrics")).body.decode()
+        assert re.search(r'^runwire_viewers_dropped_total{.*"deep".*} 1.0$', scraped, re.M)
         slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         received = await asyncio.to_thread(slow.recv, 8192, socket.MSG_WAITALL)
     frames = received.partition(b"\r\n\r\n")[2].split(b"\n\n")[:-1]

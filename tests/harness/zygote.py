@@ -7,6 +7,8 @@ TEST_DIE_AT_RENAME=N kills a sink once it has put its Nth file in place.
 """
 
 import asyncio
+import functools
+import gc
 import itertools
 import json
 import os
@@ -14,12 +16,13 @@ import signal
 import sys
 from pathlib import Path
 
+import runwire_edge.serve  # noqa: F401
 import runwire_worker.serve  # noqa: F401
-import tests.agents.graphs  # noqa: F401
 from runwire.bus.connection import Connection
 from runwire.bus.fence import FencedWriter
 from runwire.bus.queue import Delivery
 from runwire_cli.main import main
+from tests.agents import graphs
 
 EXPECTS = "Nats-Expected-Last-Subject-Sequence"
 
@@ -115,6 +118,9 @@ def become(order):
 
 
 if __name__ == "__main__":
+    graphs.deep = functools.cache(graphs.deep)
+    graphs.deep()
+    gc.freeze()
     children, codes = set(), {}
     for line in sys.stdin:
         order = json.loads(line)

@@ -38,9 +38,9 @@ def plain(items):
 async def test_typed_events_with_ids_and_cursors_and_a_durable_position(quick):
     thread = (await quick.start()).thread(id="a.b *\n")
     run = await thread.run(script(call("echo", text="x" * 2_500_000)))
-    async with member(quick) as consumer:
+    async with member(quick, lease=600) as consumer:
         unacknowledged = await read_runs(consumer, ack=False)
-    async with member(quick) as consumer:
+    async with member(quick, lease=600) as consumer:
         items = await read_runs(consumer)
     stored = await (await thread.watch(f"/runs/{run.id}/events"))
     assert plain(items) == plain(unacknowledged) == stored.events

@@ -64,6 +64,11 @@ class Group:
         await self._tasks.cancel()
         if self._puller:
             await self._puller.close()
+        if self._replies:
+            # This makes the server drop our last pull. NATS 2.9 would lose a redelivery to it.
+            with suppress(TimeoutError, BrokerError):
+                async with asyncio.timeout(1):
+                    await consumer_info(self._bus, "events", self._durable)
         for reply in self._replies.values():
             await self._bus.publish(reply, b"-NAK")
 
