@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -16,7 +17,7 @@ SSE_HEADERS = {
     "X-Accel-Buffering": "no",
 }
 _SLICE = 256 << 10
-# Below its low-water mark, a transport never makes a writer wait.
+# A transport that is not paused does not pause while it holds so little.
 _ROOM = 16 << 10
 # A write that has made no progress for this long is stalled, and after the second it is given up.
 _STALLED = 1.0
@@ -48,7 +49,7 @@ class Viewer:
     async def offer(self, frames: bytes) -> bool:
         """Send frames if that takes no waiting, and say if it did."""
         transport = self.request.transport
-        if transport is None or transport.is_closing():
+        if transport is None or transport.is_closing() or self.request.protocol.writing_paused:
             return False
         if transport.get_write_buffer_size() + len(frames) > _ROOM:
             return False
@@ -74,4 +75,5 @@ class Viewer:
                 metrics.dropped.add(1, {names.AGENT: self.agent})
                 self.cut()
         elif silence >= keepalive:
-            await self.offer(KEEP_ALIVE)
+            with suppress(ConnectionError):
+                await self.offer(KEEP_ALIVE)

@@ -15,11 +15,6 @@ from tests.bench.reply import Reply
 from tests.harness.processes import Process, eventually, free_port
 
 IDLE = 10_000
-IDLERS = (
-    ("100 threads", 100, True),
-    ("a new thread each", IDLE, False),
-    ("a thread each, with the turn that it holds", IDLE, True),
-)
 
 
 class Socket(asyncio.Protocol):
@@ -60,11 +55,11 @@ async def measure(report, options):
     edge, plain = map(list, zip(*pairs, strict=True))
     report.row("1,000 viewers of 250 tokens: a bare aiohttp server's CPU (s)", plain, "", "")
     report.judged("The edge's, and its ratio", edge, value=median(edge) / median(plain), most=1.5)
-    for title, threads, stored in IDLERS:
-        kilobytes, consumers = await idle(threads, stored)
-        assert consumers == 0
-        title = f"10,000 idle viewers of {title} (KB each)"
-        report.judged(title, "No NATS consumer", value=kilobytes, most=30)
+    title, note = "10,000 idle viewers of {} (KB each)".format, "No NATS consumer"
+    report.judged(title("100 threads"), note, value=await idle(100, stored=True), most=30)
+    report.judged(title("a new thread each"), note, value=await idle(IDLE, stored=False), most=30)
+    # A watched thread's messages are held too, and they can be of any size.
+    report.row(title("a thread each, with its one turn"), note, [await idle(IDLE, stored=True)], "")
 
 
 async def fan_out(ours, bare, recording):
@@ -82,7 +77,7 @@ async def fan_out(ours, bare, recording):
     return used["edge"], plain["edge"]
 
 
-async def idle(threads, stored):
+async def idle(threads, *, stored):
     async with runwire() as ours, broker(ours.stack) as nats:
         ids = await copy_thread(ours, nats, Reply(50), threads) if stored else range(threads)
         urls = [f"{ours.url}/agents/bench/threads/{ids[n % threads]}/events" for n in range(IDLE)]
@@ -90,7 +85,8 @@ async def idle(threads, stored):
         async with watching(urls) as sockets:
             await eventually(lambda: all(socket.finished == stored for socket in sockets))
             grown = megabytes(ours.parts["edge"]) - memory
-            return grown * 1e3 / IDLE, await count_consumers(nats) - consumers
+            assert await count_consumers(nats) == consumers
+            return grown * 1e3 / IDLE
 
 
 async def count_consumers(nats):

@@ -1,6 +1,7 @@
 """Small changes to large values."""
 
 import copy
+import enum
 import json
 import random
 
@@ -64,3 +65,9 @@ def test_a_splice_holds_only_what_changed():
         found = splice(old, new)
         assert found.apply(old) == new
         assert len(found.middle) <= len(middle)
+
+
+def test_keys_that_only_equal_strings_are_converted():
+    Colour = enum.StrEnum("Colour", "red blue")
+    new = to_json_like({Colour.red: 1, Colour.blue: 2}, {"red": 1})
+    assert repr(new) == "{'red': 1, 'blue': 2}"

@@ -18,6 +18,8 @@ def to_json_like(value: Any, old: Any) -> Any:
     if type(value) is dict and type(old) is dict:
         if list(value) == list(old):
             return dict(zip(old, _each_like(list(value.values()), list(old.values())), strict=True))
+        if not all(type(key) is str for key in value):
+            return to_json(value)
         kept = [key for key in value if key in old]
         items = _each_like([value[key] for key in kept], [old[key] for key in kept])
         added = to_json({key: item for key, item in value.items() if key not in old})

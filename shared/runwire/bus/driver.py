@@ -89,7 +89,9 @@ class Driver(Client):
         payload_size: int,
         headers: dict[str, Any] | None,
     ) -> None:
-        """No check is needed: each id has passed through `names`."""
+        """No letter needs a check: each id has passed through `names`."""
+        if not subject:
+            raise nats.errors.BadSubjectError
         if headers is None:
             start = f"PUB {subject} {reply} {payload_size}\r\n".encode()
         else:

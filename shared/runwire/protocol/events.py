@@ -1,5 +1,6 @@
 """The AG-UI 1.0 events that Runwire emits, and their encoding as JSON lines."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -234,7 +235,7 @@ def decode_known(lines: bytes) -> list[Event]:
     try:
         return decode_lines(lines)
     except msgspec.ValidationError as error:
-        if not str(error).endswith("at `$.type`"):
+        if not re.fullmatch(r"Invalid value .* - at `\$\[\d+\]\.type`", str(error)):
             raise
     each = lines.splitlines()
     return [event for line in each for event in decode_known(line)] if len(each) > 1 else []
