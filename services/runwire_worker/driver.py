@@ -187,7 +187,9 @@ class Driver:
         for key in set(self._plan.mark.keys) & set(self._agent.keys.own) & set(opened.state):
             value = copy.deepcopy(opened.state[key])
             if self._agent.holds_files(key):
-                value = {path: {"encoding": "utf-8", **file} for path, file in value.items()}
+                # Last, where a patch adds it: states with one order of keys compare quickly.
+                for file in value.values():
+                    file.setdefault("encoding", "utf-8")
             plain = isinstance(self._graph.channels[key], LastValue)
             update[key] = value if plain else Overwrite(value)
         return update

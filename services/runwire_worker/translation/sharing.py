@@ -11,7 +11,9 @@ from runwire_worker.translation.values import to_json
 
 _AT_ONCE = 64
 
-_pack = msgspec.msgpack.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode_into
+# Kept from call to call: fresh memory costs several times as much as filling it.
+_new, _old = bytearray(), bytearray()
 
 
 def to_json_like(value: Any, old: Any) -> Any:
@@ -41,6 +43,8 @@ def _each_like(values: list[Any], olds: list[Any]) -> list[Any]:
 def _same(values: list[Any], olds: list[Any]) -> bool:
     """Equality would take true for 1, and would call the agent's own `__eq__`."""
     try:
-        return _pack(values) == _pack(olds)
+        _pack(values, _new)
+        _pack(olds, _old)
     except (TypeError, OverflowError, UnicodeEncodeError):
         return False
+    return _new == _old
