@@ -41,7 +41,7 @@ async def sink(report, options):
     async with runwire() as ours, broker(ours.stack) as nats:
         seen, _ = await ours.run("Event logs", "demo")
         each = len(list(seen.events()))
-        for added, runs, rounds in ((1000, 1000, 1), (4000, 5000, min(3, options.rounds))):
+        for added, runs, rounds in ((1000, 1000, 1), (9000, 10_000, min(3, options.rounds))):
             await copy_thread(ours, nats, "Event logs", added, "demo", kinds=["events"])
             last = await last_sequence(nats, "events")
             found = [await catch_up(ours, last, runs) for _ in range(rounds)]
@@ -49,7 +49,7 @@ async def sink(report, options):
             peaks.append([peak for _, peak in found])
     report.table("The sink, on one core", "Measured", "Judged", "Target")
     report.row("Peak memory for 1,000 demo runs (MB)", peaks[0], "", "")
-    report.row("Peak memory for 5,000 (MB)", peaks[1], "", "")
+    report.row("Peak memory for 10,000 (MB)", peaks[1], "", "")
     title = f"Events a second, of {runs * each:,}"
     report.judged(title, rates, value=median(rates), least=50_000)
 

@@ -1,5 +1,6 @@
 """LangGraph's checkpointer interface over a checkpoint log."""
 
+import asyncio
 import itertools
 import random
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -133,7 +134,12 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return self.get_delta_channel_history(config=config, channels=channels)
+        history: dict[str, DeltaChannelHistory] = {}
+        for channel in channels:
+            history |= self.get_delta_channel_history(config=config, channels=[channel])
+            # A channel can hold megabytes, and other runs wait meanwhile.
+            await asyncio.sleep(0)
+        return history
 
     async def aput(
         self,
