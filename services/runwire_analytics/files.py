@@ -21,6 +21,7 @@ from runwire_analytics.schema import FORMAT_VERSION, SCHEMAS
 
 _FULL_ROWS = 100_000
 _FULL_BYTES = 4 << 20
+_ROWS_AT_ONCE = 8192
 _STATE = "_sink.json"
 
 
@@ -84,22 +85,29 @@ def add_rows(folder: Path, table: str, rows: list[tuple[Place, Row]]) -> None:
 
 
 def _add_to_day(folder: Path, day: Path, schema: pa.Schema, rows: list[tuple[Place, Row]]) -> None:
-    number, earlier = 0, []
+    number, earlier = 0, None
     if last := max(day.glob("part-*.parquet"), default=None):
         with pq.ParquetFile(last) as file:
             held = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
             rows = [placed for placed in rows if placed[0] > held]
             full = file.metadata.num_rows >= _FULL_ROWS or last.stat().st_size >= _FULL_BYTES
             number = int(last.stem.removeprefix("part-")) + full
-            earlier = [] if full or not rows else [file.read(use_threads=False)]
+            earlier = None if full else last
     if not rows:
         return
     new = pa.Table.from_pylist([row for _, row in rows], schema)
     about = {"runwire.format": str(FORMAT_VERSION), "runwire.place": "{} {}".format(*rows[-1][0])}
-    whole = pa.concat_tables([*earlier, new]).replace_schema_metadata(about)
+
+    def write(path: Path) -> None:
+        with pq.ParquetWriter(path, schema.with_metadata(about), compression="zstd") as writer:
+            if earlier:
+                with pq.ParquetFile(earlier) as file:
+                    for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                        writer.write_batch(batch)
+            writer.write_table(new)
+
     day.mkdir(parents=True, exist_ok=True)
-    target = day / f"part-{number:05}.parquet"
-    _replace(folder, target, lambda path: pq.write_table(whole, path, compression="zstd"))
+    _replace(folder, day / f"part-{number:05}.parquet", write)
 
 
 def _replace(folder: Path, target: Path, write: Callable[[Path], object]) -> None:
