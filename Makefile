@@ -17,8 +17,10 @@ dev: .venv/.installed $(NATS)
 
 setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 
+# The tests start hundreds of processes, which need not each compile the source.
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
+	$(BIN)/python -m compileall -q services shared
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
 
 # Needs Chromium on PATH.
 test-browser: setup $(EXAMPLE) $(BUNDLER)

@@ -33,8 +33,8 @@ def broker():
 
 
 @pytest.fixture(scope="session")
-async def shared_stack(tmp_path_factory, node, broker):
-    async with Stack(tmp_path_factory.mktemp("stack"), node, broker=broker) as stack:
+async def shared_stack(tmp_path_factory, node, zygote, broker):
+    async with Stack(tmp_path_factory.mktemp("stack"), node, zygote, broker) as stack:
         yield await stack.start(edges=2, workers=2, agents=GRAPHS)
 
 

@@ -187,9 +187,9 @@ async def test_a_frontends_echo_of_its_answer_is_replaced_by_the_real_result(thr
     await thread.agrees(run)
 
 
-async def test_another_thread_sees_nothing_of_an_open_approval(own):
-    await own.start(worker=("--concurrency", "1"))
-    waiting, other = own.thread(), own.thread()
+async def test_another_thread_sees_nothing_of_an_open_approval(quick):
+    await quick.start(worker=("--concurrency", "1"))
+    waiting, other = quick.thread(), quick.thread()
     [interrupt] = (await waiting.tab().run(SEND)).interrupts
     run = await other.run("hello", resume=[approve(interrupt)])
     assert run.outcome == "success"

@@ -15,8 +15,8 @@ from tests.harness.stack import Stack
 
 
 @pytest.fixture(scope="module")
-async def demo(tmp_path_factory, node):
-    async with Stack(tmp_path_factory.mktemp("demo"), node, RUNWIRE_DEMO_PACE="0") as stack:
+async def demo(tmp_path_factory, node, zygote):
+    async with Stack(tmp_path_factory.mktemp("demo"), node, zygote, RUNWIRE_DEMO_PACE="0") as stack:
         await stack.start(workers=0)
         await stack.add_worker("researcher=runwire_worker.demo:agent")
         yield stack

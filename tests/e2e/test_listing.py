@@ -9,20 +9,20 @@ async def page(stack, agent, query=""):
     return await stack.request("GET", f"{stack.edges[0].url}/agents/{agent}/threads{query}")
 
 
-async def test_pages_hold_each_thread_once_with_its_title_and_status(own):
-    await own.start(edges=2, agents=("deep", "plain"))
-    assert (await page(own, "deep")).body == {"threads": [], "nextCursor": None}
+async def test_pages_hold_each_thread_once_with_its_title_and_status(quick):
+    await quick.start(edges=2, agents=("deep", "plain"))
+    assert (await page(quick, "deep")).body == {"threads": [], "nextCursor": None}
     for number in range(25):
-        await own.thread(id=f"t{number}").run(f"  Topic\n{number} " + "x" * 200)
+        await quick.thread(id=f"t{number}").run(f"  Topic\n{number} " + "x" * 200)
         for _ in range(number % 3):
-            await own.thread("plain").submit("another agent's")
-    await own.thread(id="asks").run(script(call("send", to="a")))
-    busy = own.thread(id="busy")
+            await quick.thread("plain").submit("another agent's")
+    await quick.thread(id="asks").run(script(call("send", to="a")))
+    busy = quick.thread(id="busy")
     await asyncio.gather(*(busy.submit(script([gate("g")]), edge=edge) for edge in (0, 1)))
     await busy.at_gate("g")
     listed, cursor = [], ""
     while cursor is not None:
-        body = (await page(own, "deep", f"?limit=4{cursor and f'&cursor={cursor}'}")).body
+        body = (await page(quick, "deep", f"?limit=4{cursor and f'&cursor={cursor}'}")).body
         listed, cursor = listed + body["threads"], body["nextCursor"]
     assert [t["threadId"] for t in listed] == ["busy", "asks", *(f"t{24 - n}" for n in range(25))]
     assert [t["status"] for t in listed[:3]] == ["running", "interrupted", "success"]

@@ -85,9 +85,9 @@ async def test_120_turns_reload_in_a_new_process_as_from_memory(stack, monkeypat
     assert json.loads(reloading.output) == expected
 
 
-async def test_everything_comes_back_after_a_restart_of_everything(own):
-    await own.start()
-    thread = own.thread()
+async def test_everything_comes_back_after_a_restart_of_everything(quick):
+    await quick.start()
+    thread = quick.thread()
     tab = thread.tab()
     await tab.run(script([tokens(1, size=1_500_000), call("memory", key="k", text="remembered")]))
     write = call("write_file", file_path="/a", content="a")
@@ -95,11 +95,11 @@ async def test_everything_comes_back_after_a_restart_of_everything(own):
         script([{"think": "hm"}, write], call("send", to="ann"), call("memory", key="k"))
     )
     calls = len(thread.ledger.read("model"))
-    for process in own.processes:
+    for process in quick.processes:
         process.kill()
-    await own.nats.restart()
-    own.edges.clear()
-    await own.start()
+    await quick.nats.restart()
+    quick.edges.clear()
+    await quick.start()
     assert (await thread.agrees(before)).interrupts == before.interrupts
     assert (len(thread.ledger.read("model")), len((await thread.get())["runs"])) == (calls, 2)
     run = await tab.run(resume=[approve(before.interrupts[0])])

@@ -142,10 +142,10 @@ async def test_forwarded_props_reach_tools(stack, agent):
     assert [context["forwarded_props"] for context in seen] == [{"locale": "nb"}] * len(calls)
 
 
-async def test_an_agent_without_the_middleware_says_once_what_to_add(own):
-    await own.start()
+async def test_an_agent_without_the_middleware_says_once_what_to_add(quick):
+    await quick.start()
     for _ in range(2):
-        thread = own.thread()
+        thread = quick.thread()
         await thread.tab().run("hello", tools=TOOLS)
         assert offered(thread) == []
-    assert own.workers[0].output.count("FrontendMiddleware()") == 1
+    assert quick.workers[0].output.count("FrontendMiddleware()") == 1

@@ -56,16 +56,16 @@ async def test_a_refusal_is_reported_as_by_the_stock_client(stack):
     assert "HTTP 404" in run.error and "unknown_agent" in run.error
 
 
-async def test_it_reconnects_with_nothing_lost_or_repeated(own):
-    await own.start()
-    thread, [edge] = own.thread(), own.edges
+async def test_it_reconnects_with_nothing_lost_or_repeated(quick):
+    await quick.start()
+    thread, [edge] = quick.thread(), quick.edges
     run = tab_of(thread).run(script([tokens(40, pause=0.02), gate("g"), "end"]))
     await run.until_text("3 ")
     watched = tab_of(thread).connect()
     await watched.until("RUN_STARTED")
     edge.kill()
     edge.start()
-    await own.edge_ready(edge)
+    await quick.edge_ready(edge)
     thread.ledger.open("g")
     for viewer in (await run, await watched):
         assert said(viewer.messages) == ["".join(f"{n} " for n in range(40)) + "end"]
@@ -73,11 +73,11 @@ async def test_it_reconnects_with_nothing_lost_or_repeated(own):
     assert len(thread.ledger.read("model")) == 1
 
 
-async def test_a_stream_that_is_cut_for_good_is_an_error(own):
-    await own.start()
-    run = tab_of(own.thread(), patience=300).run(script(["half", gate("g")]))
+async def test_a_stream_that_is_cut_for_good_is_an_error(quick):
+    await quick.start()
+    run = tab_of(quick.thread(), patience=300).run(script(["half", gate("g")]))
     await run.until_text("half")
-    own.edges[0].signal(signal.SIGKILL)
+    quick.edges[0].signal(signal.SIGKILL)
     assert (await run.settled()).error.startswith("StreamCutError: Cannot reach the edge")
 
 

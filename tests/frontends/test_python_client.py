@@ -206,16 +206,16 @@ def test_mistakes_are_named(agent):
         Client(f"127.0.0.1:{free_port()}").agents()
 
 
-async def test_it_outlives_an_edge_and_a_worker(own):
-    await own.start(workers=2)
-    thread, [edge] = own.thread(), own.edges
+async def test_it_outlives_an_edge_and_a_worker(quick):
+    await quick.start(workers=2)
+    thread, [edge] = quick.thread(), quick.edges
     async with AsyncClient(edge.url, patience=30) as client:
         work = script([tokens(20, pause=0.02), gate("g"), "end"])
         run = await client.agent("deep").stream_events(work, thread_id=thread.id)
         following = client.agent("deep").events(thread.id)
         first = await anext(aiter(run.messages))
         await anext(following)
-        own.worker_of(await thread.at_gate("g")).kill()
+        quick.worker_of(await thread.at_gate("g")).kill()
         edge.kill()
         edge.start()
         thread.ledger.open("g")
@@ -230,11 +230,11 @@ async def test_it_outlives_an_edge_and_a_worker(own):
         await following.aclose()
 
 
-async def test_a_stream_that_is_cut_for_good_raises(own):
-    await own.start()
-    async with AsyncClient(own.edges[0].url, patience=0.3) as client:
+async def test_a_stream_that_is_cut_for_good_raises(quick):
+    await quick.start()
+    async with AsyncClient(quick.edges[0].url, patience=0.3) as client:
         run = await client.agent("deep").stream_events(script([gate("g")]))
-        own.edges[0].kill()
+        quick.edges[0].kill()
         for _ in range(2):
             with pytest.raises(Disconnected):
                 await run.output()
