@@ -5,7 +5,6 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 
 from cachetools import LRUCache
 
@@ -205,8 +204,8 @@ class Worker:
         changed = asyncio.Event()
         # Both come before the claim, so that no abort is missed and no one finds it unowned.
         with self._leases.holding(delivery, run.key, end_by):
-            async with AsyncExitStack() as following:
-                following.push_async_callback(await thread_log.follow(changed.set))
+            unfollow = await thread_log.follow(changed.set)
+            try:
                 epoch = await thread_log.append(claim)
                 if epoch is None:
                     return False
@@ -218,6 +217,8 @@ class Worker:
                         metrics.takeovers.add(1, {names.AGENT: thread.agent})
                     await self._attempt(thread_log, run, epoch, changed)
                     log.info("Run %s", f"ended: {run.status}" if run.ended else "handed over")
+            finally:
+                await unfollow()
         return True
 
     async def _attempt(

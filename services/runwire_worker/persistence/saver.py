@@ -79,23 +79,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        """For each channel, the nearest ancestor's whole value and every write since."""
-        space, load = self._namespace(config), self.serde.loads_typed
-        history: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
-        unseeded = set(channels)
-        for put in space.ancestors(get_checkpoint_id(config) or space.latest):
-            if not unseeded:
-                break
-            for task, channel, value in reversed(space.writes(put.id)):
-                if channel in unseeded:
-                    history[channel]["writes"].append((task, channel, load(value)))
-            for channel in tuple(unseeded):
-                if seed := space.value(channel, put.versions.get(channel)):
-                    history[channel]["seed"] = load(seed)
-                    unseeded.remove(channel)
-        for found in history.values():
-            found["writes"].reverse()
-        return history
+        return {channel: self._history(config, channel) for channel in channels}
 
     def put(
         self,
@@ -136,7 +120,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
     ) -> Mapping[str, DeltaChannelHistory]:
         history: dict[str, DeltaChannelHistory] = {}
         for channel in channels:
-            history |= self.get_delta_channel_history(config=config, channels=[channel])
+            history[channel] = self._history(config, channel)
             # A channel can hold megabytes, and other runs wait meanwhile.
             await asyncio.sleep(0)
         return history
@@ -166,6 +150,20 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
 
     def _namespace(self, config: RunnableConfig) -> Namespace:
         return self.log.index.namespaces.get(_place(config)) or Namespace()
+
+    def _history(self, config: RunnableConfig, channel: str) -> DeltaChannelHistory:
+        """The nearest ancestor's whole value, and every write since."""
+        space, load = self._namespace(config), self.serde.loads_typed
+        history: DeltaChannelHistory = {"writes": []}
+        for put in space.ancestors(get_checkpoint_id(config) or space.latest):
+            for task, written, value in reversed(space.writes(put.id)):
+                if written == channel:
+                    history["writes"].append((task, channel, load(value)))
+            if seed := space.value(channel, put.versions.get(channel)):
+                history["seed"] = load(seed)
+                break
+        history["writes"].reverse()
+        return history
 
     def _put(
         self,
