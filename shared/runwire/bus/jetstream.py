@@ -17,6 +17,7 @@ log = logging.getLogger("runwire.bus")
 
 NO_STREAM = 10059
 _NAME_IN_USE = 10058
+_SUBJECTS_OVERLAP = 10065
 _NO_PEERS = 10005
 _SAFE_REPLICAS = (2, 10, 27)
 _LEFT_AS_IT_IS = (
@@ -86,6 +87,11 @@ class Bus(Connection):
         off = isinstance(error, NobodyThere) and self.connected_for > 5
         if off or getattr(error, "code", 0) in (10039, 10076):
             raise SetupError("This NATS server has no JetStream. Start it with --jetstream.")
+        if getattr(error, "code", 0) == _SUBJECTS_OVERLAP:
+            raise SetupError(
+                f"Another NATS stream stores subjects under {self.settings.prefix!r}."
+                " Choose another --prefix, or change that stream."
+            )
         if isinstance(error, BrokerError) and not error.passing:
             raise SetupError(f"NATS refused to create a stream: {error}.")
 
@@ -102,17 +108,23 @@ class Bus(Connection):
                     log.warning(_LEFT_AS_IT_IS, config["name"], flag)
 
     async def _find_or_create(self, config: dict[str, Any]) -> dict[str, Any]:
+        """Of processes that create it together, NATS 2.9 may tell the losers of an overlap."""
+        overlap = None
         while True:
             try:
                 return dict((await self.call(f"$JS.API.STREAM.INFO.{config['name']}"))["config"])
             except BrokerError as error:
                 if error.code != NO_STREAM:
                     raise
+            if overlap:
+                raise overlap
             try:
                 create = f"$JS.API.STREAM.CREATE.{config['name']}"
                 return dict((await self.call(create, msgspec.json.encode(config)))["config"])
             except BrokerError as error:
-                if error.code != _NAME_IN_USE:
+                if error.code == _SUBJECTS_OVERLAP:
+                    overlap = error
+                elif error.code != _NAME_IN_USE:
                     raise
 
     def _streams(self, settings: BusSettings) -> list[dict[str, Any]]:
