@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import shutil
 import string
@@ -11,13 +10,10 @@ import sys
 
 import pytest
 
+from tests.deploy.nginx import start_nginx
 from tests.harness.collector import Collector
 from tests.harness.processes import ROOT, Process, clean_env, eventually, free_port
 from tests.harness.script import approve
-
-NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
-http { client_body_temp_path b; proxy_temp_path p; fastcgi_temp_path f; uwsgi_temp_path u;
-  scgi_temp_path s; include site.conf; }"""
 
 
 @pytest.fixture(scope="module")
@@ -59,16 +55,10 @@ async def start(stack, image, service, *flags, **env):
 
 
 async def start_proxy(stack, program, service):
-    listen = f"127.0.0.1:{free_port()}"
     given = {f"EDGE_{n}": edge.url.removeprefix("http://") for n, edge in enumerate(stack.edges, 1)}
     template = string.Template((ROOT / "deploy/proxy.conf.template").read_text())
-    site = template.safe_substitute(service["environment"] | given | {"LISTEN": listen})
-    (stack.folder / "site.conf").write_text(site)
-    (stack.folder / "nginx.conf").write_text(("" if os.getuid() else "user root root;") + NGINX)
-    command = [program("nginx"), "-e", "stderr", "-p", stack.folder, "-c", "nginx.conf"]
-    proxy = stack.keep(Process(stack.folder, command))
-    proxy.url = f"http://{listen}"
-    return proxy
+    site = template.safe_substitute(service["environment"] | given | {"LISTEN": "${LISTEN}"})
+    return await start_nginx(stack, program("nginx"), site)
 
 
 @pytest.mark.timeout(900)
@@ -86,7 +76,6 @@ async def test_the_services_as_plain_processes_behind_the_real_proxy(own, progra
         await start(own, image, services["sink"], RUNWIRE_DIR=str(own.folder / "data"))
         proxy = await start_proxy(own, program, services["proxy"])
         edges, own.edges = own.edges, [proxy]
-        await eventually(lambda: (own.folder / "nginx.pid").exists())
 
         thread = own.thread("researcher", "a/b ü")
         tab = thread.tab(client="runwire")
