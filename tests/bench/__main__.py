@@ -16,6 +16,7 @@ COSTS = {"cost": cost.measure, "viewers": viewers.measure}
 GROWTH = {
     "long-threads": growth.long_threads,
     "many-threads": growth.many_threads,
+    "listings": growth.listings,
     "large-states": growth.large_states,
     "many-runs": growth.many_runs,
     "workers": scaling.workers,

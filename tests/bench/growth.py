@@ -11,6 +11,7 @@ from tests.bench.figures import median, samples
 from tests.bench.reply import Reply
 
 TURN = Reply(50)
+PAGE = 20
 STORED = "Opening an idle thread that no process has in memory"
 
 
@@ -74,6 +75,41 @@ async def many_threads(report, options):
             report.row(title, small, large, [ratio], "")
         else:
             report.judged(title, small, large, value=ratio, most=1.5)
+
+
+async def listings(report, options):
+    """The agent `rare` has 20 threads, spread evenly among those of `bench`."""
+    found, middle = samples(), {}
+    agents = [f"{name}=tests.bench.agent:agent" for name in ("bench", "rare")]
+    async with runwire(*agents) as few, runwire(*agents) as many:
+        for ours, count in ((few, 100), (many, 100_000)):
+            async with broker(ours.stack) as nats:
+                for number in range(PAGE):
+                    await copy_thread(ours, nats, TURN, count // PAGE - 2)
+                    await ours.run(Reply(), "rare")
+                    if number == PAGE // 2:
+                        _, middle[ours] = await page(ours, "bench")
+        for ours in in_turns([few, many], options.rounds):
+            pages = {
+                "The first page": ("bench", None),
+                "A page from the middle": ("bench", middle[ours]),
+                "20 threads spread among the others": ("rare", None),
+            }
+            for title, which in pages.items():
+                found[title][ours].append(median([(await page(ours, *which))[0] for _ in range(9)]))
+    report.table("Listing (ms)", "100 threads", "100,000 threads", "Ratio", "Target")
+    for title, by_store in found.items():
+        small, large = by_store[few], by_store[many]
+        report.judged(title, small, large, value=median(large) / median(small), most=1.5)
+
+
+async def page(ours, agent, cursor=None):
+    """Milliseconds for a full page, and the cursor of the next."""
+    query, began = {"limit": PAGE} | ({"cursor": cursor} if cursor else {}), time.monotonic()
+    async with ours.http.get(f"{ours.url}/agents/{agent}/threads", params=query) as response:
+        body = await response.json()
+    assert len(body["threads"]) == PAGE
+    return (time.monotonic() - began) * 1e3, body["nextCursor"]
 
 
 async def join(ours, thread):
