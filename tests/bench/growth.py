@@ -12,6 +12,8 @@ from tests.bench.reply import Reply
 
 TURN = Reply(50)
 PAGE = 20
+# nats-server drops the blocks that it has not read for ten seconds.
+UNTIL_COLD = 12
 STORED = "Opening an idle thread that no process has in memory"
 
 
@@ -79,7 +81,7 @@ async def many_threads(report, options):
 
 async def listings(report, options):
     """The agent `rare` has 20 threads, spread evenly among those of `bench`."""
-    found, middle = samples(), {}
+    found, cold, middle = samples(), samples(), {}
     agents = [f"{name}=tests.bench.agent:agent" for name in ("bench", "rare")]
     async with runwire(*agents) as few, runwire(*agents) as many:
         for ours, count in ((few, 100), (many, 100_000)):
@@ -97,10 +99,31 @@ async def listings(report, options):
             }
             for title, which in pages.items():
                 found[title][ours].append(median([(await page(ours, *which))[0] for _ in range(9)]))
+            await asyncio.sleep(UNTIL_COLD)
+            listing = asyncio.create_task(page(ours, "rare"))
+            waits = await waits_during(ours, listing)
+            cold["The same, not cached"][ours].append(listing.result()[0])
+            cold["Longest wait of another request meanwhile"][ours].append(max(waits))
     report.table("Listing (ms)", "100 threads", "100,000 threads", "Ratio", "Target")
     for title, by_store in found.items():
         small, large = by_store[few], by_store[many]
         report.judged(title, small, large, value=median(large) / median(small), most=1.5)
+    for title, by_store in cold.items():
+        small, large = by_store[few], by_store[many]
+        report.row(title, small, large, [median(large) / median(small)], "")
+
+
+async def waits_during(ours, task):
+    """Milliseconds that each of a series of requests takes, for a thread that does not exist."""
+    waits = []
+    while not task.done():
+        began = time.monotonic()
+        url = f"{ours.url}/agents/bench/threads/{uuid.uuid4()}/runs"
+        async with ours.http.get(url, raise_for_status=False) as response:
+            assert response.status == 404
+        waits.append((time.monotonic() - began) * 1e3)
+        await asyncio.sleep(0.005)
+    return waits
 
 
 async def page(ours, agent, cursor=None):

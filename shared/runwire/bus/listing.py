@@ -17,6 +17,8 @@ from runwire.protocol.messages import Message
 from runwire.protocol.records import Accepted
 
 _TITLE_LENGTH = 80
+# A look-up may make the broker load a block from disk, and other requests queue behind it.
+_LOOK_UPS_AT_ONCE = 4
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -60,7 +62,10 @@ class Listing:
     ) -> tuple[list[Listed], int | None]:
         """Some threads, and where the next page begins if there may be one."""
         entries = await self._journal(owner).latest(before, limit + 1)
-        listed = await asyncio.gather(*map(self._look_up, entries[:limit]))
+        listed: list[Listed | None] = []
+        for start in range(0, limit, _LOOK_UPS_AT_ONCE):
+            some = entries[start : min(start + _LOOK_UPS_AT_ONCE, limit)]
+            listed += await asyncio.gather(*map(self._look_up, some))
         following = entries[limit - 1].seq if len(entries) > limit else None
         # An entry is there twice if the answer to its write was lost.
         return list({thread.thread_id: thread for thread in listed if thread}.values()), following
