@@ -28,7 +28,7 @@ test-browser: setup $(EXAMPLE) $(BUNDLER)
 
 # Needs PostgreSQL, nginx, helm and docker-compose on PATH, and no Docker engine.
 test-deploy: setup
-	PATH="$(CURDIR)/.tools/deploy/bin:$$PATH" $(BIN)/pytest -n 2 tests/deploy $(ARGS)
+	$(BIN)/pytest -n 2 tests/deploy $(ARGS)
 
 lint: .venv/.for-tests
 	$(BIN)/ruff check .

@@ -24,7 +24,7 @@ WRITE = call("write_file", file_path="/a", content="kept")
 @pytest.fixture(scope="module")
 def postgres(program):
     owner, port = "nobody" if os.geteuid() == 0 else None, free_port()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         if owner:
             shutil.chown(folder, owner)
         how = {"user": owner, "cwd": folder}
