@@ -62,9 +62,10 @@ class Listing:
     ) -> tuple[list[Listed], int | None]:
         """Some threads, and where the next page begins if there may be one."""
         entries = await self._journal(owner).latest(before, limit + 1)
+        shown = entries[:limit]
         listed: list[Listed | None] = []
-        for start in range(0, limit, _LOOK_UPS_AT_ONCE):
-            some = entries[start : min(start + _LOOK_UPS_AT_ONCE, limit)]
+        for start in range(0, len(shown), _LOOK_UPS_AT_ONCE):
+            some = shown[start : start + _LOOK_UPS_AT_ONCE]
             listed += await asyncio.gather(*map(self._look_up, some))
         following = entries[limit - 1].seq if len(entries) > limit else None
         # An entry is there twice if the answer to its write was lost.
