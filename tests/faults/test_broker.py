@@ -5,12 +5,14 @@ import shutil
 import signal
 
 import pytest
+from nats.errors import NoRespondersError
 
 from tests.harness.network import Cable, jetstream
 from tests.harness.processes import ROOT, Nats, eventually, free_port, runwire
 from tests.harness.script import call, gate, of_type, said, script, task, tokens
 
 CLUSTER_NATS = ROOT / ".tools/cluster/nats-server"
+NO_PEERS = 10005
 
 
 async def busy_runs(own, count):
@@ -77,6 +79,14 @@ async def test_an_edge_that_was_cut_off_fills_the_gap_up_to_the_last_event(own):
         await thread.agrees(follower, second)
 
 
+async def ask_cluster(own, name, body=None):
+    """Gives no answer from a node that has not joined the others yet."""
+    try:
+        return await jetstream(own.env["RUNWIRE_NATS"], name, body)
+    except (TimeoutError, NoRespondersError):
+        return {}
+
+
 async def start_cluster(own):
     assert CLUSTER_NATS.exists(), "the newer nats-server is missing: run `make setup`"
     ports = [free_port() for _ in range(3)]
@@ -95,7 +105,15 @@ async def start_cluster(own):
             Nats(own.folder, "-n", f"n{number}", *cluster, program=CLUSTER_NATS)
         )
     own.env |= {"RUNWIRE_NATS": ",".join(n.url for n in nodes.values()), "RUNWIRE_REPLICAS": "3"}
-    await own.start(edges=2, workers=2)
+    starting = asyncio.create_task(own.start(edges=2, workers=2))
+    # A few new clusters of NATS 2.10.27 refuse any replicated stream until they are restarted.
+    while not (await asyncio.wait([starting], timeout=15))[0]:
+        probe = await ask_cluster(own, "STREAM.CREATE.probe", {"name": "probe", "num_replicas": 3})
+        if probe.get("error", {}).get("err_code") == NO_PEERS:
+            for node in nodes.values():
+                node.kill()
+            await asyncio.gather(*(node.restart() for node in nodes.values()))
+    await starting
     return nodes
 
 
@@ -105,9 +123,8 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
 
     async def streams():
         kinds = ("threads", "events", "checkpoints")
-        url = ",".join(node.url for node in nodes.values() if node.popen.poll() is None)
         return [
-            (await jetstream(url, f"STREAM.INFO.runwire_{kind}")).get("cluster", {})
+            (await ask_cluster(own, f"STREAM.INFO.runwire_{kind}")).get("cluster", {})
             for kind in kinds
         ]
 
@@ -121,6 +138,9 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
             await own.request("POST", thread.runs_url(), json=body, headers=prefer)
         ).status == 202
 
+    async def agents_answer():
+        return (await own.request("GET", own.edges[-1].url + "/agents")).status == 200
+
     # Each node in turn, so that each stream loses its leader.
     for node in nodes.values():
         await eventually(all_current, 60)
@@ -132,6 +152,8 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
         body = late.body("meanwhile")
         await eventually(lambda: served(late, body), 60)  # noqa: B023
         await eventually(lambda: late.ledger.read("model"), 60)  # noqa: B023
+        # A reload also reads the stream of agents, whose election may be the last to end.
+        await eventually(agents_answer, 60)
         await check_untroubled(threads, runs)
         await node.restart()
 
