@@ -10,7 +10,7 @@ BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: console-libraries screenshot constraints
+.PHONY: test-quick console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -21,6 +21,10 @@ setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 test: setup
 	$(BIN)/python -m compileall -q services shared
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
+
+# The tests of decisions. They start no server.
+test-quick: .venv/.for-tests $(CLIENTS)
+	$(BIN)/pytest tests/unit $(ARGS)
 
 # Needs Chromium on PATH.
 test-browser: setup $(EXAMPLE) $(BUNDLER)
@@ -49,7 +53,7 @@ chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 console-libraries: $(BUNDLER)
-	node deploy/console/bundle.mjs services/runwire_edge/static/vendor
+	node deploy/console/bundle.mjs services/runwire_edge/console/static/vendor
 
 screenshot: setup
 	$(BIN)/python -m tests.browser.screenshot docs/console.png

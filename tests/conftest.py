@@ -5,7 +5,7 @@ import pytest
 pytest.register_assert_rewrite("tests.harness")
 
 from tests.harness.containers import NatsContainer, docker_answers  # noqa: E402
-from tests.harness.forking import Zygote  # noqa: E402
+from tests.harness.fork_client import ForkServer  # noqa: E402
 from tests.harness.official import Official  # noqa: E402
 from tests.harness.processes import Nats  # noqa: E402
 from tests.harness.stack import GRAPHS, Stack  # noqa: E402
@@ -33,8 +33,8 @@ def broker():
 
 
 @pytest.fixture(scope="session")
-async def shared_stack(tmp_path_factory, node, zygote, broker):
-    async with Stack(tmp_path_factory.mktemp("stack"), node, zygote, broker) as stack:
+async def shared_stack(tmp_path_factory, node, fork_server, broker):
+    async with Stack(tmp_path_factory.mktemp("stack"), node, fork_server, broker) as stack:
         yield await stack.start(edges=2, workers=2, agents=GRAPHS)
 
 
@@ -62,14 +62,14 @@ async def own(tmp_path, official):
 
 
 @pytest.fixture(scope="session")
-def zygote():
-    with Zygote() as zygote:
-        yield zygote
+def fork_server():
+    with ForkServer() as fork_server:
+        yield fork_server
 
 
 @pytest.fixture
-async def quick(tmp_path, official, zygote):
+async def quick(tmp_path, official, fork_server):
     """Like `own`, with processes that are forked, and so start at once."""
-    async with Stack(tmp_path, official, zygote) as stack:
+    async with Stack(tmp_path, official, fork_server) as stack:
         yield stack
         assert not re.search(r"runwire\S*: Failed to|set aside", stack.logs())

@@ -15,7 +15,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from runwire.protocol.errors import SetupError
+from runwire.errors import SetupError
 from runwire_analytics.rows import Row
 from runwire_analytics.schema import FORMAT_VERSION, SCHEMAS
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from runwire.protocol.errors import SetupError, quote
+from runwire.errors import SetupError, quote
 from runwire_analytics.files import read_progress
-from runwire_analytics.querying import tables_in
+from runwire_analytics.query import tables_in
 from runwire_analytics.rows import Row
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -120,5 +120,5 @@ def _moment(flag: str, text: str, now: datetime) -> datetime:
         moment = datetime.fromisoformat(text.strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        mend = "Give an age such as 90m, 24h, 7d or 4w, or a date or time such as 2026-01-31."
-        raise SetupError(f"{flag} cannot be {quote(text)}. {mend}") from None
+        hint = "Give an age such as 90m, 24h, 7d or 4w, or a date or time such as 2026-01-31."
+        raise SetupError(f"{flag} cannot be {quote(text)}. {hint}") from None

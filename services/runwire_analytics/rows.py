@@ -7,11 +7,11 @@ from typing import Any, get_args
 
 import msgspec
 
-from runwire.protocol import events as ev
-from runwire.protocol import reports
-from runwire.protocol.closing import NOT_COMPLETED
-from runwire.protocol.thread import status_of
-from runwire.protocol.view import result_message
+from runwire.agui import events as ev
+from runwire.agui import reports
+from runwire.agui.closing import stand_in_id
+from runwire.agui.view import result_message
+from runwire.core.thread import status_of
 
 Row = dict[str, Any]
 
@@ -162,7 +162,7 @@ class _Reader:
 
     def _result(self, event: ev.ToolCallResult) -> None:
         call_id, message = event.tool_call_id, result_message(event)
-        failure = "cancelled" if event.content == NOT_COMPLETED else "error"
+        failure = "cancelled" if event.message_id == stand_in_id(call_id) else "error"
         status = self._statuses.get(call_id) or (failure if message.failed else "success")
         self.tool_calls[call_id] = {
             "subagent_run_id": event.subagent_run_id,

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runwire.bus import names
-from runwire.bus.events import Batch, Batcher, batches_until, ids_of
-from runwire.bus.jetstream import Bus
-from runwire.bus.journal import Journal, Stored
-from runwire.listening import probes
-from runwire.locking import sole_user
-from runwire.protocol.errors import SetupError
-from runwire.protocol.events import decode_known
+from runwire.agui.events import decode_known
+from runwire.errors import SetupError
+from runwire.folder_lock import lock_folder
+from runwire.http_server import serve_probes
+from runwire.nats.headers import KEY_HEADER, WRITE_HEADER
+from runwire.nats.journal import Journal, StoredMessage
+from runwire.storage.bus import Bus
+from runwire.storage.headers import ACCEPTED_HEADER
+from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_stopped
 from runwire_analytics import files
 from runwire_analytics.files import Gap, Place, Progress
@@ -44,7 +45,7 @@ class _OpenRun:
 
 async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
     folder = Path(settings.dir).expanduser()
-    with sole_user(folder, "runwire analytics sink", "--dir"):
+    with lock_folder(folder, "runwire analytics sink", "--dir"):
         bus = Bus(settings, "analytics")
         sink = Sink(bus, folder, content=settings.content)
 
@@ -54,7 +55,7 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
             await asyncio.gather(sink.follow(), bus.until_closed())
 
         try:
-            async with probes(settings, lambda: bus.connected):
+            async with serve_probes(settings, lambda: bus.connected):
                 await until_stopped(follow(), stop)
             sink.write()
         except OSError as error:
@@ -68,7 +69,7 @@ class Sink:
         self._bus = bus
         self._folder = folder
         self._content = content
-        self._journal = Journal(bus, "events", bus.names.under("events"))
+        self._journal = Journal(bus, "events", bus.subjects.under("events"))
         self._progress = files.read_progress(folder) or Progress(format=FORMAT_VERSION)
         self._open: dict[str, _OpenRun] = {}
         self._open_bytes = 0
@@ -91,7 +92,7 @@ class Sink:
                 if batches := self._take(stored):
                     await self._finish(stored, batches)
                 self._progress.seq = stored.seq
-                self._progress.write = stored.headers[names.WRITE]
+                self._progress.write = stored.headers[WRITE_HEADER]
             full = sum(map(len, self._rows.values())) > _MOST_ROWS or self._row_bytes > _MOST_BYTES
             if full or time.monotonic() > self._written_at + _WRITE_EVERY:
                 self.write()
@@ -108,9 +109,9 @@ class Sink:
             files.save_progress(self._folder, self._progress)
             self._written, self._written_at, self._row_bytes = place, time.monotonic(), 0
 
-    def _take(self, stored: Stored) -> list[Batch] | None:
+    def _take(self, stored: StoredMessage) -> list[Batch] | None:
         """What is at hand of a run, once this message has ended it."""
-        key = stored.headers[names.KEY]
+        key = stored.headers[KEY_HEADER]
         run = self._open.get(key) or self._open.setdefault(key, _OpenRun(Batcher(key)))
         batch = run.batcher.feed(stored)
         if batch is None:
@@ -125,14 +126,14 @@ class Sink:
             self._open_bytes -= self._open.pop(next(iter(self._open))).size
         return None
 
-    async def _finish(self, last: Stored, batches: list[Batch]) -> None:
+    async def _finish(self, last: StoredMessage, batches: list[Batch]) -> None:
         if not _is_whole(batches):
             batches = max(await batches_until(self._bus, last), batches, key=len)
         lines = b"".join(batch.lines for batch in batches)
         run = FinishedRun(
             *ids_of(last),
             trace_id=last.headers["traceparent"].split("-")[1],
-            accepted_at=int(last.headers[names.ACCEPTED]),
+            accepted_at=int(last.headers[ACCEPTED_HEADER]),
             events=decode_known(lines),
             complete=_is_whole(batches),
         )
@@ -145,7 +146,7 @@ class Sink:
         for table, rows in rows_of(run, content=self._content).items():
             self._rows[table] += [(place, row) for row in rows]
 
-    async def _check_for_gap(self, page: list[Stored]) -> None:
+    async def _check_for_gap(self, page: list[StoredMessage]) -> None:
         progress = self._progress
         if page and progress.seq is not None and page[0].seq == progress.seq + 1:
             return
@@ -168,7 +169,7 @@ class Sink:
             return
         found = await self._journal.at(progress.seq)
         shorter = (await self._journal.stream_state())["last_seq"] < progress.seq
-        if shorter or (found and found.headers[names.WRITE] != progress.write):
+        if shorter or (found and found.headers[WRITE_HEADER] != progress.write):
             log.warning("This is not the stream that the sink read. It starts at its beginning.")
             self._open, self._open_bytes = {}, 0
             progress.store, progress.seq = progress.store + 1, None

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from runwire.inert import inert, json_line
-from runwire.protocol.errors import SetupError
+from runwire.errors import SetupError
+from runwire.sanitize import json_line, sanitize
 from runwire_analytics.settings import DEFAULT_DIR, SinkSettings
 from runwire_cli.options import options_of, settings_from
-from runwire_cli.running import run_service
+from runwire_cli.service import run_service
 
 _folder = click.option(
     "--dir",
@@ -55,7 +55,7 @@ def sink(**values: Any) -> None:
 )
 def report(folder: Path, since: str, until: str, html: Path | None) -> None:
     """Outcomes, latency, tokens, tools and approvals of a period."""
-    from runwire_analytics.drawing import print_report, report_page
+    from runwire_analytics.render import print_report, report_page
     from runwire_analytics.report import build_report
 
     with _plain_errors():
@@ -73,8 +73,8 @@ def report(folder: Path, since: str, until: str, html: Path | None) -> None:
 @click.argument("query")
 def sql(folder: Path, as_json: bool, query: str) -> None:
     """Run a DuckDB query over runs, model_calls, tool_calls, subagents and approvals."""
-    from runwire_analytics.drawing import print_rows
-    from runwire_analytics.querying import tables_in
+    from runwire_analytics.query import tables_in
+    from runwire_analytics.render import print_rows
 
     with _plain_errors(), tables_in(folder.expanduser()) as tables:
         columns, rows = tables.query(query)
@@ -89,4 +89,4 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except (SetupError, OSError) as error:
-        raise click.ClickException(inert(str(error))) from None
+        raise click.ClickException(sanitize(str(error))) from None

@@ -13,17 +13,17 @@ import aiohttp
 import click
 import watchfiles
 
-from runwire.bus.connection import Connection
-from runwire.bus.lease import live_workers
-from runwire.listening import cannot_listen
-from runwire.locking import sole_user
-from runwire.protocol.errors import SetupError
-from runwire.settings import LinkSettings
+from runwire.errors import SetupError
+from runwire.folder_lock import lock_folder
+from runwire.http_server import cannot_listen
+from runwire.nats.connection import Connection
+from runwire.settings import ConnectionSettings
+from runwire.storage.lease import live_workers
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
 from runwire_cli.options import settings_from
 from runwire_cli.settings import DevSettings
-from runwire_worker.targets import DEMO, Project, read_targets
+from runwire_worker.loading.targets import DEMO, Project, read_targets
 
 _NO_NATS = (
     "nats-server is not on PATH. Install it with `brew install nats-server` on macOS, or with"
@@ -61,7 +61,7 @@ class _Dev:
         self._env = {key: os.environ.get(key, value) for key, value in defaults.items()}
         self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
         prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
-        link = settings_from(LinkSettings, {"nats": self._nats, **prefix})
+        link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})
         self._link = Connection(link, "dev", quiet=True)
         self._servers: list[Child] = []
         self._workers: list[Child] = []
@@ -107,7 +107,7 @@ class _Dev:
 
     def _lock_data(self) -> None:
         """Two servers on one store would corrupt it."""
-        self._resources.enter_context(sole_user(self._data, "runwire dev", "--data-dir"))
+        self._resources.enter_context(lock_folder(self._data, "runwire dev", "--data-dir"))
         if self._data.name == ".runwire":
             (self._data / ".gitignore").write_text("*\n")
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from runwire.protocol.errors import SetupError, quote
+from runwire.errors import SetupError, quote
 from runwire.settings import BusSettings, EdgeSettings, LogSettings, WorkerSettings
 from runwire.tasks import until_stopped
 from runwire_cli.analytics import analytics
 from runwire_cli.options import options_of, settings_from
-from runwire_cli.running import run_service
+from runwire_cli.service import run_service
 from runwire_cli.settings import DevSettings
 from runwire_cli.terminal import commands
 
 if TYPE_CHECKING:
-    from runwire_worker.targets import Project
+    from runwire_worker.loading.targets import Project
 
 log = logging.getLogger("runwire")
 
@@ -101,11 +101,11 @@ def import_(
 
     async def bring_in() -> None:
         project = _read_project(targets)
-        from runwire_worker.importing import Owners, import_threads, opened
+        from runwire_worker.thread_import import UserSource, import_threads, opened
 
         failures = 0
         async with opened(project, agent, settings) as (bus, served):
-            async for done in import_threads(bus, served, Owners(owner_key, owner), threads):
+            async for done in import_threads(bus, served, UserSource(owner_key, owner), threads):
                 click.echo(f"{quote(done.thread_id)}: {done.text}")
                 failures += done.failed
         if failures:
@@ -116,7 +116,7 @@ def import_(
 
 def _read_project(targets: tuple[str, ...]) -> "Project":
     """Call it before LangChain is imported, which reads some variables only then."""
-    from runwire_worker.targets import read_targets
+    from runwire_worker.loading.targets import read_targets
 
     project = read_targets(list(targets))
     for note in project.notes:

@@ -1,1 +1,1 @@
-"""The edge: serves stored events over SSE, and takes runs and aborts."""
+"""The edge: the HTTP server that accepts runs and aborts, and streams events to viewers."""

@@ -1,42 +1,25 @@
-"""An edge as a process."""
+"""Runs an edge as a process."""
 
 import asyncio
 import logging
 from contextlib import AsyncExitStack
+from functools import partial
 
-from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from runwire.bus.jetstream import Bus
-from runwire.listening import listening, probes
+from runwire.http_server import serve_app, serve_probes
 from runwire.settings import EdgeSettings
+from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
-from runwire_edge import console, copilotkit
-from runwire_edge.access.gate import GATE, Gate
-from runwire_edge.deleting import expire_idle
+from runwire_edge.app import build_app
 from runwire_edge.edge import Edge
-from runwire_edge.reading import EDGE
-from runwire_edge.responses import json_errors
-from runwire_edge.routes import routes
-from runwire_edge.tracing import traced
+from runwire_edge.runs.expiry import expire_idle
 
 log = logging.getLogger("runwire.edge")
 
-_CENSUS_EVERY = 5.0
-
-
-def build_app(edge: Edge) -> web.Application:
-    gate = Gate(edge)
-    middlewares = [traced, json_errors, gate.check]
-    app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
-    app[EDGE], app[GATE] = edge, gate
-    app.add_routes([*routes, *copilotkit.routes])
-    if edge.settings.console:
-        app.add_routes(console.routes)
-    gate.origins.install(app)
-    return app
+_COUNT_RUNS_EVERY = 5.0
 
 
 def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
@@ -45,27 +28,28 @@ def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
 
 
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
-    bus, chores = Bus(settings, "edge"), Tasks()
+    bus, loops = Bus(settings, "edge"), Tasks()
     edge = Edge(bus, settings)
     app = build_app(edge)
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
     async def connect() -> None:
-        await bus.open()
-        edge.opened = True
+        await edge.broker.open()
         if pushes_metrics():
-            chores.start("count runs", _keep_counting(edge))
+            loops.start_loop("count runs", partial(_count_runs_forever, edge))
         if settings.thread_ttl:
-            chores.start("expire threads", expire_idle(edge))
+            loops.start_loop("expire threads", partial(expire_idle, edge))
         await bus.until_closed()
 
     async with AsyncExitStack() as resources:
         await resources.enter_async_context(exporting("runwire-edge", scraped=True))
         _add_gauges(edge)
         resources.push_async_callback(bus.close)
-        resources.push_async_callback(chores.cancel)
-        await resources.enter_async_context(probes(settings, lambda: edge.ready, edge.count_runs))
-        site = listening(
+        resources.push_async_callback(loops.cancel)
+        await resources.enter_async_context(
+            serve_probes(settings, lambda: edge.ready, edge.update_run_counts)
+        )
+        site = serve_app(
             app,
             settings.host,
             settings.port,
@@ -75,23 +59,23 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
         )
         port = await resources.enter_async_context(site)
         log.info("Edge listens on http://%s:%d", settings.host, port)
-        sweeping = asyncio.create_task(edge.keep_watch())
-        sweeping.add_done_callback(lambda _: stop.set())
-        resources.callback(sweeping.cancel)
+        loops.start_loop("sweep threads and viewers", edge.sweep_forever)
         await until_stopped(connect(), stop)
         await edge.drain()
-        if sweeping.done():
-            sweeping.result()
 
 
 def _add_gauges(edge: Edge) -> None:
-    census = edge.census
-    metrics.gauge(names.RUNS_QUEUED, "Runs that wait, in all.", lambda: census.queued)
-    metrics.gauge(names.RUNS_RUNNING, "Runs in progress, in all.", lambda: census.running)
-    metrics.gauge(names.VIEWERS, "Open streams of this edge.", edge.viewers)
+    counts = edge.run_counts
+
+    def viewers() -> dict[str, int]:
+        return dict.fromkeys(counts.queued, 0) | edge.viewers.count_by_agent()
+
+    metrics.gauge(names.RUNS_QUEUED, "Runs that wait, in all.", lambda: counts.queued)
+    metrics.gauge(names.RUNS_RUNNING, "Runs in progress, in all.", lambda: counts.running)
+    metrics.gauge(names.VIEWERS, "Open streams of this edge.", viewers)
 
 
-async def _keep_counting(edge: Edge) -> None:
+async def _count_runs_forever(edge: Edge) -> None:
     while True:
-        await edge.count_runs()
-        await asyncio.sleep(_CENSUS_EVERY)
+        await edge.update_run_counts()
+        await asyncio.sleep(_COUNT_RUNS_EVERY)

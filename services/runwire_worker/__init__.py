@@ -1,1 +1,1 @@
-"""The worker: runs agents and stores their events."""
+"""The worker: the process that runs agents and stores their events."""

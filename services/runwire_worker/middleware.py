@@ -1,7 +1,6 @@
 """Frontend tools and context, for an agent that opts in."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -19,21 +18,17 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from runwire.protocol.input import Context, Tool
+from runwire.agui.input import Context, Tool
+from runwire_worker.graphs.python.frontend import FRONTEND, MIDDLEWARE_NAME, Frontend
+from runwire_worker.graphs.python.internals import (
+    is_unknown_tool_result,
+    namespace_of,
+)
 
 __all__ = ["FrontendMiddleware"]
 
-# LangGraph copies no key with two underscores into checkpoints or traces.
-FRONTEND = "__runwire_frontend"
 
 _Result = ToolMessage | Command[Any]
-_NO_SUCH_TOOL = "is not a valid tool"
-
-
-@dataclass(frozen=True)
-class Frontend:
-    tools: Sequence[Tool] = ()
-    context: Sequence[Context] = ()
 
 
 class FrontendMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -43,7 +38,7 @@ class FrontendMiddleware(AgentMiddleware[Any, Any, Any]):
     Runwire this middleware does nothing.
     """
 
-    NAME = "FrontendMiddleware"
+    NAME = MIDDLEWARE_NAME
 
     @property
     def name(self) -> str:
@@ -90,8 +85,8 @@ def _frontend() -> Frontend:
 
 
 def _tools() -> dict[str, Tool]:
-    """A subagent gets none: it would end for good while the frontend works."""
-    outer = get_config()["configurable"].get("checkpoint_ns", "").split("|")[:-1]
+    """The frontend's tools. A subagent gets none, since it could not be continued after a call."""
+    outer = namespace_of(get_config())[:-1]
     if any(segment.startswith("tools:") for segment in outer):
         return {}
     return {tool.name: tool for tool in _frontend().tools}
@@ -134,13 +129,9 @@ def _with_context(system: SystemMessage | None, context: Sequence[Context]) -> S
 
 
 def _left_open(request: ToolCallRequest, result: _Result) -> _Result:
-    """The backend had the first try, so a frontend tool never takes the place of one of its own."""
-    unknown = (
-        isinstance(result, ToolMessage)
-        and result.status == "error"
-        and _NO_SUCH_TOOL in result.text
-    )
-    if unknown and request.tool is None and request.tool_call["name"] in _tools():
+    """Drop the "unknown tool" error for a frontend tool, so that its call stays open."""
+    name = request.tool_call["name"]
+    if request.tool is None and is_unknown_tool_result(result, name) and name in _tools():
         return Command()
     return result
 

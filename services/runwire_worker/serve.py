@@ -1,4 +1,4 @@
-"""A worker as a process."""
+"""Runs a worker as a process."""
 
 import asyncio
 import gc
@@ -6,14 +6,15 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
-from runwire.bus.jetstream import Bus
-from runwire.listening import probes
+from runwire.http_server import serve_probes
 from runwire.settings import WorkerSettings
+from runwire.storage.bus import Bus
 from runwire.tasks import until_stopped
 from runwire.telemetry.exporting import exporting
-from runwire_worker.loading import load
-from runwire_worker.targets import Project
-from runwire_worker.worker import Worker
+from runwire_worker.execution.worker import Worker
+from runwire_worker.loading.loader import load
+from runwire_worker.loading.targets import Project
+from runwire_worker.persistence.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
 
@@ -28,19 +29,20 @@ async def serve(project: Project, settings: WorkerSettings, stop: asyncio.Event)
         await resources.enter_async_context(
             exporting("runwire-worker", scraped=bool(settings.metrics_port))
         )
-        agents = await load(project, resources)
-        # The libraries stay for good. Looking through them would stall each full collection.
-        gc.freeze()
         bus = Bus(settings, "worker")
+        agents = await load(project, resources, JetStreamStore(bus))
+        # The imported libraries are never freed, and scanning them would stall each full
+        # collection.
+        gc.freeze()
         resources.push_async_callback(bus.close)
         worker = Worker(bus, agents, settings)
-        await resources.enter_async_context(probes(settings, lambda: worker.ready))
+        await resources.enter_async_context(serve_probes(settings, lambda: worker.ready))
 
         async def start() -> None:
             await bus.open()
             await worker.start()
             log.info("Worker %s serves %s", worker.id, ", ".join(agent.name for agent in agents))
-            await bus.until_closed()
+            await asyncio.gather(bus.until_closed(), worker.leases.until_failed())
 
         try:
             await until_stopped(start(), stop)

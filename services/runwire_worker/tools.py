@@ -4,6 +4,8 @@ import hashlib
 
 from langgraph.config import get_config
 
+from runwire_worker.graphs.python.internals import namespace_of
+
 
 def idempotency_key() -> str:
     """A key for the current tool call. It is the same each time that this call runs.
@@ -12,6 +14,6 @@ def idempotency_key() -> str:
     `interrupt()`. Give this key to the service that the tool acts on, so that it acts once.
     """
     # LangGraph derives a task's namespace from the checkpoint that started it.
-    options = get_config()["configurable"]
-    place = f"{options['thread_id']}\0{options['checkpoint_ns']}"
+    config = get_config()
+    place = config["configurable"]["thread_id"] + "\0" + "|".join(namespace_of(config))
     return hashlib.sha256(place.encode()).hexdigest()[:32]

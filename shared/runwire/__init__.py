@@ -1,1 +1,1 @@
-"""What every Runwire process shares: the protocol and the bus."""
+"""The code that all Runwire processes share. docs/architecture.md describes its layers."""

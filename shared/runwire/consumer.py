@@ -8,15 +8,15 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
-from runwire.bus import names
-from runwire.bus.events import Batch, Batcher, batches_until, ids_of
-from runwire.bus.group import Group, Start
-from runwire.bus.jetstream import Bus
-from runwire.bus.journal import Stored
-from runwire.protocol import events
-from runwire.protocol.cursor import Cursor
-from runwire.protocol.view import View
-from runwire.settings import LinkSettings
+from runwire.agui import events
+from runwire.agui.view import View
+from runwire.core.cursor import Cursor
+from runwire.nats.headers import KEY_HEADER, PIECE_HEADER
+from runwire.nats.journal import StoredMessage
+from runwire.settings import ConnectionSettings
+from runwire.storage.bus import Bus
+from runwire.storage.consumer_group import ConsumerGroup, Start
+from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
 
 __all__ = ["Consumer", "Received", "events"]
 
@@ -30,7 +30,7 @@ class Received:
     """Unique to this event. An edge takes it as `Last-Event-ID`."""
     event: events.Event
     withdrawn: frozenset[str]
-    """On a MESSAGES_SNAPSHOT, the ids of the run's messages that it takes back."""
+    """For a MESSAGES_SNAPSHOT, the ids of the run's messages that it removes."""
     ack: Callable[[], Awaitable[None]] = field(repr=False)
     """Acknowledge this event, and all that this process received before it."""
 
@@ -51,8 +51,8 @@ class Consumer:
             raise ValueError(f'start must be "beginning", "now" or a datetime, not {start!r}')
         if lease < 0.5:
             raise ValueError(f"lease must be at least 0.5 seconds, not {lease!r}")
-        self._bus = Bus(LinkSettings(**settings), "analytics")
-        self._group = Group(self._bus, group, agent, lease)
+        self._bus = Bus(ConnectionSettings(**settings), "analytics")
+        self._group = ConsumerGroup(self._bus, group, agent, lease)
         self._start = start
         self._ready: deque[Received] = deque()
         self._open: deque[tuple[int, int]] = deque()
@@ -79,7 +79,7 @@ class Consumer:
         return self
 
     async def __anext__(self) -> Received:
-        """It can be cancelled, as by a timeout, and loses nothing."""
+        """Return the next event. Cancelling the call, as a timeout does, loses no event."""
         while not self._ready or self._reading:
             if self._reading is None:
                 self._reading = asyncio.create_task(self._read())
@@ -89,7 +89,7 @@ class Consumer:
 
     async def _read(self) -> None:
         stored = await self._group.next()
-        key, batch = stored.headers[names.KEY], await self._batch_of(stored)
+        key, batch = stored.headers[KEY_HEADER], await self._batch_of(stored)
         lines = batch.lines.split(b"\n")[:-1] if batch else []
         before, ids = self._count, ids_of(stored)
         for number, line in enumerate(lines, 1):
@@ -106,15 +106,15 @@ class Consumer:
         else:
             self._open.append((self._count, stored.seq))
 
-    async def _batch_of(self, stored: Stored) -> Batch | None:
-        """The earlier pieces of a long line may have gone to other members."""
-        if names.PIECE not in stored.headers or stored.unfinished:
-            return Batcher(stored.headers[names.KEY]).feed(stored)
+    async def _batch_of(self, stored: StoredMessage) -> Batch | None:
+        """Decode a message. For the last piece of a long write, fetch the other pieces too."""
+        if PIECE_HEADER not in stored.headers or stored.unfinished:
+            return Batcher(stored.headers[KEY_HEADER]).feed(stored)
         return next(
             (b for b in await batches_until(self._bus, stored) if b.seq == stored.seq), None
         )
 
-    async def _withdrawn(self, stored: Stored, count: int) -> frozenset[str]:
+    async def _withdrawn(self, stored: StoredMessage, count: int) -> frozenset[str]:
         batches = await batches_until(self._bus, stored)
         if batches[0].offset:
             return frozenset()

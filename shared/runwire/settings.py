@@ -16,7 +16,7 @@ class LogSettings(BaseModel):
     )
 
 
-class LinkSettings(LogSettings):
+class ConnectionSettings(LogSettings):
     """How to reach a deployment."""
 
     nats: str = Field("nats://127.0.0.1:4222", description="NATS URL, or several with commas.")
@@ -32,7 +32,7 @@ class LinkSettings(LogSettings):
     )
 
 
-class BusSettings(LinkSettings):
+class BusSettings(ConnectionSettings):
     """For the processes that create streams."""
 
     replicas: int = Field(1, ge=1, le=5, description="Copies of each stream, in a cluster.")
@@ -41,7 +41,7 @@ class BusSettings(LinkSettings):
     )
 
 
-class ProbedSettings(LinkSettings):
+class ProbedSettings(ConnectionSettings):
     metrics_host: str = Field("127.0.0.1", description="Address for --metrics-port.")
     metrics_port: int = Field(
         0, ge=0, le=65535, description="A port for /metrics, /healthz and /readyz. 0 means none."

@@ -1,15 +1,19 @@
-"""Background tasks with an owner."""
+"""Background tasks whose failures are always seen."""
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 log = logging.getLogger("runwire")
 
+_FIRST_RESTART_DELAY = 0.1
+_LONGEST_RESTART_DELAY = 10.0
+
 
 class Tasks:
-    """Tasks that fail alone: the failure is logged, and the others go on."""
+    """A group of tasks. If one fails, the failure is logged and the others go on."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
@@ -22,6 +26,10 @@ class Tasks:
         self._tasks.add(task)
         task.add_done_callback(self._done)
         return task
+
+    def start_loop(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
+        """Run an endless loop that the process depends on, and restart it whenever it raises."""
+        self.start(name, _restart_on_failure(name, loop))
 
     async def wait(self, timeout: float) -> None:
         if self._tasks:
@@ -36,6 +44,20 @@ class Tasks:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("Failed to %s", task.get_name(), exc_info=error)
+
+
+async def _restart_on_failure(name: str, loop: Callable[[], Awaitable[None]]) -> None:
+    delay = _FIRST_RESTART_DELAY
+    while True:
+        started = time.monotonic()
+        try:
+            return await loop()
+        except Exception:
+            if time.monotonic() - started > _LONGEST_RESTART_DELAY:
+                delay = _FIRST_RESTART_DELAY
+            log.exception("Failed to %s; starting again in %.1f s", name, delay)
+        await asyncio.sleep(delay)
+        delay = min(2 * delay, _LONGEST_RESTART_DELAY)
 
 
 async def until_stopped(work: Coroutine[Any, Any, None], stop: asyncio.Event) -> None:

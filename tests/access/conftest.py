@@ -5,9 +5,9 @@ from tests.harness.stack import Stack
 
 
 @pytest.fixture(scope="package")
-async def shared_guarded(tmp_path_factory, node, zygote, broker):
+async def shared_guarded(tmp_path_factory, node, fork_server, broker):
     env = {"RUNWIRE_JWT_SECRET": SECRET, "RUNWIRE_API_KEYS": "bare, ci:k1,\nops:k2:admin"}
-    async with Stack(tmp_path_factory.mktemp("guarded"), node, zygote, broker, **env) as stack:
+    async with Stack(tmp_path_factory.mktemp("guarded"), node, fork_server, broker, **env) as stack:
         yield await stack.start(edges=2, agents=("deep", "typed_context"))
 
 

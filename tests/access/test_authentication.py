@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from runwire_edge.openapi import DOCUMENT
+from runwire_edge.app import DOCUMENT
 from tests.harness.access import SECRET, token_for, with_token
 from tests.harness.collector import Collector
 from tests.harness.processes import free_port

@@ -8,11 +8,10 @@ import uuid
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runwire.bus.jetstream import Bus
 from runwire.settings import EdgeSettings
+from runwire.storage.bus import Bus
+from runwire_edge.app import DOCUMENT, build_app
 from runwire_edge.edge import Edge
-from runwire_edge.openapi import DOCUMENT
-from runwire_edge.serve import build_app
 from tests.harness.processes import Process
 from tests.harness.script import approve, call, script
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import cost, growth, observing, scaling, viewers
+from tests.bench import cost, growth, scaling, telemetry, viewers
 from tests.bench.figures import Report
 
 COSTS = {"cost": cost.measure, "viewers": viewers.measure}
@@ -23,8 +23,8 @@ GROWTH = {
     "paced-runs": scaling.paced_runs,
     "writes": scaling.writes,
     "one-stream": scaling.one_stream,
-    "tracing": observing.tracing,
-    "sink": observing.sink,
+    "tracing": telemetry.tracing,
+    "sink": telemetry.sink,
 }
 PARTS = COSTS | GROWTH
 

@@ -1,4 +1,4 @@
-"""The Deep Agents that every contestant runs. A message is a `Reply`, which the model acts out."""
+"""The Deep Agents that every server runs. A message is a `Reply`, which the model acts out."""
 
 import asyncio
 import time

@@ -4,9 +4,9 @@ import asyncio
 import uuid
 
 from tests.bench import chart
-from tests.bench.contestants import beside, in_turns, runwire
 from tests.bench.figures import median, percentile, samples
 from tests.bench.reply import Reply
+from tests.bench.servers import beside, in_turns, runwire
 
 PACED = Reply(250, 0.02)
 FIRST_TOKEN = "Request to first token (ms)"
@@ -61,12 +61,12 @@ async def token_delays(ours):
     return [(at - float(made)) * 1e3 for at, event in texts for made in event["delta"].split()]
 
 
-async def download(contestant):
+async def download(server):
     """The client sends all its messages and its state on each turn, as the official one does."""
     thread, history = uuid.uuid4().hex, []
     state = {"files": {"/big": {"content": "text " * 40_000, "encoding": "utf-8"}}}
     for _ in range(30):
-        seen, asked = await contestant.run(Reply(50), thread=thread, history=history, state=state)
+        seen, asked = await server.run(Reply(50), thread=thread, history=history, state=state)
         texts = [event for _, event in seen.texts()]
         said = "".join(event["delta"] for event in texts)
         history += [asked, {"id": texts[0]["messageId"], "role": "assistant", "content": said}]

@@ -20,7 +20,7 @@ def percentile(values, share):
 
 
 def samples():
-    """By measure, and then by contestant."""
+    """By measure, and then by server."""
     return defaultdict(lambda: defaultdict(list))
 
 

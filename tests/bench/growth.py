@@ -5,10 +5,10 @@ import re
 import time
 import uuid
 
-from tests.bench.ballast import broker, copy_thread
-from tests.bench.contestants import AGENTS, beside, in_turns, megabytes, runwire
 from tests.bench.figures import median, samples
 from tests.bench.reply import Reply
+from tests.bench.seed_store import broker, copy_thread
+from tests.bench.servers import AGENTS, beside, in_turns, megabytes, runwire
 
 TURN = Reply(50)
 PAGE = 20

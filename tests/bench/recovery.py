@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness.forking import Zygote
+from tests.harness.fork_client import ForkServer
 from tests.harness.script import call, gate, script, task, tokens
 from tests.harness.stack import Stack
 
@@ -69,12 +69,12 @@ CASES = {
 }
 
 
-async def main(folder, zygote):
+async def main(folder, fork_server):
     rng, rows = (
         random.Random(1),
         ["| Case | Trials | Median (ms) | Longest (ms) |", "|---|---|---|---|"],
     )
-    async with Stack(folder, zygote=zygote) as stack:
+    async with Stack(folder, fork_server=fork_server) as stack:
         await stack.start(edges=2, workers=2)
         await asyncio.sleep(2)
         for title, (trials, case, *arguments) in CASES.items():
@@ -86,7 +86,7 @@ async def main(folder, zygote):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Zygote() as zygote:
+    with tempfile.TemporaryDirectory() as folder, ForkServer() as fork_server:
         with contextlib.redirect_stdout(io.StringIO()):
-            rows = asyncio.run(main(Path(folder), zygote))
+            rows = asyncio.run(main(Path(folder), fork_server))
         print("\n".join(rows))

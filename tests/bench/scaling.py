@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from tests.bench.ballast import broker, last_sequence, read_after
-from tests.bench.contestants import AGENTS, cpu, runwire
 from tests.bench.figures import percentile
 from tests.bench.reply import Reply
+from tests.bench.seed_store import broker, last_sequence, read_after
+from tests.bench.servers import AGENTS, cpu, runwire
 from tests.harness.processes import eventually
 
 

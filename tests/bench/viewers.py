@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 
 from yarl import URL
 
-from tests.bench.ballast import broker, copy_thread
-from tests.bench.contestants import Contestant, megabytes, runwire
 from tests.bench.figures import median
 from tests.bench.reply import Reply
+from tests.bench.seed_store import broker, copy_thread
+from tests.bench.servers import Server, megabytes, runwire
 from tests.harness.processes import Process, eventually, free_port
 
 IDLE = 10_000
@@ -50,7 +50,7 @@ async def measure(report, options):
         command = [sys.executable, "-um", "tests.bench.fanout", port, recording]
         server = ours.stack.keep(Process(ours.stack.folder, command))
         await server.says("Running on")
-        bare = Contestant("bare", f"http://127.0.0.1:{port}", {"edge": server}, ours.http)
+        bare = Server("bare", f"http://127.0.0.1:{port}", {"edge": server}, ours.http)
         pairs = [await fan_out(ours, bare, recording) for _ in range(options.rounds)]
     edge, plain = map(list, zip(*pairs, strict=True))
     report.row("1,000 viewers of 250 tokens: a bare aiohttp server's CPU (s)", plain, "", "")

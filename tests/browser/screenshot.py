@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playwright.async_api import expect
 
-from runwire_worker.targets import DEMO
+from runwire_worker.loading.targets import DEMO
 from tests.harness.browser import chromium
 from tests.harness.stack import Stack
 

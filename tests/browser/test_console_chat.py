@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from runwire_worker.targets import DEMO
+from runwire_worker.loading.targets import DEMO
 from tests.harness.script import call, gate, script, task
 
 

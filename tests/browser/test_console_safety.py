@@ -139,6 +139,6 @@ async def test_its_files_are_served_under_a_strict_policy_unless_it_is_off(quick
 
 def test_its_libraries_are_what_the_command_makes(tmp_path):
     subprocess.run(["node", ROOT / "deploy/console/bundle.mjs", tmp_path], check=True)
-    kept = Path(runwire_edge.__file__).parent / "static/vendor"
+    kept = Path(runwire_edge.__file__).parent / "console/static/vendor"
     stale = [f.name for f in tmp_path.iterdir() if f.read_bytes() != (kept / f.name).read_bytes()]
     assert not stale, "run `make console-libraries`"

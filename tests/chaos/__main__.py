@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 from tests.chaos.campaign import campaign
-from tests.harness.forking import Zygote
+from tests.harness.fork_client import ForkServer
 from tests.harness.stack import Stack
 
 
-async def main(options, folder, zygote):
-    async with Stack(folder, zygote=zygote) as stack:
+async def main(options, folder, fork_server):
+    async with Stack(folder, fork_server=fork_server) as stack:
         return await campaign(stack, options.runs, options.seed, fencing=not options.no_fencing)
 
 
@@ -25,11 +25,11 @@ if __name__ == "__main__":
     parser.add_argument("--no-fencing", action="store_true", help="show that the checker can fail")
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and the broker's data")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary, Zygote() as zygote:
+    with tempfile.TemporaryDirectory() as temporary, ForkServer() as fork_server:
         folder = options.keep or Path(temporary)
         folder.mkdir(exist_ok=True)
         with contextlib.redirect_stdout(io.StringIO()):
-            broken, counts = asyncio.run(main(options, folder.resolve(), zygote))
+            broken, counts = asyncio.run(main(options, folder.resolve(), fork_server))
     for name, count in sorted(counts.items()):
         print(f"{count:5} {name}")
     for promise, why in broken:

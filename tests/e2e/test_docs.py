@@ -15,8 +15,10 @@ from tests.harness.stack import Stack
 
 
 @pytest.fixture(scope="module")
-async def demo(tmp_path_factory, node, zygote):
-    async with Stack(tmp_path_factory.mktemp("demo"), node, zygote, RUNWIRE_DEMO_PACE="0") as stack:
+async def demo(tmp_path_factory, node, fork_server):
+    async with Stack(
+        tmp_path_factory.mktemp("demo"), node, fork_server, RUNWIRE_DEMO_PACE="0"
+    ) as stack:
         await stack.start(workers=0)
         await stack.add_worker("researcher=runwire_worker.demo:agent")
         yield stack
@@ -59,7 +61,10 @@ async def test_the_terminal_page(demo):
 
 async def test_the_frontends_page(demo):
     [sample] = samples("frontends.md", "python")
-    check = "from runwire_worker.agent import serve_as; print(serve_as('a', agent).has_frontend)"
+    check = (
+        "from runwire_worker.graphs.python.graph import PythonGraph\n"
+        "print(PythonGraph('a', agent).takes_frontend_tools)"
+    )
     assert "True" in await run_sample(demo, sample + check, sys.executable, "-c")
 
 

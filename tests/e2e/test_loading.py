@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from runwire.protocol.errors import SetupError
-from runwire_worker.targets import read_targets
+from runwire.errors import SetupError
+from runwire_worker.loading.targets import read_targets
 from tests.harness.processes import free_port, runwire
 from tests.harness.script import said
 

@@ -10,10 +10,10 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 
-from runwire.bus.jetstream import Bus
-from runwire.bus.journal import Journal
+from runwire.nats.journal import Journal
 from runwire.settings import BusSettings
-from runwire_worker.persistence.log import CheckpointLog, Loaded
+from runwire.storage.bus import Bus
+from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.persistence.store import JetStreamStore
 from tests.agents.graphs import deep
@@ -35,10 +35,10 @@ class Rereading(JetStreamSaver):
 
     def __init__(self, journal):
         self.journal = journal
-        super().__init__(CheckpointLog(journal, "key", 1, Loaded()))
+        super().__init__(CheckpointLog(journal, "key", 1, LoadedCheckpoints()))
 
     async def reread(self):
-        self.log = CheckpointLog(self.journal, "key", 1, Loaded())
+        self.log = CheckpointLog(self.journal, "key", 1, LoadedCheckpoints())
         await self.log.load()
 
     async def aget_tuple(self, config):

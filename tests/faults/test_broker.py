@@ -7,7 +7,7 @@ import signal
 import pytest
 from nats.errors import NoRespondersError
 
-from tests.harness.network import Cable, jetstream
+from tests.harness.network import FaultyProxy, jetstream
 from tests.harness.processes import ROOT, Nats, eventually, free_port, runwire
 from tests.harness.script import call, gate, of_type, said, script, task, tokens
 
@@ -64,7 +64,7 @@ async def test_a_broker_outage_of_ten_seconds(own, how):
 
 async def test_an_edge_that_was_cut_off_fills_the_gap_up_to_the_last_event(own):
     await own.start()
-    async with Cable(own.nats) as cable:
+    async with FaultyProxy(own.nats) as cable:
         await own.add_edge(env={"RUNWIRE_NATS": cable.url})
         thread = own.thread()
         follower = await thread.watch(edge=1)
@@ -161,7 +161,7 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
 async def test_replicas_are_refused_on_an_old_server(own):
     """The server's own greeting is rewritten, so that this holds whichever version is here."""
     nats = await own.keep(Nats(own.folder)).ready()
-    async with Cable(nats, version="2.10.26") as cable:
+    async with FaultyProxy(nats, version="2.10.26") as cable:
         edge = own.keep(
             runwire(own.folder, "edge", "--port=0", "--replicas=3", "--nats", cable.url)
         )

@@ -12,8 +12,8 @@ async def test_a_short_campaign_breaks_no_promise(own):
 
 
 @pytest.mark.timeout(600)
-async def test_without_fencing_the_checker_finds_violations(tmp_path, zygote):
-    async with Stack(tmp_path, zygote=zygote) as stack:
+async def test_without_fencing_the_checker_finds_violations(tmp_path, fork_server):
+    async with Stack(tmp_path, fork_server=fork_server) as stack:
         freezes = [("worker", "freeze")]
         broken, _ = await campaign(stack, runs=90, seed=1, fencing=False, faults=freezes)
     assert 5 in {promise for promise, _ in broken}

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.harness.network import Cable, stored
+from tests.harness.network import FaultyProxy, stored
 from tests.harness.processes import eventually
 from tests.harness.script import approve, call, failed, gate, of_type, said, script, task, types
 from tests.harness.stack import targets
@@ -64,7 +64,7 @@ async def test_an_abort_stops_a_run_whose_tool_blocks_the_loop(own):
 
 async def test_an_abort_while_the_worker_is_cut_off_takes_effect_on_reconnect(own):
     await own.start(workers=0)
-    async with Cable(own.nats) as cable:
+    async with FaultyProxy(own.nats) as cable:
         await own.add_worker(env={"RUNWIRE_NATS": cable.url})
         thread = own.thread()
         run = await thread.post(script(call("wait", gate="g")))

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from runwire.bus.jetstream import Bus
-from runwire.bus.pulling import consumer_info, create_durable
+from runwire.nats.pulling import consumer_info, create_durable
 from runwire.settings import BusSettings
+from runwire.storage.bus import Bus
 from tests.harness.network import jetstream
 from tests.harness.processes import Nats
 

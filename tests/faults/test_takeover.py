@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.harness.network import Cable, stored
+from tests.harness.network import FaultyProxy, stored
 from tests.harness.processes import eventually
 from tests.harness.script import answer, approve, call, gate, of_type, results, said, script, task
 from tests.harness.stack import targets
@@ -105,7 +105,7 @@ async def writes(own):
 @pytest.mark.parametrize("where", [gate("g"), call("wait", gate="g")], ids=["model", "tool"])
 async def test_a_worker_that_wakes_after_a_takeover_does_nothing(own, how, where):
     await own.start(workers=0)
-    async with Cable(own.nats) as cable:
+    async with FaultyProxy(own.nats) as cable:
         zombie = await own.add_worker(env={"RUNWIRE_NATS": cable.url})
         thread = own.thread()
         further = call("echo", text="further")
@@ -149,7 +149,7 @@ async def test_a_slow_or_blocking_tool_runs_once(own, tool):
 )
 async def test_a_write_whose_acknowledgement_is_lost_is_stored_once(own, write):
     await own.start(workers=0)
-    async with Cable(own.nats) as cable:
+    async with FaultyProxy(own.nats) as cable:
         await own.add_worker(env={"RUNWIRE_NATS": cable.url})
         cable.lose_answer_to(write)
         thread = own.thread()

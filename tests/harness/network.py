@@ -9,7 +9,7 @@ from contextlib import suppress
 import nats
 
 
-class Cable:
+class FaultyProxy:
     """A TCP proxy to a server that can be pulled, or made to lose the next answer to a write."""
 
     def __init__(self, server, version=None):

@@ -4,11 +4,11 @@ import asyncio
 import json
 import sys
 
-from runwire.bus.jetstream import Bus
-from runwire.bus.seize import checkpoint_journal
-from runwire.bus.threads import ThreadLog
 from runwire.settings import BusSettings
-from runwire_worker.persistence.log import CheckpointLog, Loaded
+from runwire.storage.bus import Bus
+from runwire.storage.takeover import checkpoint_journal
+from runwire.storage.thread_log import ThreadLog
+from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.persistence.saver import JetStreamSaver
 from tests.agents.graphs import deep
 
@@ -24,7 +24,9 @@ async def main(url, thread_id):
     bus = Bus(BusSettings(nats=url), "reload")
     await bus.open()
     thread = await ThreadLog(bus, "deep", thread_id).refresh()
-    log = CheckpointLog(checkpoint_journal(bus, thread), thread.incarnation, sys.maxsize, Loaded())
+    log = CheckpointLog(
+        checkpoint_journal(bus, thread), thread.incarnation, sys.maxsize, LoadedCheckpoints()
+    )
     await log.load()
     graph = deep().copy({"checkpointer": JetStreamSaver(log)})
     state = await graph.aget_state({"configurable": {"thread_id": thread_id}})

@@ -21,8 +21,13 @@ def targets(*names):
 
 
 class Stack:
-    def __init__(self, folder, official=None, zygote=None, broker=Nats, **env):
-        self.folder, self.official, self.zygote, self.broker = folder, official, zygote, broker
+    def __init__(self, folder, official=None, fork_server=None, broker=Nats, **env):
+        self.folder, self.official, self.fork_server, self.broker = (
+            folder,
+            official,
+            fork_server,
+            broker,
+        )
         self.headers = {}
         self.env = {"TEST_LEDGER": str(folder), **env}
         self.processes, self.edges, self.workers = [], [], []
@@ -85,8 +90,8 @@ class Stack:
 
     def runwire(self, *arguments, env=None, **how):
         env = self.env | (env or {})
-        if self.zygote:
-            return self.zygote.fork(self.folder, arguments, env)
+        if self.fork_server:
+            return self.fork_server.fork(self.folder, arguments, env)
         return runwire(self.folder, *arguments, env=env, **how)
 
     def worker_of(self, entry):

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from runwire.consumer import Consumer, events
-from runwire.protocol.errors import SetupError
+from runwire.errors import SetupError
 from tests.harness.docs import samples
 from tests.harness.processes import ROOT, Process, eventually
 from tests.harness.script import call, gate, script, tokens

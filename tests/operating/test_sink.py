@@ -9,7 +9,7 @@ import pyarrow.dataset
 import pytest
 
 from runwire_analytics import files
-from runwire_analytics.querying import tables_in
+from runwire_analytics.query import tables_in
 from runwire_analytics.schema import SCHEMAS
 from tests.harness.docs import DOCS
 from tests.harness.network import jetstream

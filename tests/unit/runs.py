@@ -5,12 +5,12 @@ import random
 
 import msgspec
 
-from runwire.protocol import events as ev
-from runwire.protocol import patch
-from runwire.protocol.catchup import snapshots
-from runwire.protocol.closing import close_run, closer
-from runwire.protocol.messages import FAILED, Interrupt, Message
-from runwire.protocol.view import View
+from runwire.agui import events as ev
+from runwire.agui import patch
+from runwire.agui.catchup import snapshots
+from runwire.agui.closing import close_run, closer
+from runwire.agui.messages import FAILED, Interrupt, Message
+from runwire.agui.view import View
 
 KEYS = ["a", "b", "0", "-", "a/b", "~", "", "é"]
 WORDS = ["a", "b ", "\n", "é", '"']
@@ -116,10 +116,10 @@ class Generator:
 
     def _result(self):
         streaming = {getattr(o, "parent_message_id", None) for o in self.view.open.values()}
-        ready = [c for c in self.view.unanswered if self.view.issuer(c).id not in streaming]
+        ready = [c for c in self.view.open_calls if self.view.issuer(c).id not in streaming]
         if ready:
             call = self.rng.choice(ready)
-            fields = {"subagent_run_id": self.view.unanswered[call], "content": "result"}
+            fields = {"subagent_run_id": self.view.open_calls[call], "content": "result"}
             metadata = self.rng.choice([None, FAILED])
             self._emit(
                 ev.ToolCallResult(

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from runwire.protocol import events as ev
+from runwire.agui import events as ev
 
 KNOWN = b'{"type":"STEP_STARTED","stepName":"model"}'
 LATER = b'{"type":"FROM_A_LATER_RELEASE","value":1}'

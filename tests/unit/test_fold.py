@@ -7,11 +7,11 @@ import random
 import jsonpatch
 import pytest
 
-from runwire.protocol import catchup, patch
-from runwire.protocol import events as ev
-from runwire.protocol.catchup import align, catch_up
-from runwire.protocol.closing import close_run
-from runwire.protocol.view import View
+from runwire.agui import catchup, patch
+from runwire.agui import events as ev
+from runwire.agui.catchup import align, catch_up
+from runwire.agui.closing import close_run
+from runwire.agui.view import View
 from tests.unit.runs import Generator, changed, plain, random_value, terminals
 
 

@@ -8,10 +8,10 @@ import random
 import jsonpatch
 import pytest
 
-from runwire.protocol import patch
+from runwire.agui import patch
+from runwire_worker.graphs.json_values import to_json
 from runwire_worker.persistence.splice import splice
-from runwire_worker.translation.sharing import to_json_like
-from runwire_worker.translation.values import to_json
+from runwire_worker.translation.structural_sharing import to_json_like
 from tests.unit.runs import changed, random_value
 
 

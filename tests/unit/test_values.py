@@ -7,8 +7,8 @@ import pytest
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, SecretStr
 
-from runwire.bus.events import pack
-from runwire_worker.translation.values import to_json
+from runwire.storage.run_events import pack
+from runwire_worker.graphs.json_values import to_json
 
 
 class Report(BaseModel):

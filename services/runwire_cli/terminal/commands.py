@@ -15,11 +15,11 @@ from typing import Any
 
 import click
 
+from runwire.agui import events as ev
 from runwire.client import Agent, Client, Run, RunwireError
 from runwire.client.asynchronous import DEFAULT_URL
-from runwire.inert import inert, json_line, one_line
-from runwire.protocol import events as ev
-from runwire_cli.terminal.asking import ask, describe
+from runwire.sanitize import json_line, one_line, sanitize
+from runwire_cli.terminal.prompts import ask, describe
 from runwire_cli.terminal.screens import Screen, screen_for
 
 EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
@@ -40,7 +40,7 @@ def client_command(command: Callable[..., None]) -> click.Command:
             with client:
                 command(client, **values)
         except RunwireError as error:
-            raise click.ClickException(inert(str(error))) from None
+            raise click.ClickException(sanitize(str(error))) from None
         except (KeyboardInterrupt, click.Abort):
             sys.exit(EXIT_CODES["cancelled"])
 
@@ -95,7 +95,7 @@ def _show_run(
     for event in current:
         if isinstance(event, ev.Custom) and event.name == ev.RESUME_REFUSED and answers:
             for problem in event.value:
-                click.echo(inert(f"{problem['interruptId']}: {problem['message']}"), err=True)
+                click.echo(sanitize(f"{problem['interruptId']}: {problem['message']}"), err=True)
     return current
 
 
@@ -122,12 +122,12 @@ def _aborting_on_ctrl_c() -> Iterator[Callable[[Run], None]]:
 def _conclude(agent: str, current: Run) -> None:
     last = current.events.items[-1]
     if isinstance(last, ev.RunError):
-        click.echo(inert(f"Error ({last.code}): {last.message}"), err=True)
+        click.echo(sanitize(f"Error ({last.code}): {last.message}"), err=True)
     elif current.status == "cancelled":
         click.echo("The run was stopped.", err=True)
     for interrupt in current.interrupts:
         click.echo(f"Waiting: {describe(interrupt)} ({one_line(interrupt.id)})", err=True)
-    again = inert(shlex.join(["runwire", "run", agent, "--thread", current.thread_id]))
+    again = sanitize(shlex.join(["runwire", "run", agent, "--thread", current.thread_id]))
     how = "--approve ID, --reject ID or --answer ID VALUE" if current.interrupts else "PROMPT"
     click.echo(f"To go on: {again} {how}", err=True)
 

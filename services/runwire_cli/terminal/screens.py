@@ -9,10 +9,10 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.live import Live
 from rich.segment import Segment
 
-from runwire.inert import inert, json_line
-from runwire.protocol import events as ev
-from runwire.protocol.messages import Message
-from runwire_cli.terminal.drawing import Drawing
+from runwire.agui import events as ev
+from runwire.agui.messages import Message
+from runwire.sanitize import json_line, sanitize
+from runwire_cli.terminal.render import Drawing
 
 
 class Screen:
@@ -57,9 +57,9 @@ class Screen:
 
     def _print(self, message: Message) -> None:
         if message.role == "assistant" and message.text:
-            click.echo(inert(message.text))
+            click.echo(sanitize(message.text))
         elif message.role == "user" and self._history:
-            click.echo(f"> {inert(message.text)}")
+            click.echo(f"> {sanitize(message.text)}")
 
 
 class JsonScreen(Screen):
@@ -110,7 +110,7 @@ class LiveScreen(Screen):
     def _waits(self, message: Message) -> bool:
         view = self._drawing.view
         calls = message.tool_calls or ()
-        return view.run is not None and any(call.id in view.unanswered for call in calls)
+        return view.run is not None and any(call.id in view.open_calls for call in calls)
 
     def _print(self, message: Message) -> None:
         if items := list(self._drawing.message(message)):

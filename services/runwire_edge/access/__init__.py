@@ -1,1 +1,1 @@
-"""Who may do what."""
+"""Who a caller is, which threads it may see, and how much it may use."""

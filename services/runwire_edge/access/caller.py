@@ -3,16 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from aiohttp import web
-
-from runwire.protocol.errors import Refusal
-from runwire.protocol.records import Identity
-from runwire.protocol.thread import Thread
+from runwire.core.records import Identity
+from runwire.core.thread import Thread
+from runwire.errors import Refusal
 
 
 @dataclass(frozen=True)
-class Grant:
-    """Leave to read one thread. A later thread with its id is another."""
+class ReadScope:
+    """The one thread that a read-only token may read. It excludes a later thread with that id."""
 
     agent: str
     thread_id: str
@@ -23,25 +21,24 @@ class Grant:
 class Caller:
     identity: Identity | None = None
     admin: bool = False
-    grant: Grant | None = None
+    read_scope: ReadScope | None = None
     expires: float = math.inf
 
     @property
-    def account(self) -> str | Grant | None:
-        """What limits count against. A shared link cannot use up its owner's."""
-        return self.identity.sub if self.identity else self.grant
+    def account(self) -> str | ReadScope | None:
+        """What rate limits count against. A read-only token does not use up its user's limits."""
+        return self.identity.sub if self.identity else self.read_scope
 
     def sees(self, thread: Thread) -> bool:
-        """A thread that does not exist yet is anyone's to start."""
-        if self.grant:
-            return bool(thread.runs) and self.grant.incarnation == thread.incarnation
+        """Whether the caller may use a thread. Any user may start one that does not exist yet."""
+        if self.read_scope:
+            return bool(thread.runs) and self.read_scope.incarnation == thread.incarnation
         if self.admin or not (thread.runs or thread.damaged):
             return True
-        return self.identity is not None and self.identity.sub == thread.owner
+        return self.identity is not None and self.identity.sub == thread.user
 
 
 ANYONE = Caller(admin=True)
-CALLER = web.RequestKey("caller", Caller)
 
 
 def unauthorized(cause: str) -> Refusal:

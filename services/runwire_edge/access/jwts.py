@@ -10,8 +10,8 @@ import aiohttp
 import jwt
 import msgspec
 
-from runwire.protocol.errors import Refusal, SetupError
-from runwire.protocol.records import Identity
+from runwire.core.records import Identity
+from runwire.errors import Refusal, SetupError
 from runwire.settings import EdgeSettings
 from runwire_edge.access.caller import Caller, unauthorized
 
@@ -46,7 +46,7 @@ class _PublishedKeys:
         return next((key for key in self._keys if only or key.key_id == key_id), None)
 
     async def _fetch(self) -> None:
-        """While the provider is away, the keys that it last gave stand."""
+        """Fetch the provider's keys. If that fails, the keys from before stay in use."""
         await asyncio.sleep(max(0, self._fetched_at + _FETCH_EVERY - time.monotonic()))
         try:
             async with (

@@ -1,4 +1,4 @@
-"""What one user may take of one edge."""
+"""Limits on one user's requests and open streams, counted by each edge for itself."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
-from runwire.protocol.errors import Refusal
+from runwire.errors import Refusal
 from runwire.settings import EdgeSettings
 from runwire_edge.access.caller import Caller
 
@@ -17,7 +17,8 @@ class Quotas:
     def __init__(self, settings: EdgeSettings) -> None:
         self._rate = settings.max_rate
         self._most_streams = settings.max_streams
-        # Each request puts a user's clock forward, and it may be a minute ahead at most.
+        # Each request advances its user's clock by 1/rate of a minute. A request is refused if that
+        # would put the clock more than a minute ahead.
         self._clocks: TTLCache[object, float] = TTLCache(100_000, ttl=60)
         self._streams: Counter[object] = Counter()
 

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import random
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,11 +17,18 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
     get_checkpoint_id,
     get_checkpoint_metadata,
+    writes_sort_key,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from runwire_worker.persistence.index import Forget, Namespace, Put, Writes
-from runwire_worker.persistence.log import CheckpointLog
+from runwire_worker.persistence.checkpoint_index import (
+    CheckpointNamespace,
+    Forget,
+    Put,
+    Write,
+    Writes,
+)
+from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.splice import splice
 
 
@@ -35,13 +42,18 @@ def _config(put: Put, checkpoint: str) -> RunnableConfig:
     return {"configurable": place}
 
 
+def _in_order(writes: Iterable[Write]) -> list[Write]:
+    """Sort writes as the graph applied them, which is not the order in which they arrived."""
+    return sorted(writes, key=lambda write: writes_sort_key(write.path, write.task, write.number))
+
+
 class JetStreamSaver(BaseCheckpointSaver[str]):
     def __init__(self, log: CheckpointLog, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         self.log = log
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """Random in part, so that two branches never give one version two values."""
+        """A version has a random part, so that two branches never give it two values."""
         number = int(str(current or 0).partition(".")[0])
         return f"{number + 1:09}.{random.getrandbits(32):08x}"
 
@@ -148,15 +160,15 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
     async def adelete_thread(self, thread_id: str) -> None:
         await self.log.save(Forget(thread_id))
 
-    def _namespace(self, config: RunnableConfig) -> Namespace:
-        return self.log.index.namespaces.get(_place(config)) or Namespace()
+    def _namespace(self, config: RunnableConfig) -> CheckpointNamespace:
+        return self.log.index.namespaces.get(_place(config)) or CheckpointNamespace()
 
     def _history(self, config: RunnableConfig, channel: str) -> DeltaChannelHistory:
         """The nearest ancestor's whole value, and every write since."""
         space, load = self._namespace(config), self.serde.loads_typed
         history: DeltaChannelHistory = {"writes": []}
         for put in space.ancestors(get_checkpoint_id(config) or space.latest):
-            for task, written, value in reversed(space.writes(put.id)):
+            for _, task, _, written, value in reversed(_in_order(space.writes(put.id))):
                 if written == channel:
                     history["writes"].append((task, channel, load(value)))
             if seed := space.value(channel, put.versions.get(channel)):
@@ -205,7 +217,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         ]
         return Writes(*_place(config), config["configurable"]["checkpoint_id"], task, path, dumped)
 
-    def _tuple(self, space: Namespace, put: Put) -> CheckpointTuple:
+    def _tuple(self, space: CheckpointNamespace, put: Put) -> CheckpointTuple:
         load = self.serde.loads_typed
         checkpoint = load(put.checkpoint)
         checkpoint["channel_versions"] = dict(put.versions)
@@ -219,5 +231,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             checkpoint=checkpoint,
             metadata=load(put.metadata),
             parent_config=_config(put, put.parent) if put.parent else None,
-            pending_writes=[(w.task, w.channel, load(w.value)) for w in space.writes(put.id)],
+            pending_writes=[
+                (w.task, w.channel, load(w.value)) for w in _in_order(space.writes(put.id))
+            ],
         )

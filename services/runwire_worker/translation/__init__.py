@@ -1,1 +1,1 @@
-"""LangGraph's stream into AG-UI events. Nothing here does I/O."""
+"""Translates the parts that a graph reports into AG-UI events. No I/O, and no LangGraph."""

@@ -4,15 +4,15 @@ from typing import Any
 
 import msgspec
 
-from runwire.protocol.approvals import Origin, approval_schema
-from runwire.protocol.messages import Interrupt, parse_args
-from runwire.protocol.view import View
-from runwire_worker.translation.parts import Raised
-from runwire_worker.translation.values import to_json
+from runwire.agui.approvals import InterruptOrigin, approval_schema
+from runwire.agui.messages import Interrupt, parse_args
+from runwire.agui.view import View
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.parts import GraphInterrupt
 
 
 def to_interrupts(
-    raised: Raised, view: View, owner: str | None, call: str | None
+    raised: GraphInterrupt, view: View, subagent_id: str | None, call: str | None
 ) -> list[Interrupt]:
     """`call` is the tool call that was running, if any."""
     value = to_json(raised.value)
@@ -20,30 +20,32 @@ def to_interrupts(
         case {"action_requests": [*actions], "review_configs": [*reviews]} if actions and len(
             actions
         ) == len(reviews):
-            return _batch(raised.id, actions, reviews, view, owner)
+            return _batch(raised.id, actions, reviews, view, subagent_id)
         case {"type": "tool_approval", "name": str() as tool, "args": dict() as args}:
-            origin = Origin(
+            origin = InterruptOrigin(
                 kind="call_approval", source=raised.id, tool=tool, args=args, schema=raised.schema
             )
-            return [_approval(raised.id, origin, value.get("description"), call, owner)]
+            return [_approval(raised.id, origin, value.get("description"), call, subagent_id)]
     question = Interrupt(
         id=raised.id,
         reason="input_required",
         message=_question(value),
         tool_call_id=call,
         response_schema=raised.schema,
-        subagent_run_id=owner,
-        metadata=_metadata(Origin(kind="question", source=raised.id, value=value)),
+        subagent_run_id=subagent_id,
+        metadata=_metadata(InterruptOrigin(kind="question", source=raised.id, value=value)),
     )
     return [question]
 
 
 def _batch(
-    source: str, actions: list[Any], reviews: list[Any], view: View, owner: str | None
+    source: str, actions: list[Any], reviews: list[Any], view: View, subagent_id: str | None
 ) -> list[Interrupt]:
     """The batch names no call ids, so each action is matched to a call by name and arguments."""
     waiting = [
-        c for call_id, o in view.unanswered.items() if o == owner and (c := view.call(call_id))
+        c
+        for call_id, o in view.open_calls.items()
+        if o == subagent_id and (c := view.call(call_id))
     ]
     interrupts = []
     for number, (action, review) in enumerate(zip(actions, reviews, strict=True)):
@@ -57,15 +59,23 @@ def _batch(
         if call:
             waiting.remove(call)
         decisions = review["allowed_decisions"]
-        origin = Origin(kind="approval", source=source, tool=name, args=args, decisions=decisions)
+        origin = InterruptOrigin(
+            kind="approval", source=source, tool=name, args=args, decisions=decisions
+        )
         own_id = source if len(actions) == 1 else f"{source}-{number}"
         call_id = call.id if call else None
-        interrupts.append(_approval(own_id, origin, action.get("description"), call_id, owner))
+        interrupts.append(
+            _approval(own_id, origin, action.get("description"), call_id, subagent_id)
+        )
     return interrupts
 
 
 def _approval(
-    own_id: str, origin: Origin, message: str | None, call: str | None, owner: str | None
+    own_id: str,
+    origin: InterruptOrigin,
+    message: str | None,
+    call: str | None,
+    subagent_id: str | None,
 ) -> Interrupt:
     return Interrupt(
         id=own_id,
@@ -73,7 +83,7 @@ def _approval(
         message=message or f"Allow {origin.tool}?",
         tool_call_id=call,
         response_schema=approval_schema(origin.decisions),
-        subagent_run_id=owner,
+        subagent_run_id=subagent_id,
         metadata=_metadata(origin),
     )
 
@@ -85,5 +95,5 @@ def _question(value: Any) -> str | None:
     return None
 
 
-def _metadata(origin: Origin) -> dict[str, Any]:
+def _metadata(origin: InterruptOrigin) -> dict[str, Any]:
     return {"runwire": msgspec.to_builtins(origin)}

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage
-from langchain_core.messages.tool import ToolCallChunk
 from msgspec.structs import replace
 
-from runwire.protocol import events as ev
-from runwire.protocol.messages import (
+from runwire.agui import events as ev
+from runwire.agui.messages import (
     Function,
     Message,
     ToolCall,
@@ -16,10 +14,9 @@ from runwire.protocol.messages import (
     reasoning_id,
     repeated_call_id,
 )
-from runwire.protocol.view import View
-from runwire_worker.translation.convert import dump_json, text_and_reasoning
+from runwire.agui.view import View
+from runwire_worker.graphs.parts import GraphMessage, ToolCallChunk
 from runwire_worker.translation.transcript import Transcript
-from runwire_worker.translation.values import clean
 
 
 @dataclass(slots=True)
@@ -33,10 +30,10 @@ class _Call:
 
 
 class Reply:
-    def __init__(self, out: Transcript, message_id: str, owner: str | None) -> None:
+    def __init__(self, transcript: Transcript, message_id: str, subagent_id: str | None) -> None:
         self.id = message_id
-        self.owner = owner
-        self._out = out
+        self.subagent_id = subagent_id
+        self._transcript = transcript
         self._in_text = False
         self._in_reasoning = False
         self._calls: list[_Call] = []
@@ -45,25 +42,27 @@ class Reply:
     def text(self, delta: str) -> None:
         if not self._in_text:
             self._end_reasoning()
-            self._in_text = self._out.urgent = True
-            self._out.emit(
+            self._in_text = self._transcript.urgent = True
+            self._transcript.emit(
                 ev.TextMessageStart(
-                    message_id=self.id, role="assistant", subagent_run_id=self.owner
+                    message_id=self.id, role="assistant", subagent_run_id=self.subagent_id
                 )
             )
-        self._out.delta(ev.TextMessageContent, self.id, self.owner, delta)
+        self._transcript.delta(ev.TextMessageContent, self.id, self.subagent_id, delta)
 
     def reasoning(self, delta: str) -> None:
         item = reasoning_id(self.id)
         if not self._in_reasoning:
-            self._in_reasoning = self._out.urgent = True
-            self._out.emit(ev.ReasoningStart(message_id=item, subagent_run_id=self.owner))
-            self._out.emit(
+            self._in_reasoning = self._transcript.urgent = True
+            self._transcript.emit(
+                ev.ReasoningStart(message_id=item, subagent_run_id=self.subagent_id)
+            )
+            self._transcript.emit(
                 ev.ReasoningMessageStart(
-                    message_id=item, role="reasoning", subagent_run_id=self.owner
+                    message_id=item, role="reasoning", subagent_run_id=self.subagent_id
                 )
             )
-        self._out.delta(ev.ReasoningMessageContent, item, self.owner, delta)
+        self._transcript.delta(ev.ReasoningMessageContent, item, self.subagent_id, delta)
 
     def call(self, chunk: ToolCallChunk) -> None:
         call = self._call_of(chunk)
@@ -78,20 +77,24 @@ class Reply:
             call.id = self._start_call(call.model_id, call.name)
         if arguments:
             call.has_arguments = True
-            self._out.delta(ev.ToolCallArgs, call.id, self.owner, arguments)
+            self._transcript.delta(ev.ToolCallArgs, call.id, self.subagent_id, arguments)
 
     def finish(self, *, whole: bool = True) -> None:
         """Close what is open. Calls end only now, since their chunks may interleave."""
         self._end_reasoning()
         if self._in_text:
             self._in_text = False
-            self._out.emit(ev.TextMessageEnd(message_id=self.id, subagent_run_id=self.owner))
+            self._transcript.emit(
+                ev.TextMessageEnd(message_id=self.id, subagent_run_id=self.subagent_id)
+            )
         calls, self._calls, self._by_index = self._calls, [], {}
         for call in calls:
             if call.id is not None:
                 if whole and not call.has_arguments:
-                    self._out.delta(ev.ToolCallArgs, call.id, self.owner, "{}")
-                self._out.emit(ev.ToolCallEnd(tool_call_id=call.id, subagent_run_id=self.owner))
+                    self._transcript.delta(ev.ToolCallArgs, call.id, self.subagent_id, "{}")
+                self._transcript.emit(
+                    ev.ToolCallEnd(tool_call_id=call.id, subagent_run_id=self.subagent_id)
+                )
 
     def _call_of(self, chunk: ToolCallChunk) -> _Call:
         """A new id starts a new call, even at an index that is in use."""
@@ -107,13 +110,13 @@ class Reply:
 
     def _start_call(self, model_id: str, name: str) -> str:
         self._end_reasoning()
-        call_id = _free_call_id(self._out.view, model_id)
-        self._out.emit(
+        call_id = _free_call_id(self._transcript.view, model_id)
+        self._transcript.emit(
             ev.ToolCallStart(
                 tool_call_id=call_id,
                 tool_call_name=name,
                 parent_message_id=self.id,
-                subagent_run_id=self.owner,
+                subagent_run_id=self.subagent_id,
             )
         )
         return call_id
@@ -122,8 +125,12 @@ class Reply:
         if self._in_reasoning:
             self._in_reasoning = False
             item = reasoning_id(self.id)
-            self._out.emit(ev.ReasoningMessageEnd(message_id=item, subagent_run_id=self.owner))
-            self._out.emit(ev.ReasoningEnd(message_id=item, subagent_run_id=self.owner))
+            self._transcript.emit(
+                ev.ReasoningMessageEnd(message_id=item, subagent_run_id=self.subagent_id)
+            )
+            self._transcript.emit(
+                ev.ReasoningEnd(message_id=item, subagent_run_id=self.subagent_id)
+            )
 
 
 def _free_call_id(view: View, model_id: str) -> str:
@@ -133,19 +140,16 @@ def _free_call_id(view: View, model_id: str) -> str:
     return call_id
 
 
-def show_saved(out: Transcript, message: AIMessage, owner: str | None) -> None:
-    """Make viewers' copy of a message equal to the saved one, however much of it they have."""
-    assert message.id is not None
-    text, reasoning = map(clean, text_and_reasoning(message))
-    calls = [(c["id"], c["name"], dump_json(c["args"])) for c in message.tool_calls]
-    calls += [
-        (c["id"], c["name"] or "unknown", c["args"] or "") for c in message.invalid_tool_calls
-    ]
-    saved = {call_id: (name, args) for call_id, name, args in calls if call_id}
-    shown = out.view.get(message.id) or Message(id=message.id, role="assistant")
-    if shown.role != "assistant" or (out.view.get(message.id) and shown.subagent_run_id != owner):
+def show_saved(transcript: Transcript, message: GraphMessage, subagent_id: str | None) -> None:
+    """Make viewers' copy of an assistant message equal to the saved one."""
+    text, reasoning = str(message.content), message.reasoning
+    saved = {call.id: (call.name, call.arguments) for call in message.tool_calls if call.id}
+    shown = transcript.view.get(message.id) or Message(id=message.id, role="assistant")
+    if shown.role != "assistant" or (
+        transcript.view.get(message.id) and shown.subagent_run_id != subagent_id
+    ):
         return
-    thought = out.view.get(reasoning_id(message.id))
+    thought = transcript.view.get(reasoning_id(message.id))
     said, told = str(shown.content or ""), str(thought.content) if thought else ""
     kept = [
         _corrected(call, *saved.pop(model_call_id(call.id)))
@@ -154,9 +158,11 @@ def show_saved(out: Transcript, message: AIMessage, owner: str | None) -> None:
     ]
     if not text.startswith(said) or kept != (shown.tool_calls or []):
         corrected = replace(shown, content=text or None, tool_calls=kept or None)
-        out.restate([corrected if m.id == message.id else m for m in out.view.messages])
+        transcript.replace_messages(
+            [corrected if m.id == message.id else m for m in transcript.view.messages]
+        )
         said = text
-    reply = Reply(out, message.id, owner)
+    reply = Reply(transcript, message.id, subagent_id)
     if len(reasoning) > len(told) and reasoning.startswith(told):
         reply.reasoning(reasoning[len(told) :])
     if len(text) > len(said):

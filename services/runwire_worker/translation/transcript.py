@@ -1,13 +1,13 @@
-"""A run's events as they are made: folded into its view, and held until they are stored."""
+"""The transcript: a run's view, and the events that are not stored yet."""
 
 import time
 from collections.abc import Iterable
 
-from runwire.protocol import events as ev
-from runwire.protocol.catchup import snapshots
-from runwire.protocol.messages import Message
-from runwire.protocol.view import View
-from runwire_worker.translation.values import clean
+from runwire.agui import events as ev
+from runwire.agui.catchup import snapshots
+from runwire.agui.messages import Message
+from runwire.agui.view import View
+from runwire_worker.graphs.json_values import clean
 
 
 class Transcript:
@@ -27,9 +27,9 @@ class Transcript:
     def waiting(self) -> bool:
         return bool(self._deltas or self._events)
 
-    def delta(self, kind: type[ev.Delta], item: str, owner: str | None, text: str) -> None:
-        """The hot path. The deltas of an item become one event when they are next needed."""
-        self._deltas.setdefault((kind, item, owner), []).append(text)
+    def delta(self, kind: type[ev.Delta], item: str, subagent_id: str | None, text: str) -> None:
+        """Add a token. It is only buffered, and an item's tokens later become one event."""
+        self._deltas.setdefault((kind, item, subagent_id), []).append(text)
 
     def emit(self, event: ev.Event) -> None:
         self._merge_deltas()
@@ -40,8 +40,8 @@ class Transcript:
         for event in events:
             self.emit(event)
 
-    def restate(self, messages: list[Message]) -> None:
-        """Take back or change what viewers have been shown."""
+    def replace_messages(self, messages: list[Message]) -> None:
+        """Emit the snapshots that change viewers' messages to these."""
         for snapshot in snapshots(self.view.messages, messages):
             self._add(snapshot)
 
@@ -54,12 +54,12 @@ class Transcript:
         if not self._deltas:
             return
         deltas, self._deltas = self._deltas, {}
-        for (kind, item, owner), texts in deltas.items():
+        for (kind, item, subagent_id), texts in deltas.items():
             text = clean("".join(texts))
             if issubclass(kind, ev.ToolCallArgs):
-                self._add(kind(tool_call_id=item, delta=text, subagent_run_id=owner))
+                self._add(kind(tool_call_id=item, delta=text, subagent_run_id=subagent_id))
             else:
-                self._add(kind(message_id=item, delta=text, subagent_run_id=owner))
+                self._add(kind(message_id=item, delta=text, subagent_run_id=subagent_id))
 
     def _add(self, event: ev.Event) -> None:
         self._view.apply(event)

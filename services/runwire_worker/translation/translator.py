@@ -1,22 +1,20 @@
-"""One run's stream parts into events. One small handler for each kind of part."""
+"""Translates one run's parts into events, with one handler for each kind of part."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-
-from runwire.protocol import events as ev
-from runwire.protocol.messages import FAILED, Interrupt, reasoning_id
-from runwire_worker.translation import parts
-from runwire_worker.translation.convert import result_content
+from runwire.agui import events as ev
+from runwire.agui.messages import FAILED, Interrupt, Message, reasoning_id
+from runwire_worker.graphs import parts
+from runwire_worker.graphs.interface import GraphShape
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.parts import GraphMessage, ModelCall
 from runwire_worker.translation.interrupts import to_interrupts
-from runwire_worker.translation.models import ModelCall, ModelCalls
+from runwire_worker.translation.model_calls import ModelCalls
 from runwire_worker.translation.reply import show_saved
 from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
-from runwire_worker.translation.states import PublicKeys, States
+from runwire_worker.translation.states import States
 from runwire_worker.translation.transcript import Transcript
-from runwire_worker.translation.values import clean, to_json
 
 CUSTOM = "runwire.custom"
 
@@ -30,11 +28,11 @@ class _Task:
 
 
 class Translator:
-    def __init__(self, out: Transcript, keys: PublicKeys, tool_nodes: Collection[str]) -> None:
-        self.out = out
-        self.scopes = Scopes(out, tool_nodes)
-        self.models = ModelCalls(out)
-        self.states = States(out, keys)
+    def __init__(self, transcript: Transcript, shape: GraphShape) -> None:
+        self.transcript = transcript
+        self.scopes = Scopes(transcript, shape.tool_nodes)
+        self.models = ModelCalls(transcript)
+        self.states = States(transcript, shape.keys)
         self._tasks: dict[str, _Task] = {}
         self._steps: Counter[tuple[str | None, str]] = Counter()
         self._stepping: set[parts.Namespace] = set()
@@ -43,19 +41,25 @@ class Translator:
 
     def feed(self, part: parts.Part) -> None:
         match part:
+            case parts.ModelChunk():
+                self.models.chunk(part)
+            case parts.ModelStarted():
+                self._model_started(part.call)
+            case parts.ModelEnded():
+                self.models.end(part.call)
             case parts.TaskStarted():
                 self._task_started(part)
             case parts.TaskEnded():
                 self._task_ended(part)
-            case parts.Values():
+            case parts.StateValues():
                 self._values(part)
-            case parts.ToolNews():
-                self._tool_news(part)
+            case parts.ToolProgress():
+                self._tool_progress(part)
             case parts.CustomValue():
                 self._custom(part)
 
-    def finish_leg(self) -> list[Interrupt]:
-        """Close what one call of the graph left open, and give the interrupts that stopped it."""
+    def finish_invocation(self) -> list[Interrupt]:
+        """Close what an invocation left open, and return the interrupts that stopped it."""
         self.models.close_all()
         for task_id in reversed(list(self._tasks)):
             self._finish_task(task_id)
@@ -63,38 +67,38 @@ class Translator:
         raised, self._raised = self._raised, {}
         return [interrupt for source in dict.fromkeys(reached) for interrupt in raised[source]]
 
-    def show_result(self, message: ToolMessage, owner: str | None) -> None:
-        assert message.id is not None
-        view = self.out.view
-        call_id = self.scopes.waiting_call(owner, message.tool_call_id)
+    def show_result(self, message: GraphMessage, subagent_id: str | None) -> None:
+        view = self.transcript.view
+        call_id = self.scopes.waiting_call(subagent_id, message.tool_call_id)
         if call_id is None or view.get(message.id):
             return
-        failed, content = message.status == "error", result_content(message)
+        failed, content = message.failed, message.content
         self._end_subagent(call_id, failed)
-        self.out.emit(
+        self.transcript.emit(
             ev.ToolCallResult(
                 message_id=message.id,
                 tool_call_id=call_id,
                 content=content,
-                subagent_run_id=owner,
+                subagent_run_id=subagent_id,
                 metadata=FAILED if failed else None,
             )
         )
 
-    def model_started(self, call: ModelCall) -> None:
+    def _model_started(self, call: ModelCall) -> None:
         self.models.add(call)
         if call.task in self._tasks:
-            self._place_calls(call.task)
+            self._release_calls(call.task)
 
-    def _place_calls(self, task_id: str) -> None:
+    def _release_calls(self, task_id: str) -> None:
         task = self._tasks[task_id]
-        speaks = not task.scope.hidden and self.scopes.speaks(task.name, task_id)
-        self.models.place(task_id, task.scope.owner, speaks)
+        visible = not task.scope.hidden and self.scopes.is_visible_node(task.name, task_id)
+        self.models.release(task_id, task.scope.subagent_id, visible)
 
     def _task_started(self, part: parts.TaskStarted) -> None:
         scope = self.scopes.of(part.ns)
         if part.ns in self._stepping:
-            # A new step: what is left of the last one had finished in an earlier run.
+            # A new step begins. A task of the last step that never ended was replayed from a
+            # checkpoint, and LangGraph reports no end for those.
             self._stepping.remove(part.ns)
             for stale in [key for key, task in self._tasks.items() if task.ns == part.ns]:
                 self._finish_task(stale)
@@ -105,18 +109,20 @@ class Translator:
             return
         self._tasks[part.id] = _Task(part.ns, part.name, scope, is_step)
         if is_step:
-            self._steps[scope.owner, part.name] += 1
-            if self._steps[scope.owner, part.name] == 1:
-                self.out.emit(ev.StepStarted(step_name=part.name, subagent_run_id=scope.owner))
-        self._place_calls(part.id)
+            self._steps[scope.subagent_id, part.name] += 1
+            if self._steps[scope.subagent_id, part.name] == 1:
+                self.transcript.emit(
+                    ev.StepStarted(step_name=part.name, subagent_run_id=scope.subagent_id)
+                )
+        self._release_calls(part.id)
 
     def _task_ended(self, part: parts.TaskEnded) -> None:
         scope, task = self.scopes.of(part.ns), self._tasks.get(part.id)
         completed = not part.failed and not part.interrupts
         self._end_replies(part, completed)
         if not scope.hidden:
-            self._show_written(part.written, scope.owner, task is not None and task.is_step)
-        self.states.written(scope.owner, part.keys)
+            self._show_written(part.written, scope.subagent_id, task is not None and task.is_step)
+        self.states.written(scope.subagent_id, part.keys)
         for raised in part.interrupts:
             self._interrupted(part, scope, raised)
         if not part.failed:
@@ -124,77 +130,93 @@ class Translator:
         self._finish_task(part.id)
 
     def _end_replies(self, part: parts.TaskEnded, completed: bool) -> None:
-        """A reply that its own node did not keep was a retry, a draft or a routing decision."""
+        """End a task's replies. Withdraw any that it did not save, such as a failed retry."""
         saved = {message.id for message in part.written.messages}
         unsaved = set(self.models.close(part.id, whole=completed)) - saved
         if completed and unsaved:
             dropped = {*unsaved, *map(reasoning_id, unsaved)}
-            self.out.restate([m for m in self.out.view.messages if m.id not in dropped])
+            self.transcript.replace_messages(
+                [m for m in self.transcript.view.messages if m.id not in dropped]
+            )
 
-    def _show_written(self, written: parts.Written, owner: str | None, by_step: bool) -> None:
+    def _show_written(
+        self, written: parts.MessageWrite, subagent_id: str | None, by_step: bool
+    ) -> None:
         for message in written.messages:
-            assert message.id is not None
-            if isinstance(message, ToolMessage):
-                self.show_result(message, owner)
-            elif isinstance(message, AIMessage):
-                if by_step or not written.rewrites or self.out.view.get(message.id):
-                    show_saved(self.out, message, owner)
-            elif isinstance(message, HumanMessage) and by_step and not written.rewrites:
-                self._show_user(message, owner)
+            if message.role == "tool":
+                self.show_result(message, subagent_id)
+            elif message.role == "assistant":
+                if by_step or not written.rewrites or self.transcript.view.get(message.id):
+                    show_saved(self.transcript, message, subagent_id)
+            elif message.role == "user" and by_step and not written.rewrites:
+                self._show_user(message, subagent_id)
 
-    def _show_user(self, message: HumanMessage, owner: str | None) -> None:
-        """A node of the graph's own, such as one that asks a person, added a user message."""
-        assert message.id is not None
-        injected = "lc_source" in message.additional_kwargs
-        if owner or injected or not message.text or self.out.view.get(message.id):
+    def _show_user(self, message: GraphMessage, subagent_id: str | None) -> None:
+        """Show a user message that a node added, such as a person's answer to a question."""
+        text = Message(id=message.id, role="user", content=message.content).text
+        if subagent_id or message.injected or not text or self.transcript.view.get(message.id):
             return
-        self.out.emit(ev.TextMessageStart(message_id=message.id, role="user"))
-        self.out.emit(ev.TextMessageContent(message_id=message.id, delta=clean(message.text)))
-        self.out.emit(ev.TextMessageEnd(message_id=message.id))
+        self.transcript.emit(ev.TextMessageStart(message_id=message.id, role="user"))
+        self.transcript.emit(ev.TextMessageContent(message_id=message.id, delta=text))
+        self.transcript.emit(ev.TextMessageEnd(message_id=message.id))
 
-    def _interrupted(self, part: parts.TaskEnded, scope: Scope, raised: parts.Raised) -> None:
+    def _interrupted(
+        self, part: parts.TaskEnded, scope: Scope, raised: parts.GraphInterrupt
+    ) -> None:
         """An interrupt is reported at each level on its way up. The first knows its origin."""
         if raised.id not in self._raised:
             model_id = self.scopes.calls.get(part.id)
-            call = scope.call if scope.hidden else self.scopes.waiting_call(scope.owner, model_id)
-            self._raised[raised.id] = to_interrupts(raised, self.out.view, scope.owner, call)
+            call = (
+                scope.call
+                if scope.hidden
+                else self.scopes.waiting_call(scope.subagent_id, model_id)
+            )
+            self._raised[raised.id] = to_interrupts(
+                raised, self.transcript.view, scope.subagent_id, call
+            )
         if not part.ns:
             self._reached_root.append(raised.id)
 
     def _finish_task(self, task_id: str) -> None:
         task = self._tasks.pop(task_id, None)
         if task and task.is_step:
-            owner = task.scope.owner
-            self._steps[owner, task.name] -= 1
-            if not self._steps[owner, task.name]:
-                self.out.emit(ev.StepFinished(step_name=task.name, subagent_run_id=owner))
+            subagent_id = task.scope.subagent_id
+            self._steps[subagent_id, task.name] -= 1
+            if not self._steps[subagent_id, task.name]:
+                self.transcript.emit(
+                    ev.StepFinished(step_name=task.name, subagent_run_id=subagent_id)
+                )
 
     def _end_subagent(self, subagent: str, failed: bool) -> None:
-        view = self.out.view
+        view = self.transcript.view
         if subagent not in view.subagents or subagent in view.subagent_ends:
             return
-        for task_id in [key for key, t in self._tasks.items() if t.scope.owner == subagent]:
+        for task_id in [key for key, t in self._tasks.items() if t.scope.subagent_id == subagent]:
             self._finish_task(task_id)
         if failed:
             message = "The subagent failed."
-            self.out.emit(
+            self.transcript.emit(
                 ev.SubagentError(subagent_run_id=subagent, message=message, code="agent_error")
             )
         else:
-            self.out.emit(ev.SubagentFinished(subagent_run_id=subagent, outcome=ev.Success()))
+            self.transcript.emit(
+                ev.SubagentFinished(subagent_run_id=subagent, outcome=ev.Success())
+            )
 
-    def _values(self, part: parts.Values) -> None:
+    def _values(self, part: parts.StateValues) -> None:
         scope = self.scopes.of(part.ns)
         # Any other graph on the way, such as a subgraph node, has a state that nobody is shown.
-        if not part.ns or scope.owner != self.scopes.of(part.ns[:-1]).owner:
-            self.states.show(scope.owner, part.values)
+        if not part.ns or scope.subagent_id != self.scopes.of(part.ns[:-1]).subagent_id:
+            self.states.show(scope.subagent_id, part.values)
 
-    def _tool_news(self, part: parts.ToolNews) -> None:
+    def _tool_progress(self, part: parts.ToolProgress) -> None:
         scope = self.scopes.of(part.ns)
-        call = None if scope.hidden else self.scopes.waiting_call(scope.owner, part.call)
+        call = None if scope.hidden else self.scopes.waiting_call(scope.subagent_id, part.call)
         if call:
             value = {"toolCallId": call, **to_json(part.details)}
-            self.out.emit(ev.Custom(name=part.name, value=value, subagent_run_id=scope.owner))
+            self.transcript.emit(
+                ev.Custom(name=part.name, value=value, subagent_run_id=scope.subagent_id)
+            )
 
     def _custom(self, part: parts.CustomValue) -> None:
         name, value = CUSTOM, to_json(part.value)
@@ -202,5 +224,5 @@ class Translator:
             case {"name": str() as own, "value": inner} if len(value) == 2:
                 if not own.startswith("runwire."):
                     name, value = own, inner
-        owner = self.scopes.of(part.ns).owner
-        self.out.emit(ev.Custom(name=name, value=value, subagent_run_id=owner))
+        subagent_id = self.scopes.of(part.ns).subagent_id
+        self.transcript.emit(ev.Custom(name=name, value=value, subagent_run_id=subagent_id))

@@ -5,13 +5,13 @@ from contextlib import aclosing
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
+from runwire.agui import events as ev
+from runwire.agui.messages import Interrupt
 from runwire.client.body import Input, Options, to_start
 from runwire.client.handles import Scope, Sub, SubagentScope, Values
 from runwire.client.projection import RunScope
 from runwire.client.streams import Blocking, Source
 from runwire.client.transport import Transport, path_of
-from runwire.protocol import events as ev
-from runwire.protocol.messages import Interrupt
 
 DEFAULT_URL = "http://127.0.0.1:8420"
 
@@ -88,7 +88,7 @@ class AsyncAgent:
     ) -> AsyncGenerator[ev.Event, None]:
         """A thread's history as snapshots, the run in progress, and with `follow` later runs."""
         path = self._path("threads", thread_id, "events") + f"?follow={str(follow).lower()}"
-        async with aclosing(self._transport.stream(path)) as batches:
+        async with aclosing(self._transport.stream(path, endless=follow)) as batches:
             async for batch in batches:
                 for event in batch:
                     yield event

@@ -8,14 +8,14 @@ from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping
 from functools import cache
 from typing import Any, Self, TypeVar, Unpack
 
+from runwire.agui import events as ev
+from runwire.agui.messages import Interrupt
 from runwire.client.asynchronous import DEFAULT_URL, AsyncAgent, AsyncClient, Json
 from runwire.client.body import Input, Options
 from runwire.client.handles import Scope, Sub, SubagentScope, Values
 from runwire.client.projection import RunScope
 from runwire.client.streams import Source
 from runwire.client.transport import close_requests
-from runwire.protocol import events as ev
-from runwire.protocol.messages import Interrupt
 
 Result = TypeVar("Result")
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 
-from runwire.protocol.events import PROTOCOL_VERSION
-from runwire.protocol.messages import Message
+from runwire.agui.events import PROTOCOL_VERSION
+from runwire.agui.messages import Message
 
 Input = str | Mapping[str, Any] | None
 

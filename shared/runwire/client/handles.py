@@ -3,10 +3,10 @@
 from collections.abc import Callable, Generator
 from typing import Any, Generic, Literal, TypeVar
 
+from runwire.agui import events as ev
+from runwire.agui.messages import Content, Interrupt
 from runwire.client.errors import RunFailed
 from runwire.client.streams import Source, Stream, Text
-from runwire.protocol import events as ev
-from runwire.protocol.messages import Content, Interrupt
 
 Values = dict[str, Any]
 """`messages`, and each public state key."""

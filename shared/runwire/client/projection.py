@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from runwire.agui import events as ev
+from runwire.agui.messages import parse_args, reasoning_id
+from runwire.agui.view import View, result_message
 from runwire.client.errors import RunFailed
 from runwire.client.handles import ModelMessage, NewSubagent, Scope, Sub, SubagentScope, ToolCall
 from runwire.client.streams import Source, Stream, Text
-from runwire.protocol import events as ev
-from runwire.protocol.messages import parse_args, reasoning_id
-from runwire.protocol.thread import RunStatus, status_of
-from runwire.protocol.view import View, result_message
+from runwire.core.thread import RunStatus, status_of
 
 
 class RunScope(Scope[Sub]):

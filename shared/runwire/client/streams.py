@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from typing import Any, Generic, TypeVar
 
+from runwire.agui import events as ev
 from runwire.client.errors import Disconnected
 from runwire.client.transport import Batches
-from runwire.protocol import events as ev
 
 Item = TypeVar("Item")
 

@@ -13,8 +13,8 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from runwire.agui import events as ev
 from runwire.client.errors import Disconnected, Refused
-from runwire.protocol import events as ev
 
 # An edge sends a keep-alive every 15 s by default.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
@@ -50,7 +50,7 @@ def path_of(*segments: str) -> str:
 
 
 class Frames:
-    """SSE into events. Those with no cursor wait for the next, since a reconnect repeats them."""
+    """Parses SSE. Events with no cursor wait for the next cursor: a reconnect repeats them."""
 
     def __init__(self, cursor: str | None) -> None:
         self.cursor = cursor
@@ -95,10 +95,14 @@ class Transport:
             except (aiohttp.ClientError, TimeoutError, Refused) as error:
                 await self._wait(failing, error)
 
-    async def stream(self, path: str, start: tuple[str, bytes] | None = None) -> Batches:
-        """A stream's events, whatever cuts it. An empty batch comes with the headers.
+    async def stream(
+        self, path: str, start: tuple[str, bytes] | None = None, *, endless: bool = False
+    ) -> Batches:
+        """Yield a stream's events, and reconnect whenever it is cut.
 
-        `start` is the POST that opens it. Once there is a cursor, `path` goes on from there.
+        An empty batch is yielded when the headers arrive. `start` is the POST that opens the
+        stream. Once there is a cursor, a GET of `path` continues it. An `endless` stream is also
+        reconnected after a clean close.
         """
         cursor, failing, open_run = None, _Failing(), start is not None
         while True:
@@ -118,7 +122,7 @@ class Transport:
                             )
                             yield events
                 # A proxy can turn a cut into a clean close.
-                if not open_run and "follow=true" not in path:
+                if not open_run and not endless:
                     return
                 raise aiohttp.ServerDisconnectedError("the stream ended early")
             except (aiohttp.ClientError, TimeoutError, Refused) as error:

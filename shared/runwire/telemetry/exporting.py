@@ -20,8 +20,9 @@ from opentelemetry.sdk.metrics.export import (
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+from opentelemetry.semconv.attributes.service_attributes import SERVICE_NAME, SERVICE_VERSION
 
-from runwire.protocol.errors import SetupError, quote
+from runwire.errors import SetupError, quote
 
 _FLUSH_PATIENCE = 2.0
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
@@ -34,7 +35,7 @@ _EXPORTERS = {
 @asynccontextmanager
 async def exporting(service: str, *, scraped: bool) -> AsyncIterator[None]:
     """`scraped` keeps metrics for /metrics, whether or not they are also sent."""
-    own = {"service.name": service, "service.version": version("runwire")}
+    own = {SERVICE_NAME: service, SERVICE_VERSION: version("runwire")}
     resource = Resource.create(own).merge(OTELResourceDetector().detect())
     flushes: list[Callable[[], object]] = []
     if span_exporters := _exporters("TRACES"):

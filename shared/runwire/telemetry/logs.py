@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from runwire.inert import inert, json_line
-from runwire.protocol.errors import quote
-from runwire.protocol.thread import Run, Thread
+from runwire.core.thread import Run, Thread
+from runwire.errors import quote
+from runwire.sanitize import json_line, sanitize
 from runwire.settings import LogSettings
 
 _about: ContextVar[dict[str, str] | None] = ContextVar("runwire.logs", default=None)
@@ -33,7 +33,7 @@ class _Text(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         """Further lines are indented, so that nobody's text can pass for an entry."""
-        return inert(super().format(record)).replace("\n", "\n  ")
+        return sanitize(super().format(record)).replace("\n", "\n  ")
 
 
 class _Json(logging.Formatter):

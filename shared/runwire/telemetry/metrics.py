@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from opentelemetry.metrics import CallbackOptions, Histogram, Observation, get_meter
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
-from runwire.protocol.records import Claimed, Ended, Record
-from runwire.protocol.thread import Thread
+from runwire.core.records import Claimed, Ended, Record
+from runwire.core.thread import Thread
 from runwire.telemetry import names
 
 _meter = get_meter(names.SCOPE)
@@ -38,14 +39,16 @@ def gauge(name: str, description: str, read: Callable[[], dict[str, int]]) -> No
     """`read` gives a value for each agent. It is called from the exporter's thread."""
 
     def observe(_: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(value, {names.AGENT: agent}) for agent, value in read().items()]
+        return [
+            Observation(value, {gen_ai.GEN_AI_AGENT_NAME: agent}) for agent, value in read().items()
+        ]
 
     _meter.create_observable_gauge(name, [observe], description=description)
 
 
 def count_record(thread: Thread, record: Record) -> None:
-    """For the one process that stored a record, once it is applied."""
-    labels = {names.AGENT: thread.agent}
+    """Record the metrics for a thread log record. Only the process that stored it calls this."""
+    labels = {gen_ai.GEN_AI_AGENT_NAME: thread.agent}
     if thread.deleted:
         return
     if isinstance(record, Claimed) and record.lease is not None:

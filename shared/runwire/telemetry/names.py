@@ -1,61 +1,36 @@
-"""Every span, attribute and metric name. docs/telemetry.md says which conventions they follow."""
+"""The names of spans, attributes and metrics that OpenTelemetry's own package does not define.
+
+All others come from `opentelemetry.semconv`. docs/telemetry.md lists both.
+"""
+
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 SCOPE = "runwire"
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
-# Operations, which also begin the names of their spans.
-SEND = "send"
-PROCESS = "process"
+# Values of `gen_ai.operation.name`, which also begin span names. Their enum is deprecated.
 INVOKE_AGENT = "invoke_agent"
 CHAT = "chat"
 EXECUTE_TOOL = "execute_tool"
 
-ERROR_TYPE = "error.type"
-
-HTTP_METHOD = "http.request.method"
-HTTP_ROUTE = "http.route"
-HTTP_STATUS = "http.response.status_code"
-URL_PATH = "url.path"
-URL_SCHEME = "url.scheme"
-
-MESSAGING_SYSTEM = "messaging.system"
-MESSAGING_OPERATION = "messaging.operation.name"
-MESSAGING_OPERATION_TYPE = "messaging.operation.type"
-MESSAGING_DESTINATION = "messaging.destination.name"
-MESSAGING_TEMPLATE = "messaging.destination.template"
-
-OPERATION = "gen_ai.operation.name"
-AGENT = "gen_ai.agent.name"
-CONVERSATION = "gen_ai.conversation.id"
-PROVIDER = "gen_ai.provider.name"
-REQUEST_MODEL = "gen_ai.request.model"
-REQUEST_STREAM = "gen_ai.request.stream"
-RESPONSE_MODEL = "gen_ai.response.model"
-FINISH_REASONS = "gen_ai.response.finish_reasons"
-FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 TOKEN_MODALITY = "gen_ai.token.modality"
-TOOL_NAME = "gen_ai.tool.name"
-TOOL_CALL = "gen_ai.tool.call.id"
-INPUT_MESSAGES = "gen_ai.input.messages"
-OUTPUT_MESSAGES = "gen_ai.output.messages"
-TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
-TOOL_RESULT = "gen_ai.tool.call.result"
-
 RUN = "runwire.run.id"
 ATTEMPT = "runwire.run.attempt"
 OUTCOME = "runwire.outcome"
 QUEUE_WAIT = "runwire.queue.wait"
 
-_TOKENS = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "reasoning_tokens": "reasoning.output_tokens",
-    "cached_input_tokens": "cache_read.input_tokens",
-    "cache_write_input_tokens": "cache_write.input_tokens",
+# The span attribute and the counter for each field of `Usage`.
+USAGE_ATTRIBUTES = {
+    "input_tokens": gen_ai.GEN_AI_USAGE_INPUT_TOKENS,
+    "output_tokens": gen_ai.GEN_AI_USAGE_OUTPUT_TOKENS,
+    "reasoning_tokens": gen_ai.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
+    "cached_input_tokens": gen_ai.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
+    "cache_write_input_tokens": "gen_ai.usage.cache_write.input_tokens",
 }
-# Both by the field of `Usage`.
-USAGE_ATTRIBUTES = {field: f"gen_ai.usage.{name}" for field, name in _TOKENS.items()}
-USAGE_METRICS = {field: f"gen_ai.client.inference.usage.{name}" for field, name in _TOKENS.items()}
+USAGE_METRICS = {
+    field: name.replace("gen_ai.", "gen_ai.client.inference.")
+    for field, name in USAGE_ATTRIBUTES.items()
+}
 
 MODEL_DURATION = "gen_ai.client.inference.duration"
 MODEL_FIRST_CHUNK = "gen_ai.client.inference.time_to_first_chunk"

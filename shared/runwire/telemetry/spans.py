@@ -6,12 +6,15 @@ from contextlib import contextmanager
 
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
+from opentelemetry.semconv._incubating.attributes import messaging_attributes as messaging
+from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
 
-from runwire.bus.names import Names
-from runwire.protocol.thread import Run, Thread
+from runwire.core.thread import Run, Thread
+from runwire.nats.subjects import Subjects
 from runwire.telemetry import names
 
 tracer = trace.get_tracer(names.SCOPE)
@@ -26,7 +29,7 @@ def current(
     parent: Context | None = None,
     links: Sequence[Link] = (),
 ) -> Iterator[Span]:
-    """An exception is not recorded: its text can hold a secret."""
+    """Start a span and make it current. It records no exception, whose text can hold secrets."""
     with tracer.start_as_current_span(
         name, parent, kind, attributes, links, record_exception=False, set_status_on_exception=False
     ) as span:
@@ -34,7 +37,7 @@ def current(
 
 
 def fail(span: Span, error_type: str) -> None:
-    span.set_attribute(names.ERROR_TYPE, error_type)
+    span.set_attribute(ERROR_TYPE, error_type)
     span.set_status(StatusCode.ERROR)
 
 
@@ -47,9 +50,11 @@ def context_of(run: Run) -> SpanContext:
 
 
 @contextmanager
-def sending(subjects: Names, thread: Thread, run_id: str) -> Iterator[dict[str, str]]:
-    """Gives the trace context to store. A run has one even if nothing is traced: logs name it."""
-    name, attributes = _messaging(names.SEND, subjects, thread, run_id)
+def sending(subjects: Subjects, thread: Thread, run_id: str) -> Iterator[dict[str, str]]:
+    """Trace the submission of a run, and yield the trace context to store with it."""
+    name, attributes = _messaging(
+        messaging.MessagingOperationTypeValues.SEND.value, subjects, thread, run_id
+    )
     with current(name, SpanKind.PRODUCER, attributes):
         carrier: dict[str, str] = {}
         _w3c.inject(carrier)
@@ -57,8 +62,10 @@ def sending(subjects: Names, thread: Thread, run_id: str) -> Iterator[dict[str, 
 
 
 @contextmanager
-def processing(subjects: Names, thread: Thread, run: Run) -> Iterator[None]:
-    name, attributes = _messaging(names.PROCESS, subjects, thread, run.id)
+def processing(subjects: Subjects, thread: Thread, run: Run) -> Iterator[None]:
+    name, attributes = _messaging(
+        messaging.MessagingOperationTypeValues.PROCESS.value, subjects, thread, run.id
+    )
     attributes[names.ATTEMPT] = len(run.starts)
     attributes[names.QUEUE_WAIT] = max(0.0, run.starts[0] - run.accepted.at)
     with current(name, SpanKind.CONSUMER, attributes, _w3c.extract(run.accepted.trace, Context())):
@@ -66,15 +73,15 @@ def processing(subjects: Names, thread: Thread, run: Run) -> Iterator[None]:
 
 
 def _messaging(
-    operation: str, subjects: Names, thread: Thread, run_id: str
+    operation: str, subjects: Subjects, thread: Thread, run_id: str
 ) -> tuple[str, dict[str, AttributeValue]]:
-    template = subjects.subject("threads", thread.agent) + ".{thread}"
+    template = subjects.of("threads", thread.agent) + ".{thread}"
     return f"{operation} {template}", {
-        names.MESSAGING_SYSTEM: "nats",
-        names.MESSAGING_OPERATION: operation,
-        names.MESSAGING_OPERATION_TYPE: operation,
-        names.MESSAGING_DESTINATION: subjects.subject("threads", thread.agent, thread.id),
-        names.MESSAGING_TEMPLATE: template,
-        names.CONVERSATION: thread.id,
+        messaging.MESSAGING_SYSTEM: "nats",
+        messaging.MESSAGING_OPERATION_NAME: operation,
+        messaging.MESSAGING_OPERATION_TYPE: operation,
+        messaging.MESSAGING_DESTINATION_NAME: subjects.of("threads", thread.agent, thread.id),
+        messaging.MESSAGING_DESTINATION_TEMPLATE: template,
+        gen_ai.GEN_AI_CONVERSATION_ID: thread.id,
         names.RUN: run_id,
     }

@@ -1,0 +1,63 @@
+"""DuckDB over the files, while the sink may be writing."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from runwire.errors import SetupError
+from runwire_analytics.files import files_of, read_progress
+from runwire_analytics.rows import Row
+from runwire_analytics.schema import SCHEMAS
+
+# DuckDB opens a file more than once, and the sink may replace one of the newest in between.
+_HELD_OPEN = 16
+
+
+class Tables:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def query(self, sql: str, parameters: Any = None) -> tuple[list[str], list[Row]]:
+        if not sql.strip():
+            raise SetupError("The query is empty.")
+        try:
+            result: Any = self._connection.sql(sql, params=parameters)
+            if result is None:
+                return [], []
+            table = result.to_arrow_table()
+        except duckdb.Error as error:
+            raise SetupError(f"{error}\nThe tables are {', '.join(SCHEMAS)}.") from None
+        columns = _distinct(table.column_names)
+        return columns, table.rename_columns(columns).to_pylist()
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can give two columns one name, and a row object has room for one."""
+    return [
+        f"{name}_{n}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)
+    ]
+
+
+@contextmanager
+def tables_in(folder: Path) -> Iterator[Tables]:
+    if read_progress(folder) is None and not files_of(folder, "runs"):
+        raise SetupError(f"No sink has written to {folder}. Name its folder with --dir.")
+    with ExitStack() as held:
+        connection = held.enter_context(duckdb.connect())
+        connection.execute("SET TimeZone = 'UTC'")
+        for table, schema in SCHEMAS.items():
+            paths = sorted(files_of(folder, table), key=lambda path: -path.stat().st_mtime)
+            newest = [held.enter_context(path.open("rb")) for path in paths[:_HELD_OPEN]]
+            sources = [f"/dev/fd/{file.fileno()}" for file in newest]
+            sources += [glob.escape(str(path)) for path in paths[_HELD_OPEN:]]
+            rows = (
+                connection.read_parquet(sources, hive_partitioning=False)
+                if sources
+                else connection.from_arrow(schema.empty_table())
+            )
+            rows.project("*, CAST(run_ended_at AS DATE) AS day").create_view(table)
+        yield Tables(connection)

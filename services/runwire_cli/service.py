@@ -1,0 +1,58 @@
+"""Running a service as the whole of a process."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+import click
+import uvloop
+
+from runwire.errors import SetupError
+from runwire.nats.journal import NewerFormat
+from runwire.settings import LogSettings
+from runwire.telemetry.logs import set_up_logs
+
+log = logging.getLogger("runwire")
+
+
+def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
+    """Run until a signal stops it. A second signal ends the process at once."""
+
+    async def until_signal() -> None:
+        stop = asyncio.Event()
+
+        def signalled(number: int) -> None:
+            if stop.is_set():
+                _exit(128 + number)
+            stop.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signalled, number)
+        await service(stop)
+
+    set_up_logs(logs)
+    # At Python's 700, the collector visits most objects of a model call while they still live.
+    gc.set_threshold(10_000)
+    try:
+        uvloop.new_event_loop().run_until_complete(until_signal())
+    except (SetupError, NewerFormat, click.UsageError) as error:
+        if error.args:
+            click.echo(f"Error: {error}", err=True)
+        _exit(1)
+    except Exception:
+        log.exception("Stopped by a failure")
+        _exit(1)
+    _exit(0)
+
+
+def _exit(code: int) -> NoReturn:
+    """A sync tool cannot be stopped, and an ordinary exit would wait for its thread."""
+    logging.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,45 @@
+"""Asking the person at the terminal about a run's interrupts."""
+
+import json
+from typing import Any
+
+import click
+
+from runwire.agui.approvals import origin
+from runwire.agui.messages import Interrupt
+from runwire.sanitize import json_line, one_line, sanitize
+
+
+def describe(interrupt: Interrupt) -> str:
+    """All of an action's arguments, since that is what is approved."""
+    asked = origin(interrupt)
+    if asked.kind == "question":
+        return sanitize(interrupt.message or json_line(asked.value))
+    return f"Allow {one_line(asked.tool or '')} {json_line(asked.args)}?"
+
+
+def ask(interrupt: Interrupt) -> Any:
+    click.echo(describe(interrupt), err=True)
+    asked = origin(interrupt)
+    if asked.kind == "question":
+        if interrupt.response_schema:
+            click.echo(f"As JSON that fits {json_line(interrupt.response_schema)}", err=True)
+            return click.prompt("Answer", value_proc=_json, err=True)
+        return click.prompt("Answer", err=True)
+    editable = asked.decisions is None or "edit" in asked.decisions
+    choices = click.Choice(["y", "yes", "n", "no", *["e", "edit"] * editable], case_sensitive=False)
+    question = "[y]es, [n]o or [e]dit" if editable else "[y]es or [n]o"
+    match click.prompt(question, type=choices, show_choices=False, err=True)[0]:
+        case "y":
+            return {"approved": True}
+        case "e":
+            edited = click.prompt("All arguments, as JSON", value_proc=_json, err=True)
+            return {"approved": True, "editedArgs": edited}
+    return {"approved": False}
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise click.UsageError(f"That is not JSON: {error}.") from None

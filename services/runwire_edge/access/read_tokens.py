@@ -1,0 +1,41 @@
+"""Read-only tokens for one thread. Their key is kept in NATS, so that every edge has it."""
+
+import secrets
+
+import jwt
+from cachetools import TTLCache
+
+from runwire.core.thread import Thread
+from runwire.nats.key_value import KeyValue
+from runwire_edge.access.caller import Caller, ReadScope, unauthorized
+from runwire_edge.broker import Broker
+
+READ_TOKEN_PREFIX = "rwt_"
+
+
+class ReadTokens:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._keys: TTLCache[int, bytes] = TTLCache(1, ttl=60)
+
+    async def mint(self, thread: Thread, expires: int) -> str:
+        claims = {"read": [thread.agent, thread.id, thread.incarnation], "exp": expires}
+        return READ_TOKEN_PREFIX + jwt.encode(claims, await self._key(), "HS256")
+
+    async def verify(self, token: str) -> Caller:
+        try:
+            claims = jwt.decode(token.removeprefix(READ_TOKEN_PREFIX), await self._key(), ["HS256"])
+        except jwt.ExpiredSignatureError:
+            raise unauthorized("The read-only token has expired.") from None
+        except (jwt.PyJWTError, ValueError):
+            raise unauthorized("The read-only token is not valid.") from None
+        return Caller(read_scope=ReadScope(*claims["read"]), expires=claims["exp"])
+
+    async def _key(self) -> bytes:
+        bus = self._broker.bus
+        if (key := self._keys.get(bus.connects)) is None:
+            async with self._broker.guard():
+                subject = bus.subjects.of("keys", "grants")
+                key = await KeyValue(bus, "keys").create(subject, secrets.token_bytes(32))
+            self._keys[bus.connects] = key
+        return key

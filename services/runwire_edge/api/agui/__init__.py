@@ -1,0 +1,1 @@
+"""Runwire's own API, for AG-UI clients."""

@@ -1,0 +1,94 @@
+"""The options and responses of AG-UI streams. CopilotKit's routes use them too."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import get_args
+from urllib.parse import quote as url_quote
+
+from aiohttp import web
+
+from runwire.agui.input import RunInput, parse_input
+from runwire.core.cursor import Cursor, parse_cursor
+from runwire.core.thread import Run
+from runwire_edge.api.agui.serializers import RunBody, run_body
+from runwire_edge.api.params import EDGE, Choice, Header, Option, thread_of
+from runwire_edge.api.responses import json_response
+from runwire_edge.api.route_table import EVENT_STREAM
+from runwire_edge.fanout.dialect import STANDARD, Dialect
+from runwire_edge.fanout.viewer import TRACE_HEADER, Viewer
+from runwire_edge.runs.follow import submit_and_follow
+from runwire_edge.runs.submit import IfBusy, Submission, submit
+from runwire_edge.runs.thread_access import ThreadAccess
+
+_LAST_EVENT_ID = Header("Last-Event-ID")
+_PROTOCOL = Choice("protocol", ("1", "0"))
+_SUBAGENTS = Choice("subagents", ("shown", "hidden"))
+_INTERRUPTS = Choice("interrupts", ("standard", "legacy"))
+_PREFER = Header("Prefer")
+_IF_BUSY = Choice[IfBusy]("if_busy", get_args(IfBusy))
+_ON_DISCONNECT = Choice("on_disconnect", ("continue", "abort"))
+
+STREAM_OPTIONS: tuple[Option, ...] = (_LAST_EVENT_ID, _PROTOCOL, _SUBAGENTS, _INTERRUPTS)
+STREAM_ANSWERS = {200: EVENT_STREAM, 204: ()}
+START_OPTIONS: tuple[Option, ...] = (*STREAM_OPTIONS, _PREFER, _IF_BUSY, _ON_DISCONNECT)
+START_ANSWERS = {200: EVENT_STREAM, 202: RunBody}
+
+
+def input_of(request: web.Request, body: bytes) -> RunInput:
+    settings = request.app[EDGE].settings
+    return parse_input(body, settings.max_id_length, settings.max_messages)
+
+
+def cursor_of(request: web.Request) -> Cursor | None:
+    text = _LAST_EVENT_ID.read(request)
+    return parse_cursor(text) if text else None
+
+
+def dialect_of(
+    request: web.Request, given: RunInput | None = None, *, subagents: bool = True
+) -> Dialect:
+    """An input that names no protocol version comes from a client before 1.0."""
+    unversioned = given is not None and (given.protocol_version or "0").startswith("0")
+    old = _PROTOCOL.read(request, "0" if unversioned else "1") == "0"
+    hidden = _SUBAGENTS.read(request, "shown" if subagents else "hidden") == "hidden"
+    dialect = Dialect(old, old or hidden, _INTERRUPTS.read(request) == "legacy")
+    return STANDARD if dialect == STANDARD else dialect
+
+
+async def stream_response(
+    request: web.Request,
+    access: ThreadAccess,
+    dialect: Dialect,
+    follow: Callable[[Viewer, Cursor | None], Awaitable[None]],
+) -> web.StreamResponse:
+    """Run one of the `follow` operations. If it has nothing to send, the answer is 204."""
+    viewer = Viewer(request, access.caller, access.agent.name, dialect)
+    with suppress(ConnectionError):
+        await follow(viewer, cursor_of(request))
+    return viewer.response if viewer.response.prepared else web.Response(status=204)
+
+
+async def start_run(
+    request: web.Request, agent: str, given: RunInput, dialect: Dialect
+) -> web.StreamResponse:
+    """Submit a run and stream it, or answer 202 if the client prefers that."""
+    request.app[EDGE].refuse_if_draining()
+    size, if_busy = request.content.total_bytes, _IF_BUSY.read(request)
+    submission = Submission(given, size, if_busy, dialect.legacy_interrupts)
+    abort = _ON_DISCONNECT.read(request) == "abort"
+    async with thread_of(request, agent, given.thread_id) as access:
+        if "respond-async" in _PREFER.read(request).lower():
+            run, _ = await submit(access, submission)
+            return _accepted_response(agent, given.thread_id, run)
+        follow = partial(submit_and_follow, access, submission, abort_on_disconnect=abort)
+        return await stream_response(request, access, dialect, follow)
+
+
+def _accepted_response(agent: str, thread_id: str, run: Run) -> web.Response:
+    ids = (url_quote(name, safe="") for name in (agent, thread_id, run.id))
+    response = json_response(run_body(thread_id, run), status=202)
+    response.headers["Location"] = "/agents/{}/threads/{}/runs/{}".format(*ids)
+    response.headers[TRACE_HEADER] = run.trace_id
+    response.headers["Preference-Applied"] = "respond-async"
+    return response

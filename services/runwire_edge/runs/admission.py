@@ -1,0 +1,73 @@
+"""The checks that a run's input passes before it is stored."""
+
+from typing import Any
+
+import jsonschema
+import msgspec
+import referencing
+from msgspec.structs import replace
+
+from runwire.agui.input import RunInput, invalid
+from runwire.core.records import RunRequest
+from runwire.core.request import to_request
+from runwire.core.thread import Thread
+from runwire.errors import Refusal, quote
+from runwire.storage.agent_registry import AgentInfo
+from runwire_edge.fanout.legacy_interrupts import legacy_answers
+
+# New messages go to every viewer in one event, and the official client's limit is 10 MB.
+MAX_NEW_BYTES = 8 << 20
+
+
+def admit(
+    agent: AgentInfo, thread: Thread, given: RunInput, legacy_interrupts: bool, depth: int
+) -> RunRequest:
+    """Check an input, and reduce it to the request that is stored.
+
+    State keys that are not public are dropped, and so are tools that the agent has itself.
+    """
+    legacy = legacy_answers(thread, given) if legacy_interrupts and not given.resume else []
+    tools = [tool for tool in given.tools if tool.name not in agent.tools]
+    given = replace(given, tools=tools, resume=given.resume or legacy)
+    state = {key: value for key, value in (given.state or {}).items() if key in agent.state}
+    try:
+        request = replace(to_request(thread, given, state), partial=bool(legacy))
+        plain = msgspec.to_builtins(request)
+    except RecursionError:
+        raise _too_deep("The input", depth) from None
+    for field, value in plain.items():
+        _check_values("forwardedProps" if field == "props" else field, value, depth)
+    for key, value in request.state.items():
+        if key not in thread.state.values or thread.state.values[key] != value:
+            _check_state(key, value, agent.state[key])
+    if (size := len(msgspec.json.encode(request.messages))) > MAX_NEW_BYTES:
+        message = (
+            f"The new `messages` take {size} bytes, and one run takes {MAX_NEW_BYTES}."
+            " Send large attachments by URL."
+        )
+        raise Refusal(413, "too_large", message)
+    return request
+
+
+def _too_deep(field: str, limit: int) -> Refusal:
+    return invalid(f"{field} nests deeper than {limit} levels (--max-depth). Flatten it.")
+
+
+def _check_values(field: str, value: Any, limit: int, depth: int = 0) -> None:
+    """Refuse what a checkpoint cannot hold, or would take for an instruction."""
+    if depth > limit:
+        raise _too_deep(f"`{field}`", limit)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_values(field, item, limit, depth + 1)
+    elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
+        raise invalid(f"`{field}` holds an integer above 64 bits. Send it as a string.")
+
+
+def _check_state(key: str, value: Any, schema: dict[str, Any]) -> None:
+    if isinstance(value, dict) and "__overwrite__" in value:
+        raise invalid(f"`state` {quote(key)} holds `__overwrite__`. Send the value itself.")
+    validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
+    if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+        where = f"state.{key}{error.json_path[1:]}"[:200]
+        raise invalid(f"`{where}` does not fit the agent's state: {error.message[:200]}.")

@@ -1,0 +1,124 @@
+"""Submitting a run: storing its "accepted" record."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from runwire.agui.input import RunInput
+from runwire.core.records import Accepted
+from runwire.core.thread import Run, Thread
+from runwire.errors import Refusal, quote
+from runwire.storage.listing import Listing
+from runwire.telemetry.spans import sending
+from runwire_edge.runs.admission import admit
+from runwire_edge.runs.thread_access import ThreadAccess
+
+IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+
+@dataclass(frozen=True)
+class Submission:
+    given: RunInput
+    size: int
+    """The bytes of the request's body."""
+    if_busy: IfBusy
+    legacy_interrupts: bool
+    """The client answers interrupts through `forwardedProps`."""
+
+
+class Submitted(NamedTuple):
+    run: Run
+    is_new: bool
+    """False if the thread already had a run with this id, so that a request is safe to repeat."""
+
+
+async def submit(access: ThreadAccess, submission: Submission) -> Submitted:
+    edge, run_id, key = access.edge, submission.given.run_id, secrets.token_hex(6)
+    async with edge.broker.guard():
+        fits = await edge.capacity.fits(submission.size)
+        with sending(edge.bus.subjects, access.watch.log.thread, run_id) as trace:
+
+            def build_record(thread: Thread) -> Accepted:
+                _check_limits(thread, submission.if_busy, edge.settings.max_queued, fits)
+                return _accepted(access, thread, submission, key, trace)
+
+            run = await _store(access, run_id, build_record)
+    return Submitted(run, run.key == key)
+
+
+async def _store(access: ThreadAccess, run_id: str, build: Callable[[Thread], Accepted]) -> Run:
+    """Append the record. For a new thread, add its entry to the listing first."""
+    thread_log, listing = access.watch.log, Listing(access.edge.bus, access.agent.name)
+    refusal: Refusal | None = None
+    first: Accepted | None = None
+
+    def decide(thread: Thread) -> Accepted | None:
+        # A refusal is kept, not raised, so that `append` decides again on a freshly read thread.
+        nonlocal refusal
+        refusal = None
+        try:
+            if not access.intact_thread().runs:
+                return first
+            return None if run_id in thread.by_id else build(thread)
+        except Refusal as refused:
+            refusal = refused
+            return None
+
+    while True:
+        first = None
+        thread = thread_log.thread if thread_log.thread.runs else await thread_log.refresh()
+        if not (thread.runs or thread.damaged):
+            first = build(thread)
+            listed = await listing.add(thread.id, first, first.request.messages)
+            first = replace(first, listed=listed)
+        await thread_log.append(decide)
+        thread = thread_log.thread
+        run = thread.by_id.get(run_id) if access.allowed else None
+        if first and not (thread.runs and thread.runs[0].accepted.listed == first.listed):
+            await listing.remove(first.listed)
+        if run:
+            return run
+        if refusal:
+            raise refusal
+
+
+def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int, fits: bool) -> None:
+    if thread.pending and if_busy == "reject":
+        message = (
+            f"The thread is busy with run {quote(thread.pending[0].id)}. Wait for it, or set"
+            " `if_busy` to enqueue, interrupt or rollback."
+        )
+        raise Refusal(409, "thread_busy", message)
+    queued = sum(run.claim is None and not run.abort_at for run in thread.pending)
+    if if_busy == "enqueue" and queued >= max_queued:
+        message = f"{queued} runs wait on this thread, which is the limit (--max-queued)."
+        raise Refusal(429, "too_many_queued", message)
+    if not fits:
+        message = (
+            "The store of NATS is full, but for the room that running work needs."
+            " Delete threads, or give JetStream more storage."
+        )
+        raise Refusal(503, "store_full", message, retry_after=30)
+
+
+def _accepted(
+    access: ThreadAccess, thread: Thread, submission: Submission, key: str, trace: dict[str, str]
+) -> Accepted:
+    settings, given, if_busy = access.edge.settings, submission.given, submission.if_busy
+    now = time.time()
+    return Accepted(
+        run=given.run_id,
+        at=now,
+        key=key,
+        request=admit(
+            access.agent, thread, given, submission.legacy_interrupts, settings.max_depth
+        ),
+        start_by=now + settings.queue_timeout,
+        trace=trace,
+        supersedes=if_busy if if_busy in ("interrupt", "rollback") else None,
+        identity=access.caller.identity,
+    )

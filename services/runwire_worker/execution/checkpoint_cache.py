@@ -1,0 +1,36 @@
+"""The checkpoints that a worker keeps in memory from one run of a thread to the next."""
+
+from cachetools import LRUCache
+
+from runwire.core.thread import Run, Thread
+from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
+
+_CACHE_BYTES = 128 << 20
+# What a thread counts for besides its checkpoints. It limits the number of small threads.
+_THREAD_OVERHEAD = 128 << 10
+
+
+class CheckpointCache:
+    def __init__(self) -> None:
+        # By incarnation: the checkpoints, and the epoch of the run that last wrote them.
+        self._threads: LRUCache[str, tuple[LoadedCheckpoints, int]] = LRUCache(
+            _CACHE_BYTES, lambda kept: min(4 * kept[0].size + _THREAD_OVERHEAD, _CACHE_BYTES)
+        )
+
+    def take(self, thread: Thread, run: Run) -> tuple[LoadedCheckpoints, bool]:
+        """Return a thread's checkpoints, and whether nobody else can have written any since.
+
+        They leave the cache, because an attempt that fails can leave them half updated.
+        """
+        loaded, written_at = self._threads.pop(thread.incarnation, (LoadedCheckpoints(), 0))
+        previous = next((r.epoch for r in reversed(thread.runs[: run.number]) if r.epoch), 0)
+        return loaded, run.epoch == run.first_epoch and written_at == previous
+
+    def put(self, thread: Thread, loaded: LoadedCheckpoints, epoch: int) -> None:
+        self._threads[thread.incarnation] = (loaded, epoch)
+
+    def forget(self, incarnation: str) -> None:
+        self._threads.pop(incarnation, None)
+
+    def clear(self) -> None:
+        self._threads.clear()

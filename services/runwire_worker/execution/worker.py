@@ -1,0 +1,241 @@
+"""The worker takes deliveries from its agents' queues, and carries out `next_step` for each."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
+
+from runwire.core.lifecycle import (
+    AsWorker,
+    Claim,
+    CloseRun,
+    ForceEnd,
+    Leave,
+    ProbeOwner,
+    RunPhase,
+    next_step,
+    phase_of,
+)
+from runwire.core.records import Claimed
+from runwire.core.thread import Run, Thread
+from runwire.errors import quote
+from runwire.nats.fencing import Fenced
+from runwire.nats.pulling import Puller
+from runwire.settings import WorkerSettings
+from runwire.storage.agent_registry import AgentRegistry
+from runwire.storage.bus import Bus
+from runwire.storage.lease import LeaseKeeper
+from runwire.storage.purge import purge_late_writes, purge_thread
+from runwire.storage.summary import DELETED, summary_of
+from runwire.storage.takeover import close_run_events, force_end, probe_owner
+from runwire.storage.thread_cache import ThreadCache
+from runwire.storage.thread_log import ThreadLog
+from runwire.storage.work_queue import Delivery, work_queue
+from runwire.tasks import Tasks
+from runwire.telemetry import logs, metrics, spans
+from runwire_worker.execution.attempt import Attempt, AttemptResources
+from runwire_worker.execution.checkpoint_cache import CheckpointCache
+from runwire_worker.execution.event_buffer import Ticker
+from runwire_worker.graphs.interface import Graph
+
+log = logging.getLogger("runwire.worker")
+
+_LARGEST_PULL = 32
+_HAND_OVER_TIMEOUT = 3.0
+_ADD_MIDDLEWARE = (
+    "A client sent frontend tools, which the agent %s ignores. To offer them to its model, add"
+    " runwire_worker.middleware.FrontendMiddleware() to its `middleware`."
+)
+
+
+class Worker:
+    def __init__(self, bus: Bus, graphs: Sequence[Graph], settings: WorkerSettings) -> None:
+        self.id = secrets.token_hex(6)
+        self._bus = bus
+        self._graphs = {graph.name: graph for graph in graphs}
+        self._settings = settings
+        self._threads = ThreadCache(bus)
+        self._checkpoints = CheckpointCache()
+        self._ticker = Ticker(settings.tick)
+        self.leases = LeaseKeeper(settings, self.id, list(self._graphs))
+        self._queues = [work_queue(bus, name, settings.lease, self._take) for name in self._graphs]
+        self._intake = Tasks()
+        self._deliveries = Tasks()
+        self._attempts: set[Attempt] = set()
+        self._slot_freed = asyncio.Event()
+        self._stopping = False
+        self._warned_of_tools: set[str] = set()
+
+    @property
+    def ready(self) -> bool:
+        connected = self._bus.connected and self.leases.connected
+        return len(self._intake) > 0 and connected and not self._stopping
+
+    async def start(self) -> None:
+        await self._announce()
+        for queue in self._queues:
+            await queue.open()
+        await self.leases.start()
+        for queue in self._queues:
+            self._intake.start_loop("pull work", partial(self._pull, queue))
+        self._bus.on_reconnect.add(self._reconnected)
+
+    async def stop(self) -> None:
+        """Take no more work, and hand over each run once its current call has finished."""
+        self._stopping = True
+        self.leases.agents = []
+        await self._intake.cancel()
+        for queue in self._queues:
+            await queue.close()
+        for now, timeout in ((False, self._settings.drain_timeout), (True, _HAND_OVER_TIMEOUT)):
+            for attempt in self._attempts:
+                attempt.hand_over(now=now)
+            await self._deliveries.wait(timeout)
+        await self._deliveries.cancel()
+        self.leases.stop()
+
+    async def _announce(self) -> None:
+        for graph in self._graphs.values():
+            await AgentRegistry(self._bus).announce(graph.describe())
+
+    def _reconnected(self) -> None:
+        """The server may have come back without its data, or from a backup."""
+        self._checkpoints.clear()
+        self._intake.start("announce the agents", self._announce())
+
+    async def _pull(self, queue: Puller) -> None:
+        while True:
+            free = self._settings.concurrency - len(self._deliveries)
+            if not self.leases.connected:
+                # A run that started now could not keep its lease.
+                await asyncio.sleep(0.05)
+            elif free > 0:
+                await queue.pull(min(free, _LARGEST_PULL))
+            else:
+                self._slot_freed.clear()
+                await self._slot_freed.wait()
+
+    async def _take(self, delivery: Delivery) -> None:
+        if self._stopping or len(self._deliveries) >= self._settings.concurrency:
+            await delivery.give_back(self._bus)
+            return
+        name = f"serve thread {quote(delivery.thread_id)}"
+        task = self._deliveries.start(name, self._handle(delivery))
+        task.add_done_callback(lambda _: self._slot_freed.set())
+
+    async def _handle(self, delivery: Delivery) -> None:
+        """A delivery that is not acknowledged comes again, so an exception here loses nothing."""
+        thread_log = self._threads.get(delivery.agent, delivery.thread_id)
+        thread_log.offer(delivery.stored)
+        if summary_of(delivery.stored).status == DELETED:
+            leave = await self._purge(thread_log, delivery)
+        else:
+            leave = await self._take_steps(thread_log, delivery)
+        if leave is Leave.ACKNOWLEDGE:
+            await delivery.ack(self._bus)
+        elif leave is Leave.GIVE_BACK:
+            await delivery.give_back(self._bus)
+
+    async def _take_steps(self, thread_log: ThreadLog, delivery: Delivery) -> Leave:
+        # A stale cache can only make a claim fail. Every other step needs a fresh thread.
+        pending = thread_log.thread.pending
+        if thread_log.behind or not pending or pending[0].claim:
+            await thread_log.refresh()
+        probe = None
+        while True:
+            me = AsWorker(delivery.stored.seq, self._settings.max_attempts, self._stopping, probe)
+            step, probe = next_step(thread_log.thread, time.time(), me), None
+            match step:
+                case CloseRun(run):
+                    await close_run_events(thread_log, run)
+                case ForceEnd(run, terminal):
+                    await force_end(thread_log, run, terminal, self.id)
+                case ProbeOwner(run):
+                    probe = await probe_owner(thread_log, run)
+                case Claim(run):
+                    if leave := await self._claim(thread_log, run, delivery):
+                        return leave
+                case Leave():
+                    return step
+
+    async def _purge(self, thread_log: ThreadLog, delivery: Delivery) -> Leave:
+        with self.leases.holding(delivery, "", time.time() + self._settings.run_timeout):
+            thread = await thread_log.refresh()
+            for incarnation in thread.tombstone.incarnations if thread.tombstone else ():
+                self._checkpoints.forget(incarnation)
+            await self._graphs[thread.agent].purge_deleted(thread)
+            await purge_thread(self._bus, thread.agent, thread.id, delivery.stored.seq)
+        return Leave.ACKNOWLEDGE
+
+    async def _claim(self, thread_log: ThreadLog, run: Run, delivery: Delivery) -> Leave | None:
+        """Claim a run and run it. Return None if the thread needs another step."""
+        thread = thread_log.thread
+        try:
+            ran = await self._claim_and_run(thread_log, run, delivery)
+        except Fenced:
+            log.info("Run %s has another owner now", quote(run.id))
+            await thread_log.refresh()
+            if not thread.deleted:
+                return Leave.KEEP_DELIVERY
+            await purge_late_writes(self._bus, thread, run)
+            return None
+        return Leave.ACKNOWLEDGE if ran else None
+
+    async def _claim_and_run(self, thread_log: ThreadLog, run: Run, delivery: Delivery) -> bool:
+        thread, seen, now = thread_log.thread, run.epoch, time.time()
+        end_by = run.end_by or now + self._settings.run_timeout
+        owner_died = phase_of(thread, run) in (RunPhase.RUNNING, RunPhase.ENDING)
+
+        def claim(thread: Thread) -> Claimed | None:
+            if not thread.is_open_at(run, seen) or thread.unclosed or run.abort_at:
+                return None
+            return Claimed(
+                run=run.id, at=now, worker_id=self.id, lease=delivery.stored.seq, end_by=end_by
+            )
+
+        wake = asyncio.Event()
+        # Hold the lease and follow the log before claiming. Otherwise another worker could find
+        # the claim with no live owner, or this one could miss an abort.
+        with self.leases.holding(delivery, run.key, end_by):
+            unfollow = await thread_log.follow(wake.set)
+            try:
+                epoch = await thread_log.append(claim)
+                if epoch is None:
+                    return False
+                if thread.deleted:
+                    raise Fenced(run.id)
+                with logs.about(thread, run), spans.processing(self._bus.subjects, thread, run):
+                    if owner_died:
+                        log.warning("Taking over run %s: its worker is gone", quote(run.id))
+                        metrics.takeovers.add(1, {gen_ai.GEN_AI_AGENT_NAME: thread.agent})
+                    await self._attempt(thread_log, run, epoch, wake)
+                    log.info("Run %s", f"ended: {run.status}" if run.ended else "handed over")
+            finally:
+                await unfollow()
+        return True
+
+    async def _attempt(
+        self, thread_log: ThreadLog, run: Run, epoch: int, wake: asyncio.Event
+    ) -> None:
+        thread = thread_log.thread
+        graph = self._graphs[thread.agent]
+        if run.tools and not graph.takes_frontend_tools and graph.name not in self._warned_of_tools:
+            self._warned_of_tools.add(graph.name)
+            log.warning(_ADD_MIDDLEWARE, quote(graph.name))
+        loaded, current = self._checkpoints.take(thread, run)
+        attempt = Attempt(
+            thread_log, run, epoch, AttemptResources(graph, self._ticker, loaded, current), wake
+        )
+        self._attempts.add(attempt)
+        if self._stopping:
+            attempt.hand_over(now=False)
+        try:
+            await attempt.run()
+        finally:
+            self._attempts.remove(attempt)
+        if attempt.checkpoints_reusable:
+            self._checkpoints.put(thread, loaded, epoch)

@@ -1,0 +1,1 @@
+"""The interface through which a worker reaches a graph, and its implementations."""

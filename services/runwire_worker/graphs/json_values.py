@@ -1,0 +1,51 @@
+"""Converts any Python value that a graph produces to JSON."""
+
+import json
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+
+
+def _unknown(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    # msgspec takes no subclass of these, and a message's `.text` is one. A tuple is a key.
+    if isinstance(value, str | PurePath | tuple):
+        return clean(str(value))
+    if isinstance(value, int | float):
+        return value.real if type(value.real) in (int, float) else float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    # A repr could hold a credential.
+    return f"<{type(value).__name__}>"
+
+
+def _builtin(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_unknown)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_unknown).encode
+
+
+def to_json(value: Any) -> Any:
+    """A copy of a value, exactly as a client will read it."""
+    try:
+        return msgspec.json.decode(_encode(value))
+    except (UnicodeEncodeError, TypeError):
+        # Half a surrogate pair, or a key that JSON has no form for.
+        text = json.dumps(value, default=_builtin, ensure_ascii=False, skipkeys=True)
+        return json.loads(clean(text), parse_constant=lambda _: None)
+
+
+def clean(text: str) -> str:
+    """Return a plain `str` that UTF-8 can encode. Lone surrogates are replaced."""
+    if type(text) is str and text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def dump_json(value: Any) -> str:
+    return msgspec.json.encode(to_json(value)).decode()

@@ -1,0 +1,1 @@
+"""Graphs written with LangGraph for Python, which run in the worker's own process."""

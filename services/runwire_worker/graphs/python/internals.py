@@ -1,0 +1,129 @@
+"""Everything that Runwire assumes of LangGraph and Deep Agents beyond their documented APIs.
+
+Each name here has a test in tests/unit/test_langgraph_internals.py, so an upgrade that breaks an
+assumption fails there first.
+"""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, get_type_hints
+
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.constants import END
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import INVALID_TOOL_NAME_ERROR_TEMPLATE
+from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot, StreamMode
+
+from runwire_worker.graphs.interface import SUBAGENT_TOOL
+from runwire_worker.graphs.parts import Namespace
+
+AnyPregel = Pregel[Any, Any, Any, Any]
+
+MODEL_NODE = "model"
+"""The node in which `create_agent` calls its model."""
+
+PRIVATE_CONFIG_PREFIX = "__"
+"""A `configurable` key with this prefix is not copied into checkpoints or traces."""
+
+STREAM_MODES: tuple[StreamMode, ...] = ("tasks", "tools", "custom", "values")
+"""Models stream tokens to callbacks under the "tools" mode, so "messages" is not needed."""
+
+_INVOCATION_KEY = "run_id"
+
+
+def invocation_metadata(name: str) -> dict[str, str]:
+    """LangGraph ignores an input if the last checkpoint has this same metadata, and continues."""
+    return {_INVOCATION_KEY: name}
+
+
+def invocation_of(snapshot: StateSnapshot) -> str | None:
+    name = dict(snapshot.metadata or {}).get(_INVOCATION_KEY)
+    return name if isinstance(name, str) else None
+
+
+async def seal(graph: AnyPregel, config: RunnableConfig) -> None:
+    """An empty update as END applies the writes of finished tasks, and drops the other tasks."""
+    await graph.aupdate_state(config, None, as_node=END)
+
+
+async def copy_checkpoint(graph: AnyPregel, config: RunnableConfig) -> None:
+    """Make a copy of the checkpoint that `config` names the thread's last checkpoint."""
+    await graph.aupdate_state(config, None, as_node="__copy__")
+
+
+def task_id_of(metadata: Mapping[str, Any]) -> str:
+    """The task that makes a model call, from the call's metadata."""
+    return str(metadata.get("langgraph_checkpoint_ns", "")).rpartition(":")[2]
+
+
+def namespace_of(config: RunnableConfig) -> Namespace:
+    """The path of a checkpoint's graph or of a running task. It is the same when a task reruns."""
+    path = config["configurable"].get("checkpoint_ns", "")
+    return tuple(path.split("|")) if path else ()
+
+
+def tool_call_of_task(task_input: Any) -> str | None:
+    """The id of the tool call that a task runs, from the task's input."""
+    match task_input:
+        case [{"type": "tool_call", "id": str() as call}] | {"tool_call": {"id": str() as call}}:
+            return call
+    return None
+
+
+def tool_call_of_checkpoint(metadata: Mapping[str, Any]) -> str | None:
+    """The id of the tool call that a subagent runs in, from the metadata of its checkpoint."""
+    call = metadata.get("lc_tool_call_id")
+    return str(call) if call else None
+
+
+def split_writes(value: Any) -> list[Any] | None:
+    """The values that a task wrote to one key, if it wrote to that key several times."""
+    return value["$writes"] if isinstance(value, dict) and "$writes" in value else None
+
+
+def is_injected(message: BaseMessage) -> bool:
+    """Whether middleware wrote a message for the model to read, as summarization does."""
+    return "lc_source" in message.additional_kwargs
+
+
+def is_unknown_tool_result(result: object, tool_name: str) -> bool:
+    """Whether this is a ToolNode's answer to a call of a tool that it does not have."""
+    start = INVALID_TOOL_NAME_ERROR_TEMPLATE.partition("{available_tools}")[0]
+    if not isinstance(result, ToolMessage) or result.status != "error":
+        return False
+    return start.format(requested_tool=tool_name) in result.text
+
+
+def tool_nodes(graph: AnyPregel) -> dict[str, ToolNode]:
+    return {name: n.bound for name, n in graph.nodes.items() if isinstance(n.bound, ToolNode)}
+
+
+def tools_of(graph: AnyPregel) -> dict[str, BaseTool]:
+    return {
+        n: tool for node in tool_nodes(graph).values() for n, tool in node.tools_by_name.items()
+    }
+
+
+def subagents_of(graph: AnyPregel) -> dict[str, AnyPregel]:
+    """A Deep Agent keeps its subagents only in the closure of its `task` tool."""
+    task = getattr(tools_of(graph).get(SUBAGENT_TOOL), "coroutine", None)
+    closure = inspect.getclosurevars(task).nonlocals if inspect.isfunction(task) else {}
+    found = closure.get("subagent_graphs", {})
+    return {name: subagent for name, subagent in found.items() if isinstance(subagent, Pregel)}
+
+
+def has_hook(graph: AnyPregel, middleware: str, hook: str) -> bool:
+    """Whether a graph or subgraph has a middleware's hook. Each is a node with both names."""
+    graphs = (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True)))
+    return any(f"{middleware}.{hook}" in one.nodes for one in graphs if isinstance(one, Pregel))
+
+
+def state_types(graph: AnyPregel) -> dict[str, Any]:
+    """The declared type of each state key. A channel knows its type only in part."""
+    if not isinstance(graph, CompiledStateGraph):
+        return {}
+    return get_type_hints(graph.builder.state_schema)

@@ -1,0 +1,1 @@
+"""Finding a project's graphs, and importing them."""

@@ -1,0 +1,117 @@
+"""The checkpoint log: a thread's checkpoints, read from memory and written to one fenced subject.
+
+The rules for rewinding:
+
+1. The thread log is the truth. Each "ended" record names a sequence in this log.
+2. Every run first returns to the sequence that its plan names. If this log has later records, a
+   `Revert` record makes them void.
+3. A run returns before it stores its first event, and never after.
+
+This is enough because an edge, which can end a run but cannot reach its graph, only has to name an
+older sequence. Edits, regenerations and rollbacks do the same. By rule 3, a worker that takes over
+knows from the events whether the return was made. A LangGraph fork would not do: it replays the old
+answer to an interrupt, and loses the results of parallel tools that had finished.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from runwire.nats.fencing import Fenced, FencedWriter
+from runwire.nats.journal import Assembler, Journal
+from runwire_worker.persistence.checkpoint_index import (
+    Change,
+    CheckpointIndex,
+    Revert,
+    decode_changes,
+    encode_changes,
+)
+
+
+@dataclass
+class LoadedCheckpoints:
+    """What a worker keeps of a thread's checkpoints from one run to the next."""
+
+    index: CheckpointIndex = field(default_factory=CheckpointIndex)
+    seq: int = 0
+    size: int = 0
+
+
+class CheckpointLog:
+    """One owner's access. Changes that come together are stored in one write."""
+
+    def __init__(self, journal: Journal, key: str, epoch: int, loaded: LoadedCheckpoints) -> None:
+        self.loaded = loaded
+        self.index = loaded.index
+        self._journal = journal
+        self._writer = FencedWriter(journal, key, epoch, loaded.seq)
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[Change] = []
+        self._next: asyncio.Task[None] | None = None
+        self._last: asyncio.Task[None] | None = None
+        self.failure: BaseException | None = None
+
+    async def load(self) -> None:
+        assembler = Assembler()
+        for stored in await self._journal.read(self.loaded.seq):
+            self._writer.check(stored)
+            entry = assembler.feed(stored)
+            if entry and entry.data:
+                changes = decode_changes(entry.data)
+                for change in changes:
+                    self.index.apply(change)
+                self._stored(entry.seq, changes, len(entry.data))
+            self.loaded.seq = self._writer.last = stored.seq
+
+    async def save(self, change: Change) -> None:
+        self._apply(change)
+        self._enqueue(change)
+        await self.flush()
+
+    def save_soon(self, change: Change) -> None:
+        """Save without waiting. A sync caller that waited could block the loop that writes."""
+        self._apply(change)
+        self._loop.call_soon_threadsafe(self._enqueue, change)
+
+    async def flush(self) -> None:
+        if self._last:
+            # A write that has begun goes on when its caller is cancelled.
+            await asyncio.shield(self._last)
+        if self.failure:
+            raise self.failure
+
+    async def revert(self, seq: int) -> None:
+        if seq != self.index.seq:
+            await self.save(Revert(seq))
+
+    def close(self) -> None:
+        """Store nothing more, whatever a tool that is still running does."""
+        self.failure = self.failure or Fenced(self._journal.subject)
+
+    def _apply(self, change: Change) -> None:
+        if self.failure:
+            raise self.failure
+        self.index.apply(change)
+
+    def _enqueue(self, change: Change) -> None:
+        self._waiting.append(change)
+        if self._next is None:
+            self._next = self._last = asyncio.create_task(self._write(self._last))
+
+    async def _write(self, previous: asyncio.Task[None] | None) -> None:
+        if previous:
+            await previous
+        changes, self._waiting, self._next = self._waiting, [], None
+        if self.failure:
+            return
+        try:
+            data = encode_changes(changes)
+            await self._writer.write(data, {})
+        except Exception as error:
+            self.failure = error
+        else:
+            self._stored(self._writer.last, changes, len(data))
+
+    def _stored(self, seq: int, changes: list[Change], size: int) -> None:
+        self.index.stored(seq, changes)
+        self.loaded.seq = seq
+        self.loaded.size += size

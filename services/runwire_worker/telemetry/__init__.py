@@ -1,0 +1,1 @@
+"""Spans and metrics for agents, model calls and tool calls."""

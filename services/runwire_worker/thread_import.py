@@ -1,0 +1,172 @@
+"""`runwire import`: copies the threads of a graph's own checkpointer into thread logs."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.types import StateSnapshot
+from msgspec.structs import replace
+
+from runwire.agui import events as ev
+from runwire.agui.closing import waiting_outcome
+from runwire.agui.input import check_id
+from runwire.agui.messages import Message
+from runwire.agui.view import View
+from runwire.core.records import Accepted, CheckpointPosition, Ended, Identity, Imported, RunRequest
+from runwire.core.thread import Thread
+from runwire.errors import Refusal, SetupError, quote
+from runwire.settings import BusSettings
+from runwire.storage.agent_registry import AgentRegistry
+from runwire.storage.bus import Bus
+from runwire.storage.listing import Listing
+from runwire.storage.takeover import delete_thread
+from runwire.storage.thread_log import ThreadLog
+from runwire.telemetry.spans import new_trace
+from runwire_worker.graphs.parts import GraphInterrupt
+from runwire_worker.graphs.python.graph import PythonGraph
+from runwire_worker.graphs.python.messages import from_langchain
+from runwire_worker.graphs.python.own_checkpointer import Saver, root_of
+from runwire_worker.loading.loader import load
+from runwire_worker.loading.targets import Project
+from runwire_worker.translation.interrupts import to_interrupts
+from runwire_worker.translation.reply import show_saved
+from runwire_worker.translation.transcript import Transcript
+from runwire_worker.translation.translator import Translator
+
+_PAGE = 500
+_RUN = "imported"
+
+
+@dataclass(frozen=True)
+class UserSource:
+    """Where to find the user that an imported thread belongs to."""
+
+    key: str | None
+    """A key of the checkpoint's metadata."""
+    default: str | None
+
+    def of(self, snapshot: StateSnapshot) -> str | None:
+        named = dict(snapshot.metadata or {}).get(self.key or "")
+        return self.default if named in (None, "") else str(named)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    thread_id: str
+    text: str
+    failed: bool = False
+
+
+@asynccontextmanager
+async def opened(
+    project: Project, name: str | None, settings: BusSettings
+) -> AsyncIterator[tuple[Bus, PythonGraph]]:
+    async with AsyncExitStack() as resources:
+        agents = await load(project, resources)
+        chosen = [agent for agent in agents if name in (None, agent.name)]
+        if len(chosen) != 1:
+            choices = ", ".join(agent.name for agent in agents)
+            raise SetupError(f"A thread belongs to one agent. Name it with --agent: {choices}.")
+        bus = Bus(settings, "worker")
+        resources.push_async_callback(bus.close)
+        await bus.open()
+        yield bus, chosen[0]
+
+
+async def import_threads(
+    bus: Bus, agent: PythonGraph, users: UserSource, thread_ids: Sequence[str]
+) -> AsyncIterator[Outcome]:
+    """It only reads the checkpointer, and is safe to repeat."""
+    if agent.own_saver is None:
+        raise SetupError(
+            f"The graph of {quote(agent.name)} has no durable checkpointer of its own."
+        )
+    await AgentRegistry(bus).announce(agent.describe())
+    for thread_id in thread_ids or await _all_threads(agent.own_saver):
+        try:
+            yield Outcome(thread_id, await _import(bus, agent, users, thread_id))
+        except (SetupError, Refusal) as problem:
+            yield Outcome(thread_id, f"skipped: {problem}", failed=True)
+
+
+async def _all_threads(saver: Saver) -> list[str]:
+    """The longest idle first. A checkpointer can list only checkpoints."""
+    found: dict[str, None] = {}
+    before = None
+    while page := [saved.config async for saved in saver.alist(None, before=before, limit=_PAGE)]:
+        found |= {config["configurable"]["thread_id"]: None for config in page}
+        before = page[-1]
+    return list(reversed(found))
+
+
+async def _import(bus: Bus, agent: PythonGraph, users: UserSource, thread_id: str) -> str:
+    log = ThreadLog(bus, agent.name, check_id("thread_id", thread_id))
+    thread = await log.refresh()
+    if any(run.ended and run.ended.change for run in thread.runs):
+        return "already in the log"
+    snapshot = await agent.compiled.aget_state(root_of(thread_id))
+    if snapshot.created_at is None:
+        raise SetupError("the checkpointer has no such thread.")
+    if (user := users.of(snapshot)) is None:
+        raise SetupError("its metadata names no owner. Give one with --owner.")
+    if thread.runs:
+        # All that the log has under this id is runs that were refused.
+        await delete_thread(log, thread, "import")
+    record, listing = _record(agent, thread_id, user, snapshot), Listing(bus, agent.name)
+    assert record.ended.change is not None
+    listed = await listing.add(thread_id, record.accepted, record.ended.change.messages)
+    record = replace(record, accepted=replace(record.accepted, listed=listed))
+    if await log.append(lambda current: None if current.runs else record) is None:
+        await listing.remove(listed)
+        raise SetupError("a run came for it meanwhile. Import again.")
+    return f"imported for {quote(user)}"
+
+
+def _record(agent: PythonGraph, thread_id: str, user: str, snapshot: StateSnapshot) -> Imported:
+    view, now = _view(agent, snapshot.values), time.time()
+    raised = [
+        GraphInterrupt(
+            i.id, i.value, i.response_schema if isinstance(i.response_schema, dict) else None
+        )
+        for i in snapshot.interrupts
+    ]
+    interrupts = [made for one in raised for made in to_interrupts(one, view, None, None)]
+    checkpoint = snapshot.config["configurable"]["checkpoint_id"]
+    position = CheckpointPosition(
+        checkpoint_id=checkpoint, needs_seal=bool(snapshot.next) and not interrupts
+    )
+    outcome = waiting_outcome(view, interrupts)
+    finished = ev.RunFinished(
+        thread_id=thread_id, run_id=_RUN, outcome=outcome, timestamp=int(now * 1000)
+    )
+    accepted = Accepted(
+        run=_RUN,
+        at=now,
+        key=secrets.token_hex(6),
+        request=RunRequest(),
+        start_by=now,
+        trace=new_trace(),
+        identity=Identity(sub=user),
+    )
+    change = Thread(agent.name, thread_id).change_to(view, interrupts, position)
+    closing: list[ev.Event] = [ev.run_started(thread_id, _RUN), finished]
+    ended = Ended(run=_RUN, at=now, stored=0, closing=closing, change=change)
+    return Imported(at=now, accepted=accepted, ended=ended)
+
+
+def _view(agent: PythonGraph, values: dict[str, Any]) -> View:
+    transcript = Transcript(View(state={}))
+    translator = Translator(transcript, agent.shape)
+    for number, saved in enumerate(values.get("messages", ())):
+        message = from_langchain(saved, f"{_RUN}:{number}")
+        if message.role == "assistant":
+            show_saved(transcript, message, None)
+        elif message.role == "tool":
+            translator.show_result(message, None)
+        elif message.role == "user":
+            transcript.view.add(Message(id=message.id, role="user", content=message.content))
+    translator.states.show(None, values)
+    return transcript.view

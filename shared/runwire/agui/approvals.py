@@ -1,0 +1,180 @@
+"""Checks a client's answers to open interrupts, and converts them to LangGraph resume values.
+
+LangGraph saves a malformed answer and then fails on it at every later resume, so every answer is
+checked here first.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import jsonschema
+import msgspec
+import referencing
+import referencing.exceptions
+
+from runwire.agui.input import Answer
+from runwire.agui.messages import AguiStruct, Interrupt
+
+
+class InterruptOrigin(AguiStruct, frozen=True, kw_only=True):
+    """Where in the graph an interrupt comes from. It travels as `metadata.runwire`."""
+
+    kind: Literal["approval", "call_approval", "question"]
+    """`approval` is one of a message's gated calls, which LangGraph interrupts for together.
+    `call_approval` is a gated call with an interrupt of its own. `question` is any other
+    `interrupt()`.
+    """
+    source: str
+    """The id of the LangGraph interrupt. The gated calls of one message share it."""
+    tool: str | None = None
+    args: dict[str, Any] | None = None
+    decisions: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    """For a `call_approval`, the JSON Schema that the decision must fit."""
+    value: Any = None
+
+
+@dataclass
+class CheckedAnswers:
+    values: dict[str, Any] = field(default_factory=dict)
+    """What to resume the graph with, by LangGraph's id."""
+    dismissed: set[str] = field(default_factory=set)
+    """The LangGraph ids of cancelled questions. The graph is given no value for them."""
+    problems: dict[str, str] = field(default_factory=dict)
+    """What is wrong with an answer, by the id of its interrupt."""
+    decisions: dict[str, str] = field(default_factory=dict)
+    """The kind of each answer, by the id of its interrupt."""
+
+
+class _Invalid(Exception):
+    pass
+
+
+def origin(interrupt: Interrupt) -> InterruptOrigin:
+    """Read the origin that Runwire stored in an interrupt's metadata."""
+    return msgspec.convert((interrupt.metadata or {})["runwire"], InterruptOrigin)
+
+
+def approval_schema(decisions: list[str] | None) -> dict[str, Any]:
+    properties: dict[str, Any] = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
+    if decisions is None or "edit" in decisions:
+        properties["editedArgs"] = {"type": "object"}
+    return {"type": "object", "properties": properties, "required": ["approved"]}
+
+
+def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedAnswers:
+    """Check the answers to the open interrupts. The graph may go on only if none has a problem."""
+    checked = CheckedAnswers()
+    answers: dict[str, Answer] = {}
+    groups: dict[str, list[Interrupt]] = {}
+    for interrupt in interrupts:
+        groups.setdefault(origin(interrupt).source, []).append(interrupt)
+        given = [answer for answer in resume if answer.interrupt_id == interrupt.id]
+        if given:
+            answers[interrupt.id] = given[0]
+        if any(answer != given[0] for answer in given):
+            checked.problems[interrupt.id] = "`resume` answers it twice, in different ways."
+    for source, group in groups.items():
+        _split_batch_answer(group, answers)
+        values = []
+        for interrupt in group:
+            try:
+                values.append(_value(interrupt, answers.get(interrupt.id)))
+            except _Invalid as problem:
+                checked.problems[interrupt.id] = str(problem)
+        if len(values) < len(group):
+            continue
+        kind = origin(group[0]).kind
+        for interrupt, value in zip(group, values, strict=True):
+            plain = "answer" if answers[interrupt.id].status == "resolved" else "cancel"
+            checked.decisions[interrupt.id] = plain if kind == "question" else value["type"]
+        if kind == "question" and answers[group[0].id].status == "cancelled":
+            checked.dismissed.add(source)
+        else:
+            checked.values[source] = {"decisions": values} if kind == "approval" else values[0]
+    return checked
+
+
+def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> None:
+    """Deep Agents' own `{"decisions": [...]}` answers all gated calls of a message at once."""
+    given = [answers[i.id] for i in group if i.id in answers]
+    if origin(group[0]).kind == "question" or not given:
+        return
+    payload = given[0].payload
+    decisions = payload.get("decisions") if isinstance(payload, dict) else None
+    agreed = all(a.status == "resolved" and a.payload == payload for a in given)
+    if agreed and isinstance(decisions, list) and len(decisions) == len(group):
+        for interrupt, decision in zip(group, decisions, strict=True):
+            answers[interrupt.id] = Answer(
+                interrupt_id=interrupt.id, status="resolved", payload=decision
+            )
+
+
+def _value(interrupt: Interrupt, answer: Answer | None) -> Any:
+    if answer is None:
+        raise _Invalid("It has no answer. Name its id in `resume`.")
+    asked = origin(interrupt)
+    if asked.kind == "question":
+        if answer.status == "resolved":
+            _check_schema(interrupt.response_schema, answer.payload)
+        return answer.payload
+    decision = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
+    if asked.decisions is not None and decision["type"] not in asked.decisions:
+        raise _Invalid(f"This tool allows {', '.join(asked.decisions)}, not {decision['type']}.")
+    if asked.kind == "call_approval":
+        _check_schema(asked.schema, decision)
+    return decision
+
+
+def _decision(asked: InterruptOrigin, answer: Answer) -> dict[str, Any]:
+    payload = answer.payload
+    match payload:
+        case {"approved": False}:
+            reason = payload.get("reason") or payload.get("message")
+            return {"type": "reject", **({"message": reason} if isinstance(reason, str) else {})}
+        case {"approved": True} if "type" not in payload and "decisions" not in payload:
+            edited = payload.get("editedArgs")
+            if edited is None or edited == asked.args:
+                return {"type": "approve"}
+            if not isinstance(edited, dict):
+                raise _Invalid("`editedArgs` must be an object that holds all the arguments.")
+            return {"type": "edit", "edited_action": {"name": asked.tool, "args": edited}}
+        case {"approved": _}:
+            pass
+        case {"decisions": [dict() as only]}:
+            return _deep_agents_decision(only)
+        case dict():
+            return _deep_agents_decision(payload)
+    raise _Invalid(_EXPECTED)
+
+
+_EXPECTED = (
+    '`payload` must be {"approved": true or false}, with optional `editedArgs`, '
+    "or one Deep Agents decision for each gated call."
+)
+
+
+def _deep_agents_decision(decision: dict[str, Any]) -> dict[str, Any]:
+    match decision:
+        case {"type": "approve"}:
+            return {"type": "approve"}
+        case {"type": "edit", "edited_action": {"name": str() as name, "args": dict() as args}}:
+            return {"type": "edit", "edited_action": {"name": name, "args": args}}
+        case {"type": "reject" | "respond" as kind, "message": str() as message}:
+            return {"type": kind, "message": message}
+        case {"type": "reject"} if decision.get("message") is None:
+            return {"type": "reject"}
+    raise _Invalid(_EXPECTED)
+
+
+def _check_schema(schema: dict[str, Any] | None, value: Any) -> None:
+    if schema is None:
+        return
+    # An empty registry: a reference in a schema is never fetched.
+    validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
+    try:
+        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+    except (referencing.exceptions.Unresolvable, jsonschema.exceptions.UnknownType) as broken:
+        raise _Invalid(f"Its schema cannot be checked ({broken}). Cancel it.") from None
+    if error:
+        raise _Invalid(f"`payload{error.json_path[1:]}` does not fit: {error.message[:200]}.")

@@ -1,0 +1,100 @@
+"""Builds the "ended" record of a run.
+
+The record holds the events that close the run, and the run's change to the thread. Any process can
+build it from the run's stored events, so a run can be ended without its graph.
+"""
+
+import copy
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from runwire.agui import events as ev
+from runwire.agui.catchup import snapshots, state_snapshot
+from runwire.agui.closing import close_items, close_run
+from runwire.agui.view import View
+from runwire.core.plan import plan_run
+from runwire.core.records import CheckpointPosition, Ended, ThreadChange
+from runwire.core.thread import Run, Thread
+
+
+def cancelled(thread: Thread, run: Run) -> ev.RunFinished:
+    return ev.RunFinished(thread_id=thread.id, run_id=run.id, outcome=ev.Cancelled())
+
+
+def end_unstarted(thread: Thread, run: Run, terminal: ev.Terminal, stored: int = 0) -> Ended:
+    """End a run that has no events to go by. It leaves the thread as it was."""
+    return _ended(run, stored, [ev.run_started(thread.id, run.id), terminal], None)
+
+
+def end_started(
+    thread: Thread,
+    run: Run,
+    view: View,
+    terminal: ev.Terminal,
+    *,
+    stored: int,
+    unstored: Sequence[ev.Event] = (),
+    position: CheckpointPosition | None = None,
+) -> Ended:
+    """End a run whose events add up to `view`.
+
+    `stored` of those events are stored, and `unstored` are the rest. `position` is the graph's last
+    checkpoint. Without one, this run's checkpoints are ignored, and the next run gives the graph
+    what this one added from the thread log.
+    """
+    view = view.fork()
+    if run.discard:
+        closing, change = _discard(thread, run, view)
+        return _ended(run, stored, [*unstored, *closing], change)
+    closing = close_run(view, terminal)
+    before = {message.id for message in view.messages}
+    view.apply_all(closing)
+    if position is None:
+        position = _position_from_log(thread, run, view)
+    else:
+        late = [m.id for m in view.messages if m.for_model and m.id not in before]
+        position = replace(position, missing_messages=[*position.missing_messages, *late])
+    change = thread.change_to(view, view.interrupts, position)
+    return _ended(run, stored, [*unstored, *closing], change)
+
+
+def _discard(thread: Thread, run: Run, view: View) -> tuple[list[ev.Event], ThreadChange]:
+    events = close_items(view)
+    view.apply_all(events)
+    undo = snapshots(view.messages, thread.messages)
+    if view.state != thread.state.values:
+        undo += state_snapshot(thread.state.values)
+    view.apply_all(undo)
+    view.open_calls = {}
+    events += undo + close_run(view, cancelled(thread, run))
+    return events, thread.change_to(view, thread.state.interrupts, thread.state.position)
+
+
+def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPosition:
+    plan = plan_run(thread, run)
+    opened = View(thread.messages, thread.state.values).apply_all(plan.opening)
+    missing = set(plan.position.missing_messages)
+    changed = {key for key, value in view.state.items() if opened.state.get(key) != value}
+    return replace(
+        plan.position,
+        missing_messages=[
+            m.id for m in view.messages if m.for_model and (m.id in missing or not opened.get(m.id))
+        ],
+        missing_keys=sorted(changed.union(plan.position.missing_keys)),
+        needs_seal=plan.position.needs_seal or bool(thread.state.interrupts),
+    )
+
+
+def _ended(run: Run, stored: int, closing: list[ev.Event], change: ThreadChange | None) -> Ended:
+    now = time.time()
+    terminal = copy.copy(closing[-1])
+    terminal.timestamp = int(now * 1000)
+    if isinstance(terminal, ev.RunError):
+        # Most frontends show the message and nothing else.
+        terminal.message += f" Trace id: {run.trace_id}."
+        terminal.metadata = {"runwire": {"traceId": run.trace_id}}
+    return Ended(
+        run=run.id, at=now, stored=stored, closing=[*closing[:-1], terminal], change=change
+    )

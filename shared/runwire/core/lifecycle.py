@@ -1,0 +1,177 @@
+"""The phases of a run, and what a worker or an edge does next.
+
+| Phase    | Entered by                 | A worker                        | An edge             |
+|----------|----------------------------|---------------------------------|---------------------|
+| QUEUED   | "accepted"                 | claims it                       | ends it if overdue  |
+| RUNNING  | "claimed", with a lease    | claims it if its owner is dead  | ends it if overdue  |
+| RELEASED | "released"                 | claims it                       | ends it if overdue  |
+| ENDING   | "claimed", with no lease   | waits, then treats it as dead   | waits, then ends it |
+| ENDED    | "ended"                    | stores its closing events       | waits, then does so |
+| CLOSED   | its terminal event, stored |                                 |                     |
+
+A worker acts only on a thread's oldest open run, and ends it instead of claiming it if it must not
+go on. A run is overdue once it must not go on and its owner has had time to end it.
+
+`next_step` is the whole decision. Its callers carry out the step and ask again. Every step that
+writes is a compare-and-swap, so a decision that was made on a stale thread has no effect.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from runwire.agui import events as ev
+from runwire.core.ending import cancelled
+from runwire.core.records import Claimed
+from runwire.core.thread import Run, Thread
+
+OWNER_GRACE = 1.0
+"""Seconds that an edge leaves a run's owner to end it, or to store its closing events."""
+ENDING_GRACE = 3.0
+"""Seconds for a process that claimed a run only in order to end it."""
+
+
+class RunPhase(Enum):
+    QUEUED = auto()
+    RUNNING = auto()
+    RELEASED = auto()
+    ENDING = auto()
+    ENDED = auto()
+    CLOSED = auto()
+
+
+def phase_of(thread: Thread, run: Run) -> RunPhase:
+    if run.ended:
+        return RunPhase.ENDED if run in thread.unclosed else RunPhase.CLOSED
+    if run.claim is None:
+        return RunPhase.QUEUED
+    if run.released:
+        return RunPhase.RELEASED
+    return RunPhase.ENDING if run.claim.lease is None else RunPhase.RUNNING
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """Whether the owner that claimed `run` at `epoch` is alive."""
+
+    run: Run
+    epoch: int
+    alive: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AsWorker:
+    """A worker that holds a delivery for the thread."""
+
+    delivery: int
+    """The delivery's stream sequence."""
+    max_attempts: int
+    stopping: bool = False
+    probe: Probe | None = None
+    """The result of the step before, if that was `ProbeOwner`."""
+
+
+@dataclass(frozen=True, slots=True)
+class AsEdge:
+    """An edge that watches the thread."""
+
+
+@dataclass(frozen=True, slots=True)
+class CloseRun:
+    """Store the closing events of an ended run."""
+
+    run: Run
+
+
+@dataclass(frozen=True, slots=True)
+class ForceEnd:
+    """End a run without its graph."""
+
+    run: Run
+    terminal: ev.Terminal
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeOwner:
+    """Find out whether a run's owner is alive."""
+
+    run: Run
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Become a run's owner, and run its graph."""
+
+    run: Run
+
+
+class Leave(Enum):
+    """Nothing is left to do. A worker is also told what to do with its delivery."""
+
+    IDLE = auto()
+    ACKNOWLEDGE = auto()
+    KEEP_DELIVERY = auto()
+    """It is the lease of a live owner, and must come again if that owner dies."""
+    GIVE_BACK = auto()
+
+
+Step = CloseRun | ForceEnd | ProbeOwner | Claim | Leave
+
+
+def next_step(thread: Thread, now: float, actor: AsWorker | AsEdge) -> Step:
+    if isinstance(actor, AsWorker):
+        return _worker_step(thread, now, actor)
+    return _edge_step(thread, now)
+
+
+def reason_to_end(thread: Thread, run: Run, now: float) -> ev.Terminal | None:
+    """Return the terminal event for a run that was aborted or is past a time limit."""
+    if run.abort_at:
+        return cancelled(thread, run)
+    if run.end_by is not None and now >= run.end_by:
+        return ev.RunError(code="run_timeout", message="The run took longer than its time limit.")
+    if run.claim is None and now >= run.accepted.start_by:
+        message = "No worker started the run within its time limit. Send it again."
+        return ev.RunError(code="queue_timeout", message=message)
+    return None
+
+
+def _worker_step(thread: Thread, now: float, worker: AsWorker) -> Step:
+    if thread.unclosed:
+        return CloseRun(thread.unclosed[0])
+    if not thread.pending or worker.delivery in thread.spent_leases:
+        return Leave.ACKNOWLEDGE
+    run, probe = thread.pending[0], worker.probe
+    phase = phase_of(thread, run)
+    if phase in (RunPhase.RUNNING, RunPhase.ENDING):
+        if probe is None or probe.run is not run or probe.epoch != run.epoch:
+            return ProbeOwner(run)
+        if probe.alive:
+            is_lease = run.claim is not None and run.claim.lease == worker.delivery
+            return Leave.KEEP_DELIVERY if is_lease else Leave.ACKNOWLEDGE
+    if terminal := reason_to_end(thread, run, now):
+        return ForceEnd(run, terminal)
+    if phase is not RunPhase.RELEASED and run.attempts >= worker.max_attempts:
+        message = f"The run was lost with its worker {run.attempts} times, so it was given up."
+        return ForceEnd(run, ev.RunError(code="too_many_attempts", message=message))
+    return Leave.GIVE_BACK if worker.stopping else Claim(run)
+
+
+def _edge_step(thread: Thread, now: float) -> Step:
+    for run in thread.pending:
+        terminal = reason_to_end(thread, run, now)
+        if terminal and now >= _grace_ends(thread, run):
+            return ForceEnd(run, terminal)
+    for run in thread.unclosed:
+        if run.ended and now > run.ended.at + OWNER_GRACE:
+            return CloseRun(run)
+    return Leave.IDLE
+
+
+def _grace_ends(thread: Thread, run: Run) -> float:
+    """When an edge stops waiting for the owner of a run that must end."""
+    match phase_of(thread, run), run.claim:
+        case RunPhase.RUNNING, _:
+            return (run.abort_at or run.end_by or 0) + OWNER_GRACE
+        case RunPhase.ENDING, Claimed(at=claimed_at):
+            return claimed_at + ENDING_GRACE
+    return 0

@@ -1,0 +1,220 @@
+"""Decides what a run's input means, at the moment that the run starts.
+
+The plan depends only on the thread's history and the stored request, so a worker that takes the run
+over computes the same plan. The first rule that applies wins:
+
+1. An interrupt is open: check the answers. New messages wait until the interrupt is resolved.
+2. There are new messages: append them.
+3. The last message is a user message of the history: rewind to it, as an edit or a regeneration.
+4. Otherwise the graph does not run.
+
+A rewind returns to the `CheckpointPosition` from before the run that added the message, and gives
+the graph the messages between there and the target. That is enough because every run records the
+position it ended at, and checkpoints are kept as long as their thread.
+`persistence/checkpoint_log.py` in the worker has the rules for going back.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from runwire.agui import events as ev
+from runwire.agui import patch
+from runwire.agui.approvals import CheckedAnswers, check_answers, origin
+from runwire.agui.catchup import snapshots, state_snapshot
+from runwire.agui.closing import missing_results
+from runwire.agui.messages import FAILED, Interrupt, Message
+from runwire.agui.reports import Answered, Call, Continues, report
+from runwire.agui.view import View, result_message
+from runwire.core.records import CheckpointPosition, RunRequest
+from runwire.core.request import client_changes
+from runwire.core.thread import Run, Thread
+
+
+@dataclass(frozen=True)
+class Plan:
+    opening: list[ev.Event]
+    """The first events of the run."""
+    position: CheckpointPosition
+    """The checkpoint that the graph starts from, and what it lacks of the opening."""
+    runs_graph: bool
+    answers: CheckedAnswers | None = None
+    """The checked answers, if the run resumes the graph."""
+    still_open: list[Interrupt] = field(default_factory=list)
+    """The interrupts that stay open, because the answers were refused."""
+
+
+def plan_run(thread: Thread, run: Run) -> Plan:
+    request = run.accepted.request
+    if thread.state.interrupts:
+        return _answer(thread, run)
+    plan = _append(thread, run)
+    if not plan.runs_graph and not request.resume and (target := _target(thread, request)):
+        return _rewind(thread, run, target)
+    return plan
+
+
+def _answer(thread: Thread, run: Run) -> Plan:
+    request, current = run.accepted.request, thread.state
+    new = _new(thread, request)
+    held = [m for m in new if m.role not in ("tool", "assistant")]
+    results = _frontend_results(thread, run, new)
+    state, keys = _state_change(thread, run, current.values)
+    opening = [ev.run_started(thread.id, run.id, held), *map(_result_event, results), *state]
+    position = _with_missing(current.position, held + results, keys)
+    named = {answer.interrupt_id for answer in request.resume} if request.partial else ()
+    asked = [i for i in current.interrupts if i.id in named] or current.interrupts
+    answers = check_answers(asked, request.resume)
+    if results or not answers.problems:
+        opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
+    if not answers.problems:
+        return Plan(opening, position, runs_graph=True, answers=answers)
+    why = [{"interruptId": key, "message": text} for key, text in answers.problems.items()]
+    opening.append(ev.Custom(name=ev.RESUME_REFUSED, value=why))
+    return Plan(opening, position, runs_graph=False, still_open=current.interrupts)
+
+
+def _frontend_results(thread: Thread, run: Run, new: list[Message]) -> list[Message]:
+    """Pick the results of frontend tools out of the messages that arrive during an interrupt.
+
+    Any other tool message is a frontend's own record of its answer, and is dropped.
+    """
+    view, names = View(thread.messages), {tool.name for tool in run.tools}
+    gated = {interrupt.tool_call_id for interrupt in thread.state.interrupts}
+    calls = (view.call(call_id) for call_id in view.pending_calls if call_id not in gated)
+    waiting = {call.id for call in calls if call and call.function.name in names}
+    return list({m.tool_call_id: m for m in new if m.tool_call_id in waiting}.values())
+
+
+def _append(thread: Thread, run: Run) -> Plan:
+    view = View(thread.messages)
+    earlier_calls = set(view.open_calls)
+    added: list[Message] = []
+    for message in _new(thread, run.accepted.request):
+        if message.role != "tool" or message.tool_call_id in view.open_calls:
+            view.add(message)
+            added.append(message)
+    runs_graph = any(m.for_model and m.role in ("user", "tool") for m in added)
+    if runs_graph:
+        for result in missing_results(view):
+            added.append(result_message(result))
+            view.add(added[-1])
+    ids = {message.id for message in added}
+    added = [message for message in view.messages if message.id in ids]
+    # The input of RUN_STARTED can only append, and a result belongs behind its call.
+    results = [m for m in added if m.tool_call_id in earlier_calls]
+    appended = [m for m in added if m.tool_call_id not in earlier_calls]
+    state, keys = _state_change(thread, run, thread.state.values)
+    opening = [ev.run_started(thread.id, run.id, appended), *map(_result_event, results), *state]
+    if results:
+        opening.append(_continues(thread, run, {}))
+    return Plan(opening, _with_missing(thread.state.position, added, keys), runs_graph)
+
+
+def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
+    source = thread.added_by[target.id]
+    at = next(n for n, message in enumerate(thread.messages) if message.id == target.id)
+    base = source.before
+    view = View([*thread.messages[:at], target], base.values)
+    view.apply_all(missing_results(view))
+    saved = {m.id for m in thread.view_before(source).messages} - {*base.position.missing_messages}
+    changes = client_changes(thread, run.accepted.request, base.values)
+    opening = [
+        ev.run_started(thread.id, run.id),
+        *snapshots(thread.messages, view.messages),
+        *state_snapshot(base.values | changes),
+    ]
+    position = replace(
+        base.position,
+        missing_messages=[],
+        needs_seal=base.position.needs_seal or bool(base.interrupts),
+    )
+    unsaved = [message for message in view.messages if message.id not in saved]
+    return Plan(opening, _with_missing(position, unsaved, list(changes)), runs_graph=True)
+
+
+def _new(thread: Thread, request: RunRequest) -> list[Message]:
+    """The request's unknown messages. Only a new thread takes reasoning and subagent messages."""
+    new = {m.id: m for m in request.messages if not thread.knows(m.id)}
+    return [m for m in new.values() if m.for_model or not thread.added_by]
+
+
+def _target(thread: Thread, request: RunRequest) -> Message | None:
+    """Find the user message to edit or regenerate from.
+
+    If the client sends a text that this message had before, it is a stale tab, and there is none.
+    """
+    last = request.messages[-1] if request.messages else None
+    if last is None or last.role != "user":
+        return None
+    current = next((m for m in thread.messages if m.id == last.id), None)
+    if current is None or current.role != "user" or not current.for_model:
+        return None
+    if current.content == last.content:
+        return current
+    if last.content in thread.user_contents[last.id]:
+        return None
+    return replace(current, content=last.content)
+
+
+def _state_change(
+    thread: Thread, run: Run, state: dict[str, Any]
+) -> tuple[list[ev.Event], list[str]]:
+    changes = client_changes(thread, run.accepted.request, state)
+    if not any(earlier.ended and earlier.ended.change for earlier in thread.runs):
+        return state_snapshot(changes), list(changes)
+    # Each key is replaced whole. The sender has already made its change, and would apply a finer
+    # patch a second time.
+    delta = [{"op": "add", "path": patch.pointer("", k), "value": v} for k, v in changes.items()]
+    return [ev.StateDelta(delta=delta)] if delta else [], list(changes)
+
+
+def _continues(thread: Thread, run: Run, decisions: dict[str, str]) -> ev.Custom:
+    """Build the report that lets a reader of this run alone name its results and time answers."""
+    view = View(thread.messages)
+    calls = [call for call_id in view.open_calls if (call := view.call(call_id))]
+    answers = [
+        Answered(
+            interrupt_id=interrupt.id,
+            decision=decisions[interrupt.id],
+            waited_ms=max(0, int((run.accepted.at - _asked_at(thread, interrupt)) * 1000)),
+            tool_call_id=interrupt.tool_call_id,
+            name=origin(interrupt).tool,
+        )
+        for interrupt in thread.state.interrupts
+        if interrupt.id in decisions
+    ]
+    named = [Call(tool_call_id=call.id, name=call.function.name) for call in calls]
+    return report(ev.CONTINUES, Continues(calls=named, answers=answers))
+
+
+def _asked_at(thread: Thread, interrupt: Interrupt) -> float:
+    ended = (run for run in reversed(thread.runs) if run.ended)
+    run = next(run for run in ended if interrupt not in run.before.interrupts)
+    assert run.ended is not None
+    return run.ended.at
+
+
+def _with_missing(
+    position: CheckpointPosition, messages: list[Message], keys: list[str]
+) -> CheckpointPosition:
+    return replace(
+        position,
+        missing_messages=[
+            *position.missing_messages,
+            *(message.id for message in messages if message.for_model),
+        ],
+        missing_keys=sorted({*position.missing_keys, *keys}),
+    )
+
+
+def _result_event(message: Message) -> ev.Event:
+    assert message.tool_call_id is not None
+    return ev.ToolCallResult(
+        message_id=message.id,
+        tool_call_id=message.tool_call_id,
+        content=message.content or message.error or "",
+        subagent_run_id=message.subagent_run_id,
+        metadata=(message.metadata or {}) | FAILED if message.error else message.metadata,
+    )

@@ -1,0 +1,148 @@
+"""The records of a thread's log, as they are stored.
+
+Field names are part of the stored format. Where an attribute has another name than its stored
+field, `msgspec.field(name=...)` gives the stored one.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from runwire.agui.events import Event
+from runwire.agui.input import Answer, Context, Tool
+from runwire.agui.messages import Interrupt, Message
+from runwire.agui.patch import Patch
+
+
+class _Stored(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
+    pass
+
+
+class SeenMessage(_Stored, frozen=True, kw_only=True):
+    """The newest message of the thread that a client holds."""
+
+    id: str
+    whole: bool
+    """The client holds all of its text, and not just a part that had streamed."""
+
+
+class RunRequest(_Stored, frozen=True, kw_only=True):
+    """The part of a run's input that the thread did not already have when it was accepted."""
+
+    messages: list[Message] = []
+    seen: SeenMessage | None = None
+    state: dict[str, Any] = {}
+    resume: list[Answer] = []
+    partial: bool = False
+    """The answers may leave other interrupts open."""
+    tools: list[Tool] | None = None
+    """None means the same as in the previous run. So it does for `context`."""
+    context: list[Context] | None = None
+    props: Any = None
+
+
+class CheckpointPosition(_Stored, frozen=True, kw_only=True):
+    """The checkpoint that a run ended at, and what the thread log has that this checkpoint lacks.
+
+    The next run returns to this checkpoint, and gives the graph the missing messages and state.
+    """
+
+    seq: int = msgspec.field(default=0, name="position")
+    """The sequence of the last valid record in the checkpoint log."""
+    checkpoint_id: str | None = msgspec.field(default=None, name="checkpoint")
+    missing_messages: list[str] = msgspec.field(default=[], name="messages")
+    missing_keys: list[str] = msgspec.field(default=[], name="keys")
+    needs_seal: bool = msgspec.field(default=False, name="unsealed")
+    """The checkpoint may have unfinished tasks, which must be dropped before the graph goes on."""
+
+
+class ThreadChange(_Stored, frozen=True, kw_only=True):
+    """What a run did to its thread: the history from `start` on is now `messages`."""
+
+    start: int
+    messages: list[Message] = []
+    removed: list[str] = []
+    state: Patch = []
+    touched: list[str] = []
+    """The state keys that the run changed at any time, even if it was rolled back."""
+    interrupts: list[Interrupt] = []
+    position: CheckpointPosition = msgspec.field(name="mark")
+
+
+class Identity(_Stored, frozen=True, kw_only=True):
+    """Who sent a run, as an edge verified it."""
+
+    sub: str
+    scopes: list[str] = []
+    claims: dict[str, Any] = {}
+
+
+class _Timed(_Stored, frozen=True, kw_only=True, tag_field="type"):
+    at: float
+
+
+class _Record(_Timed, frozen=True, kw_only=True):
+    run: str
+
+
+class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
+    """An edge accepted a run."""
+
+    key: str
+    """Random. Cursors and stored events name it, so they never match a later run with this id."""
+    request: RunRequest
+    start_by: float
+    trace: dict[str, str]
+    """W3C trace context headers."""
+    supersedes: Literal["interrupt", "rollback"] | None = None
+    identity: Identity | None = None
+    listed: list[int] = []
+    """In a thread's first run, the sequences of its entries in the listing."""
+
+
+class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
+    """A process became the run's owner. The sequence of this record is the run's epoch."""
+
+    worker_id: str = msgspec.field(name="owner")
+    lease: int | None = None
+    """The sequence of the delivery that the owner holds. None if it claims only to end the run."""
+    end_by: float | None = None
+
+
+class Released(_Record, frozen=True, kw_only=True, tag="released"):
+    """The owner hands the run over."""
+
+
+class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
+    """A client asked to stop the run."""
+
+
+class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
+    """The run is over. This record alone decides its outcome."""
+
+    stored: int
+    """How many of the run's events were stored before `closing`."""
+    closing: list[Event]
+    change: ThreadChange | None = None
+
+
+class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
+    """A first run that brings a history. It is one record, so that no worker ever claims it."""
+
+    accepted: Accepted
+    ended: Ended
+
+
+class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
+    """The tombstone. Its fields let a worker find the thread in a graph's own checkpointer."""
+
+    incarnations: list[str] = []
+    checkpoints: list[str] = []
+    """The ids of the checkpoints that the thread was imported at."""
+
+
+Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Deleted
+
+encode_record = msgspec.json.Encoder().encode
+_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+decode_record = _decoder.decode

@@ -1,0 +1,110 @@
+"""Works out what is new in a client's input.
+
+An AG-UI client sends all its messages and its whole state with every run. Only the messages that
+the thread lacks, and the state keys that the client itself changed, count.
+"""
+
+from typing import Any
+
+from runwire.agui import patch
+from runwire.agui.input import RunInput
+from runwire.agui.messages import Message
+from runwire.core.records import RunRequest, SeenMessage
+from runwire.core.thread import Run, Thread, ThreadState
+
+_ABSENT: Any = object()
+
+
+def to_request(thread: Thread, given: RunInput, state: dict[str, Any]) -> RunRequest:
+    """Reduce an input to what the thread lacks. `plan.py` later decides what the rest means."""
+    messages = [message for message in given.messages if not thread.knows(message.id)]
+    last = given.messages[-1] if given.messages else None
+    if last and last.role == "user" and thread.knows(last.id):
+        messages.append(last)
+    seen = newest_seen(thread, given.messages)
+    if seen and not thread.pending:
+        base = thread.written_by[seen.id].after.values
+        state = {key: value for key, value in state.items() if base.get(key, _ABSENT) != value}
+    tools, context = (thread.runs[-1].tools, thread.runs[-1].context) if thread.runs else ([], [])
+    # Clients often send an answer with no tools or context. The turn that it continues still needs
+    # those of the previous run.
+    bare = bool(given.resume) and not given.tools and not given.context
+    return RunRequest(
+        messages=messages,
+        seen=seen,
+        state=state,
+        resume=given.resume,
+        tools=None if bare or given.tools == tools else given.tools,
+        context=None if bare or given.context == context else given.context,
+        props=given.forwarded_props or None,
+    )
+
+
+def newest_seen(thread: Thread, messages: list[Message]) -> SeenMessage | None:
+    for message in reversed(messages):
+        if message.for_model and (run := thread.written_by.get(message.id)):
+            assert run.ended and run.ended.change
+            kept = (m for m in reversed(run.ended.change.messages) if m.id == message.id)
+            whole = any((m.content or "") == (message.content or "") for m in kept)
+            return SeenMessage(id=message.id, whole=whole)
+    return None
+
+
+def client_changes(thread: Thread, request: RunRequest, onto: dict[str, Any]) -> dict[str, Any]:
+    """The keys that a client changed, each with its whole value once merged into `onto`."""
+    seen = newest_seen(thread, request.messages) or request.seen
+    changes = request.state
+    if seen is not None:
+        run = thread.written_by[seen.id]
+        saw_end = seen.whole and seen.id == run.after.last_message
+        stale = set() if saw_end else _written_by(run)
+        changes = {
+            key: _merge(key, value, run.after, thread.state, onto)
+            for key, value in request.state.items()
+            if key not in stale
+        }
+    return {
+        key: value
+        for key, value in changes.items()
+        if value is not _ABSENT and onto.get(key, _ABSENT) != value
+    }
+
+
+def _written_by(run: Run) -> set[str]:
+    """The keys that a run wrote.
+
+    If a client disconnects in mid-run, its copy of these keys is stale, so its values for them are
+    ignored. For example, a client that left at `progress: 50` must not undo `progress: 100`.
+    """
+    assert run.ended and run.ended.change
+    return {*run.ended.change.touched, *patch.keys(run.ended.change.state)}
+
+
+def _merge(
+    key: str, given: Any, base: ThreadState, latest: ThreadState, onto: dict[str, Any]
+) -> Any:
+    """Merge a client's value for one key into `onto`, or return `_ABSENT` if it changed nothing.
+
+    A value is unchanged if it equals the one after the last run that the client saw (`base`), or
+    the current one (`latest`). Objects are merged one level deep, so that two clients can edit
+    different files.
+    """
+    known = (base.values.get(key, _ABSENT), latest.values.get(key, _ABSENT))
+    if given in known:
+        return _ABSENT
+    maps: list[Any] = [
+        {} if value is _ABSENT else value for value in (*known, onto.get(key, _ABSENT))
+    ]
+    if not all(isinstance(value, dict) for value in (given, *maps)):
+        return given
+    old, new, target = maps
+    merged = dict(target)
+    for name in old | given:
+        value = given.get(name, _ABSENT)
+        if value in (old.get(name, _ABSENT), new.get(name, _ABSENT)):
+            continue
+        if value is _ABSENT:
+            merged.pop(name, None)
+        else:
+            merged[name] = value
+    return merged

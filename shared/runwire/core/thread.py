@@ -1,0 +1,287 @@
+"""A thread and its runs, built by applying the records of its log in order.
+
+`storage/thread_log.py` has the rules of the log, and `lifecycle.py` the phases of a run.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from runwire.agui import events as ev
+from runwire.agui import patch
+from runwire.agui.input import Context, Tool
+from runwire.agui.messages import Content, Interrupt, Message
+from runwire.agui.view import View
+from runwire.core.records import (
+    AbortAsked,
+    Accepted,
+    CheckpointPosition,
+    Claimed,
+    Deleted,
+    Ended,
+    Imported,
+    Record,
+    Released,
+    ThreadChange,
+)
+
+RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadState:
+    """What a thread holds between two runs, apart from its messages."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    """The AG-UI state."""
+    interrupts: list[Interrupt] = field(default_factory=list)
+    position: CheckpointPosition = field(default_factory=CheckpointPosition)
+    last_message: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    accepted: Accepted
+    number: int
+    """Its place among the runs of the thread, in the order accepted."""
+    tools: list[Tool]
+    context: list[Context]
+    claim: Claimed | None = None
+    first_epoch: int = 0
+    epoch: int = 0
+    """The sequence of its latest claim, or 0."""
+    released: bool = False
+    attempts: int = 0
+    """How many workers have claimed it, not counting claims that followed a release."""
+    starts: list[float] = field(default_factory=list)
+    """When each worker began on it."""
+    end_by: float | None = None
+    abort_at: float | None = None
+    discard: bool = False
+    """A later run asked for a rollback, so this run must leave no trace in the thread."""
+    ended: Ended | None = None
+    before: ThreadState = field(default_factory=ThreadState)
+    after: ThreadState = field(default_factory=ThreadState)
+    replaced: list[Message] = field(default_factory=list)
+    """The end of the history that its change overwrote."""
+
+    @property
+    def id(self) -> str:
+        return self.accepted.run
+
+    @property
+    def key(self) -> str:
+        return self.accepted.key
+
+    @property
+    def trace_id(self) -> str:
+        return self.accepted.trace["traceparent"].split("-")[1]
+
+    @property
+    def terminal(self) -> ev.Terminal | None:
+        last = self.ended.closing[-1] if self.ended else None
+        return last if isinstance(last, ev.Terminal) else None
+
+    @property
+    def event_count(self) -> int | None:
+        """How many events the run has in all, once it has ended."""
+        return self.ended.stored + len(self.ended.closing) if self.ended else None
+
+    @property
+    def status(self) -> RunStatus:
+        if terminal := self.terminal:
+            return status_of(terminal)
+        return "running" if self.claim else "queued"
+
+
+def status_of(terminal: ev.Terminal) -> RunStatus:
+    match terminal:
+        case ev.RunFinished(outcome=ev.Success()):
+            return "success"
+        case ev.RunFinished(outcome=ev.Interrupted()):
+            return "interrupted"
+        case ev.RunFinished():
+            return "cancelled"
+    return "error"
+
+
+class Thread:
+    def __init__(self, agent: str, thread_id: str) -> None:
+        self.agent = agent
+        self.id = thread_id
+        self.tombstone: Deleted | None = None
+        """The tombstone of the deleted thread that had this id before."""
+        self.deleted = False
+        self.damaged = False
+        """Some of its records are missing from NATS."""
+        self.imported: str | None = None
+        """The checkpoint that it was imported at."""
+        self.runs: list[Run] = []
+        self.by_id: dict[str, Run] = {}
+        self.pending: list[Run] = []
+        """The runs that have not ended. Only the first can be running."""
+        self.unclosed: list[Run] = []
+        """Ended runs whose terminal event is not known to be stored."""
+        self.spent_leases: set[int] = set()
+        """Deliveries that their holder is about to acknowledge. No new claim may use them."""
+        self.messages: list[Message] = []
+        self.state = ThreadState()
+        self.added_by: dict[str, Run] = {}
+        """For each id that the thread ever held, the run that brought it."""
+        self.written_by: dict[str, Run] = {}
+        """For each id, the last run that showed it."""
+        self.user_contents: dict[str, list[Content | None]] = {}
+
+    @property
+    def incarnation(self) -> str:
+        """A random key that tells this thread from a deleted or later one with the same id."""
+        return self.runs[0].key
+
+    @property
+    def user(self) -> str | None:
+        """The user who started the thread, if the edge authenticated one."""
+        identity = self.runs[0].accepted.identity if self.runs else None
+        return identity.sub if identity else None
+
+    def tombstone_at(self, now: float) -> Deleted:
+        """Build the tombstone. It repeats the last one's names, in case that purge is pending."""
+        last = self.tombstone or Deleted(at=now)
+        return Deleted(
+            at=now,
+            incarnations=[*last.incarnations[-15:], *(run.key for run in self.runs[:1])],
+            checkpoints=[*last.checkpoints[-15:], *filter(None, [self.imported])],
+        )
+
+    def knows(self, message_id: str) -> bool:
+        return message_id in self.added_by
+
+    def is_open_at(self, run: Run, epoch: int) -> bool:
+        """Whether a run of this thread has not ended, and has no claim later than `epoch`."""
+        return self.by_id.get(run.id) is run and run.ended is None and run.epoch == epoch
+
+    def apply(self, seq: int, record: Record) -> None:
+        match record:
+            case Accepted():
+                self._accept(record)
+            case Claimed():
+                self._claim(self.by_id[record.run], seq, record)
+            case Released():
+                self.by_id[record.run].released = True
+                self._spend_lease(self.by_id[record.run])
+            case AbortAsked():
+                self.by_id[record.run].abort_at = record.at
+            case Ended():
+                self._end(self.by_id[record.run], record)
+            case Imported():
+                self._import(record)
+
+    def status_after(self, record: Accepted | Claimed | Released | AbortAsked | Ended) -> RunStatus:
+        """The status of the thread as a whole, once a record is applied."""
+        if not isinstance(record, Ended):
+            running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
+            return "running" if running else "queued"
+        if others := [run for run in self.pending if run.id != record.run]:
+            return others[0].status
+        if (record.change or self.state).interrupts:
+            return "interrupted"
+        assert isinstance(record.closing[-1], ev.Terminal)
+        return status_of(record.closing[-1])
+
+    def closed(self, run: Run) -> None:
+        """Note that the terminal event of a run is stored."""
+        if run in self.unclosed:
+            self.unclosed.remove(run)
+
+    def view_before(self, run: Run) -> View:
+        """The thread as a run found it. All earlier runs must have ended."""
+        messages, state = self.messages, self.state
+        for later in reversed(self.runs[run.number :]):
+            if later.ended and later.ended.change:
+                messages = messages[: later.ended.change.start] + later.replaced
+                state = later.before
+        return View(messages, state.values)
+
+    def change_to(
+        self, view: View, interrupts: list[Interrupt], position: CheckpointPosition
+    ) -> ThreadChange:
+        """The change that makes the history equal to a view."""
+        old, new = self.messages, view.messages
+        start, shared = 0, min(len(old), len(new))
+        while start < shared and (old[start] is new[start] or old[start] == new[start]):
+            start += 1
+        gone = view.withdrawn | {message.id for message in old[start:]}
+        return ThreadChange(
+            start=start,
+            messages=new[start:],
+            removed=sorted(message_id for message_id in gone if not view.get(message_id)),
+            state=patch.diff(self.state.values, view.state),
+            touched=sorted(view.patched),
+            interrupts=interrupts,
+            position=position,
+        )
+
+    def _accept(self, record: Accepted) -> None:
+        if record.supersedes:
+            for earlier in self.pending:
+                earlier.abort_at = earlier.abort_at or record.at
+                earlier.discard |= record.supersedes == "rollback"
+        tools, context = (self.runs[-1].tools, self.runs[-1].context) if self.runs else ([], [])
+        request = record.request
+        run = Run(
+            record,
+            len(self.runs),
+            tools if request.tools is None else request.tools,
+            context if request.context is None else request.context,
+        )
+        self.runs.append(run)
+        self.pending.append(run)
+        self.by_id[run.id] = run
+
+    def _import(self, record: Imported) -> None:
+        self._accept(record.accepted)
+        self._end(run := self.runs[0], record.ended)
+        self.imported = self.state.position.checkpoint_id
+        # No checkpoint is known for the imported messages. So an edit of one starts from an empty
+        # graph, which is given the whole state.
+        state = self.state.values
+        run.before = ThreadState(state, position=CheckpointPosition(missing_keys=list(state)))
+
+    def _claim(self, run: Run, seq: int, record: Claimed) -> None:
+        if record.lease is not None:
+            # A worker claims a run only after it has stored the terminal events of all ended runs.
+            self.unclosed = []
+            run.starts.append(record.at)
+            if not run.released:
+                run.attempts += 1
+        run.claim, run.epoch, run.released = record, seq, False
+        run.first_epoch = run.first_epoch or seq
+        run.end_by = run.end_by or record.end_by
+
+    def _spend_lease(self, run: Run) -> None:
+        if run.claim and run.claim.lease is not None:
+            self.spent_leases.add(run.claim.lease)
+
+    def _end(self, run: Run, record: Ended) -> None:
+        run.ended, run.before = record, self.state
+        self._spend_lease(run)
+        self.pending.remove(run)
+        self.unclosed.append(run)
+        if change := record.change:
+            self._splice(run, change)
+            last = next((m.id for m in reversed(self.messages) if m.for_model), None)
+            state = patch.apply(self.state.values, change.state)
+            self.state = ThreadState(state, change.interrupts, change.position, last)
+        run.after = self.state
+
+    def _splice(self, run: Run, change: ThreadChange) -> None:
+        run.replaced = self.messages[change.start :]
+        self.messages = self.messages[: change.start] + change.messages
+        unchanged = {message.id: message for message in run.replaced}
+        for message in change.messages:
+            if unchanged.get(message.id) != message:
+                self.added_by.setdefault(message.id, run)
+                self.written_by[message.id] = run
+                if message.role == "user":
+                    self.user_contents.setdefault(message.id, []).append(message.content)
+        for message_id in change.removed:
+            self.added_by.setdefault(message_id, run)
+            self.written_by.setdefault(message_id, run)

@@ -1,0 +1,1 @@
+"""Building blocks on NATS and JetStream. Nothing here knows of threads or runs."""

@@ -1,0 +1,104 @@
+"""JetStream requests that wait out an outage, and the creation of streams."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from runwire.errors import SetupError
+from runwire.nats.connection import BrokerError, Connection, NoResponders, Unavailable
+
+log = logging.getLogger("runwire.bus")
+
+NO_STREAM = 10059
+_NAME_IN_USE = 10058
+_SUBJECTS_OVERLAP = 10065
+_NO_PEERS = 10005
+
+
+class JetStream(Connection, ABC):
+    _checked_at = 0.0
+
+    @abstractmethod
+    async def ensure_streams(self) -> None:
+        """Check that the streams exist. This is called again whenever one is found missing."""
+
+    async def wait_for_streams(self) -> None:
+        warned = False
+        while True:
+            try:
+                return await self.ensure_streams()
+            except (Unavailable, BrokerError) as error:
+                self._raise_if_misconfigured(error)
+                if not warned:
+                    log.warning("JetStream is not ready (%s); trying again", error)
+                warned = True
+            await asyncio.sleep(0.25)
+
+    async def api(self, name: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A JetStream API request that is safe to repeat, repeated until it is answered."""
+        data = msgspec.json.encode(body) if body is not None else b""
+        return await self.call_until_answered(f"$JS.API.{name}", data)
+
+    async def call_until_answered(
+        self, subject: str, data: bytes, headers: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        while True:
+            try:
+                return await self.call(subject, data, headers)
+            except (Unavailable, BrokerError) as error:
+                await self.pause_before_retry(error)
+
+    async def pause_before_retry(self, error: Unavailable | BrokerError) -> None:
+        """Sleep before the next try, or raise the error if waiting will not help."""
+        if isinstance(error, BrokerError) and not error.temporary:
+            raise error
+        missing = isinstance(error, NoResponders) or getattr(error, "code", 0) == NO_STREAM
+        if missing and time.monotonic() > self._checked_at + 1:
+            self._checked_at = time.monotonic()
+            with suppress(Unavailable, BrokerError):
+                await self.ensure_streams()
+        await asyncio.sleep(0.1)
+
+    def _raise_if_misconfigured(self, error: Unavailable | BrokerError) -> None:
+        if isinstance(error, BrokerError) and error.code == _NO_PEERS:
+            return
+        # Without JetStream an old server has no responder, and a new one says so.
+        off = isinstance(error, NoResponders) and self.connected_for > 5
+        if off or getattr(error, "code", 0) in (10039, 10076):
+            raise SetupError("This NATS server has no JetStream. Start it with --jetstream.")
+        if getattr(error, "code", 0) == _SUBJECTS_OVERLAP:
+            raise SetupError(
+                f"Another NATS stream stores subjects under {self.settings.prefix!r}."
+                " Choose another --prefix, or change that stream."
+            )
+        if isinstance(error, BrokerError) and not error.temporary:
+            raise SetupError(f"NATS refused to create a stream: {error}.")
+
+    async def find_or_create_stream(self, config: dict[str, Any]) -> dict[str, Any]:
+        """Return a stream's configuration, and create the stream if it is missing.
+
+        When several processes create it at once, NATS 2.9 may tell the losers that subjects
+        overlap. So an overlap counts only if the stream is still missing afterwards.
+        """
+        overlap = None
+        while True:
+            try:
+                return dict((await self.call(f"$JS.API.STREAM.INFO.{config['name']}"))["config"])
+            except BrokerError as error:
+                if error.code != NO_STREAM:
+                    raise
+            if overlap:
+                raise overlap
+            try:
+                create = f"$JS.API.STREAM.CREATE.{config['name']}"
+                return dict((await self.call(create, msgspec.json.encode(config)))["config"])
+            except BrokerError as error:
+                if error.code == _SUBJECTS_OVERLAP:
+                    overlap = error
+                elif error.code != _NAME_IN_USE:
+                    raise

@@ -1,0 +1,288 @@
+"""A journal: one subject used as a log, appended by compare-and-swap.
+
+A write above the server's message limit is stored in pieces. Each piece expects the one before it,
+so a finished write is never interleaved with another. Readers drop an unfinished write.
+
+If a write times out, it may have been stored all the same. The writer then reads the message after
+the sequence that it expected, and recognises its own by the write id. JetStream's own deduplication
+is not used, because its answer to a repeat differs between server versions.
+"""
+
+import asyncio
+import base64
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from runwire.nats.connection import STORE_FAILED, BrokerError, Unavailable
+from runwire.nats.fast_client import Incoming, parse_headers
+from runwire.nats.headers import (
+    AFTER_HEADER,
+    FORMAT_HEADER,
+    FORMAT_VERSION,
+    PIECE_HEADER,
+    WRITE_HEADER,
+)
+from runwire.nats.jetstream import JetStream
+
+_WRONG_SEQUENCE = 10071
+_NOT_FOUND = 10037
+_GONE = (_NOT_FOUND, 10043, 10057)
+# Creating a consumer costs about eight single reads. Each message then costs a tenth of one.
+_SINGLE_READS = 8
+_PAGE_BYTES = 4 << 20
+
+
+class Conflict(Exception):
+    """Someone else wrote first."""
+
+
+class NewerFormat(Exception):
+    """A record was stored by a later release."""
+
+
+class StoredMessage(msgspec.Struct, frozen=True, gc=False):
+    """One NATS message of a stream."""
+
+    seq: int
+    subject: str
+    headers: dict[str, str]
+    data: bytes
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether this is a piece of a write, and not the last piece."""
+        number, _, count = self.headers.get(PIECE_HEADER, "").partition("/")
+        return number != count
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """One whole write."""
+
+    first: int
+    seq: int
+    headers: dict[str, str]
+    data: bytes
+
+
+def republished(message: Incoming) -> StoredMessage:
+    headers = message.headers
+    return StoredMessage(int(headers["Nats-Sequence"]), message.subject, headers, message.data)
+
+
+def delivered(message: Incoming) -> StoredMessage:
+    return StoredMessage(_ack_info(message).seq, message.subject, message.headers, message.data)
+
+
+class _AckInfo(msgspec.Struct, frozen=True, gc=False):
+    seq: int
+    number: int
+    """The count of its consumer's deliveries so far."""
+    pending: int
+
+
+def _ack_info(message: Incoming) -> _AckInfo:
+    """Parse a delivery's reply subject. Its long form also names a domain and an account."""
+    tokens = message.reply.split(".")
+    seq, number, _, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
+    return _AckInfo(int(seq), int(number), int(pending))
+
+
+def check_format(stored: StoredMessage) -> None:
+    if (found := int(stored.headers[FORMAT_HEADER])) > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{stored.subject} holds format {found}, and this release of Runwire reads up to"
+            f" {FORMAT_VERSION}. Upgrade it."
+        )
+
+
+class Assembler:
+    """Joins the pieces of the writes on one subject."""
+
+    def __init__(self) -> None:
+        self._pieces: list[StoredMessage] = []
+
+    def feed(self, stored: StoredMessage) -> Entry | None:
+        headers = stored.headers
+        check_format(stored)
+        if self._pieces and self._pieces[0].headers[WRITE_HEADER] != headers[WRITE_HEADER]:
+            self._pieces = []
+        if PIECE_HEADER not in headers:
+            return Entry(stored.seq, stored.seq, headers, stored.data)
+        number, count = map(int, headers[PIECE_HEADER].split("/"))
+        if number != len(self._pieces) + 1:
+            return None
+        self._pieces.append(stored)
+        if number < count:
+            return None
+        pieces, self._pieces = self._pieces, []
+        return Entry(pieces[0].seq, stored.seq, headers, b"".join(p.data for p in pieces))
+
+
+class Journal:
+    """Every method waits out an outage. A caller that cannot wait sets a timeout."""
+
+    def __init__(self, bus: JetStream, kind: str, subject: str) -> None:
+        self.bus = bus
+        self.subject = subject
+        self._stream = bus.subjects.stream(kind)
+        # On NATS 2.9 a wildcard filter gets slower with each subject in the stream, so none is used
+        # to read a whole stream.
+        self._whole = subject == bus.subjects.under(kind)
+
+    async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
+        """Store a write if `after` is still the subject's last sequence. Return its sequence."""
+        size = self.bus.max_body
+        count = max(1, -(-len(data) // size))
+        write = self.bus.unique_id()
+        headers = {**headers, FORMAT_HEADER: str(FORMAT_VERSION), WRITE_HEADER: write}
+        for number in range(count):
+            if count > 1:
+                headers[PIECE_HEADER] = f"{number + 1}/{count}"
+            headers[AFTER_HEADER] = headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
+            after = await self._publish(data[number * size : (number + 1) * size], after, headers)
+        return after
+
+    async def _publish(self, data: bytes, after: int, headers: dict[str, str]) -> int:
+        unsure = False
+        while True:
+            try:
+                return int((await self.bus.call(self.subject, data, headers))["seq"])
+            except (Unavailable, BrokerError) as error:
+                if getattr(error, "code", 0) == _WRONG_SEQUENCE:
+                    break
+                # A server that is shutting down gives the code of a full stream. A second try
+                # tells the two apart.
+                if getattr(error, "code", 0) == STORE_FAILED and not unsure:
+                    error = Unavailable(str(error))
+                unsure = True
+                await self.bus.pause_before_retry(error)
+        # An earlier try may have been stored, with only its acknowledgement lost.
+        found = await self.next(after) if unsure else None
+        if found and found.headers[WRITE_HEADER] == headers[WRITE_HEADER]:
+            return found.seq
+        raise Conflict(self.subject)
+
+    async def stream_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = (await self.bus.api(f"STREAM.INFO.{self._stream}"))["state"]
+        return state
+
+    async def at(self, seq: int) -> StoredMessage | None:
+        return await self._get({"seq": seq})
+
+    async def last(self) -> StoredMessage | None:
+        return await self._get({"last_by_subj": self.subject})
+
+    async def next(self, after: int) -> StoredMessage | None:
+        return await self._get({"seq": after + 1, "next_by_subj": self.subject})
+
+    async def page(
+        self, after: int, size: int = 1000, *, bodies: bool = True
+    ) -> tuple[list[StoredMessage], bool]:
+        """Some messages that follow `after`, and whether there may be more."""
+        page: list[StoredMessage] = []
+        for _ in range(_SINGLE_READS):
+            stored = await self.next(after)
+            if stored is None:
+                return page, False
+            page.append(stored)
+            after = stored.seq
+        with suppress(Unavailable, BrokerError, TimeoutError):
+            await self._pull(after, page, size, bodies)
+        # A consumer may be on a replica that lags, so only a direct read from the leader can tell
+        # that there is no more.
+        return page, True
+
+    async def read(self, after: int) -> list[StoredMessage]:
+        messages, more = await self.page(after)
+        while more:
+            page, more = await self.page(messages[-1].seq)
+            messages += page
+        return messages
+
+    async def latest(self, before: int | None, count: int) -> list[StoredMessage]:
+        """Up to `count` messages that precede a sequence, newest first.
+
+        JetStream reads forward only, so windows are read that widen while they are sparse.
+        """
+        if before is None:
+            before = last.seq + 1 if (last := await self.last()) else 0
+        found: list[StoredMessage] = []
+        width = count
+        while before > 1 and len(found) < count:
+            start = max(0, before - 1 - width)
+            page, more = await self.page(start, 2 * count)
+            if more and page[-1].seq < before - 1:
+                width //= 2
+                continue
+            found += reversed([stored for stored in page if stored.seq < before])
+            before, width = start + 1, width * 4
+        return found[:count]
+
+    async def delete(self, seq: int) -> None:
+        """Remove one message, if it is still there."""
+        request = {"seq": seq, "no_erase": True}
+        try:
+            await self.bus.api(f"STREAM.MSG.DELETE.{self._stream}", request)
+        except BrokerError as error:
+            if error.code not in _GONE:
+                raise
+
+    async def purge(self, before: int) -> None:
+        """Only for streams without durable consumers: on NATS 2.9 they would skip messages."""
+        await self.bus.api(f"STREAM.PURGE.{self._stream}", {"filter": self.subject, "seq": before})
+
+    async def clear(self) -> None:
+        if last := await self.last():
+            await self.purge(before=last.seq + 1)
+
+    async def _get(self, query: dict[str, Any]) -> StoredMessage | None:
+        """Read from the leader. Direct gets are faster, and now and then stale."""
+        try:
+            message = (await self.bus.api(f"STREAM.MSG.GET.{self._stream}", query))["message"]
+        except BrokerError as error:
+            if error.code == _NOT_FOUND:
+                return None
+            raise
+        headers = parse_headers(base64.b64decode(message.get("hdrs", "")))
+        data = base64.b64decode(message.get("data", ""))
+        return StoredMessage(message["seq"], message["subject"], headers, data)
+
+    async def _pull(self, after: int, page: list[StoredMessage], size: int, bodies: bool) -> None:
+        config = {
+            "filter_subject": "" if self._whole else self.subject,
+            "headers_only": not bodies,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": after + 1,
+            "ack_policy": "none",
+            "mem_storage": True,
+            "num_replicas": 1,
+            "inactive_threshold": 5_000_000_000,
+        }
+        create = msgspec.json.encode({"stream_name": self._stream, "config": config})
+        info = await self.bus.call(f"$JS.API.CONSUMER.CREATE.{self._stream}", create)
+        consumer = f"{self._stream}.{info['name']}"
+        start, done = len(page), asyncio.Event()
+
+        async def receive(message: Incoming) -> None:
+            if done.is_set():
+                return
+            if message.status or (ack_info := _ack_info(message)).number != len(page) - start + 1:
+                done.set()
+                return
+            page.append(StoredMessage(ack_info.seq, message.subject, message.headers, message.data))
+            if ack_info.pending == 0 or ack_info.number == size:
+                done.set()
+
+        inbox = self.bus.new_inbox()
+        unsubscribe = await self.bus.subscribe(inbox, receive)
+        try:
+            pull = msgspec.json.encode({"batch": size, "max_bytes": _PAGE_BYTES, "no_wait": True})
+            await self.bus.publish(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", pull, inbox)
+            async with asyncio.timeout(2):
+                await done.wait()
+        finally:
+            done.set()
+            await unsubscribe()
+            await self.bus.publish(f"$JS.API.CONSUMER.DELETE.{consumer}", reply=inbox)

@@ -1,0 +1,51 @@
+"""A key-value store in which each key is a subject. Unlike NATS KV, a value can have any size."""
+
+import asyncio
+import random
+from collections import defaultdict
+from contextlib import suppress
+
+from runwire.nats.jetstream import JetStream
+from runwire.nats.journal import Assembler, Conflict, Journal
+
+
+class KeyValue:
+    def __init__(self, bus: JetStream, kind: str) -> None:
+        self._bus = bus
+        self._kind = kind
+
+    async def put(self, subject: str, value: bytes) -> None:
+        """Store a value. The old one is purged only after the new one is complete."""
+        journal = Journal(self._bus, self._kind, subject)
+        while True:
+            last = await journal.last()
+            try:
+                await journal.append(value, last.seq if last else 0, {})
+            except Conflict:
+                await asyncio.sleep(random.uniform(0, 0.02))
+                continue
+            if last:
+                await journal.purge(before=last.seq + 1)
+            return
+
+    async def delete(self, subject: str) -> None:
+        await Journal(self._bus, self._kind, subject).clear()
+
+    async def create(self, subject: str, value: bytes) -> bytes:
+        """Store a value unless the subject has one, and return the value that it then has."""
+        while (found := await self.get(subject)) is None:
+            with suppress(Conflict):
+                await Journal(self._bus, self._kind, subject).append(value, 0, {})
+        return found
+
+    async def get(self, subject: str) -> bytes | None:
+        return next(iter(await self.find(subject)), None)
+
+    async def find(self, pattern: str) -> list[bytes]:
+        """The values of all subjects that match, oldest first."""
+        assemblers: dict[str, Assembler] = defaultdict(Assembler)
+        values: dict[str, bytes] = {}
+        for stored in await Journal(self._bus, self._kind, pattern).read(0):
+            if entry := assemblers[stored.subject].feed(stored):
+                values[stored.subject] = entry.data
+        return list(values.values())

@@ -1,1 +1,0 @@
-"""Events, records and the decisions made from them. Nothing here does I/O."""

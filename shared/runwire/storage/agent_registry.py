@@ -1,0 +1,39 @@
+"""The agents that workers have announced. An agent stays known when its workers are gone."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.nats.key_value import KeyValue
+from runwire.storage.bus import Bus
+
+
+class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    state: dict[str, dict[str, Any]]
+    """The JSON Schema of each public state key."""
+    tools: list[str]
+    """The names of its backend tools."""
+    capabilities: dict[str, Any]
+
+
+_decode = msgspec.json.Decoder(AgentInfo).decode
+
+
+class AgentRegistry:
+    def __init__(self, bus: Bus) -> None:
+        self._subjects = bus.subjects
+        self._values = KeyValue(bus, "agents")
+
+    async def announce(self, agent: AgentInfo) -> None:
+        if await self.get(agent.name) != agent:
+            subject = self._subjects.of("agents", agent.name)
+            await self._values.put(subject, msgspec.json.encode(agent))
+
+    async def get(self, name: str) -> AgentInfo | None:
+        value = await self._values.get(self._subjects.of("agents", name))
+        return None if value is None else _decode(value)
+
+    async def all(self) -> list[AgentInfo]:
+        values = await self._values.find(self._subjects.under("agents"))
+        return sorted(map(_decode, values), key=lambda agent: agent.name)

@@ -1,0 +1,13 @@
+"""The headers that say which thread and run a stored message belongs to."""
+
+AGENT_HEADER = "Runwire-Agent"
+THREAD_HEADER = "Runwire-Thread"
+RUN_HEADER = "Runwire-Run"
+OFFSET_HEADER = "Runwire-Offset"
+"""How many of the run's events come before this message."""
+ACCEPTED_HEADER = "Runwire-Accepted"
+"""When the run was accepted, in milliseconds."""
+SUMMARY_HEADER = "Runwire-Summary"
+"""The thread's `Summary` after this record."""
+WAKE_HEADER = "Runwire-Wake"
+"""Present if a worker must act on the thread when this record is delivered."""

@@ -1,0 +1,134 @@
+"""Taking a run from its owner, either to run it or to end it.
+
+A takeover after a crash, an abort that no worker acts on, a timeout and the attempt limit all
+follow the same steps:
+
+1. Append a claim to the thread log. Its sequence is the new epoch.
+2. Fence the run's events and the thread's checkpoints with that epoch.
+3. Only then read what the old owner stored.
+
+This is enough because the compare-and-swap lets one claim win, and the old owner can append no
+record after it. After step 2 it can store no event or checkpoint either, so what step 3 reads is
+final. If the new owner dies on the way, the next one repeats the steps with a higher epoch.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from runwire.agui.events import Event, Terminal
+from runwire.core.ending import cancelled, end_started, end_unstarted
+from runwire.core.lifecycle import ENDING_GRACE, Probe
+from runwire.core.plan import plan_run
+from runwire.core.records import Claimed, Deleted, Ended, Record
+from runwire.core.thread import Run, Thread
+from runwire.nats.fencing import Fenced, FencedWriter
+from runwire.nats.journal import Journal
+from runwire.storage.bus import Bus
+from runwire.storage.lease import owner_holds
+from runwire.storage.purge import purge_late_writes
+from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
+from runwire.storage.thread_log import ThreadLog
+
+
+def checkpoint_journal(bus: Bus, thread: Thread) -> Journal:
+    subject = bus.subjects.of("checkpoints", thread.agent, thread.id, thread.incarnation)
+    return Journal(bus, "checkpoints", subject)
+
+
+async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
+    """Find out whether a claimed run's owner is alive, and then read the thread afresh."""
+    claim, epoch, alive = run.claim, run.epoch, False
+    assert claim is not None
+    if claim.lease is not None:
+        alive = await owner_holds(thread_log.bus, claim.worker_id, run.key)
+    else:
+        # An owner that only ends the run may be an edge, which cannot be asked. It is given time.
+        until = time.monotonic() + ENDING_GRACE
+        while time.monotonic() < until and (await thread_log.refresh()).is_open_at(run, epoch):
+            await asyncio.sleep(0.05)
+    await thread_log.refresh()
+    return Probe(run, epoch, alive)
+
+
+async def fence(thread: Thread, writer: EventWriter, epoch: int) -> list[Event]:
+    """Fence out every earlier owner of a claimed run, and return the events that they stored."""
+    await writer.fence()
+    checkpoints = checkpoint_journal(writer.events.bus, thread)
+    await FencedWriter(checkpoints, thread.incarnation, epoch).fence(lambda _: {})
+    events, _ = await writer.events.read()
+    if len(events) != writer.count:
+        raise Fenced(writer.events.journal.subject)
+    return events
+
+
+async def close_run_events(thread_log: ThreadLog, run: Run) -> None:
+    """Store whatever is missing of an ended run's closing events."""
+    thread = thread_log.thread
+    await RunEvents(thread_log.bus, thread, run).close()
+    thread.closed(run)
+
+
+async def close_ended(thread_log: ThreadLog) -> None:
+    while thread_log.thread.unclosed:
+        await close_run_events(thread_log, thread_log.thread.unclosed[0])
+
+
+async def force_end(thread_log: ThreadLog, run: Run, terminal: Terminal, worker_id: str) -> None:
+    """End a run, unless someone claims or ends it first."""
+    seen, thread = run.epoch, thread_log.thread
+
+    def first_write(thread: Thread) -> Record | None:
+        if not thread.is_open_at(run, seen):
+            return None
+        if run.claim is None:
+            return end_unstarted(thread, run, terminal)
+        return Claimed(run=run.id, at=time.time(), worker_id=worker_id)
+
+    epoch = await thread_log.append(first_write)
+    if epoch is not None and run.ended is None:
+        with suppress(Fenced):
+            await _end_claimed(thread_log, thread, run, terminal, epoch)
+        if run.ended is None or thread.deleted:
+            await thread_log.refresh()
+        if thread.deleted:
+            await purge_late_writes(thread_log.bus, thread, run)
+    await close_ended(thread_log)
+
+
+async def _end_claimed(
+    thread_log: ThreadLog, thread: Thread, run: Run, terminal: Terminal, epoch: int
+) -> None:
+    writer = EventWriter(RunEvents(thread_log.bus, thread, run), epoch)
+    try:
+        events = await fence(thread, writer, epoch)
+    except EventsGone:
+        events = []
+
+    def ended(thread: Thread) -> Ended | None:
+        if not thread.is_open_at(run, epoch):
+            return None
+        if not events:
+            return end_unstarted(thread, run, terminal, stored=writer.count)
+        rest = plan_run(thread, run).opening[len(events) :]
+        view = thread.view_before(run).apply_all(events + rest)
+        return end_started(thread, run, view, terminal, stored=len(events), unstored=rest)
+
+    await thread_log.append(ended)
+
+
+async def delete_thread(thread_log: ThreadLog, thread: Thread, worker_id: str) -> int | None:
+    """End a thread's runs, and store its tombstone. None if someone else deleted it first."""
+
+    def tombstone(current: Thread) -> Deleted | None:
+        idle = current is thread and not thread.pending and not thread.unclosed
+        return thread.tombstone_at(time.time()) if idle else None
+
+    while not thread.deleted:
+        # The last first, so that no worker starts a queued one.
+        for run in reversed(thread.pending.copy()):
+            await force_end(thread_log, run, cancelled(thread, run), worker_id)
+        await close_ended(thread_log)
+        if seq := await thread_log.append(tombstone):
+            return seq
+    return None
