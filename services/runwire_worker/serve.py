@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from runwire.http_server import serve_probes
 from runwire.settings import WorkerSettings
 from runwire.storage.bus import Bus
-from runwire.tasks import until_stopped
+from runwire.tasks import until_first_ends, until_stopped
 from runwire.telemetry.exporting import exporting
 from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
@@ -42,7 +42,7 @@ async def serve(project: Project, settings: WorkerSettings, stop: asyncio.Event)
             await bus.open()
             await worker.start()
             log.info("Worker %s serves %s", worker.id, ", ".join(agent.name for agent in agents))
-            await asyncio.gather(bus.until_closed(), worker.leases.until_failed())
+            await until_first_ends(bus.until_closed(), worker.leases.until_failed())
 
         try:
             await until_stopped(start(), stop)

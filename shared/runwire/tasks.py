@@ -62,10 +62,17 @@ async def _restart_on_failure(name: str, loop: Callable[[], Awaitable[None]]) ->
 
 async def until_stopped(work: Coroutine[Any, Any, None], stop: asyncio.Event) -> None:
     """Run until the work ends or `stop` is set. A failure of the work is raised."""
-    tasks = [asyncio.create_task(work), asyncio.create_task(stop.wait())]
-    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in pending:
-        task.cancel()
+    await until_first_ends(work, stop.wait())
+
+
+async def until_first_ends(*works: Coroutine[Any, Any, object]) -> None:
+    """Run until one coroutine ends, and cancel the others. If it failed, raise its error."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
     await asyncio.wait(tasks, timeout=2)
     for task in done:
         task.result()

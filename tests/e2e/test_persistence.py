@@ -142,3 +142,12 @@ async def test_writers_that_race_on_one_key_leave_one_whole_value(bus):
     values = [{"text": letter * 1_500_000} for letter in "abc"]
     await asyncio.gather(*(s.aput(space, "k", v) for s, v in zip(stores, values, strict=True)))
     assert (await stores[0].aget(space, "k")).value in values
+
+
+async def test_a_store_write_that_cannot_be_encoded_fails_alone(bus):
+    space, store = (uuid.uuid4().hex,), JetStreamStore(bus)
+    values = {"before": {"n": 1}, "bad": {"n": object()}, "after": {"n": 2}}
+    writes = (store.aput(space, key, value) for key, value in values.items())
+    before, bad, after = await asyncio.gather(*writes, return_exceptions=True)
+    assert (before, type(bad), after) == (None, TypeError, None)
+    assert {item.key for item in await store.asearch(space)} == {"before", "after"}

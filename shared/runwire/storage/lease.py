@@ -19,6 +19,7 @@ from runwire.nats.connection import RECONNECT_WAIT, Connection, NoResponders, Un
 from runwire.nats.fast_client import Incoming
 from runwire.settings import WorkerSettings
 from runwire.storage.work_queue import Delivery
+from runwire.tasks import until_first_ends
 
 _ANSWER_WAIT = 0.6
 # After an outage, the owner may reconnect later than the one who asks.
@@ -84,8 +85,15 @@ class LeaseKeeper:
 
     async def _keep(self) -> None:
         connection = Connection(self._settings, "worker", label="NATS (connection for leases)")
-        await connection.connect()
+        try:
+            await connection.connect()
+            await self._answer_questions(connection)
+            self._connection = connection
+            await until_first_ends(self._extend_leases(connection), connection.until_closed())
+        finally:
+            await connection.close()
 
+    async def _answer_questions(self, connection: Connection) -> None:
         async def answer_probe(message: Incoming) -> None:
             holds = message.data.decode() in self._current().values()
             await connection.publish(message.reply, b"yes" if holds else b"no")
@@ -95,16 +103,14 @@ class LeaseKeeper:
 
         await connection.subscribe(connection.subjects.of("workers", self._worker), answer_probe)
         await connection.subscribe(connection.subjects.of("presence"), answer_roll_call)
+        # A round trip, so that the server has both subscriptions before any run is claimed.
         await _reachable(connection)
-        self._connection, closed = connection, asyncio.create_task(connection.until_closed())
+
+    async def _extend_leases(self, connection: Connection) -> None:
         while not self._stopped:
             for lease in self._current():
                 await connection.publish(lease.reply, b"+WPI")
-            await asyncio.wait([closed], timeout=self._settings.lease / 4)
-            if closed.done():
-                closed.result()
-        closed.cancel()
-        await connection.close()
+            await asyncio.sleep(self._settings.lease / 4)
 
 
 async def owner_holds(connection: Connection, worker_id: str, key: str) -> bool:

@@ -1,0 +1,180 @@
+"""One test for each thing that `internals.py` assumes of LangGraph and Deep Agents."""
+
+import operator
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+from runwire_worker.graphs.python import internals
+from tests.agents import graphs
+from tests.agents.model import Scripted
+from tests.agents.tools import echo
+from tests.harness.script import call, script, task
+
+CONFIG = {"configurable": {"thread_id": "t"}}
+
+
+@pytest.fixture(autouse=True)
+def ledger(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEST_LEDGER", str(tmp_path))
+
+
+def agent(**options):
+    return create_agent(Scripted(), [echo], checkpointer=InMemorySaver(), **options)
+
+
+def parallel(*nodes, state=MessagesState):
+    builder = StateGraph(state)
+    for node in nodes:
+        builder.add_node(node).add_edge(START, node.__name__)
+    return builder.compile(InMemorySaver())
+
+
+async def streamed(graph, text, **config):
+    options = {"stream_mode": internals.STREAM_MODES, "subgraphs": True, "version": "v2"}
+    return [part async for part in graph.astream({"messages": [text]}, CONFIG | config, **options)]
+
+
+def tasks(parts, field):
+    return [part["data"] for part in parts if part["type"] == "tasks" and field in part["data"]]
+
+
+async def texts(graph):
+    return [message.text for message in (await graph.aget_state(CONFIG)).values["messages"]]
+
+
+class Listener(BaseCallbackHandler):
+    def __init__(self):
+        self.tokens, self.tasks = [], []
+
+    def on_chat_model_start(self, serialized, messages, *, metadata, **kwargs):
+        self.tasks.append(internals.task_id_of(metadata))
+
+    def on_llm_new_token(self, token, **kwargs):
+        self.tokens.append(token)
+
+
+def test_an_agent_has_a_model_node():
+    assert internals.MODEL_NODE in agent().nodes
+
+
+async def test_a_private_config_key_stays_out_of_checkpoints():
+    graph, private = agent(), f"{internals.PRIVATE_CONFIG_PREFIX}key"
+    await streamed(graph, "hi", configurable={"thread_id": "t", private: "x", "public": "y"})
+    metadata = (await graph.aget_state(CONFIG)).metadata
+    assert "public" in metadata and private not in metadata
+
+
+async def test_a_model_streams_to_callbacks_and_names_its_task():
+    listener = Listener()
+    parts = await streamed(agent(), script("one two"), callbacks=[listener])
+    assert listener.tokens[:2] == ["one ", "two"]
+    assert listener.tasks == [started["id"] for started in tasks(parts, "input")]
+
+
+async def test_an_input_under_the_last_invocations_name_is_ignored():
+    graph = agent()
+    for text, name in (("first", "a"), ("ignored", "a"), ("second", "b")):
+        await streamed(graph, text, metadata=internals.invocation_metadata(name))
+    assert await texts(graph) == ["first", "ok", "second", "ok"]
+    assert internals.invocation_of(await graph.aget_state(CONFIG)) == "b"
+
+
+async def test_sealing_keeps_finished_tasks_and_drops_the_others():
+    def finishes(state):
+        return {"messages": ["kept"]}
+
+    def waits(state):
+        interrupt("?")
+
+    graph = parallel(finishes, waits)
+    await streamed(graph, "hi")
+    await internals.seal(graph, CONFIG)
+    assert await texts(graph) == ["hi", "kept"]
+    assert (await graph.aget_state(CONFIG)).interrupts == ()
+
+
+async def test_a_copied_checkpoint_becomes_the_last():
+    graph = agent()
+    await streamed(graph, "first")
+    earlier = (await graph.aget_state(CONFIG)).config
+    await streamed(graph, "second")
+    await internals.copy_checkpoint(graph, earlier)
+    assert await texts(graph) == ["first", "ok"]
+
+
+async def test_a_tasks_namespace_is_the_same_when_it_runs_again():
+    seen = []
+
+    def asks(state, config):
+        seen.append(internals.namespace_of(config))
+        interrupt("?")
+
+    graph = parallel(asks)
+    [started] = tasks(await streamed(graph, "hi"), "input")
+    await graph.ainvoke(Command(resume="yes"), CONFIG)
+    assert seen == [(f"asks:{started['id']}",)] * 2
+
+
+async def test_a_tool_task_and_a_subagents_checkpoints_name_their_call():
+    graph = graphs.deep()
+    parts = await streamed(graph, script(task("done", id="call")))
+    calls = {internals.tool_call_of_task(started["input"]) for started in tasks(parts, "input")}
+    assert calls == {None, "call"}
+    inner = [c for c in graph.checkpointer.list(CONFIG) if internals.namespace_of(c.config)]
+    assert {internals.tool_call_of_checkpoint(found.metadata) for found in inner} == {"call"}
+
+
+async def test_several_writes_to_one_key_are_reported_together():
+    def twice(state):
+        return [Command(update={"messages": ["a"]}), Command(update={"messages": ["b"]})]
+
+    [ended] = tasks(await streamed(parallel(twice), "hi"), "result")
+    writes = internals.split_writes(ended["result"]["messages"])
+    assert [[message.text for message in write] for write in writes] == [["a"], ["b"]]
+
+
+async def test_a_summary_is_marked_as_injected():
+    summarize = SummarizationMiddleware(Scripted(), trigger=("messages", 3), keep=("messages", 1))
+    graph = agent(middleware=[summarize])
+    await streamed(graph, "first")
+    await streamed(graph, "second")
+    messages = (await graph.aget_state(CONFIG)).values["messages"]
+    assert list(map(internals.is_injected, messages)) == [True, False, False]
+
+
+async def test_the_result_of_an_unknown_tool_is_told_from_other_errors():
+    given = {"messages": [script([call("missing"), call("echo")])]}
+    unknown, bad_arguments = (await agent().ainvoke(given, CONFIG))["messages"][2:4]
+    assert internals.is_unknown_tool_result(unknown, "missing")
+    assert bad_arguments.status == "error"
+    assert not internals.is_unknown_tool_result(bad_arguments, "echo")
+
+
+def test_tools_are_found_in_tool_nodes():
+    assert list(internals.tool_nodes(agent())) == ["tools"]
+    assert internals.tools_of(agent()) == {"echo": echo}
+
+
+def test_a_deep_agents_subagents_are_found():
+    assert set(internals.subagents_of(graphs.deep())) == {"general-purpose", "helper", "lead"}
+
+
+def test_a_middlewares_hook_is_a_node():
+    assert internals.has_hook(graphs.front(), "FrontendMiddleware", "before_model")
+    assert not internals.has_hook(graphs.deep(), "FrontendMiddleware", "before_model")
+
+
+def test_the_types_of_the_state_are_found():
+    class State(MessagesState):
+        visits: Annotated[list[int], operator.add]
+
+    def node(state): ...
+
+    assert internals.state_types(parallel(node, state=State))["visits"] == list[int]
