@@ -16,7 +16,7 @@ from runwire.tasks import Tasks
 from runwire_edge.access.authenticator import Authenticator
 from runwire_edge.access.quotas import Quotas
 from runwire_edge.access.read_tokens import ReadTokens
-from runwire_edge.broker import Broker, unavailable
+from runwire_edge.nats_guard import NatsGuard, unavailable
 from runwire_edge.fanout.viewer import OpenViewers
 from runwire_edge.fanout.watch import ThreadWatches
 
@@ -27,7 +27,7 @@ class Edge:
     def __init__(self, bus: Bus, settings: EdgeSettings) -> None:
         self.bus = bus
         self.settings = settings
-        self.broker = Broker(bus)
+        self.nats = NatsGuard(bus)
         self.tasks = Tasks()
         self.agents = AgentRegistry(bus)
         self.run_counts = RunCounts(bus)
@@ -36,14 +36,14 @@ class Edge:
         self.watches = ThreadWatches(self.threads, self.tasks)
         self.viewers = OpenViewers()
         self.quotas = Quotas(settings)
-        self.read_tokens = ReadTokens(self.broker)
+        self.read_tokens = ReadTokens(self.nats)
         self.authenticator = Authenticator(settings, self.read_tokens)
         self._draining = False
         self._known_agents: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
 
     @property
     def ready(self) -> bool:
-        return self.broker.available and not self._draining
+        return self.nats.available and not self._draining
 
     def refuse_if_draining(self) -> None:
         if self._draining:
@@ -52,7 +52,7 @@ class Edge:
     async def agent(self, name: str) -> AgentInfo:
         agent = self._known_agents.get(name)
         if agent is None:
-            async with self.broker.guard():
+            async with self.nats.guard():
                 agent = await self.agents.get(name)
             if agent is None:
                 message = f"No worker has ever served the agent {quote(name)}. See GET /agents."
@@ -63,7 +63,7 @@ class Edge:
     async def update_run_counts(self) -> None:
         """While NATS is unavailable, the last counts are kept."""
         with suppress(Refusal):
-            async with self.broker.guard():
+            async with self.nats.guard():
                 await self.run_counts.update()
 
     async def sweep_forever(self) -> None:

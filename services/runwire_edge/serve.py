@@ -34,7 +34,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
     async def connect() -> None:
-        await edge.broker.open()
+        await edge.nats.open()
         if pushes_metrics():
             loops.start_loop("count runs", partial(_count_runs_forever, edge))
         if settings.thread_ttl:

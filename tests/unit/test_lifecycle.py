@@ -69,17 +69,17 @@ def test_the_phase_of_a_run(log, phase):
         (queued().abort(), {"stopping": True}, "end a: cancelled"),
         (queued().accept("b", at=1, supersedes="interrupt"), {}, "end a: cancelled"),
         (running(), {}, "ProbeOwner a"),
-        (running(), {"alive": True}, "keep_delivery"),
-        (running().accept("b"), {"alive": True, "delivery": 3}, "acknowledge"),
-        (running(), {"alive": False}, "Claim a"),
-        (running(), {"alive": False, "now": RUN_TIMEOUT}, "end a: run_timeout"),
-        (running().abort(), {"alive": True}, "keep_delivery"),
-        (running().abort(), {"alive": False}, "end a: cancelled"),
-        (running().claim().claim(), {"alive": False}, "end a: too_many_attempts"),
+        (running(), {"holds_run": True}, "keep_delivery"),
+        (running().accept("b"), {"holds_run": True, "delivery": 3}, "acknowledge"),
+        (running(), {"holds_run": False}, "Claim a"),
+        (running(), {"holds_run": False, "now": RUN_TIMEOUT}, "end a: run_timeout"),
+        (running().abort(), {"holds_run": True}, "keep_delivery"),
+        (running().abort(), {"holds_run": False}, "end a: cancelled"),
+        (running().claim().claim(), {"holds_run": False}, "end a: too_many_attempts"),
         (running().claim().claim().release(), {"delivery": 5}, "Claim a"),
         (running().release(), {"delivery": 1}, "acknowledge"),
         (ending(), {}, "ProbeOwner a"),
-        (ending(), {"alive": False}, "end a: cancelled"),
+        (ending(), {"holds_run": False}, "end a: cancelled"),
         (running().accept("b").end(), {"delivery": 3}, "CloseRun a"),
         (running().accept("b").end().close(), {"delivery": 3}, "Claim b"),
         (running().accept("b").end().close(), {"delivery": 1}, "acknowledge"),
@@ -87,7 +87,7 @@ def test_the_phase_of_a_run(log, phase):
 )
 def test_a_workers_next_step(log, given, expected):
     run = next(iter(log.thread.pending), None)
-    probe = Probe(run, run.epoch, given["alive"]) if "alive" in given else None
+    probe = Probe(run, run.epoch, given["holds_run"]) if "holds_run" in given else None
     worker = AsWorker(given.get("delivery", 1), 3, given.get("stopping", False), probe)
     assert describe(next_step(log.thread, given.get("now", 5), worker)) == expected
 
@@ -95,7 +95,7 @@ def test_a_workers_next_step(log, given, expected):
 def test_a_probe_of_an_earlier_owner_does_not_count():
     log = running()
     run = log.thread.runs[0]
-    probe = Probe(run, run.epoch, alive=False)
+    probe = Probe(run, run.epoch, holds_run=False)
     assert next_step(log.claim().thread, 5, AsWorker(1, 3, probe=probe)) == ProbeOwner(run)
 
 
@@ -134,12 +134,14 @@ def test_whatever_dies_runs_start_in_order_and_each_ends():
             actor = rng.choice([AsEdge(), AsWorker(1000 + now, 3, probe=probe)])
             match next_step(thread, now, actor):
                 case Claim(run):
-                    assert not run.abort_at and not thread.unclosed and run.attempts <= 3, seed
+                    assert not run.abort_at and not thread.unclosed and run.counted_attempts <= 3, (
+                        seed
+                    )
                     started.append(run.number)
                     log.claim(run.id, at=now, lease=actor.delivery)
                     rng.choice([log.end, log.release, lambda _: "its worker dies"])(run.id)
                 case ProbeOwner(run):
-                    probe = Probe(run, run.epoch, alive=False)
+                    probe = Probe(run, run.epoch, holds_run=False)
                 case ForceEnd(run):
                     log.end(run.id, at=now)
                 case CloseRun(run):

@@ -55,7 +55,7 @@ class Log:
         return self.add(replace(ended, at=at))
 
     def close(self, run="a"):
-        self.thread.closed(self.thread.by_id[run])
+        self.thread.mark_closed(self.thread.by_id[run])
         return self
 
     def play(self, run, *events, interrupts=(), **request):

@@ -8,14 +8,14 @@ from cachetools import TTLCache
 from runwire.core.thread import Thread
 from runwire.nats.key_value import KeyValue
 from runwire_edge.access.caller import Caller, ReadScope, unauthorized
-from runwire_edge.broker import Broker
+from runwire_edge.nats_guard import NatsGuard
 
 READ_TOKEN_PREFIX = "rwt_"
 
 
 class ReadTokens:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, nats: NatsGuard) -> None:
+        self._nats = nats
         self._keys: TTLCache[int, bytes] = TTLCache(1, ttl=60)
 
     async def mint(self, thread: Thread, expires: int) -> str:
@@ -32,9 +32,9 @@ class ReadTokens:
         return Caller(read_scope=ReadScope(*claims["read"]), expires=claims["exp"])
 
     async def _key(self) -> bytes:
-        bus = self._broker.bus
+        bus = self._nats.bus
         if (key := self._keys.get(bus.connects)) is None:
-            async with self._broker.guard():
+            async with self._nats.guard():
                 subject = bus.subjects.of("keys", "grants")
                 key = await KeyValue(bus, "keys").create(subject, secrets.token_bytes(32))
             self._keys[bus.connects] = key

@@ -25,7 +25,7 @@ async def health(request: web.Request) -> web.Response:
 async def readiness(request: web.Request) -> web.Response:
     edge = request.app[EDGE]
     edge.refuse_if_draining()
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         return json_response(Health(status="ok"))
 
 

@@ -10,7 +10,7 @@ from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
 from runwire.storage.run_events import EventsGone, RunEvents
 from runwire.telemetry import names, spans
-from runwire_edge.broker import cursor_expired
+from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.fanout.dialect import Dialect
 from runwire_edge.fanout.feed import FramedBatch, RunFeed
 from runwire_edge.fanout.sse import frame_catch_up, frame_translated
@@ -80,7 +80,7 @@ async def play_run(
             await viewer.send(frames)
             cursor = Cursor(run.key, batch.seq, batch.end)
             if framed.terminal:
-                thread.closed(run)
+                thread.mark_closed(run)
                 return framed.failed
     return False
 

@@ -49,7 +49,7 @@ async def abort_and_watch(access: ThreadAccess, run: Run) -> None:
 
 async def _abort_and_wait(access: ThreadAccess, run: Run) -> None:
     if run.ended is None:
-        async with access.edge.broker.guard():
+        async with access.edge.nats.guard():
             await _store_abort(access.watch.log, run)
         watching = access.edge.tasks.start("abort a run", abort_and_watch(access, run))
         await asyncio.wait([watching], timeout=_ANSWER_TIMEOUT)

@@ -10,7 +10,7 @@ async def delete(access: ThreadAccess) -> None:
     await access.refresh()
     edge = access.edge
     thread = access.thread if access.thread.damaged else access.existing_thread()
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         tombstone = await delete_thread(access.watch.log, thread, "edge")
     if tombstone:
         edge.tasks.start(

@@ -12,7 +12,7 @@ from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal
-from runwire_edge.broker import cursor_expired
+from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.fanout import playback
 from runwire_edge.fanout.dialect import Dialect
 from runwire_edge.fanout.sse import frame_catch_up
@@ -35,7 +35,7 @@ async def submit_and_follow(
     edge, given = access.edge, submission.given
     async with AsyncExitStack() as held:
         held.enter_context(edge.quotas.stream(access.caller))
-        async with edge.broker.guard():
+        async with edge.nats.guard():
             feed = await held.enter_async_context(access.watch.feed(given.run_id))
         if cursor:
             await access.refresh()
@@ -47,7 +47,7 @@ async def submit_and_follow(
         else:
             run, is_new = await submit(access, submission)
         cursor = cursor or playback.start_of(run)
-        async with edge.broker.guard():
+        async with edge.nats.guard():
             if not is_new:
                 await playback.check_cursor(playback.events_of(access.watch, run), cursor)
             await playback.open_feed(access.watch, feed, run, just_accepted=is_new)
@@ -87,7 +87,7 @@ async def follow_run(
         cursor = _check_run_cursor(run, cursor or playback.start_of(run))
         if playback.at_end(run, cursor):
             return
-        async with edge.broker.guard():
+        async with edge.nats.guard():
             await playback.check_cursor(playback.events_of(watch, run), cursor)
             feed = await held.enter_async_context(watch.feed(run.id))
             await playback.open_feed(watch, feed, run)
@@ -107,7 +107,7 @@ async def follow_thread(
     with edge.quotas.stream(access.caller):
         await access.refresh()
         thread = access.intact_thread()
-        async with edge.broker.guard():
+        async with edge.nats.guard():
             if cursor is None:
                 thread, frames, cursor = await _history(access, viewer.dialect, reset)
             elif not await _has_more(watch, thread, cursor) and not endless:

@@ -25,13 +25,13 @@ class Page(Generic[Item]):
 
 
 async def list_agents(edge: Edge) -> list[AgentInfo]:
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         return await edge.agents.all()
 
 
 async def count_workers(edge: Edge) -> Counter[str]:
     """Count the live workers of each agent."""
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         return Counter(name for served in await live_workers(edge.bus) for name in served)
 
 
@@ -40,7 +40,7 @@ async def list_threads(
 ) -> Page[ListedThread]:
     user = caller.identity.sub if caller.identity and not caller.admin else None
     agent = await edge.agent(agent_name)
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         return Page(*await Listing(edge.bus, agent.name).page(user, cursor, limit))
 
 
@@ -48,7 +48,7 @@ async def read_thread(access: ThreadAccess) -> Thread:
     """Read a thread. Overdue runs are ended first, so that none is reported as still open."""
     await access.refresh()
     access.existing_thread()
-    async with access.edge.broker.guard():
+    async with access.edge.nats.guard():
         await end_overdue(access.watch.log)
     return access.existing_thread()
 
@@ -56,7 +56,7 @@ async def read_thread(access: ThreadAccess) -> Thread:
 async def read_view(access: ThreadAccess) -> tuple[Thread, View]:
     """Read a thread and its messages and state, including those of a run in progress."""
     await read_thread(access)
-    async with access.edge.broker.guard():
+    async with access.edge.nats.guard():
         view, _ = await current_view(access.watch)
     return access.existing_thread(), view
 

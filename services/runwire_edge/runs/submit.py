@@ -38,7 +38,7 @@ class Submitted(NamedTuple):
 
 async def submit(access: ThreadAccess, submission: Submission) -> Submitted:
     edge, run_id, key = access.edge, submission.given.run_id, secrets.token_hex(6)
-    async with edge.broker.guard():
+    async with edge.nats.guard():
         fits = await edge.capacity.fits(submission.size)
         with sending(edge.bus.subjects, access.watch.log.thread, run_id) as trace:
 

@@ -34,7 +34,7 @@ class ThreadAccess:
         return thread
 
     async def refresh(self) -> None:
-        async with self.edge.broker.guard():
+        async with self.edge.nats.guard():
             await self.watch.log.refresh()
 
     def intact_thread(self) -> Thread:
@@ -66,7 +66,7 @@ async def open_thread(
     """Watch a thread while the context is open. The thread need not exist yet."""
     agent = await edge.agent(agent_name)
     async with AsyncExitStack() as held:
-        async with edge.broker.guard():
+        async with edge.nats.guard():
             watch = await held.enter_async_context(edge.watches.of(agent.name, thread_id))
         yield ThreadAccess(edge, caller, agent, watch)
 

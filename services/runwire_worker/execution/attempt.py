@@ -97,22 +97,23 @@ class Attempt:
             with observing(self._thread, self._run) as observer:
                 await self._attempt(observer)
         finally:
-            self._checkpoints.close()
+            self._checkpoints.refuse_writes()
 
     async def _attempt(self, observer: Observer | None) -> None:
+        """Start the run, or continue it from the events that an earlier owner stored."""
         plan, had_owner = self._plan, self._epoch != self._run.first_epoch
-        stored = await fence(self._thread, self._writer, self._epoch) if had_owner else []
-        if not stored and (refusal := await self._refusal()):
-            await self._append(lambda thread: end_unstarted(thread, self._run, refusal))
+        earlier = await fence(self._thread, self._writer, self._epoch) if had_owner else []
+        if not earlier and (error := await self._check_start()):
+            await self._append(lambda thread: end_unstarted(thread, self._run, error))
             return await close_ended(self._log)
         if not self._resources.checkpoints_current:
             await self._checkpoints.load()
         # The checkpoint is prepared before the first event, so a stored event proves that it was.
-        failure = await self._prepare() if plan.runs_graph and not stored else None
-        opening = plan.opening[len(stored) :]
+        failure = await self._prepare() if plan.runs_graph and not earlier else None
+        opening = plan.opening[len(earlier) :]
         plan.opening[0].timestamp = int(time.time() * 1000)
         await self._writer.write(opening)
-        view = self._before.apply_all(stored + opening) if stored else self._opened.fork()
+        view = self._before.apply_all(earlier + opening) if earlier else self._opened.fork()
         translator = Translator(Transcript(view), self._resources.graph.shape)
         if not plan.runs_graph:
             return await self._end(translator, self._finished(view, plan.still_open), plan.position)
@@ -120,12 +121,13 @@ class Attempt:
             return await self._end(translator, failure, await self._salvage(translator))
         if had_owner:
             translator.transcript.emit(report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
-        if stored:
-            translator.models.reports += model_calls(stored)
+        if earlier:
+            translator.models.reports += model_calls(earlier)
             await self._runner.recover(translator)
-        return await self._run_graph(translator, observer, taken_over=bool(stored))
+        return await self._run_graph(translator, observer, continues=bool(earlier))
 
-    async def _refusal(self) -> ev.RunError | None:
+    async def _check_start(self) -> ev.RunError | None:
+        """Return the error that keeps the run from starting, if there is one."""
         try:
             if not await self._resources.graph.has_foreign_thread(self._thread):
                 return None
@@ -142,7 +144,7 @@ class Attempt:
         return None
 
     async def _run_graph(
-        self, translator: Translator, observer: Observer | None, taken_over: bool
+        self, translator: Translator, observer: Observer | None, continues: bool
     ) -> None:
         buffer = EventBuffer(translator.transcript, self._writer, self._resources.ticker)
         buffer.schedule()
@@ -152,7 +154,7 @@ class Attempt:
             buffer.schedule()
 
         graph = asyncio.create_task(
-            self._runner.run(translator, receive, observer, taken_over=taken_over)
+            self._runner.run(translator, receive, observer, continues=continues)
         )
         try:
             stop = await self._supervise(graph, buffer)
@@ -194,7 +196,7 @@ class Attempt:
         await self._checkpoints.flush()
         end, result = _end_of(graph)
         if end is GraphEnd.STILL_RUNNING:
-            self._checkpoints.close()
+            self._checkpoints.refuse_writes()
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FINISH, Done(interrupts):
                 finished = self._finished(translator.transcript.view, interrupts)
@@ -234,7 +236,7 @@ class Attempt:
         )
         self.checkpoints_reusable = self._checkpoints.failure is None
         await self._writer.close()
-        self._thread.closed(self._run)
+        self._thread.mark_closed(self._run)
 
     async def _release(self, translator: Translator) -> None:
         await self._writer.write(translator.transcript.take())

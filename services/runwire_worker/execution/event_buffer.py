@@ -1,8 +1,8 @@
 """Decides when a run's events are written to NATS.
 
-A message's first token is written at once. Other events wait for a tick that all runs share, and a
-run has one write in flight at a time. The cost of storing is mostly per NATS message, so the tick
-decides how much CPU a token takes.
+The first token of a message's text or reasoning is written at once. Other events wait for a tick
+that all runs share, and a run has one write in flight at a time. The cost of storing is mostly per
+NATS message, so the tick decides how much CPU a token takes.
 """
 
 import asyncio

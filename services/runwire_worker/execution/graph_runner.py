@@ -79,10 +79,10 @@ class GraphRunner:
         receive: Callable[[Part], None],
         observer: CallObserver | None,
         *,
-        taken_over: bool,
+        continues: bool,
     ) -> Done | Dismissed:
         answers, has_messages = self._plan.answers or CheckedAnswers(), bool(self._missing)
-        stage = await self._first_stage(taken_over)
+        stage = await self._first_stage(continues)
         waiting = self._thread.state.interrupts if stage is Stage.ANSWERS_DUE else []
         while isinstance(
             step := next_invocation(stage, waiting, answers, has_messages), Invocation
@@ -118,10 +118,10 @@ class GraphRunner:
         ]
         return await self.position()
 
-    async def _first_stage(self, taken_over: bool) -> Stage:
+    async def _first_stage(self, continues: bool) -> Stage:
         if self._plan.answers is None:
             return Stage.MESSAGES_DUE
-        if not taken_over:
+        if not continues:
             return Stage.ANSWERS_DUE
         return stage_after_takeover(
             await self._session.read_state(), self._messages_name, self._pauses

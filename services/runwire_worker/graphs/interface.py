@@ -1,7 +1,8 @@
-"""How a worker reaches a graph. Only plain data crosses this interface.
+"""How a worker reaches a graph. No LangGraph type crosses this interface.
 
 Leases, fencing and translation are written against it, so they do not depend on where a graph runs
-or on its language. `graphs/python` is the implementation for LangGraph in Python.
+or on its language. `graphs/python` is the implementation for LangGraph in Python. A graph in
+another process needs an adapter, which makes the parts and saves to the `CheckpointLog`.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -123,7 +124,7 @@ class GraphSession(Protocol):
         """
 
     def drain(self) -> None:
-        """Make `invoke` raise `Drained` once the current model or tool call has finished."""
+        """Make `invoke` raise `Drained` once the tasks of the current step have finished."""
 
     async def read_state(self) -> GraphState: ...
 

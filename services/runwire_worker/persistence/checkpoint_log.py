@@ -83,7 +83,7 @@ class CheckpointLog:
         if seq != self.index.seq:
             await self.save(Revert(seq))
 
-    def close(self) -> None:
+    def refuse_writes(self) -> None:
         """Store nothing more, whatever a tool that is still running does."""
         self.failure = self.failure or Fenced(self._journal.subject)
 

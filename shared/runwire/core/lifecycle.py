@@ -51,11 +51,11 @@ def phase_of(thread: Thread, run: Run) -> RunPhase:
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """Whether the owner that claimed `run` at `epoch` is alive."""
+    """Whether the owner that claimed `run` at `epoch` still holds it."""
 
     run: Run
     epoch: int
-    alive: bool
+    holds_run: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class ForceEnd:
 
 @dataclass(frozen=True, slots=True)
 class ProbeOwner:
-    """Find out whether a run's owner is alive."""
+    """Find out whether a run's owner still holds it."""
 
     run: Run
 
@@ -145,13 +145,15 @@ def _worker_step(thread: Thread, now: float, worker: AsWorker) -> Step:
     if phase in (RunPhase.RUNNING, RunPhase.ENDING):
         if probe is None or probe.run is not run or probe.epoch != run.epoch:
             return ProbeOwner(run)
-        if probe.alive:
+        if probe.holds_run:
             is_lease = run.claim is not None and run.claim.lease == worker.delivery
             return Leave.KEEP_DELIVERY if is_lease else Leave.ACKNOWLEDGE
     if terminal := reason_to_end(thread, run, now):
         return ForceEnd(run, terminal)
-    if phase is not RunPhase.RELEASED and run.attempts >= worker.max_attempts:
-        message = f"The run was lost with its worker {run.attempts} times, so it was given up."
+    if phase is not RunPhase.RELEASED and run.counted_attempts >= worker.max_attempts:
+        message = (
+            f"The run was lost with its worker {run.counted_attempts} times, so it was given up."
+        )
         return ForceEnd(run, ev.RunError(code="too_many_attempts", message=message))
     return Leave.GIVE_BACK if worker.stopping else Claim(run)
 

@@ -50,7 +50,7 @@ class Run:
     epoch: int = 0
     """The sequence of its latest claim, or 0."""
     released: bool = False
-    attempts: int = 0
+    counted_attempts: int = 0
     """How many workers have claimed it, not counting claims that followed a release."""
     starts: list[float] = field(default_factory=list)
     """When each worker began on it."""
@@ -186,7 +186,7 @@ class Thread:
         assert isinstance(record.closing[-1], ev.Terminal)
         return status_of(record.closing[-1])
 
-    def closed(self, run: Run) -> None:
+    def mark_closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
         if run in self.unclosed:
             self.unclosed.remove(run)
@@ -251,7 +251,7 @@ class Thread:
             self.unclosed = []
             run.starts.append(record.at)
             if not run.released:
-                run.attempts += 1
+                run.counted_attempts += 1
         run.claim, run.epoch, run.released = record, seq, False
         run.first_epoch = run.first_epoch or seq
         run.end_by = run.end_by or record.end_by

@@ -109,6 +109,7 @@ class LeaseKeeper:
     async def _extend_leases(self, connection: Connection) -> None:
         while not self._stopped:
             for lease in self._current():
+                # JetStream's "in progress" acknowledgement resets the delivery's deadline.
                 await connection.publish(lease.reply, b"+WPI")
             await asyncio.sleep(self._settings.lease / 4)
 

@@ -37,18 +37,18 @@ def checkpoint_journal(bus: Bus, thread: Thread) -> Journal:
 
 
 async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
-    """Find out whether a claimed run's owner is alive, and then read the thread afresh."""
-    claim, epoch, alive = run.claim, run.epoch, False
+    """Find out whether a claimed run's owner still holds it, and then read the thread afresh."""
+    claim, epoch, holds_run = run.claim, run.epoch, False
     assert claim is not None
     if claim.lease is not None:
-        alive = await owner_holds(thread_log.bus, claim.worker_id, run.key)
+        holds_run = await owner_holds(thread_log.bus, claim.worker_id, run.key)
     else:
         # An owner that only ends the run may be an edge, which cannot be asked. It is given time.
         until = time.monotonic() + ENDING_GRACE
         while time.monotonic() < until and (await thread_log.refresh()).is_open_at(run, epoch):
             await asyncio.sleep(0.05)
     await thread_log.refresh()
-    return Probe(run, epoch, alive)
+    return Probe(run, epoch, holds_run)
 
 
 async def fence(thread: Thread, writer: EventWriter, epoch: int) -> list[Event]:
@@ -66,7 +66,7 @@ async def close_run_events(thread_log: ThreadLog, run: Run) -> None:
     """Store whatever is missing of an ended run's closing events."""
     thread = thread_log.thread
     await RunEvents(thread_log.bus, thread, run).close()
-    thread.closed(run)
+    thread.mark_closed(run)
 
 
 async def close_ended(thread_log: ThreadLog) -> None:

@@ -87,7 +87,7 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         thread_id=thread_id,
         run_id=run.id,
         status=run.status,
-        attempts=run.attempts,
+        attempts=run.counted_attempts,
         accepted_at=int(run.accepted.at * 1000),
         trace_id=run.trace_id,
         started_at=int(run.starts[0] * 1000) if run.starts else UNSET,

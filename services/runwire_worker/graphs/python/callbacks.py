@@ -1,7 +1,7 @@
 """The LangChain callbacks that report a run's model and tool calls.
 
 Tokens are taken from here and not from LangGraph's "messages" stream, which would wake the graph's
-own loop for each token.
+own loop for each token. Models stream because `internals.STREAM_MODES` includes "tools".
 """
 
 import asyncio

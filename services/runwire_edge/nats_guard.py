@@ -24,7 +24,7 @@ def cursor_expired() -> Refusal:
     return Refusal(410, "cursor_expired", message)
 
 
-class Broker:
+class NatsGuard:
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
         self._opened = False
