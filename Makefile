@@ -10,7 +10,7 @@ BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: test-quick console-libraries screenshot constraints
+.PHONY: oracle test-quick console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -51,6 +51,9 @@ bench-recovery: .venv/.for-tests $(NATS)
 
 chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+oracle: setup
+	$(BIN)/python -m tests.oracle $(ARGS)
 
 console-libraries: $(BUNDLER)
 	node deploy/console/bundle.mjs services/runwire_edge/console/static/vendor

@@ -34,6 +34,12 @@ _NO_NATS = (
 _AGENT_FILES = frozenset({".py", ".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".prompt"})
 _DRAIN_SECONDS = 2
 
+_DEFAULTS = {
+    "RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS),
+    "RUNWIRE_CORS_ORIGINS": "local",
+    "RUNWIRE_ARTIFACTS": "true",
+}
+
 
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
     targets = targets or ["langgraph.json" if Path("langgraph.json").exists() else DEMO]
@@ -57,8 +63,7 @@ class _Dev:
         self._nats = f"nats://127.0.0.1:{_free_port('127.0.0.1', 0)}"
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         self._url = f"http://{f'[{host}]' if ':' in host else host}:{self._port}"
-        defaults = {"RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS), "RUNWIRE_CORS_ORIGINS": "local"}
-        self._env = {key: os.environ.get(key, value) for key, value in defaults.items()}
+        self._env = {key: os.environ.get(key, value) for key, value in _DEFAULTS.items()}
         self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
         prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
         link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})

@@ -16,9 +16,9 @@ from runwire.tasks import Tasks
 from runwire_edge.access.authenticator import Authenticator
 from runwire_edge.access.quotas import Quotas
 from runwire_edge.access.read_tokens import ReadTokens
-from runwire_edge.nats_guard import NatsGuard, unavailable
 from runwire_edge.fanout.viewer import OpenViewers
 from runwire_edge.fanout.watch import ThreadWatches
+from runwire_edge.nats_guard import NatsGuard, unavailable
 
 _SWEEP_EVERY = 0.25
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from runwire.agui import events as ev
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.input import check_id
-from runwire.agui.messages import Message
 from runwire.agui.view import View
 from runwire.core.records import Accepted, CheckpointPosition, Ended, Identity, Imported, RunRequest
 from runwire.core.thread import Thread
@@ -27,12 +26,12 @@ from runwire.storage.thread_log import ThreadLog
 from runwire.telemetry.spans import new_trace
 from runwire_worker.graphs.parts import GraphInterrupt
 from runwire_worker.graphs.python.graph import PythonGraph
-from runwire_worker.graphs.python.messages import from_langchain
+from runwire_worker.graphs.python.messages import history_of, items_of
 from runwire_worker.graphs.python.own_checkpointer import Saver, root_of
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
 from runwire_worker.translation.interrupts import to_interrupts
-from runwire_worker.translation.reply import show_saved
+from runwire_worker.translation.retention import Provenance
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.translator import Translator
 
@@ -158,15 +157,9 @@ def _record(agent: PythonGraph, thread_id: str, user: str, snapshot: StateSnapsh
 
 
 def _view(agent: PythonGraph, values: dict[str, Any]) -> View:
-    transcript = Transcript(View(state={}))
-    translator = Translator(transcript, agent.shape)
-    for number, saved in enumerate(values.get("messages", ())):
-        message = from_langchain(saved, f"{_RUN}:{number}")
-        if message.role == "assistant":
-            show_saved(transcript, message, None)
-        elif message.role == "tool":
-            translator.show_result(message, None)
-        elif message.role == "user":
-            transcript.view.add(Message(id=message.id, role="user", content=message.content))
+    known = Provenance(doubtful=set(), opened=set(), turn_over=set())
+    translator = Translator(Transcript(View(state={})), agent.shape, known, artifacts=False)
+    translator.history.report(history_of(items_of(values)))
+    translator.history.settle()
     translator.states.show(None, values)
-    return transcript.view
+    return translator.transcript.view

@@ -93,4 +93,5 @@ class WorkerSettings(ServiceSettings):
         2, ge=0.5, le=600, description="Seconds of silence before a worker is suspected dead."
     )
     run_timeout: Seconds = Field(3600, description="Seconds that a run may take.")
+    artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
     max_attempts: int = Field(3, ge=1, description="Workers that may die on one run.")

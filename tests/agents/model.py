@@ -40,7 +40,9 @@ class Scripted(BaseChatModel):
         return {"ls_provider": "test", "ls_model_name": "scripted", "ls_model_type": "chat"}
 
     def bind_tools(self, tools, **kwargs):
-        return self.bind(tools=[t["function"] if isinstance(t, dict) else t.name for t in tools])
+        return self.bind(
+            tools=[t.get("function", t) if isinstance(t, dict) else t.name for t in tools]
+        )
 
     def _generate(self, messages, *args, **kwargs) -> ChatResult:
         return asyncio.run(agenerate_from_stream(self._astream(messages)))

@@ -169,3 +169,31 @@ async def test_a_queued_input_is_read_when_its_run_starts(thread):
     assert said(stored["messages"]) == ["half whole", "ok", "ok"]
     assert sorted(stored["state"]["files"]) == ["/a", "/b"]
     await first
+
+
+async def test_what_a_later_agui_adds_is_left_out_and_the_run_goes_on(thread):
+    content = [{"type": "hologram", "depth": 3}, {"type": "text", "text": "hi"}]
+    messages = [{"id": "r", "role": "robot", "content": 7}, user(content)]
+    run = await thread.run(messages=messages)
+    assert run.outcome == "success"
+    assert thread.model_saw() == [[{"type": "text", "text": "hi"}]]
+
+
+@pytest.mark.parametrize("state", [[], "text", 0, False])
+async def test_a_state_that_is_no_object_changes_nothing(thread, official, state):
+    first = await thread.tab().run(script(call("write_file", file_path="/a", content="a")))
+    run = await thread.run("next", state=state)
+    assert run.outcome == "success"
+    assert (await official.fold(run.events)).state == first.state
+
+
+async def test_an_empty_input_leaves_a_failed_threads_status(thread):
+    await thread.run(script({"fail": "down"}))
+    assert (await thread.run()).outcome == "success"
+    [listed] = [one for one in await thread.stack.listing() if one["threadId"] == thread.id]
+    assert listed["status"] == "error"
+    await thread.run("next")
+    assert (
+        next(t for t in await thread.stack.listing() if t["threadId"] == thread.id)["status"]
+        == "success"
+    )

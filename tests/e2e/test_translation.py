@@ -287,3 +287,9 @@ async def test_the_store_is_shared_between_threads(stack):
     await stack.thread().run(script(call("memory", key="pet", text="cat")))
     run = await stack.thread("plain").tab().run(script(call("memory", "m", key="pet")))
     assert results(run.messages) == {"m": "cat"}
+
+
+async def test_a_tool_that_blocks_the_event_loop_gets_its_real_time(thread):
+    events = (await thread.run(script(call("block", seconds=0.3)))).events
+    [started] = [e for e in of_type(events, "CUSTOM") if e["name"] == "runwire.tool_started"]
+    assert of_type(events, "TOOL_CALL_RESULT")[0]["timestamp"] - started["timestamp"] >= 299

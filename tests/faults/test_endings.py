@@ -207,3 +207,18 @@ async def test_a_cut_at_the_limit_is_an_error_for_the_client_and_no_abort(own):
     assert await own.edges[0].exited() == 0
     thread.ledger.open("g")
     assert (await (await thread.watch(f"/runs/{run.id}/events", edge=1))).outcome == "success"
+
+
+@pytest.mark.parametrize("ending", ["an edge", "a timeout", "a rollback"])
+async def test_a_run_keeps_its_usage_however_it_ends(quick, ending):
+    await quick.start(worker=("--run-timeout", "3") if ending == "a timeout" else ())
+    thread = quick.thread()
+    run = await thread.post(script(call("wait", gate="never")))
+    await run.until("CUSTOM", name="runwire.tool_started")
+    if ending == "a rollback":
+        await thread.run("instead", query="?if_busy=rollback")
+    else:
+        quick.workers[0].kill()
+    if ending == "an edge":
+        await thread.abort(run.id)
+    assert (await run).events[-1]["usage"][0]["totalTokens"] == 12

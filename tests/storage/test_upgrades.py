@@ -70,7 +70,7 @@ async def test_a_newer_format_is_refused(quick):
     headers = {key: value for key, value in headers.items() if not key.startswith("Nats-")}
     client = await nats.connect(quick.nats.url)
     await client.request(
-        subject, b"?", headers=headers | {"Runwire-Format": "2", "Runwire-After": str(seq)}
+        subject, b"?", headers=headers | {"Runwire-Format": "99", "Runwire-After": str(seq)}
     )
     await client.close()
     for answer in (

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from runwire_worker.graphs.python import internals
-from tests.agents import graphs
+from tests.agents import graphs, varied
 from tests.agents.model import Scripted
 from tests.agents.tools import echo
 from tests.harness.script import call, script, task
@@ -178,3 +178,38 @@ def test_the_types_of_the_state_are_found():
     def node(state): ...
 
     assert internals.state_types(parallel(node, state=State))["visits"] == list[int]
+
+
+async def test_the_stack_tells_an_agents_own_model_call_from_a_middlewares():
+    callers = []
+
+    class Watcher(BaseCallbackHandler):
+        run_inline = True
+
+        def on_chat_model_start(self, *args, metadata, **kwargs):
+            callers.append(internals.caller_of_model(metadata, has_history=True).name)
+
+    @wrap_model_call
+    async def aside(request, handler):
+        await Scripted().ainvoke(request.messages)
+        return await handler(request)
+
+    async def own_node(state):
+        await Scripted().ainvoke("hi")
+
+    await streamed(agent(middleware=[aside]), "hi", callbacks=[Watcher()])
+    await streamed(parallel(own_node), "hi", callbacks=[Watcher()])
+    assert callers == ["MIDDLEWARE", "AGENT", "OTHER"]
+
+
+def test_agents_subgraph_nodes_and_output_schemas_are_recognized():
+    assert internals.is_agent(agent().config) and internals.is_agent(graphs.deep().config)
+    assert list(internals.subgraph_nodes(graphs.custom())) == ["writer"]
+    assert internals.output_keys(varied.with_output) == ["draft"]
+    found = map(internals.declares_output, (varied.with_output, graphs.custom(), agent()))
+    assert list(found) == [True, False, False]
+
+
+async def test_a_task_that_another_task_starts_is_recognized():
+    starts = tasks(await streamed(varied.tasks, "hi"), "input")
+    assert list(map(internals.is_subtask, starts)) == [False, True, True]

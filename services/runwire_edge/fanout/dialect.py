@@ -29,6 +29,7 @@ class BareFinished(
     run_id: str
     usage: list[ev.Usage] | None = None
     timestamp: int | None = None
+    result: Any = None
 
 
 OutgoingEvent = ev.Event | BareFinished
@@ -66,9 +67,7 @@ class Dialect:
     def kept(self, messages: list[Message]) -> list[Message]:
         """What a client of this dialect is sure to hold of some messages."""
         shown = self._shown(messages)
-        return (
-            [replace(m, metadata=None) if m.metadata else m for m in shown] if self.old else shown
-        )
+        return list(map(_without_metadata, shown)) if self.old else shown
 
     def _shown(self, messages: list[Message]) -> list[Message]:
         if self.hides_subagents:
@@ -85,7 +84,9 @@ class Dialect:
         return [shown]
 
     def _finished(self, event: ev.RunFinished) -> Sequence[OutgoingEvent]:
-        bare = BareFinished(event.thread_id, event.run_id, event.usage, event.timestamp)
+        bare = BareFinished(
+            event.thread_id, event.run_id, event.usage, event.timestamp, event.result
+        )
         match event.outcome:
             case ev.Interrupted(interrupts=interrupts) if self.legacy_interrupts:
                 return [on_interrupt(interrupts), bare]
@@ -111,6 +112,13 @@ def _without_subagent(interrupt: Interrupt) -> Interrupt:
     if interrupt.subagent_run_id is None:
         return interrupt
     return replace(interrupt, subagent_run_id=None, tool_call_id=None)
+
+
+def _without_metadata(message: Message) -> Message:
+    if any(call.metadata for call in message.tool_calls or ()):
+        calls = [replace(call, metadata=None) for call in message.tool_calls or ()]
+        message = replace(message, tool_calls=calls)
+    return replace(message, metadata=None) if message.metadata else message
 
 
 def _old_message(message: Message) -> Message:

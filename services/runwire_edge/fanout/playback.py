@@ -10,12 +10,12 @@ from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
 from runwire.storage.run_events import EventsGone, RunEvents
 from runwire.telemetry import names, spans
-from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.fanout.dialect import Dialect
 from runwire_edge.fanout.feed import FramedBatch, RunFeed
 from runwire_edge.fanout.sse import frame_catch_up, frame_translated
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.fanout.watch import ThreadWatch
+from runwire_edge.nats_guard import cursor_expired
 
 
 def start_of(run: Run) -> Cursor:

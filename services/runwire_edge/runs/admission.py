@@ -1,5 +1,6 @@
 """The checks that a run's input passes before it is stored."""
 
+import logging
 from typing import Any
 
 import jsonschema
@@ -19,6 +20,9 @@ from runwire_edge.fanout.legacy_interrupts import legacy_answers
 MAX_NEW_BYTES = 8 << 20
 
 
+log = logging.getLogger("runwire.edge")
+
+
 def admit(
     agent: AgentInfo, thread: Thread, given: RunInput, legacy_interrupts: bool, depth: int
 ) -> RunRequest:
@@ -29,7 +33,10 @@ def admit(
     legacy = legacy_answers(thread, given) if legacy_interrupts and not given.resume else []
     tools = [tool for tool in given.tools if tool.name not in agent.tools]
     given = replace(given, tools=tools, resume=given.resume or legacy)
-    state = {key: value for key, value in (given.state or {}).items() if key in agent.state}
+    sent = given.state if isinstance(given.state, dict) else {}
+    state = {key: value for key, value in sent.items() if key in agent.state}
+    if given.unknown:
+        log.warning("Left out of an input as unknown: %s", ", ".join(sorted({*given.unknown})[:5]))
     try:
         request = replace(to_request(thread, given, state), partial=bool(legacy))
         plain = msgspec.to_builtins(request)

@@ -12,12 +12,12 @@ from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal
-from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.fanout import playback
 from runwire_edge.fanout.dialect import Dialect
 from runwire_edge.fanout.sse import frame_catch_up
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.fanout.watch import ThreadWatch
+from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.runs.abort import abort_and_watch
 from runwire_edge.runs.submit import Submission, Submitted, submit
 from runwire_edge.runs.thread_access import ThreadAccess

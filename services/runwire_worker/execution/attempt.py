@@ -18,14 +18,15 @@ from runwire.core.records import CheckpointPosition, Record, Released
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
+from runwire.settings import WorkerSettings
 from runwire.storage.run_events import EventWriter, RunEvents
 from runwire.storage.takeover import checkpoint_journal, close_ended, fence
 from runwire.storage.thread_log import ThreadLog
-from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude
+from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude, run_result
 from runwire_worker.execution.event_buffer import EventBuffer, Ticker
 from runwire_worker.execution.graph_runner import GraphRunner
 from runwire_worker.execution.invocations import Dismissed, Done
-from runwire_worker.graphs.interface import Drained, Graph, StepLimitReached
+from runwire_worker.graphs.interface import Drained, Graph, InvalidInput, StepLimitReached
 from runwire_worker.graphs.parts import Part
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.telemetry.observer import Observer, observing
@@ -53,6 +54,7 @@ class AttemptResources:
     checkpoints: LoadedCheckpoints
     checkpoints_current: bool
     """Nobody has written a checkpoint since these were loaded."""
+    settings: WorkerSettings
 
 
 class Attempt:
@@ -114,11 +116,18 @@ class Attempt:
         plan.opening[0].timestamp = int(time.time() * 1000)
         await self._writer.write(opening)
         view = self._before.apply_all(earlier + opening) if earlier else self._opened.fork()
-        translator = Translator(Transcript(view), self._resources.graph.shape)
+        translator = Translator(
+            Transcript(view),
+            self._resources.graph.shape,
+            self._runner.provenance(),
+            artifacts=self._resources.settings.artifacts,
+        )
         if not plan.runs_graph:
             return await self._end(translator, self._finished(view, plan.still_open), plan.position)
         if failure:
-            return await self._end(translator, failure, await self._salvage(translator))
+            return await self._end(
+                translator, failure, await self._salvage(translator, stopped=False)
+            )
         if had_owner:
             translator.transcript.emit(report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
         if earlier:
@@ -129,6 +138,7 @@ class Attempt:
     async def _check_start(self) -> ev.RunError | None:
         """Return the error that keeps the run from starting, if there is one."""
         try:
+            self._runner.check()
             if not await self._resources.graph.has_foreign_thread(self._thread):
                 return None
         except Exception as error:
@@ -200,20 +210,28 @@ class Attempt:
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FINISH, Done(interrupts):
                 finished = self._finished(translator.transcript.view, interrupts)
-                await self._end(translator, finished, await self._runner.position())
+                if not interrupts:
+                    finished.result = run_result(
+                        translator.transcript.view.state, self._resources.graph.shape
+                    )
+                await self._end(translator, finished, await self._runner.position(translator))
             case Conclusion.FAIL, BaseException() as error:
-                await self._end(translator, self._failure(error), await self._salvage(translator))
+                await self._end(
+                    translator, self._failure(error), await self._salvage(translator, stopped=False)
+                )
             case Conclusion.HAND_OVER, _:
                 await self._release(translator)
             case conclusion, _:
                 position = (
-                    None if conclusion is Conclusion.ABANDON else await self._salvage(translator)
+                    None
+                    if conclusion is Conclusion.ABANDON
+                    else await self._salvage(translator, stopped=True)
                 )
                 await self._end(translator, stop or cancelled(self._thread, self._run), position)
 
-    async def _salvage(self, translator: Translator) -> CheckpointPosition | None:
+    async def _salvage(self, translator: Translator, *, stopped: bool) -> CheckpointPosition | None:
         try:
-            return await self._runner.salvage(translator)
+            return await self._runner.salvage(translator, stopped=stopped)
         except Exception:
             await self._checkpoints.flush()
             log.exception("%s: its checkpoints are set aside", self._name())
@@ -257,6 +275,8 @@ class Attempt:
         """The error's text can hold a key or a password, so only the log gets it."""
         if self._checkpoints.failure:
             raise self._checkpoints.failure
+        if isinstance(error, InvalidInput):
+            return ev.RunError(code="invalid_input", message=f"{str(error)[:500]}.")
         log.error("%s failed", self._name(), exc_info=error)
         if isinstance(error, StepLimitReached):
             return ev.RunError(code="recursion_limit", message="The agent took too many steps.")

@@ -228,7 +228,11 @@ class Worker:
             log.warning(_ADD_MIDDLEWARE, quote(graph.name))
         loaded, current = self._checkpoints.take(thread, run)
         attempt = Attempt(
-            thread_log, run, epoch, AttemptResources(graph, self._ticker, loaded, current), wake
+            thread_log,
+            run,
+            epoch,
+            AttemptResources(graph, self._ticker, loaded, current, self._settings),
+            wake,
         )
         self._attempts.add(attempt)
         if self._stopping:

@@ -5,7 +5,7 @@ or on its language. `graphs/python` is the implementation for LangGraph in Pytho
 another process needs an adapter, which makes the parts and saves to the `CheckpointLog`.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,7 +13,7 @@ from runwire.agui.messages import Message
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
 from runwire.storage.agent_registry import AgentInfo
-from runwire_worker.graphs.parts import ModelCall, Part, SavedWrite
+from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 SUBAGENT_TOOL = "task"
@@ -26,6 +26,14 @@ class Drained(Exception):
 
 class StepLimitReached(Exception):
     """The graph took more steps than its recursion limit allows."""
+
+
+class PromptRejected(Exception):
+    """A model call failed in a way that its prompt can cause. `__cause__` is the error."""
+
+
+class InvalidInput(Exception):
+    """A client's value does not fit the graph. The text names it, and is safe to show."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,14 @@ class GraphShape:
     keys: PublicKeys
     tool_nodes: frozenset[str]
     has_model_node: bool
+    subgraphs: Mapping[tuple[str, ...], frozenset[str]]
+    """For each subgraph that is a node, by its path, the keys that it shares with the root."""
+    returns_state: bool
+    """The graph's public state is its output, as when it declares an output schema."""
+
+    def shared_keys(self, ns: Namespace) -> frozenset[str]:
+        path = tuple(segment.partition(":")[0] for segment in ns)
+        return self.subgraphs.get(path, frozenset())
 
 
 @dataclass(frozen=True)
@@ -61,13 +77,26 @@ class Resume:
     update: dict[str, Any]
 
 
-GraphInput = Start | Resume | None
+@dataclass(frozen=True)
+class Omit:
+    """Leave parts of some messages out of the history, and run the step that failed again."""
+
+    attachments: frozenset[str] = frozenset()
+    """The ids of the messages whose attachments are replaced by a note."""
+    contents: frozenset[str] = frozenset()
+    """Those whose whole content is."""
+    messages: frozenset[str] = frozenset()
+    """Those that are removed."""
+
+
+GraphInput = Start | Resume | Omit | None
 """None continues from the last checkpoint."""
 
 
 @dataclass(frozen=True)
 class GraphState:
     values: dict[str, Any]
+    history: GraphHistory
     invocation: str | None
     """The name of the invocation that wrote the last checkpoint."""
     before_model: bool
@@ -127,6 +156,9 @@ class GraphSession(Protocol):
         """Make `invoke` raise `Drained` once the tasks of the current step have finished."""
 
     async def read_state(self) -> GraphState: ...
+
+    def check_state(self, values: dict[str, Any]) -> None:
+        """Raise `InvalidInput` unless each value can have the type of its key."""
 
     async def update_state(self, values: dict[str, Any]) -> None:
         """Replace the values of some public keys. This drops any open interrupt."""

@@ -31,13 +31,17 @@ _encode = msgspec.json.Encoder(enc_hook=_unknown).encode
 
 
 def to_json(value: Any) -> Any:
-    """A copy of a value, exactly as a client will read it."""
+    """A copy of a value, exactly as a client will read it. This never raises."""
     try:
-        return msgspec.json.decode(_encode(value))
-    except (UnicodeEncodeError, TypeError):
-        # Half a surrogate pair, or a key that JSON has no form for.
-        text = json.dumps(value, default=_builtin, ensure_ascii=False, skipkeys=True)
-        return json.loads(clean(text), parse_constant=lambda _: None)
+        try:
+            return msgspec.json.decode(_encode(value))
+        except (UnicodeEncodeError, TypeError):
+            # Half a surrogate pair, or a key that JSON has no form for.
+            text = json.dumps(value, default=_builtin, ensure_ascii=False, skipkeys=True)
+            return json.loads(clean(text), parse_constant=lambda _: None)
+    except Exception:
+        # It contains itself, or its own serializer failed. Showing a value must not fail a run.
+        return f"<{type(value).__name__}>"
 
 
 def clean(text: str) -> str:
@@ -49,3 +53,7 @@ def clean(text: str) -> str:
 
 def dump_json(value: Any) -> str:
     return msgspec.json.encode(to_json(value)).decode()
+
+
+def text_or_none(value: Any) -> str | None:
+    return clean(value) if isinstance(value, str) else None

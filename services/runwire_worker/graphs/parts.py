@@ -1,8 +1,9 @@
 """What a running graph reports, as plain data. Translation turns these parts into events."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Literal, TypedDict
 
 from runwire.agui import events as ev
@@ -15,10 +16,19 @@ Namespace = tuple[str, ...]
 
 @dataclass(slots=True)
 class GraphToolCall:
-    id: str | None
+    id: str
+    """Models can repeat an id, or leave it empty."""
     name: str
     arguments: str
     """JSON, unless the model wrote something invalid."""
+
+
+@dataclass(slots=True)
+class ProviderCall(GraphToolCall):
+    """A call to a tool that the model's provider ran itself."""
+
+    result: str = ""
+    failed: bool = False
 
 
 @dataclass(slots=True)
@@ -26,25 +36,50 @@ class GraphMessage:
     """A message in a graph's state."""
 
     id: str
-    role: Literal["user", "assistant", "tool", "other"]
+    role: Literal["user", "assistant", "tool", "system", "other"]
     content: Content = ""
     """For an assistant message, its text."""
     reasoning: str = ""
     tool_calls: Sequence[GraphToolCall] = ()
-    tool_call_id: str | None = None
+    provider_calls: Sequence[ProviderCall] = ()
+    extras: dict[str, Any] = field(default_factory=dict)
+    """What AG-UI has no field for, such as citations. It becomes `metadata.runwire`."""
+    tool_call_id: str = ""
     failed: bool = False
+    artifact: Any = None
     injected: bool = False
     """Middleware wrote it for the model to read, as with a summary."""
+    shortened: bool = False
+    """Runwire took out content that the model's provider rejected."""
+    generated: bool = False
+    """A model wrote it."""
     usage: ev.Usage | None = None
 
 
 @dataclass(slots=True)
 class MessageWrite:
-    """The messages that a task wrote."""
+    """What a task wrote to `messages`."""
 
     messages: list[GraphMessage]
-    rewrites: bool
-    """The task replaced or trimmed the history, so most of these messages are old."""
+    removed: list[str] = field(default_factory=list)
+    replaces_all: bool = False
+
+    @property
+    def rewrites(self) -> bool:
+        """The task replaced or trimmed the history, so most of its messages may be old."""
+        return self.replaces_all or bool(self.removed)
+
+
+@dataclass(slots=True)
+class GraphHistory:
+    """The value of a graph's `messages`."""
+
+    ids: list[str]
+    """A message that has no id has an empty one here."""
+    messages: Sequence[GraphMessage]
+    """In the same order. They may be converted on demand, so read only those that you need."""
+    changed: Set[str] = frozenset()
+    """The ids of the messages that may differ from the invocation's last report."""
 
 
 @dataclass(slots=True)
@@ -63,6 +98,10 @@ class TaskStarted:
     name: str
     call: str | None
     """The id of the tool call that the task runs."""
+    arguments: Any = None
+    """That call's arguments, which tell it from another with the same id."""
+    within_task: bool = False
+    """Another task started it, as with `@task`. So it does not begin a step."""
 
 
 @dataclass(slots=True)
@@ -83,6 +122,8 @@ class ToolProgress:
     name: str
     """The name of the CUSTOM event that reports it."""
     details: dict[str, Any]
+    at: float | None = None
+    """When it happened. A tool that blocks the event loop delays its own reports."""
 
 
 @dataclass(slots=True)
@@ -92,11 +133,46 @@ class CustomValue:
 
 
 @dataclass(slots=True)
+class Dispatched:
+    """A custom event that a task dispatched. It can arrive before its task is announced."""
+
+    task: str
+    name: str
+    value: Any
+
+
+@dataclass(slots=True)
 class StateValues:
-    """A graph's state after a step. The values are anything that `to_json` takes."""
+    """A graph's state, as an invocation begins and after each step that changes it."""
 
     ns: Namespace
     values: dict[str, Any]
+    """The values are anything that `to_json` takes."""
+    history: GraphHistory
+
+
+class Caller(Enum):
+    """Who calls a model."""
+
+    AGENT = auto()
+    """An agent's `model` node, for the agent's next message."""
+    MIDDLEWARE = auto()
+    """A middleware in that node, for its own use."""
+    OTHER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    """What the graph asks viewers to be shown of a model call while it streams."""
+
+    text: bool = True
+    calls: bool | Collection[str] = True
+    """All tool calls, none, or those of some tools."""
+    predictions: Sequence[dict[str, Any]] = ()
+    """The state keys that a frontend may fill from a call's arguments."""
+
+    def shows_call(self, name: str) -> bool:
+        return self.calls if isinstance(self.calls, bool) else name in self.calls
 
 
 @dataclass(slots=True, eq=False)
@@ -107,7 +183,11 @@ class ModelCall:
     provider: str | None
     model: str | None
     streams: bool
-    """False if the graph asked for this call to be kept from viewers."""
+    """False if this call is to be kept from viewers."""
+    caller: Caller = Caller.OTHER
+    display: Display = field(default_factory=Display)
+    prompt_ids: Collection[str] = ()
+    """The ids of the messages that the model is given."""
     started: float = field(default_factory=time.time)
     first_chunk: float | None = None
     ended: float | None = None
@@ -165,6 +245,7 @@ Part = (
     | TaskEnded
     | ToolProgress
     | CustomValue
+    | Dispatched
     | StateValues
 )
 

@@ -92,6 +92,8 @@ def _question(value: Any) -> str | None:
     match value:
         case (str() as text) | {"message": str() as text} | {"question": str() as text}:
             return text
+        case {"__copilotkit_interrupt_value__": asked}:
+            return _question(asked)
     return None
 
 

@@ -5,11 +5,13 @@ is and whether viewers see it, so chunks are held back until then.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire_worker.graphs.parts import ModelCall, ModelChunk
 from runwire_worker.translation.reply import Reply
+from runwire_worker.translation.states import States
 from runwire_worker.translation.transcript import Transcript
 
 
@@ -25,8 +27,15 @@ class _Tracked:
     reported: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class ShownReply:
+    id: str
+    call: ModelCall
+
+
 class ModelCalls:
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Transcript, states: States) -> None:
+        self._states = states
         self.reports: list[reports.ModelCall] = []
         """The reports of the whole run, including those of earlier attempts."""
         self._transcript = transcript
@@ -67,15 +76,15 @@ class ModelCalls:
         subagent_id = None if subagent_id in self._transcript.view.subagent_ends else subagent_id
         self._transcript.emit(reports.report(ev.MODEL_CALL, call, subagent_id))
 
-    def close(self, task: str, *, whole: bool) -> list[str]:
-        """End the calls of a task, and return the ids of the replies that were shown."""
+    def close(self, task: str, *, whole: bool) -> list[ShownReply]:
+        """End the calls of a task, and return the replies that were shown."""
         replies = []
         for tracked in self._by_task.pop(task, ()):
             del self._by_call[tracked.call]
             self._report_once(tracked)
             if tracked.reply:
                 tracked.reply.finish(whole=whole)
-                replies.append(tracked.reply.id)
+                replies.append(ShownReply(tracked.reply.id, tracked.call))
         return replies
 
     def close_all(self) -> None:
@@ -91,9 +100,9 @@ class ModelCalls:
         if not (tracked.shown and (chunk.text or chunk.reasoning or chunk.tool_calls)):
             return
         if reply := tracked.reply or self._start_reply(tracked):
-            if chunk.reasoning:
+            if chunk.reasoning and tracked.call.display.text:
                 reply.reasoning(chunk.reasoning)
-            if chunk.text:
+            if chunk.text and tracked.call.display.text:
                 reply.text(chunk.text)
             for part in chunk.tool_calls:
                 reply.call(part)
@@ -104,5 +113,17 @@ class ModelCalls:
         if message_id is None or self._transcript.view.get(message_id):
             tracked.shown = False
         else:
-            tracked.reply = Reply(self._transcript, message_id, tracked.subagent_id)
+            admit = partial(self._admit_call, tracked)
+            tracked.reply = Reply(self._transcript, message_id, tracked.subagent_id, admit)
         return tracked.reply
+
+    def _admit_call(self, tracked: _Tracked, name: str) -> bool:
+        """Say whether a tool's call is shown. If its arguments predict state, announce that."""
+        display = tracked.call.display
+        if any(prediction.get("tool") == name for prediction in display.predictions):
+            self._states.predicted(str(one.get("state_key")) for one in display.predictions)
+            value, subagent_id = list(display.predictions), tracked.subagent_id
+            self._transcript.emit(
+                ev.Custom(name="PredictState", value=value, subagent_run_id=subagent_id)
+            )
+        return display.shows_call(name)

@@ -1,21 +1,17 @@
 """One assistant message as events: its reasoning, its text and its tool calls."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-
-from msgspec.structs import replace
+from typing import Any
 
 from runwire.agui import events as ev
 from runwire.agui.messages import (
-    Function,
-    Message,
-    ToolCall,
-    model_call_id,
-    parse_args,
     reasoning_id,
     repeated_call_id,
 )
 from runwire.agui.view import View
-from runwire_worker.graphs.parts import GraphMessage, ToolCallChunk
+from runwire_worker.graphs.json_values import clean
+from runwire_worker.graphs.parts import GraphToolCall, ToolCallChunk
 from runwire_worker.translation.transcript import Transcript
 
 
@@ -27,10 +23,19 @@ class _Call:
     """Arguments that came before the id and the name."""
     id: str | None = None
     has_arguments: bool = False
+    hidden: bool = False
 
 
 class Reply:
-    def __init__(self, transcript: Transcript, message_id: str, subagent_id: str | None) -> None:
+    def __init__(
+        self,
+        transcript: Transcript,
+        message_id: str,
+        subagent_id: str | None,
+        admit_call: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        """`admit_call` is given a tool's name before its call starts, and can hide the call."""
+        self._admit_call = admit_call
         self.id = message_id
         self.subagent_id = subagent_id
         self._transcript = transcript
@@ -71,13 +76,36 @@ class Reply:
         arguments = chunk["args"] or ""
         if call.id is None:
             call.early += arguments
-            if not (call.model_id and call.name):
+            if call.hidden or not (call.model_id and call.name):
+                return
+            if not self._admit_call(call.name):
+                call.hidden = True
                 return
             arguments = call.early
             call.id = self._start_call(call.model_id, call.name)
         if arguments:
             call.has_arguments = True
             self._transcript.delta(ev.ToolCallArgs, call.id, self.subagent_id, arguments)
+
+    def whole_call(self, call: GraphToolCall, metadata: dict[str, Any] | None = None) -> str:
+        """Show a call whose arguments are complete, and return the id that viewers know it by."""
+        call_id = self._start_call(call.id, call.name, metadata)
+        self._calls.append(_Call(id=call_id, has_arguments=bool(call.arguments)))
+        if call.arguments:
+            self._transcript.delta(ev.ToolCallArgs, call_id, self.subagent_id, call.arguments)
+        return call_id
+
+    def annotate(self, metadata: dict[str, Any]) -> None:
+        """Set metadata on the message. Call this before its text, or after `finish`."""
+        self._in_text = True
+        self._transcript.emit(
+            ev.TextMessageStart(
+                message_id=self.id,
+                role="assistant",
+                subagent_run_id=self.subagent_id,
+                metadata=metadata,
+            )
+        )
 
     def finish(self, *, whole: bool = True) -> None:
         """Close what is open. Calls end only now, since their chunks may interleave."""
@@ -108,13 +136,14 @@ class Reply:
                 self._by_index[index] = call
         return call
 
-    def _start_call(self, model_id: str, name: str) -> str:
+    def _start_call(self, model_id: str, name: str, metadata: dict[str, Any] | None = None) -> str:
         self._end_reasoning()
-        call_id = _free_call_id(self._transcript.view, model_id)
+        call_id = free_call_id(self._transcript.view, clean(model_id))
         self._transcript.emit(
             ev.ToolCallStart(
                 tool_call_id=call_id,
-                tool_call_name=name,
+                tool_call_name=clean(name),
+                metadata=metadata,
                 parent_message_id=self.id,
                 subagent_run_id=self.subagent_id,
             )
@@ -133,46 +162,8 @@ class Reply:
             )
 
 
-def _free_call_id(view: View, model_id: str) -> str:
+def free_call_id(view: View, model_id: str) -> str:
     repeat = 0
     while view.issuer(call_id := repeated_call_id(model_id, repeat)):
         repeat += 1
     return call_id
-
-
-def show_saved(transcript: Transcript, message: GraphMessage, subagent_id: str | None) -> None:
-    """Make viewers' copy of an assistant message equal to the saved one."""
-    text, reasoning = str(message.content), message.reasoning
-    saved = {call.id: (call.name, call.arguments) for call in message.tool_calls if call.id}
-    shown = transcript.view.get(message.id) or Message(id=message.id, role="assistant")
-    if shown.role != "assistant" or (
-        transcript.view.get(message.id) and shown.subagent_run_id != subagent_id
-    ):
-        return
-    thought = transcript.view.get(reasoning_id(message.id))
-    said, told = str(shown.content or ""), str(thought.content) if thought else ""
-    kept = [
-        _corrected(call, *saved.pop(model_call_id(call.id)))
-        for call in shown.tool_calls or ()
-        if model_call_id(call.id) in saved
-    ]
-    if not text.startswith(said) or kept != (shown.tool_calls or []):
-        corrected = replace(shown, content=text or None, tool_calls=kept or None)
-        transcript.replace_messages(
-            [corrected if m.id == message.id else m for m in transcript.view.messages]
-        )
-        said = text
-    reply = Reply(transcript, message.id, subagent_id)
-    if len(reasoning) > len(told) and reasoning.startswith(told):
-        reply.reasoning(reasoning[len(told) :])
-    if len(text) > len(said):
-        reply.text(text[len(said) :])
-    for call_id, (name, args) in saved.items():
-        reply.call({"id": call_id, "name": name, "args": args, "index": None})
-    reply.finish()
-
-
-def _corrected(call: ToolCall, name: str, arguments: str) -> ToolCall:
-    if call.function.name == name and parse_args(call.function.arguments) == parse_args(arguments):
-        return call
-    return replace(call, function=Function(name=name, arguments=arguments))

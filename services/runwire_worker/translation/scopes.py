@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from runwire.agui import events as ev
 from runwire.agui.messages import model_call_id, parse_args
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
+from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import Namespace
 from runwire_worker.translation.transcript import Transcript
 
@@ -29,8 +31,8 @@ def is_middleware(node: str) -> bool:
 
 class Scopes:
     def __init__(self, transcript: Transcript, tool_nodes: Collection[str]) -> None:
-        self.calls: dict[str, str] = {}
-        """By task, the model's id of the tool call that it runs."""
+        self.calls: dict[str, tuple[str, Any]] = {}
+        """By task, the model's id of the tool call that it runs, and the call's arguments."""
         self._transcript = transcript
         self._tool_nodes = tool_nodes
         self._known: dict[Namespace, Scope] = {(): Scope()}
@@ -39,12 +41,29 @@ class Scopes:
         """Whether a task works for the agent itself, and not for a tool or middleware."""
         return not (node in self._tool_nodes or task in self.calls or is_middleware(node))
 
-    def waiting_call(self, subagent_id: str | None, model_id: str | None) -> str | None:
-        """The id that viewers know an unanswered call by."""
-        for call_id, issuer in self._transcript.view.open_calls.items():
-            if issuer == subagent_id and model_call_id(call_id) == model_id:
-                return call_id
-        return None
+    def waiting_call(
+        self, subagent_id: str | None, model_id: str | None, task: str = ""
+    ) -> str | None:
+        """The id that viewers know an unanswered call by. `task` tells apart calls with one id."""
+        view = self._transcript.view
+        found = [
+            call
+            for call_id, issuer in view.open_calls.items()
+            if issuer == subagent_id
+            and model_call_id(call_id) == model_id
+            and (call := view.call(call_id))
+        ]
+        if len(found) > 1 and task in self.calls:
+            arguments = to_json(self.calls[task][1])
+            found.sort(key=lambda call: parse_args(call.function.arguments) != arguments)
+        return found[0].id if found else None
+
+    def call_of_task(self, subagent_id: str | None, task: str) -> str | None:
+        return (
+            self.waiting_call(subagent_id, self.calls[task][0], task)
+            if task in self.calls
+            else None
+        )
 
     def of(self, ns: Namespace) -> Scope:
         """Return a namespace's scope. The first part from a subagent emits SUBAGENT_STARTED."""
@@ -57,7 +76,7 @@ class Scopes:
         node, _, task = segment.rpartition(":")
         if outer.hidden or not node or self.is_visible_node(node, task):
             return outer
-        call_id = self.waiting_call(outer.subagent_id, self.calls.get(task))
+        call_id = self.call_of_task(outer.subagent_id, task)
         view = self._transcript.view
         call = view.call(call_id) if call_id else None
         if call is None or call.function.name != SUBAGENT_TOOL:

@@ -1,4 +1,9 @@
-"""The public state of the agent and of each subagent, as patches."""
+"""The public state of the agent and of each subagent, as patches.
+
+Viewers see the graph's state after each step. Within a step they may see previews: the keys that a
+subgraph shares, and state that a node emits. The graph's own values replace those when the step
+ends, and not while it waits at an interrupt.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,6 +25,38 @@ class States:
         self._keys = keys
         self._shown: dict[str | None, dict[str, Any]] = defaultdict(dict)
         """The graph's own objects, so that one that stays the same is not converted again."""
+        self._previewed: set[str] = set()
+        self._predicted: set[str] = set()
+        self._latest: dict[str, Any] = {}
+        self._before: dict[str, Any] = {}
+        """For each previewed key, what viewers had before, in case the graph has no value."""
+
+    def predicted(self, keys: Iterable[str]) -> None:
+        """Frontends may fill these keys themselves, so a finer patch might not fit their copy."""
+        self._predicted.update(keys)
+
+    def resume(self, values: dict[str, Any]) -> None:
+        """Take the state that an invocation begins with. Viewers may hold previews on top of it."""
+        self._latest, held = values, self._transcript.view.state
+        self._previewed.update(key for key in self._keys.own if key in held)
+        self._show(None, {key: value for key, value in values.items() if key not in held})
+
+    def preview(self, subagent_id: str | None, values: dict[str, Any]) -> None:
+        if subagent_id is None:
+            held = self._transcript.view.state
+            for key in (values.keys() & self._keys.own) - self._previewed:
+                self._before[key] = held.get(key, _UNSEEN)
+                self._previewed.add(key)
+        self._show(subagent_id, values)
+
+    def show_beside_previews(self, values: dict[str, Any]) -> None:
+        """Show the keys that a step's finished tasks wrote, while its other tasks wait."""
+        last, self._latest = self._latest, values
+        self._show(None, {k: v for k, v in values.items() if v is not last.get(k, _UNSEEN)})
+
+    def end_previews(self) -> None:
+        if self._previewed:
+            self.show(None, self._latest)
 
     def written(self, subagent_id: str | None, keys: Iterable[str]) -> None:
         """A task wrote these keys, perhaps by changing their objects in place."""
@@ -27,6 +64,15 @@ class States:
             self._shown[subagent_id].pop(key, None)
 
     def show(self, subagent_id: str | None, values: dict[str, Any]) -> None:
+        """Show a graph's state after a step."""
+        if subagent_id:
+            return self._show(subagent_id, values)
+        self.written(None, self._previewed)
+        undone = {key: old for key, old in self._before.items() if key not in values}
+        self._latest, self._previewed, self._before = values, set(), {}
+        return self._show(None, undone | values)
+
+    def _show(self, subagent_id: str | None, values: dict[str, Any]) -> None:
         view, shown = self._transcript.view, self._shown[subagent_id]
         if subagent_id in view.subagent_ends:
             return
@@ -34,13 +80,22 @@ class States:
         # The agent keeps a key that only a client has set. A subagent has just what it was given.
         new = {key: value for key, value in old.items() if subagent_id is None or key in shown}
         for key in self._keys_of(subagent_id).own:
-            if key in values and values[key] is not shown.get(key, _UNSEEN):
+            if values.get(key) is _UNSEEN:
+                new.pop(key, None)
+            elif key in values and values[key] is not shown.get(key, _UNSEEN):
                 shown[key] = values[key]
                 new[key] = to_json_like(values[key], old.get(key))
         if subagent_id:
             self._transcript.emit_all(subagent_state(subagent_id, old, new))
-        elif delta := patch.diff(old, new):
+        elif delta := self._patch(old, new):
             self._transcript.emit(ev.StateDelta(delta=delta))
+
+    def _patch(self, old: dict[str, Any], new: dict[str, Any]) -> patch.Patch:
+        whole = {
+            key: new[key] for key in self._predicted if key in new and new[key] != old.get(key)
+        }
+        added = [{"op": "add", "path": patch.pointer("", k), "value": v} for k, v in whole.items()]
+        return added + patch.diff(old | whole if whole else old, new)
 
     def _keys_of(self, subagent_id: str | None) -> PublicKeys:
         if subagent_id is None:

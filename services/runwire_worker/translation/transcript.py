@@ -1,11 +1,11 @@
 """The transcript: a run's view, and the events that are not stored yet."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from runwire.agui import events as ev
 from runwire.agui.catchup import snapshots
-from runwire.agui.messages import Message
+from runwire.agui.messages import Message, without
 from runwire.agui.view import View
 from runwire_worker.graphs.json_values import clean
 
@@ -31,9 +31,9 @@ class Transcript:
         """Add a token. It is only buffered, and an item's tokens later become one event."""
         self._deltas.setdefault((kind, item, subagent_id), []).append(text)
 
-    def emit(self, event: ev.Event) -> None:
+    def emit(self, event: ev.Event, at: float | None = None) -> None:
         self._merge_deltas()
-        event.timestamp = int(time.time() * 1000)
+        event.timestamp = int((at or time.time()) * 1000)
         self._add(event)
 
     def emit_all(self, events: Iterable[ev.Event]) -> None:
@@ -44,6 +44,10 @@ class Transcript:
         """Emit the snapshots that change viewers' messages to these."""
         for snapshot in snapshots(self.view.messages, messages):
             self._add(snapshot)
+
+    def withdraw(self, ids: Collection[str]) -> None:
+        if ids:
+            self.replace_messages(without(self.view.messages, ids))
 
     def take(self) -> list[ev.Event]:
         self._merge_deltas()

@@ -1,43 +1,48 @@
 """Translates one run's parts into events, with one handler for each kind of part."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
 
 from runwire.agui import events as ev
-from runwire.agui.messages import FAILED, Interrupt, Message, reasoning_id
+from runwire.agui.messages import Interrupt
 from runwire_worker.graphs import parts
 from runwire_worker.graphs.interface import GraphShape
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.parts import GraphMessage, ModelCall
+from runwire_worker.graphs.parts import GraphMessage
+from runwire_worker.translation.dispatched import show_dispatched, show_written
+from runwire_worker.translation.history import History
 from runwire_worker.translation.interrupts import to_interrupts
-from runwire_worker.translation.model_calls import ModelCalls
-from runwire_worker.translation.reply import show_saved
-from runwire_worker.translation.scopes import Scope, Scopes, is_middleware
+from runwire_worker.translation.model_calls import ModelCalls, ShownReply
+from runwire_worker.translation.nested import NestedHistories
+from runwire_worker.translation.retention import Provenance
+from runwire_worker.translation.saved_messages import SavedMessages
+from runwire_worker.translation.scopes import Scope, Scopes
 from runwire_worker.translation.states import States
+from runwire_worker.translation.steps import Steps, Task
 from runwire_worker.translation.transcript import Transcript
-
-CUSTOM = "runwire.custom"
-
-
-@dataclass(slots=True)
-class _Task:
-    ns: parts.Namespace
-    name: str
-    scope: Scope
-    is_step: bool
 
 
 class Translator:
-    def __init__(self, transcript: Transcript, shape: GraphShape) -> None:
+    def __init__(
+        self, transcript: Transcript, shape: GraphShape, known: Provenance, *, artifacts: bool
+    ) -> None:
         self.transcript = transcript
         self.scopes = Scopes(transcript, shape.tool_nodes)
-        self.models = ModelCalls(transcript)
         self.states = States(transcript, shape.keys)
-        self._tasks: dict[str, _Task] = {}
-        self._steps: Counter[tuple[str | None, str]] = Counter()
+        self.models = ModelCalls(transcript, self.states)
+        self.saved = SavedMessages(transcript, artifacts)
+        self.saved.before_result = self._end_subagent
+        self.history = History(transcript, self.saved, known)
+        self.nested = NestedHistories(transcript, self.history, shape)
+        self.unfinished: list[tuple[parts.Namespace, ShownReply]] = []
+        """The last reply of each of the agent's tasks that failed or was stopped."""
+        self._shape = shape
+        self._steps = Steps(transcript)
         self._stepping: set[parts.Namespace] = set()
+        self._early: defaultdict[str, list[parts.Dispatched]] = defaultdict(list)
         self._raised: dict[str, list[Interrupt]] = {}
         self._reached_root: list[str] = []
+        self._begun = False
 
     def feed(self, part: parts.Part) -> None:
         match part:
@@ -46,7 +51,7 @@ class Translator:
             case parts.ModelStarted():
                 self._model_started(part.call)
             case parts.ModelEnded():
-                self.models.end(part.call)
+                self._model_ended(part.call)
             case parts.TaskStarted():
                 self._task_started(part)
             case parts.TaskEnded():
@@ -56,143 +61,158 @@ class Translator:
             case parts.ToolProgress():
                 self._tool_progress(part)
             case parts.CustomValue():
-                self._custom(part)
+                show_written(self.transcript, part.value, self.scopes.of(part.ns).subagent_id)
+            case parts.Dispatched():
+                self._dispatched(part)
 
     def finish_invocation(self) -> list[Interrupt]:
-        """Close what an invocation left open, and return the interrupts that stopped it."""
+        """Settle an invocation that has returned, and give the interrupts that stopped it."""
+        reached, raised = self._reached_root, self._raised
+        self.close_invocation()
+        interrupts = [one for source in dict.fromkeys(reached) for one in raised[source]]
+        self.history.settle(self.nested.waiting(interrupts) if interrupts else frozenset())
+        if not interrupts:
+            self.states.end_previews()
+        self.unfinished = []
+        self.nested.clear()
+        return interrupts
+
+    def close_invocation(self) -> None:
+        """Close what an invocation left open."""
+        for task_id in self._steps.tasks:
+            self._end_replies(task_id, None)
         self.models.close_all()
-        for task_id in reversed(list(self._tasks)):
-            self._finish_task(task_id)
-        reached, self._reached_root = self._reached_root, []
-        raised, self._raised = self._raised, {}
-        return [interrupt for source in dict.fromkeys(reached) for interrupt in raised[source]]
+        self._steps.finish_where(lambda _: True)
+        for task_id in list(self._early):
+            self._release_dispatched(task_id, None)
+        self._reached_root, self._raised, self._begun = [], {}, False
+        self._stepping.clear()
 
-    def show_result(self, message: GraphMessage, subagent_id: str | None) -> None:
-        view = self.transcript.view
-        call_id = self.scopes.waiting_call(subagent_id, message.tool_call_id)
-        if call_id is None or view.get(message.id):
-            return
-        failed, content = message.failed, message.content
-        self._end_subagent(call_id, failed)
-        self.transcript.emit(
-            ev.ToolCallResult(
-                message_id=message.id,
-                tool_call_id=call_id,
-                content=content,
-                subagent_run_id=subagent_id,
-                metadata=FAILED if failed else None,
-            )
-        )
+    def show(
+        self, messages: Sequence[GraphMessage], subagent_id: str | None, task: str = ""
+    ) -> None:
+        """Show messages that a task has written."""
 
-    def _model_started(self, call: ModelCall) -> None:
+        def call_of(result: GraphMessage) -> str | None:
+            return self.scopes.waiting_call(subagent_id, result.tool_call_id, task)
+
+        self.saved.show(messages, subagent_id, call_of)
+
+    def _model_started(self, call: parts.ModelCall) -> None:
         self.models.add(call)
-        if call.task in self._tasks:
+        if call.task in self._steps.tasks:
             self._release_calls(call.task)
 
+    def _model_ended(self, call: parts.ModelCall) -> None:
+        self.models.end(call)
+        if call.error is None:
+            self.history.note_read(call.prompt_ids)
+            if call.caller is parts.Caller.AGENT:
+                self.nested.read.update(call.prompt_ids)
+        if call.display != parts.Display(predictions=call.display.predictions) and call.message_id:
+            self.history.unannounced.add(call.message_id)
+
     def _release_calls(self, task_id: str) -> None:
-        task = self._tasks[task_id]
+        task = self._steps.tasks[task_id]
         visible = not task.scope.hidden and self.scopes.is_visible_node(task.name, task_id)
         self.models.release(task_id, task.scope.subagent_id, visible)
 
+    def _dispatched(self, part: parts.Dispatched) -> None:
+        self._early[part.task].append(part)
+        if task := self._steps.tasks.get(part.task):
+            self._release_dispatched(part.task, task.scope.subagent_id)
+
+    def _release_dispatched(self, task_id: str, subagent_id: str | None) -> None:
+        for event in self._early.pop(task_id, ()):
+            show_dispatched(self.transcript, self.states, event, subagent_id)
+
     def _task_started(self, part: parts.TaskStarted) -> None:
         scope = self.scopes.of(part.ns)
-        if part.ns in self._stepping:
-            # A new step begins. A task of the last step that never ended was replayed from a
-            # checkpoint, and LangGraph reports no end for those.
-            self._stepping.remove(part.ns)
-            for stale in [key for key, task in self._tasks.items() if task.ns == part.ns]:
-                self._finish_task(stale)
-        if part.call:
-            self.scopes.calls[part.id] = part.call
-        is_step = not scope.hidden and not is_middleware(part.name)
-        if part.id in self._tasks:
-            return
-        self._tasks[part.id] = _Task(part.ns, part.name, scope, is_step)
-        if is_step:
-            self._steps[scope.subagent_id, part.name] += 1
-            if self._steps[scope.subagent_id, part.name] == 1:
-                self.transcript.emit(
-                    ev.StepStarted(step_name=part.name, subagent_run_id=scope.subagent_id)
-                )
-        self._release_calls(part.id)
+        if part.ns in self._stepping and not part.within_task:
+            self._step_ended(part.ns)
+        if part.call is not None:
+            self.scopes.calls[part.id] = part.call, part.arguments
+        if part.id not in self._steps.tasks:
+            self._steps.start(part.id, Task(part.ns, part.name, scope))
+            self._release_calls(part.id)
+            self._release_dispatched(part.id, scope.subagent_id)
+
+    def _step_ended(self, ns: parts.Namespace) -> None:
+        # A task that never ended was answered from a checkpoint or a cache. LangGraph reports no
+        # end for those.
+        self._stepping.discard(ns)
+        self._steps.finish_where(lambda task: task.ns == ns)
+        if not ns and not self._reached_root:
+            self.history.settle()
+            self.states.end_previews()
+            self.nested.clear()
+            self.unfinished = []
 
     def _task_ended(self, part: parts.TaskEnded) -> None:
-        scope, task = self.scopes.of(part.ns), self._tasks.get(part.id)
+        scope, task = self.scopes.of(part.ns), self._steps.tasks.get(part.id)
         completed = not part.failed and not part.interrupts
-        self._end_replies(part, completed)
+        self._end_replies(part.id, part.written if completed else None)
         if not scope.hidden:
-            self._show_written(part.written, scope.subagent_id, task is not None and task.is_step)
+            self._show_written(part, scope.subagent_id, task is not None and task.is_step)
+        if completed:
+            self.nested.end(part.ns, part.id)
         self.states.written(scope.subagent_id, part.keys)
         for raised in part.interrupts:
             self._interrupted(part, scope, raised)
         if not part.failed:
             self._stepping.add(part.ns)
-        self._finish_task(part.id)
+        self._steps.finish(part.id)
 
-    def _end_replies(self, part: parts.TaskEnded, completed: bool) -> None:
-        """End a task's replies. Withdraw any that it did not save, such as a failed retry."""
-        saved = {message.id for message in part.written.messages}
-        unsaved = set(self.models.close(part.id, whole=completed)) - saved
-        if completed and unsaved:
-            dropped = {*unsaved, *map(reasoning_id, unsaved)}
-            self.transcript.replace_messages(
-                [m for m in self.transcript.view.messages if m.id not in dropped]
-            )
+    def _end_replies(self, task_id: str, written: parts.MessageWrite | None) -> None:
+        """End a task's replies. If it completed, withdraw those that it did not save."""
+        replies, task = (
+            self.models.close(task_id, whole=written is not None),
+            self._steps.tasks.get(task_id),
+        )
+        self.history.touch(reply.id for reply in replies)
+        if written is not None:
+            saved = {message.id for message in written.messages}
+            self.transcript.withdraw({reply.id for reply in replies} - saved)
+        elif replies and task and task.scope.subagent_id is None:
+            self.unfinished.append((task.ns, replies[-1]))
 
-    def _show_written(
-        self, written: parts.MessageWrite, subagent_id: str | None, by_step: bool
-    ) -> None:
-        for message in written.messages:
-            if message.role == "tool":
-                self.show_result(message, subagent_id)
-            elif message.role == "assistant":
-                if by_step or not written.rewrites or self.transcript.view.get(message.id):
-                    show_saved(self.transcript, message, subagent_id)
-            elif message.role == "user" and by_step and not written.rewrites:
-                self._show_user(message, subagent_id)
-
-    def _show_user(self, message: GraphMessage, subagent_id: str | None) -> None:
-        """Show a user message that a node added, such as a person's answer to a question."""
-        text = Message(id=message.id, role="user", content=message.content).text
-        if subagent_id or message.injected or not text or self.transcript.view.get(message.id):
+    def _show_written(self, part: parts.TaskEnded, subagent_id: str | None, by_step: bool) -> None:
+        """Show a task's messages without waiting for its step to end."""
+        written, history, view = part.written, self.history, self.transcript.view
+        ids = [message.id for message in written.messages]
+        self.nested.written(part.ns, ids)
+        if subagent_id is None:
+            history.touch(ids)
+        if written.rewrites and not part.ns:
             return
-        self.transcript.emit(ev.TextMessageStart(message_id=message.id, role="user"))
-        self.transcript.emit(ev.TextMessageContent(message_id=message.id, delta=text))
-        self.transcript.emit(ev.TextMessageEnd(message_id=message.id))
+
+        def is_due(message: GraphMessage) -> bool:
+            if history.holds(message.id) or (message.id in history.unannounced and not part.ns):
+                return False
+            if message.role == "tool" or view.get(message.id):
+                return True
+            if message.role == "assistant":
+                return by_step or not written.rewrites
+            return message.role == "user" and by_step and not written.rewrites
+
+        self.show(list(filter(is_due, written.messages)), subagent_id, part.id)
 
     def _interrupted(
         self, part: parts.TaskEnded, scope: Scope, raised: parts.GraphInterrupt
     ) -> None:
         """An interrupt is reported at each level on its way up. The first knows its origin."""
         if raised.id not in self._raised:
-            model_id = self.scopes.calls.get(part.id)
-            call = (
-                scope.call
-                if scope.hidden
-                else self.scopes.waiting_call(scope.subagent_id, model_id)
-            )
-            self._raised[raised.id] = to_interrupts(
-                raised, self.transcript.view, scope.subagent_id, call
-            )
+            subagent_id = scope.subagent_id
+            call = scope.call if scope.hidden else self.scopes.call_of_task(subagent_id, part.id)
+            self._raised[raised.id] = to_interrupts(raised, self.transcript.view, subagent_id, call)
         if not part.ns:
             self._reached_root.append(raised.id)
-
-    def _finish_task(self, task_id: str) -> None:
-        task = self._tasks.pop(task_id, None)
-        if task and task.is_step:
-            subagent_id = task.scope.subagent_id
-            self._steps[subagent_id, task.name] -= 1
-            if not self._steps[subagent_id, task.name]:
-                self.transcript.emit(
-                    ev.StepFinished(step_name=task.name, subagent_run_id=subagent_id)
-                )
 
     def _end_subagent(self, subagent: str, failed: bool) -> None:
         view = self.transcript.view
         if subagent not in view.subagents or subagent in view.subagent_ends:
             return
-        for task_id in [key for key, t in self._tasks.items() if t.scope.subagent_id == subagent]:
-            self._finish_task(task_id)
+        self._steps.finish_where(lambda task: task.scope.subagent_id == subagent)
         if failed:
             message = "The subagent failed."
             self.transcript.emit(
@@ -204,25 +224,33 @@ class Translator:
             )
 
     def _values(self, part: parts.StateValues) -> None:
+        if not part.ns:
+            return self._root_values(part)
         scope = self.scopes.of(part.ns)
-        # Any other graph on the way, such as a subgraph node, has a state that nobody is shown.
-        if not part.ns or scope.subagent_id != self.scopes.of(part.ns[:-1]).subagent_id:
+        if not scope.hidden:
+            self.nested.report(part.ns, scope.subagent_id, part.history)
+        if scope.subagent_id != self.scopes.of(part.ns[:-1]).subagent_id:
             self.states.show(scope.subagent_id, part.values)
+        elif shared := self._shape.shared_keys(part.ns) & part.values.keys():
+            self.states.preview(None, {key: part.values[key] for key in shared})
+        return None
+
+    def _root_values(self, part: parts.StateValues) -> None:
+        self.history.report(part.history)
+        begun, self._begun = self._begun, True
+        if not begun:
+            # The checkpoint lacks what a step that was cut off had done, and viewers have that.
+            self.states.resume(part.values)
+        elif self._reached_root:
+            self.states.show_beside_previews(part.values)
+        else:
+            self.states.show(None, part.values)
+            self._step_ended(())
 
     def _tool_progress(self, part: parts.ToolProgress) -> None:
         scope = self.scopes.of(part.ns)
         call = None if scope.hidden else self.scopes.waiting_call(scope.subagent_id, part.call)
         if call:
             value = {"toolCallId": call, **to_json(part.details)}
-            self.transcript.emit(
-                ev.Custom(name=part.name, value=value, subagent_run_id=scope.subagent_id)
-            )
-
-    def _custom(self, part: parts.CustomValue) -> None:
-        name, value = CUSTOM, to_json(part.value)
-        match value:
-            case {"name": str() as own, "value": inner} if len(value) == 2:
-                if not own.startswith("runwire."):
-                    name, value = own, inner
-        subagent_id = self.scopes.of(part.ns).subagent_id
-        self.transcript.emit(ev.Custom(name=name, value=value, subagent_run_id=subagent_id))
+            event = ev.Custom(name=part.name, value=value, subagent_run_id=scope.subagent_id)
+            self.transcript.emit(event, part.at)

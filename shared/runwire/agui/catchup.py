@@ -133,6 +133,7 @@ def _without_open_calls(view: View) -> tuple[list[Message], list[ev.Event]]:
                     tool_call_name=call.function.name,
                     parent_message_id=message.id,
                     subagent_run_id=subagent_id,
+                    metadata=call.metadata,
                 )
             )
             if delta := call.function.arguments:

@@ -18,6 +18,7 @@ TOOL_STARTED = "runwire.tool_started"
 TOOL_RAISED = "runwire.tool_raised"
 CONTINUES = "runwire.continues"
 TAKEOVER = "runwire.takeover"
+LEFT_OUT = "runwire.left_out"
 
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel", tag_field="type"):
@@ -76,6 +77,7 @@ class RunFinished(_Event, kw_only=True, tag="RUN_FINISHED"):
     thread_id: str
     run_id: str
     outcome: Success | Interrupted | Cancelled
+    result: Any = None
     usage: list[Usage] | None = None
 
 
@@ -97,15 +99,19 @@ class StepFinished(_SubagentEvent, kw_only=True, tag="STEP_FINISHED"):
 class TextMessageStart(_SubagentEvent, kw_only=True, tag="TEXT_MESSAGE_START"):
     message_id: str
     role: str
+    name: str | None = None
+    metadata: dict[str, Any] | None = None
 
 
 class TextMessageContent(_SubagentEvent, kw_only=True, tag="TEXT_MESSAGE_CONTENT"):
     message_id: str
     delta: str
+    metadata: dict[str, Any] | None = None
 
 
 class TextMessageEnd(_SubagentEvent, kw_only=True, tag="TEXT_MESSAGE_END"):
     message_id: str
+    metadata: dict[str, Any] | None = None
 
 
 class ReasoningStart(_SubagentEvent, kw_only=True, tag="REASONING_START"):
@@ -134,15 +140,18 @@ class ToolCallStart(_SubagentEvent, kw_only=True, tag="TOOL_CALL_START"):
     tool_call_id: str
     tool_call_name: str
     parent_message_id: str
+    metadata: dict[str, Any] | None = None
 
 
 class ToolCallArgs(_SubagentEvent, kw_only=True, tag="TOOL_CALL_ARGS"):
     tool_call_id: str
     delta: str
+    metadata: dict[str, Any] | None = None
 
 
 class ToolCallEnd(_SubagentEvent, kw_only=True, tag="TOOL_CALL_END"):
     tool_call_id: str
+    metadata: dict[str, Any] | None = None
 
 
 class ToolCallResult(_SubagentEvent, kw_only=True, tag="TOOL_CALL_RESULT"):

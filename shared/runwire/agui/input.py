@@ -1,10 +1,19 @@
 """RunAgentInput, read as clients really send it and checked before anything is stored."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
-from runwire.agui.messages import AguiStruct, Content, Message, Part, Source, ToolCall
+from runwire.agui.messages import (
+    AguiStruct,
+    Content,
+    Message,
+    Part,
+    PartType,
+    Role,
+    Source,
+    ToolCall,
+)
 from runwire.errors import Refusal, quote
 
 MAX_ID_LENGTH = 256
@@ -35,17 +44,20 @@ class RunInput(AguiStruct, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
     messages: list[Message]
-    state: dict[str, Any] | None
+    state: Any
+    """Only an object can change the agent's state, but AG-UI allows any value."""
     resume: list[Answer]
     tools: list[Tool] = msgspec.field(default_factory=list)
     context: list[Context] = msgspec.field(default_factory=list)
     forwarded_props: Any = None
     protocol_version: str | None = None
+    unknown: list[str] = msgspec.field(default_factory=list)
+    """The roles and kinds of part that were left out, because a later AG-UI added them."""
 
 
 class _Message(AguiStruct, frozen=True, kw_only=True):
     id: str
-    role: Literal["developer", "system", "assistant", "user", "tool", "reasoning", "activity"]
+    role: Role
     content: str | list[dict[str, Any]] | dict[str, Any] | None = None
     name: str | None = None
     tool_calls: list[ToolCall] | None = None
@@ -69,8 +81,8 @@ class Binary(AguiStruct, frozen=True, kw_only=True, tag_field="type", tag="binar
 class RunAgentInput(AguiStruct, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
-    messages: list[_Message]
-    state: dict[str, Any] | None = None
+    messages: list[dict[str, Any]]
+    state: Any = None
     resume: list[Answer] | None = None
     tools: list[Tool] | None = None
     context: list[Context] | None = None
@@ -113,11 +125,13 @@ def parse_input(body: bytes, longest_id: int, most_messages: int) -> RunInput:
             " (--max-messages). Send only the new ones."
         )
         raise Refusal(413, "too_large", message)
+    unknown: list[str] = []
+    read = (_read(message, n, unknown) for n, message in enumerate(given.messages))
     return RunInput(
         thread_id=check_id("threadId", given.thread_id, longest_id),
         run_id=check_id("runId", given.run_id, longest_id),
-        # Activity messages live in the client alone.
-        messages=[_message(m, n) for n, m in enumerate(given.messages) if m.role != "activity"],
+        messages=[message for message in read if message],
+        unknown=unknown,
         state=given.state,
         resume=given.resume or [],
         tools=given.tools or [],
@@ -127,10 +141,32 @@ def parse_input(body: bytes, longest_id: int, most_messages: int) -> RunInput:
     )
 
 
+def _read(given: dict[str, Any], number: int, unknown: list[str]) -> Message | None:
+    """Parse a message. As AG-UI requires, an unknown role or part is left out, not refused."""
+    role, content = given.get("role"), given.get("content")
+    if isinstance(role, str) and role not in get_args(Role):
+        # Activity messages live in the client alone.
+        unknown += [] if role == "activity" else [f"role {quote(role)}"]
+        return None
+    if isinstance(content, list) and (new := list(filter(is_unknown_part, content))):
+        unknown += [f"part {quote(part['type'])}" for part in new]
+        known = [part for part in content if not is_unknown_part(part)]
+        given = given | {"content": known or ""}
+    try:
+        return _message(msgspec.convert(given, _Message), number)
+    except msgspec.ValidationError as error:
+        raise invalid(f"`messages[{number}]`: {error}. Send an AG-UI message.") from None
+
+
+def is_unknown_part(part: Any) -> bool:
+    kind = part.get("type") if isinstance(part, dict) else None
+    return isinstance(kind, str) and kind not in (*get_args(PartType), "binary")
+
+
 def _message(given: _Message, number: int) -> Message:
     """Keep the fields of the message's role only: it is echoed to strict clients."""
     role = given.role
-    assert role != "activity"
+
     if not given.id:
         raise invalid(f"`messages[{number}].id` is empty. Give each message an id of its own.")
     if role == "tool" and not given.tool_call_id:

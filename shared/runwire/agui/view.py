@@ -5,7 +5,7 @@ reloads, aborts and takeovers all work by building a view and deriving events fr
 """
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -39,7 +39,14 @@ class View:
         """The ids of the messages that snapshots have removed."""
         self.patched: set[str] = set()
         """The state keys that deltas have touched."""
+        self.unconfirmed: set[str] = set()
+        """The ids of the messages that began in the agent's open steps, and may not be saved."""
         self._hold(messages)
+
+    @property
+    def open_steps(self) -> set[str]:
+        """The names of the steps that the agent itself is in."""
+        return {name for kind, owner, name in self.open if kind is ev.StepStarted and not owner}
 
     @property
     def messages(self) -> list[Message]:
@@ -99,6 +106,8 @@ class View:
                 self.open[ev.StepStarted, event.subagent_run_id, event.step_name] = event
             case ev.StepFinished():
                 del self.open[ev.StepStarted, event.subagent_run_id, event.step_name]
+                if self.unconfirmed and not self.open_steps:
+                    self.unconfirmed = set()
             case ev.TextMessageStart() | ev.ReasoningMessageStart():
                 self._start_message(event)
             case ev.TextMessageEnd():
@@ -138,6 +147,8 @@ class View:
                 self._start_run(event)
             case ev.RunFinished() | ev.RunError():
                 self._end_run(event)
+        if metadata := getattr(event, "metadata", None):
+            self._merge_metadata(event, metadata)
 
     def apply_all(self, events: Iterable[ev.Event]) -> "View":
         for event in events:
@@ -158,7 +169,8 @@ class View:
         if message.tool_calls:
             for call in message.tool_calls:
                 self._issuers[call.id] = message.id
-                self.open_calls[call.id] = message.subagent_run_id
+                if not call.display_only:
+                    self.open_calls[call.id] = message.subagent_run_id
         elif message.tool_call_id is not None:
             self.open_calls.pop(message.tool_call_id, None)
 
@@ -172,18 +184,38 @@ class View:
 
     def _end_run(self, event: ev.Terminal) -> None:
         self.run = None
-        self.open = {}
+        self.open, self.unconfirmed = {}, set()
         if isinstance(event, ev.RunFinished):
             outcome = event.outcome
             self.interrupts = outcome.interrupts if isinstance(outcome, ev.Interrupted) else []
 
+    def _begin(self, message: Message) -> None:
+        self.add(message)
+        if self.open_steps:
+            self.unconfirmed.add(message.id)
+
     def _start_message(self, event: ev.TextMessageStart | ev.ReasoningMessageStart) -> None:
         self.open[type(event), None, event.message_id] = event
-        if event.message_id not in self._by_id:
+        message_id = event.message_id
+        if message_id not in self._by_id:
             role, subagent_id = cast(Role, event.role), event.subagent_run_id
-            self.add(
-                Message(id=event.message_id, role=role, content="", subagent_run_id=subagent_id)
+            name = event.name if isinstance(event, ev.TextMessageStart) else None
+            self._begin(
+                Message(
+                    id=message_id, role=role, content="", name=name, subagent_run_id=subagent_id
+                )
             )
+
+    def _merge_metadata(self, event: ev.Event, metadata: dict[str, Any]) -> None:
+        match event:
+            case ev.TextMessageStart() | ev.TextMessageContent() | ev.TextMessageEnd():
+                if message := self._by_id.get(event.message_id):
+                    merged = (message.metadata or {}) | metadata
+                    self._by_id[message.id] = replace(message, metadata=merged)
+            case ev.ToolCallArgs() | ev.ToolCallEnd():
+                self._change_call(
+                    event.tool_call_id, lambda c: replace(c, metadata=(c.metadata or {}) | metadata)
+                )
 
     def _append_text(self, message_id: str, delta: str) -> None:
         if message := self._by_id.get(message_id):
@@ -194,21 +226,25 @@ class View:
         self.open[ev.ToolCallStart, None, event.tool_call_id] = event
         parent_id, subagent_id = event.parent_message_id, event.subagent_run_id
         if parent_id not in self._by_id:
-            self.add(Message(id=parent_id, role="assistant", subagent_run_id=subagent_id))
+            self._begin(Message(id=parent_id, role="assistant", subagent_run_id=subagent_id))
         parent = self._by_id[parent_id]
         function = Function(name=event.tool_call_name, arguments="")
-        calls = [*(parent.tool_calls or ()), ToolCall(id=event.tool_call_id, function=function)]
-        self._by_id[parent_id] = replace(parent, tool_calls=calls)
-        self._issuers[event.tool_call_id] = parent_id
-        self.open_calls[event.tool_call_id] = subagent_id
+        call = ToolCall(id=event.tool_call_id, function=function, metadata=event.metadata)
+        self._by_id[parent_id] = replace(parent, tool_calls=[*(parent.tool_calls or ()), call])
+        self._issuers[call.id] = parent_id
+        if not call.display_only:
+            self.open_calls[call.id] = subagent_id
 
     def _append_arguments(self, call_id: str, delta: str) -> None:
         def extended(call: ToolCall) -> ToolCall:
             function = replace(call.function, arguments=call.function.arguments + delta)
             return replace(call, function=function)
 
+        self._change_call(call_id, extended)
+
+    def _change_call(self, call_id: str, change: Callable[[ToolCall], ToolCall]) -> None:
         if issuer := self.issuer(call_id):
-            calls = [extended(c) if c.id == call_id else c for c in issuer.tool_calls or ()]
+            calls = [change(c) if c.id == call_id else c for c in issuer.tool_calls or ()]
             self._by_id[issuer.id] = replace(issuer, tool_calls=calls)
 
     def _result(self, event: ev.ToolCallResult) -> None:
@@ -216,7 +252,7 @@ class View:
         if message.id in self._by_id:
             self._index(message)
         else:
-            self.add(message)
+            self._begin(message)
 
     def _snapshot(self, snapshot: list[Message]) -> None:
         """Apply a snapshot: known ids keep their places, absent ones go, new ones are appended."""

@@ -18,6 +18,8 @@ class RunScope(Scope[Sub]):
         self.run_id = run_id
         self.status: RunStatus = "queued"
         """As far as the run has been read."""
+        self.result: Any = None
+        """Once the run has finished, its structured response or its declared output."""
         self.events: Stream[ev.Event] = Stream(source)
         source.receive = _Projector(source, self, new).feed
 
@@ -41,7 +43,8 @@ class _Projector:
         self._view.apply(event)
         # Runs with other ids carry a history that is too large for one snapshot.
         ours = self._run.status == "running"
-        if not ours and not (isinstance(event, ev.RunStarted) and event.run_id == self._run.run_id):
+        starts = isinstance(event, ev.RunStarted) and event.run_id == self._run.run_id
+        if not (ours or starts or (isinstance(event, ev.RunError) and not self._run.events.done)):
             return
         self._run.status = "running"
         self._run.events.items.append(event)
@@ -94,7 +97,7 @@ class _Projector:
         return self._calls.get(call_id)
 
     def _step(self, owner: str | None) -> None:
-        if owner and self._subagents[owner].status == "started":
+        if owner in self._subagents and self._subagents[owner].status == "started":
             self._subagents[owner].status = "running"
         self._settle(owner)
 
@@ -118,7 +121,8 @@ class _Projector:
             for message in self._view.messages
             if message.subagent_run_id == owner and message.role != "reasoning"
         ]
-        values, scope = {"messages": messages, **self._view.state_of(owner)}, self._scope(owner)
+        state, scope = self._view.state_of(owner), self._scope(owner)
+        values = {"messages": messages, **(state if isinstance(state, dict) else {})}
         if [values] != scope.values.items[-1:]:
             scope._add("values", values)
 
@@ -159,7 +163,9 @@ class _Projector:
 
     def _run_ended(self, event: ev.Terminal) -> None:
         self._settle(None)
-        if isinstance(event, ev.RunError):
+        if isinstance(event, ev.RunFinished):
+            self._run.result = event.result
+        else:
             self._run._failure = RunFailed(event.code, event.message)
         self._run._interrupts = self._view.interrupts
         self._run.status, self._run.events.done = status_of(event), True

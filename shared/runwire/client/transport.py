@@ -15,6 +15,7 @@ from yarl import URL
 
 from runwire.agui import events as ev
 from runwire.client.errors import Disconnected, Refused
+from runwire.client.reading import EventReader
 
 # An edge sends a keep-alive every 15 s by default.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
@@ -57,6 +58,8 @@ class Frames:
         self._partial: list[bytes] = []
         self._held: list[ev.Event] = []
         self._id: str | None = None
+        self._data: list[bytes] = []
+        self._reader = EventReader()
 
     def feed(self, chunk: bytes) -> list[ev.Event]:
         self._partial.append(chunk)
@@ -66,13 +69,26 @@ class Frames:
         self._partial = [rest]
         events: list[ev.Event] = []
         for line in lines:
-            if line.startswith(b"id: "):
-                self._id = line[4:].decode()
-            elif line.startswith(b"data: "):
-                self._held += ev.decode_known(line[6:])
-            elif not line and self._id:
-                events += self._held
-                self.cursor, self._id, self._held = self._id, None, []
+            field, _, value = line.removesuffix(b"\r").partition(b":")
+            if field == b"id":
+                self._id = value.strip().decode()
+            elif field == b"data":
+                self._data.append(value)
+            elif not line.strip():
+                events += self._end_frame()
+        return events
+
+    def rest(self) -> list[ev.Event]:
+        """At a clean close, the events with no cursor, if they end a run."""
+        return self._held if self._held and isinstance(self._held[-1], ev.Terminal) else []
+
+    def _end_frame(self) -> list[ev.Event]:
+        if self._data:
+            self._held += self._reader.read(b"\n".join(self._data))
+            self._data = []
+        if not self._id:
+            return []
+        events, self.cursor, self._id, self._held = self._held, self._id, None, []
         return events
 
 
@@ -121,6 +137,9 @@ class Transport:
                                 not isinstance(events[-1], ev.Terminal),
                             )
                             yield events
+                if not endless and (rest := frames.rest()):
+                    open_run = False
+                    yield rest
                 # A proxy can turn a cut into a clean close.
                 if not open_run and not endless:
                     return

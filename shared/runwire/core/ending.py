@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from runwire.agui import events as ev
 from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import close_items, close_run
+from runwire.agui.messages import without
 from runwire.agui.view import View
 from runwire.core.plan import plan_run
 from runwire.core.records import CheckpointPosition, Ended, ThreadChange
@@ -46,8 +47,12 @@ def end_started(
     """
     view = view.fork()
     if run.discard:
-        closing, change = _discard(thread, run, view)
+        closing, change = _discard(thread, run, view, terminal.usage)
         return _ended(run, stored, [*unstored, *closing], change)
+    if position is None:
+        withdrawal = _withdraw_unconfirmed(thread, view)
+        unstored = [*unstored, *withdrawal]
+        view.apply_all(withdrawal)
     closing = close_run(view, terminal)
     before = {message.id for message in view.messages}
     view.apply_all(closing)
@@ -60,7 +65,9 @@ def end_started(
     return _ended(run, stored, [*unstored, *closing], change)
 
 
-def _discard(thread: Thread, run: Run, view: View) -> tuple[list[ev.Event], ThreadChange]:
+def _discard(
+    thread: Thread, run: Run, view: View, usage: list[ev.Usage] | None
+) -> tuple[list[ev.Event], ThreadChange]:
     events = close_items(view)
     view.apply_all(events)
     undo = snapshots(view.messages, thread.messages)
@@ -68,14 +75,27 @@ def _discard(thread: Thread, run: Run, view: View) -> tuple[list[ev.Event], Thre
         undo += state_snapshot(thread.state.values)
     view.apply_all(undo)
     view.open_calls = {}
-    events += undo + close_run(view, cancelled(thread, run))
+    events += undo + close_run(view, replace(cancelled(thread, run), usage=usage))
     return events, thread.change_to(view, thread.state.interrupts, thread.state.position)
+
+
+def _withdraw_unconfirmed(thread: Thread, view: View) -> list[ev.Event]:
+    """Withdraw the output of unfinished steps, when no graph can say whether it keeps that.
+
+    An agent's `model` and `tools` steps show only its own conversation, which stays. Any other
+    step may be showing a router's decision or an inner agent, which no model may be given later.
+    """
+    if view.open_steps <= {"model", "tools"}:
+        return []
+    doubtful = view.unconfirmed.union(thread.state.position.waiting)
+    shown = {m.id for m in view.messages if m.display_only}
+    return close_items(view) + snapshots(view.messages, without(view.messages, doubtful - shown))
 
 
 def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPosition:
     plan = plan_run(thread, run)
     opened = View(thread.messages, thread.state.values).apply_all(plan.opening)
-    missing = set(plan.position.missing_messages)
+    missing = {*plan.position.missing_messages, *plan.position.waiting}
     changed = {key for key, value in view.state.items() if opened.state.get(key) != value}
     return replace(
         plan.position,
@@ -83,6 +103,7 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
             m.id for m in view.messages if m.for_model and (m.id in missing or not opened.get(m.id))
         ],
         missing_keys=sorted(changed.union(plan.position.missing_keys)),
+        waiting=[],
         needs_seal=plan.position.needs_seal or bool(thread.state.interrupts),
     )
 

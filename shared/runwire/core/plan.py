@@ -24,7 +24,7 @@ from runwire.agui import patch
 from runwire.agui.approvals import CheckedAnswers, check_answers, origin
 from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import missing_results
-from runwire.agui.messages import FAILED, Interrupt, Message
+from runwire.agui.messages import FAILED, Interrupt, Message, without
 from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
 from runwire.core.records import CheckpointPosition, RunRequest
@@ -116,7 +116,7 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
     source = thread.added_by[target.id]
     at = next(n for n, message in enumerate(thread.messages) if message.id == target.id)
     base = source.before
-    view = View([*thread.messages[:at], target], base.values)
+    view = View([*without(thread.messages[:at], base.position.waiting), target], base.values)
     view.apply_all(missing_results(view))
     saved = {m.id for m in thread.view_before(source).messages} - {*base.position.missing_messages}
     changes = client_changes(thread, run.accepted.request, base.values)
@@ -128,6 +128,7 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
     position = replace(
         base.position,
         missing_messages=[],
+        waiting=[],
         needs_seal=base.position.needs_seal or bool(base.interrupts),
     )
     unsaved = [message for message in view.messages if message.id not in saved]

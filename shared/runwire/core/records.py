@@ -54,6 +54,10 @@ class CheckpointPosition(_Stored, frozen=True, kw_only=True):
     missing_keys: list[str] = msgspec.field(default=[], name="keys")
     needs_seal: bool = msgspec.field(default=False, name="unsealed")
     """The checkpoint may have unfinished tasks, which must be dropped before the graph goes on."""
+    waiting: list[str] = []
+    """The ids of the messages that viewers have, and that only an interrupted subgraph holds."""
+    unread: list[str] = []
+    """The ids of the last turn's messages that no model has read yet."""
 
 
 class ThreadChange(_Stored, frozen=True, kw_only=True):
@@ -146,3 +150,14 @@ Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Deleted
 encode_record = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 decode_record = _decoder.decode
+
+
+def format_of(record: Record) -> int:
+    """The oldest stored format whose readers understand a record."""
+    ended = record.ended if isinstance(record, Imported) else record
+    if isinstance(ended, Ended) and ended.change:
+        # A reader of format 1 would give these to the model.
+        for message in ended.change.messages:
+            if message.display_only or any(call.display_only for call in message.tool_calls or ()):
+                return 2
+    return 1

@@ -125,6 +125,8 @@ class Thread:
         """Deliveries that their holder is about to acknowledge. No new claim may use them."""
         self.messages: list[Message] = []
         self.state = ThreadState()
+        self.last_status: RunStatus = "success"
+        """How the last run ended, of those that were meant to run the graph."""
         self.added_by: dict[str, Run] = {}
         """For each id that the thread ever held, the run that brought it."""
         self.written_by: dict[str, Run] = {}
@@ -183,8 +185,18 @@ class Thread:
             return others[0].status
         if (record.change or self.state).interrupts:
             return "interrupted"
-        assert isinstance(record.closing[-1], ev.Terminal)
-        return status_of(record.closing[-1])
+        return self._settled_status(record)
+
+    def _settled_status(self, record: Ended) -> RunStatus:
+        """A run that only brought a client up to date leaves the status as it was."""
+        terminal = record.closing[-1]
+        assert isinstance(terminal, ev.Terminal)
+        status, change, before = status_of(terminal), record.change, self.state.position
+        if status != "success" or change is None:
+            return status
+        after = change.position
+        ran = (after.seq, after.checkpoint_id) != (before.seq, before.checkpoint_id)
+        return status if ran else self.last_status
 
     def mark_closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
@@ -262,6 +274,7 @@ class Thread:
 
     def _end(self, run: Run, record: Ended) -> None:
         run.ended, run.before = record, self.state
+        self.last_status = self._settled_status(record)
         self._spend_lease(run)
         self.pending.remove(run)
         self.unclosed.append(run)

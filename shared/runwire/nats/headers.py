@@ -2,7 +2,8 @@
 
 from urllib.parse import quote
 
-FORMAT_VERSION = 1
+NEWEST_FORMAT = 2
+"""The newest stored format that this release reads. A write names the oldest that fits it."""
 
 FORMAT_HEADER = "Runwire-Format"
 AFTER_HEADER = "Runwire-After"

@@ -20,7 +20,7 @@ from runwire.nats.fast_client import Incoming, parse_headers
 from runwire.nats.headers import (
     AFTER_HEADER,
     FORMAT_HEADER,
-    FORMAT_VERSION,
+    NEWEST_FORMAT,
     PIECE_HEADER,
     WRITE_HEADER,
 )
@@ -90,10 +90,10 @@ def _ack_info(message: Incoming) -> _AckInfo:
 
 
 def check_format(stored: StoredMessage) -> None:
-    if (found := int(stored.headers[FORMAT_HEADER])) > FORMAT_VERSION:
+    if (found := int(stored.headers[FORMAT_HEADER])) > NEWEST_FORMAT:
         raise NewerFormat(
             f"{stored.subject} holds format {found}, and this release of Runwire reads up to"
-            f" {FORMAT_VERSION}. Upgrade it."
+            f" {NEWEST_FORMAT}. Upgrade it."
         )
 
 
@@ -136,7 +136,7 @@ class Journal:
         size = self.bus.max_body
         count = max(1, -(-len(data) // size))
         write = self.bus.unique_id()
-        headers = {**headers, FORMAT_HEADER: str(FORMAT_VERSION), WRITE_HEADER: write}
+        headers = {FORMAT_HEADER: "1", **headers, WRITE_HEADER: write}
         for number in range(count):
             if count > 1:
                 headers[PIECE_HEADER] = f"{number + 1}/{count}"

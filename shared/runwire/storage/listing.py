@@ -11,7 +11,7 @@ import msgspec
 
 from runwire.agui.messages import Message
 from runwire.core.records import Accepted
-from runwire.nats.headers import FORMAT_HEADER, FORMAT_VERSION
+from runwire.nats.headers import FORMAT_HEADER
 from runwire.nats.journal import Journal, StoredMessage, check_format
 from runwire.storage.bus import Bus
 from runwire.storage.summary import summary_of
@@ -46,7 +46,7 @@ class Listing:
         text = next((m.text for m in messages if m.role == "user" and m.text), "")
         title = " ".join(text[: 8 * _TITLE_LENGTH].split())[:_TITLE_LENGTH]
         data = msgspec.json.encode(_Entry(thread_id, first.key, title, first.at))
-        headers = {FORMAT_HEADER: str(FORMAT_VERSION)}
+        headers = {FORMAT_HEADER: "1"}
         users = [None, first.identity.sub] if first.identity else [None]
         subjects = [self._journal(user).subject for user in users]
         return [

@@ -16,7 +16,10 @@ import asyncio
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from runwire.agui.events import Event, Terminal
+from runwire.agui.reports import model_calls, total_usage
 from runwire.core.ending import cancelled, end_started, end_unstarted
 from runwire.core.lifecycle import ENDING_GRACE, Probe
 from runwire.core.plan import plan_run
@@ -112,7 +115,8 @@ async def _end_claimed(
             return end_unstarted(thread, run, terminal, stored=writer.count)
         rest = plan_run(thread, run).opening[len(events) :]
         view = thread.view_before(run).apply_all(events + rest)
-        return end_started(thread, run, view, terminal, stored=len(events), unstored=rest)
+        counted = replace(terminal, usage=total_usage(model_calls(events)))
+        return end_started(thread, run, view, counted, stored=len(events), unstored=rest)
 
     await thread_log.append(ended)
 

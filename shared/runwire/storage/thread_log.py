@@ -27,10 +27,11 @@ from runwire.core.records import (
     Record,
     decode_record,
     encode_record,
+    format_of,
 )
 from runwire.core.thread import Thread
 from runwire.nats.fast_client import Incoming, Unsubscribe
-from runwire.nats.headers import AFTER_HEADER, escape_header
+from runwire.nats.headers import AFTER_HEADER, FORMAT_HEADER, escape_header
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage, republished
 from runwire.storage.bus import Bus
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER, WAKE_HEADER
@@ -148,6 +149,7 @@ class ThreadLog:
     async def _store(self, record: Record, after: int) -> int:
         headers = self._headers | ({WAKE_HEADER: "1"} if self._wakes(record) else {})
         headers[SUMMARY_HEADER] = str(summary_after(self.thread, record))
+        headers[FORMAT_HEADER] = str(format_of(record))
         data, thread = encode_record(record), self.thread
         seq = await self._journal.append(data, after, headers)
         if self._seq < seq:

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
@@ -19,17 +20,42 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
 from runwire_worker.graphs.interface import CallObserver
-from runwire_worker.graphs.parts import ModelCall, ModelChunk, ModelEnded, ModelStarted, Part
+from runwire_worker.graphs.json_values import clean, text_or_none, to_json
+from runwire_worker.graphs.parts import (
+    Caller,
+    Dispatched,
+    ModelCall,
+    ModelChunk,
+    ModelEnded,
+    ModelStarted,
+    Part,
+)
 from runwire_worker.graphs.python import internals, span_content
-from runwire_worker.graphs.python.messages import text_and_reasoning, token_counts
+from runwire_worker.graphs.python.content import text_and_reasoning
+from runwire_worker.graphs.python.copilotkit import display_of
+from runwire_worker.graphs.python.messages import token_counts
+
+_REJECTIONS = (
+    ModelInvalidRequestError,
+    ContextOverflowError,
+    ValueError,
+    TypeError,
+    LookupError,
+    NotImplementedError,
+)
+_REJECTING_STATUSES = (400, 413, 415, 422)
 
 
 class Callbacks(BaseCallbackHandler):
     run_inline = True
-    raise_error = True
+    # Reporting on a call must not fail it. LangChain logs an error of a callback.
+    raise_error = False
     ignore_chain = True
 
     def __init__(self, receive: Callable[[Part], None], observer: CallObserver | None) -> None:
+        self.tool_starts: dict[str, float] = {}
+        self.rejection: BaseException | None = None
+        """The last error of a model call that its prompt can have caused."""
         self._receive = receive
         self._observer = observer
         self._content = observer is not None and observer.wants_content
@@ -49,11 +75,16 @@ class Callbacks(BaseCallbackHandler):
         **kwargs: Any,
     ) -> None:
         about = metadata or {}
+        prompt_ids = {message.id for message in messages[0] if message.id}
+        caller = internals.caller_of_model(about, bool(prompt_ids))
         call = self._calls[run_id] = ModelCall(
             task=internals.task_id_of(about),
-            provider=about.get("ls_provider"),
-            model=about.get("ls_model_name"),
-            streams=TAG_NOSTREAM not in (tags or ()),
+            provider=text_or_none(about.get("ls_provider")),
+            model=text_or_none(about.get("ls_model_name")),
+            streams=TAG_NOSTREAM not in (tags or ()) and caller is not Caller.MIDDLEWARE,
+            caller=caller,
+            display=display_of(about),
+            prompt_ids=prompt_ids,
         )
         self._send(ModelStarted(call))
         if self._observer:
@@ -82,6 +113,11 @@ class Callbacks(BaseCallbackHandler):
         self._end_model(run_id, message if isinstance(message, AIMessage) else None, None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if (
+            isinstance(error, _REJECTIONS)
+            or getattr(error, "status_code", 0) in _REJECTING_STATUSES
+        ):
+            self.rejection = error
         stopped = isinstance(error, asyncio.CancelledError | GeneratorExit)
         self._end_model(run_id, None, "cancelled" if stopped else type(error).__name__)
 
@@ -94,8 +130,9 @@ class Callbacks(BaseCallbackHandler):
         inputs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
+        name, call_id = serialized["name"], kwargs.get("tool_call_id")
+        self.tool_starts[call_id or ""] = time.time()
         if self._observer:
-            name, call_id = serialized["name"], kwargs.get("tool_call_id")
             self._observer.tool_started(run_id, name, call_id, inputs or {})
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
@@ -116,6 +153,12 @@ class Callbacks(BaseCallbackHandler):
             self._observer.tool_ended(run_id, "cancelled")
         else:
             self._observer.tool_ended(run_id, "error", type(error).__name__)
+
+    def on_custom_event(
+        self, name: str, data: Any, *, metadata: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        # The value is copied now, since its task may go on changing it.
+        self._send(Dispatched(internals.task_id_of(metadata or {}), clean(name), to_json(data)))
 
     def _end_model(self, run_id: UUID, message: AIMessage | None, error: str | None) -> None:
         self._usage.pop(run_id, None)

@@ -13,12 +13,12 @@ from runwire.errors import SetupError, quote
 from runwire.storage.agent_registry import AgentInfo
 from runwire_worker.graphs.interface import SUBAGENT_TOOL, GraphShape
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.python import internals, own_checkpointer
+from runwire_worker.graphs.python import copilotkit, internals, own_checkpointer
 from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.own_checkpointer import Saver
 from runwire_worker.graphs.python.session import PythonSession
-from runwire_worker.graphs.python.state_schema import StateSchema
+from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 log = logging.getLogger("runwire.worker")
@@ -51,11 +51,21 @@ class PythonGraph:
         self.compiled = graph
         self.own_saver = _durable_saver(name, graph)
         self.schema = StateSchema(graph)
-        self.takes_frontend_tools = internals.has_hook(graph, MIDDLEWARE_NAME, "before_model")
+        self.has_copilotkit_middleware = internals.has_hook(
+            graph, copilotkit.MIDDLEWARE_NAME, "after_model"
+        )
+        self.takes_frontend_tools = (
+            internals.has_hook(graph, MIDDLEWARE_NAME, "before_model")
+            or self.has_copilotkit_middleware
+            or any(key in graph.channels for key in copilotkit.INPUT_KEYS)
+            or self.schema.takes("tools", [{"name": "a", "description": "", "parameters": {}}])
+        )
         self.shape = GraphShape(
             keys=self.schema.public_keys,
             tool_nodes=frozenset({"tools", *internals.tool_nodes(graph)}),
             has_model_node=internals.MODEL_NODE in graph.nodes,
+            subgraphs=shared_keys(graph),
+            returns_state=internals.declares_output(graph),
         )
         self._store = _durable_store(name, graph) or store
 
@@ -81,7 +91,15 @@ class PythonGraph:
     def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession:
         graph = copy.copy(self.compiled)
         graph.store = self._store
-        return PythonSession(graph, self.schema, self.own_saver, thread, run, checkpoints)
+        return PythonSession(
+            graph,
+            self.schema,
+            self.own_saver,
+            thread,
+            run,
+            checkpoints,
+            self.has_copilotkit_middleware,
+        )
 
     async def has_foreign_thread(self, thread: Thread) -> bool:
         return self.own_saver is not None and await own_checkpointer.is_foreign(

@@ -5,9 +5,11 @@ assumption fails there first.
 """
 
 import inspect
+import traceback
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
+from langchain.agents import factory
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
@@ -19,7 +21,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot, StreamMode
 
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
-from runwire_worker.graphs.parts import Namespace
+from runwire_worker.graphs.parts import Caller, Namespace
 
 AnyPregel = Pregel[Any, Any, Any, Any]
 
@@ -66,12 +68,47 @@ def namespace_of(config: RunnableConfig) -> Namespace:
     return tuple(path.split("|")) if path else ()
 
 
-def tool_call_of_task(task_input: Any) -> str | None:
-    """The id of the tool call that a task runs, from the task's input."""
+def caller_of_model(metadata: Mapping[str, Any], has_history: bool) -> Caller:
+    """Who makes the model call that is starting. Call this from the call's own start callback.
+
+    Nothing in a call's config tells an agent's reply from a call that a `wrap_model_call` makes for
+    itself, but the stack does. A call from a task of its own has no such stack, and counts as the
+    agent's if it is given messages from a graph's state (`has_history`).
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals is vars(factory):
+            name = frame.f_code.co_name
+            if name.startswith("_execute_model"):
+                return Caller.AGENT
+            if name.endswith("model_node"):
+                return Caller.MIDDLEWARE
+    if metadata.get("langgraph_node") == MODEL_NODE and is_agent({"metadata": metadata}):
+        return Caller.AGENT if has_history else Caller.MIDDLEWARE
+    return Caller.OTHER
+
+
+def is_agent(config: Mapping[str, Any]) -> bool:
+    """Whether the config of a graph, or of a call within it, comes from `create_agent`."""
+    return config.get("metadata", {}).get("ls_integration") in (
+        "langchain_create_agent",
+        "deepagents",
+    )
+
+
+def tool_call_of_task(task_input: Any) -> tuple[str | None, Any]:
+    """The id and the arguments of the tool call that a task runs, from the task's input."""
     match task_input:
-        case [{"type": "tool_call", "id": str() as call}] | {"tool_call": {"id": str() as call}}:
-            return call
-    return None
+        case [{"type": "tool_call", "id": str()} as call] | {"tool_call": {"id": str()} as call}:
+            return call["id"], call.get("args")
+    return None, None
+
+
+def is_subtask(start: Mapping[str, Any]) -> bool:
+    """Whether a task was started by another task. Its input is then a call's args and kwargs."""
+    match start["input"]:
+        case (tuple(), dict()):
+            return "__pregel_push" in start["triggers"]
+    return False
 
 
 def tool_call_of_checkpoint(metadata: Mapping[str, Any]) -> str | None:
@@ -122,8 +159,28 @@ def has_hook(graph: AnyPregel, middleware: str, hook: str) -> bool:
     return any(f"{middleware}.{hook}" in one.nodes for one in graphs if isinstance(one, Pregel))
 
 
+def subgraph_nodes(graph: AnyPregel) -> dict[str, AnyPregel]:
+    """The nodes that are graphs themselves, and not functions that call one."""
+    return {
+        name: node.bound for name, node in graph.nodes.items() if isinstance(node.bound, Pregel)
+    }
+
+
+def output_keys(graph: AnyPregel) -> list[str]:
+    keys = graph.output_channels
+    return [keys] if isinstance(keys, str) else list(keys)
+
+
+def declares_output(graph: AnyPregel) -> bool:
+    """Whether a graph's author gave it an output schema. `create_agent` derives one."""
+    if not isinstance(graph, CompiledStateGraph) or is_agent(graph.config or {}):
+        return False
+    return graph.builder.output_schema is not graph.builder.state_schema
+
+
 def state_types(graph: AnyPregel) -> dict[str, Any]:
     """The declared type of each state key. A channel knows its type only in part."""
     if not isinstance(graph, CompiledStateGraph):
         return {}
-    return get_type_hints(graph.builder.state_schema)
+    schemas = reversed(graph.builder.schemas)
+    return {key: kind for schema in schemas for key, kind in get_type_hints(schema).items()}

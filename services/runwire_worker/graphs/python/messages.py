@@ -1,23 +1,37 @@
 """Converts messages from AG-UI to LangChain, and from LangChain to plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import (
+    LC_ID_PREFIX,
     AIMessage,
     BaseMessage,
+    ChatMessage,
     HumanMessage,
     SystemMessage,
     ToolMessage,
+    convert_to_messages,
 )
-from langchain_core.messages.ai import UsageMetadata
 
 from runwire.agui import events as ev
-from runwire.agui.input import media_kind
-from runwire.agui.messages import Content, Message, Part, Source, model_call_id, parse_args
-from runwire_worker.graphs.json_values import clean, dump_json
-from runwire_worker.graphs.parts import GraphMessage, GraphToolCall
+from runwire.agui.messages import Content, Message, Part, model_call_id, parse_args
+from runwire_worker.graphs.interface import Omit
+from runwire_worker.graphs.json_values import clean, text_or_none
+from runwire_worker.graphs.parts import GraphHistory, GraphMessage, GraphToolCall
+from runwire_worker.graphs.python.content import (
+    as_text,
+    blocks_of,
+    content_of,
+    extras_of,
+    provider_calls,
+    read_text,
+)
 from runwire_worker.graphs.python.internals import is_injected
+
+_SHORTENED = "runwire_shortened"
+_ATTACHMENT_NOTE = "[An attachment was left out, because the model could not take it.]"
+_CONTENT_NOTE = "[This content was left out, because the model could not take it.]"
 
 
 def to_langchain(history: Sequence[Message], ids: Sequence[str]) -> list[BaseMessage]:
@@ -27,9 +41,8 @@ def to_langchain(history: Sequence[Message], ids: Sequence[str]) -> list[BaseMes
     leading = True
     for message in history:
         leading = leading and message.role in ("system", "developer")
-        if message.id in wanted and (
-            message.content or message.role != "assistant" or message.tool_calls
-        ):
+        has_calls = any(not call.display_only for call in message.tool_calls or ())
+        if message.id in wanted and (message.content or message.role != "assistant" or has_calls):
             converted.append(_message(message, leading))
     return converted
 
@@ -44,6 +57,7 @@ def _message(message: Message, leading: bool) -> BaseMessage:
                 "args": parse_args(c.function.arguments),
             }
             for c in message.tool_calls or ()
+            if not c.display_only
         ]
         return AIMessage(content, id=message.id, tool_calls=calls)
     if message.tool_call_id is not None:
@@ -76,85 +90,107 @@ def _block(part: Part) -> dict[str, Any]:
     return block
 
 
-def from_langchain(message: BaseMessage, default_id: str) -> GraphMessage:
-    message_id = message.id or default_id
+def with_omissions(messages: Sequence[Any], omit: Omit) -> list[Any]:
+    def shortened(message: BaseMessage, text: str) -> BaseMessage:
+        about = message.response_metadata | {_SHORTENED: True}
+        return message.model_copy(update={"content": text, "response_metadata": about})
+
+    kept = []
+    for message in messages:
+        message_id = getattr(message, "id", None)
+        if message_id in omit.contents:
+            kept.append(shortened(message, _CONTENT_NOTE))
+        elif message_id in omit.attachments:
+            kept.append(shortened(message, f"{message.text}\n{_ATTACHMENT_NOTE}".lstrip()))
+        elif message_id not in omit.messages:
+            kept.append(message)
+    return kept
+
+
+def from_langchain(value: Any, default_id: str) -> GraphMessage:
+    """Convert an item of `messages`. Only LangGraph's own reducers insist that it is a message."""
+    try:
+        [message] = [value] if isinstance(value, BaseMessage) else convert_to_messages([value])
+    except (ValueError, TypeError, LookupError, NotImplementedError):
+        return GraphMessage(default_id, "other")
+    message_id = clean(message.id or default_id)
+    role = message.role if isinstance(message, ChatMessage) else None
     if isinstance(message, AIMessage):
-        return _assistant(message, message_id)
-    if isinstance(message, ToolMessage):
-        call_id, failed = message.tool_call_id, message.status == "error"
-        return GraphMessage(
-            message_id, "tool", _content(message), tool_call_id=call_id, failed=failed
-        )
-    if isinstance(message, HumanMessage):
-        return GraphMessage(message_id, "user", _content(message), injected=is_injected(message))
-    return GraphMessage(message_id, "other")
+        found = _assistant(message, message_id)
+    elif isinstance(message, ToolMessage):
+        found = GraphMessage(message_id, "tool", content_of(message), artifact=message.artifact)
+        found.tool_call_id, found.failed = clean(message.tool_call_id), message.status == "error"
+    elif isinstance(message, HumanMessage) or role == "user":
+        found = GraphMessage(message_id, "user", content_of(message))
+    elif isinstance(message, SystemMessage) or role == "system":
+        found = GraphMessage(message_id, "system", clean(message.text))
+    else:
+        found = GraphMessage(message_id, "assistant" if role else "other", clean(message.text))
+    found.injected = is_injected(message)
+    found.shortened = _SHORTENED in message.response_metadata
+    return found
 
 
 def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
-    text, reasoning = map(clean, text_and_reasoning(message))
-    calls = [GraphToolCall(c["id"], c["name"], dump_json(c["args"])) for c in message.tool_calls]
-    calls += [
-        GraphToolCall(c["id"], c["name"] or "unknown", c["args"] or "")
-        for c in message.invalid_tool_calls
-    ]
-    about, usage = message.response_metadata, None
-    if counts := token_counts(message.usage_metadata):
-        usage = ev.Usage(
-            provider=about.get("model_provider"), model=about.get("model_name"), **counts
+    about = message.response_metadata
+    plain = isinstance(message.content, str) and not (message.additional_kwargs or about)
+    blocks = [] if plain else blocks_of(message)
+    text, reasoning = (str(message.content), "") if plain else read_text(message, blocks)
+    calls = [
+        GraphToolCall(clean(c["id"] or ""), clean(c["name"] or "unknown"), as_text(arguments))
+        for c, arguments in (
+            *((call, call["args"]) for call in message.tool_calls),
+            *((call, call.get("args") or "") for call in message.invalid_tool_calls),
         )
-    return GraphMessage(message_id, "assistant", text, reasoning, calls, usage=usage)
+    ]
+    found = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)
+    found.provider_calls, found.extras = list(provider_calls(blocks)), extras_of(blocks)
+    found.generated = bool(about or message.usage_metadata) or message_id.startswith(LC_ID_PREFIX)
+    if counts := token_counts(message.usage_metadata):
+        provider, model = (text_or_none(about.get(key)) for key in ("model_provider", "model_name"))
+        found.usage = ev.Usage(provider=provider, model=model, **counts)
+    return found
 
 
-def _content(message: BaseMessage) -> Content:
-    if isinstance(message.content, str):
-        return clean(message.content)
-    parts = [_part(dict(block)) for block in message.content_blocks]
-    if all(part.source is None for part in parts):
-        return "\n".join(part.text or "" for part in parts)
-    return parts
-
-
-def _part(block: dict[str, Any]) -> Part:
-    mime_type = block.get("mime_type")
-    if block["type"] == "text":
-        return Part(type="text", text=clean(block["text"]))
-    if mime_type and block.get("base64"):
-        source = Source(type="data", value=block["base64"], mime_type=mime_type)
-    elif block["type"] in ("image", "audio", "video", "file") and block.get("url"):
-        source = Source(type="url", value=block["url"], mime_type=mime_type)
-    else:
-        return Part(type="text", text=dump_json(block.get("value", block)))
-    return Part(type=media_kind(mime_type or block["type"]), source=source)
-
-
-def text_and_reasoning(message: AIMessage) -> tuple[str, str]:
-    """Extract the text and the reasoning of a message or chunk from any provider."""
-    content = message.content
-    if isinstance(content, str):
-        if not message.additional_kwargs:
-            return content, ""
-    elif len(content) == 1 and isinstance(content[0], dict) and content[0].get("type") == "text":
-        return content[0].get("text", ""), ""
-    text = reasoning = ""
-    for block in message.content_blocks:
-        if block["type"] == "text":
-            text += block.get("text", "")
-        elif block["type"] == "reasoning":
-            reasoning += block.get("reasoning", "")
-        elif block["type"] == "non_standard" and block["value"].get("type") == "thinking":
-            reasoning += block["value"].get("thinking", "")
-    return text, reasoning or message.additional_kwargs.get("reasoning_content") or ""
-
-
-def token_counts(usage: UsageMetadata | None) -> dict[str, Any]:
-    if usage is None:
+def token_counts(usage: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The counts that a model reported. A reply from a cache may have none, or only some."""
+    if not usage:
         return {}
-    inputs = usage.get("input_token_details", {})
-    return {
-        "input_tokens": usage["input_tokens"],
-        "output_tokens": usage["output_tokens"],
-        "total_tokens": usage["total_tokens"],
-        "reasoning_tokens": usage.get("output_token_details", {}).get("reasoning"),
+    inputs, outputs = (usage.get(f"{side}_token_details") or {} for side in ("input", "output"))
+    counts = {
+        "input_tokens": usage.get("input_tokens"),
+        "output_tokens": usage.get("output_tokens"),
+        "total_tokens": usage.get("total_tokens"),
+        "reasoning_tokens": outputs.get("reasoning"),
         "cached_input_tokens": inputs.get("cache_read"),
         "cache_write_input_tokens": inputs.get("cache_creation"),
     }
+    return {key: n for key, n in counts.items() if isinstance(n, int) and 0 <= n < 1 << 53}
+
+
+class LazyMessages(Sequence[GraphMessage]):
+    """A graph's messages, converted as they are read. A step reads few of a long history."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return from_langchain(self._items[index], "")
+
+
+def history_of(items: list[Any], changed: Iterable[Any] = ()) -> GraphHistory:
+    return GraphHistory(list(map(_id_of, items)), LazyMessages(items), set(map(_id_of, changed)))
+
+
+def items_of(values: Mapping[str, Any]) -> list[Any]:
+    """A copy of the list of messages in a graph's state."""
+    value = values.get("messages")
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _id_of(item: Any) -> str:
+    found = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
+    return clean(found) if isinstance(found, str) else ""

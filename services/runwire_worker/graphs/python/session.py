@@ -22,19 +22,21 @@ from runwire_worker.graphs.interface import (
     Drained,
     GraphInput,
     GraphState,
+    Omit,
+    PromptRejected,
     Resume,
     Start,
     StepLimitReached,
 )
 from runwire_worker.graphs.parts import Part, SavedWrite
-from runwire_worker.graphs.python import internals
+from runwire_worker.graphs.python import copilotkit, internals
 from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.frontend import FRONTEND, Frontend
 from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.messages import to_langchain
+from runwire_worker.graphs.python.messages import history_of, items_of, to_langchain, with_omissions
 from runwire_worker.graphs.python.own_checkpointer import STAMP, Saver, root_of
 from runwire_worker.graphs.python.state_schema import StateSchema
-from runwire_worker.graphs.python.stream import parse_part, parse_write
+from runwire_worker.graphs.python.stream import StreamParser, parse_write, values_of
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
 
@@ -50,7 +52,9 @@ class PythonSession:
         thread: Thread,
         run: Run,
         checkpoints: CheckpointLog,
+        has_copilotkit_middleware: bool,
     ) -> None:
+        self._has_copilotkit_middleware = has_copilotkit_middleware
         self._graph = graph
         self._schema = schema
         self._has_own_saver = own_saver is not None
@@ -61,7 +65,14 @@ class PythonSession:
         self._checkpoints = checkpoints
         self._control = RunControl()
         self._stamp = {STAMP: thread.incarnation} if own_saver else {}
-        options = {"thread_id": thread.id, FRONTEND: Frontend(run.tools, run.context)}
+        frontend = Frontend(run.tools, run.context)
+        self._frontend_state = copilotkit.frontend_state(frontend, run.accepted.request.props)
+        # A graph may have a `tools` key of its own, so only a frontend with tools gets to set it.
+        if not any(earlier.tools for earlier in thread.runs):
+            del self._frontend_state["tools"]
+        options = {"thread_id": thread.id, FRONTEND: frontend}
+        if has_copilotkit_middleware:
+            options["copilotkit"] = self._frontend_state["copilotkit"]
         self._config: RunnableConfig = {"configurable": options, "metadata": self._stamp}
 
     async def invoke(
@@ -74,9 +85,11 @@ class PythonSession:
         pause_before_model: bool = False,
     ) -> None:
         metadata = self._stamp | internals.invocation_metadata(name)
+        callbacks = Callbacks(receive, observer)
+        parser = StreamParser(callbacks.tool_starts)
         stream = self._graph.astream(
-            self._input(given),
-            self._config | {"metadata": metadata, "callbacks": [Callbacks(receive, observer)]},
+            await self._input(given),
+            self._config | {"metadata": metadata, "callbacks": [callbacks]},
             context=self._context(),
             stream_mode=internals.STREAM_MODES,
             subgraphs=True,
@@ -88,12 +101,16 @@ class PythonSession:
         try:
             async with aclosing(stream):  # type: ignore[type-var]
                 async for raw in stream:
-                    if part := parse_part(raw):
+                    if part := parser.parse(raw):
                         receive(part)
         except GraphDrained as error:
             raise Drained from error
         except GraphRecursionError as error:
             raise StepLimitReached from error
+        except Exception as error:
+            if callbacks.rejection and callbacks.rejection in (error, error.__cause__):
+                raise PromptRejected from error
+            raise
 
     def drain(self) -> None:
         self._control.request_drain()
@@ -101,7 +118,12 @@ class PythonSession:
     async def read_state(self) -> GraphState:
         snapshot = await self._graph.aget_state(self._config)
         before_model = snapshot.next == (internals.MODEL_NODE,)
-        return GraphState(snapshot.values, internals.invocation_of(snapshot), before_model)
+        values = values_of(snapshot.values)
+        history = history_of(items_of(values))
+        return GraphState(values, history, internals.invocation_of(snapshot), before_model)
+
+    def check_state(self, values: dict[str, Any]) -> None:
+        self._schema.to_update(values)
 
     async def update_state(self, values: dict[str, Any]) -> None:
         node = internals.MODEL_NODE if internals.MODEL_NODE in self._graph.nodes else START
@@ -142,20 +164,33 @@ class PythonSession:
                     break
                 ns = internals.namespace_of(found.config)
                 call = internals.tool_call_of_checkpoint(found.metadata)
+                pending = found.pending_writes or []
+                kit = {task: {key: value} for task, key, value in pending if key == "copilotkit"}
                 writes += [
-                    SavedWrite(ns, call, parse_write(value, task))
-                    for task, channel, value in reversed(found.pending_writes or [])
+                    SavedWrite(ns, call, parse_write(value, task, kit.get(task, {})))
+                    for task, channel, value in reversed(pending)
                     if channel == "messages"
                 ]
         return writes[::-1]
 
-    def _input(self, given: GraphInput) -> Any:
+    async def _input(self, given: GraphInput) -> Any:
         match given:
             case Start():
-                return {"messages": to_langchain(given.history, given.ids)}
+                state = {
+                    key: self._schema.overwrite(key, value)
+                    for key, value in self._frontend_state.items()
+                    if key in self._graph.channels
+                    and (key != "tools" or self._schema.takes(key, value))
+                }
+                return {"messages": to_langchain(given.history, given.ids), **state}
             case Resume():
                 update = self._schema.to_update(given.update)
                 return Command(resume=given.answers, update=update or None)
+            case Omit():
+                # A subgraph that went on from its checkpoint would keep its copy of the messages.
+                await internals.copy_checkpoint(self._graph, self._config)
+                kept = with_omissions(items_of((await self.read_state()).values), given)
+                return Command(update={"messages": self._schema.overwrite("messages", kept)})
         return None
 
     def _context(self) -> Any:
@@ -170,4 +205,4 @@ class PythonSession:
             required = {name for name, one in fields.items() if one.default is one.empty}
             # LangGraph accepts a missing context, but not one that lacks required fields.
             return {n: v for n, v in given.items() if n in fields} if required <= {*given} else None
-        return given
+        return copilotkit.UnlistedKeys({}, given) if self._has_copilotkit_middleware else given

@@ -7,7 +7,7 @@ from langgraph.types import Command
 
 from runwire_worker.graphs.interface import ModelReply
 from runwire_worker.graphs.json_values import dump_json
-from runwire_worker.graphs.python.messages import text_and_reasoning
+from runwire_worker.graphs.python.content import text_and_reasoning
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 

@@ -9,9 +9,11 @@ from langgraph.channels import LastValue
 from langgraph.types import Overwrite
 from pydantic import PydanticUserError, TypeAdapter
 
-from runwire_worker.graphs.interface import PublicKeys
+from runwire_worker.graphs.interface import InvalidInput, PublicKeys
 from runwire_worker.graphs.python import internals
+from runwire_worker.graphs.python.copilotkit import INPUT_KEYS
 from runwire_worker.graphs.python.internals import AnyPregel
+from runwire_worker.graphs.python.typed_values import to_type
 
 # Deep Agents save a file that has no text content, and then fail every run that reads it.
 _FILES_SCHEMA = {
@@ -39,20 +41,36 @@ class StateSchema:
             return msgspec.json.schema(kind)
         except (TypeError, NameError):
             try:
-                return TypeAdapter(kind).json_schema()
+                return TypeAdapter(kind).json_schema(by_alias=False)
             except PydanticUserError:
                 return {}
 
     def to_update(self, values: dict[str, Any]) -> dict[str, Any]:
         """Build the update that sets keys to these JSON values, whatever their reducers do."""
-        update = {}
-        for key, value in copy.deepcopy(values).items():
-            if self._holds_files(key):
-                # Added last, as a patch would add it. States compare faster if key order agrees.
-                for file in value.values():
-                    file.setdefault("encoding", "utf-8")
-            update[key] = value if isinstance(self._channels[key], LastValue) else Overwrite(value)
-        return update
+        return {key: self.overwrite(key, self.typed(key, value)) for key, value in values.items()}
+
+    def overwrite(self, key: str, value: Any) -> Any:
+        return value if isinstance(self._channels[key], LastValue) else Overwrite(value)
+
+    def typed(self, key: str, value: Any) -> Any:
+        """A copy of a JSON value in the type of its key. Raises `InvalidInput`."""
+        if self._holds_files(key):
+            # Added last, as a patch would add it. States compare faster if key order agrees.
+            return {
+                path: file | {"encoding": file.get("encoding", "utf-8")}
+                for path, file in value.items()
+            }
+        if value is None:
+            return None
+        return to_type(copy.deepcopy(value), self._types.get(key, Any), f"state.{key}")
+
+    def takes(self, key: str, value: Any) -> bool:
+        """Whether the state has this key, with a type that this value fits."""
+        try:
+            self.typed(key, value)
+        except InvalidInput:
+            return False
+        return key in self._channels
 
     def _holds_files(self, key: str) -> bool:
         return key == "files" and _mentions(self._types.get(key), FileData)
@@ -63,8 +81,20 @@ def _mentions(annotation: Any, kind: type) -> bool:
 
 
 def _public_keys(graph: AnyPregel) -> PublicKeys:
-    outputs = graph.output_channels
-    public = [outputs] if isinstance(outputs, str) else outputs
-    own = tuple(key for key in public if key != "messages" and not key.startswith("_"))
+    hidden = ("messages", *INPUT_KEYS)
+    own = tuple(
+        k for k in internals.output_keys(graph) if k not in hidden and not k.startswith("_")
+    )
     subagents = internals.subagents_of(graph).items()
     return PublicKeys(own, {name: _public_keys(subagent) for name, subagent in subagents})
+
+
+def shared_keys(graph: AnyPregel) -> dict[tuple[str, ...], frozenset[str]]:
+    """For each subgraph that is a node, at any depth, the keys whose values reach this graph."""
+    found: dict[tuple[str, ...], frozenset[str]] = {}
+    for name, subgraph in internals.subgraph_nodes(graph).items():
+        keys = found[name,] = frozenset(internals.output_keys(subgraph)).intersection(
+            graph.channels
+        )
+        found |= {(name, *path): inner & keys for path, inner in shared_keys(subgraph).items()}
+    return found

@@ -1,9 +1,13 @@
 """Parses the parts of LangGraph's stream."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
+from langchain_core.messages import RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
+from pydantic import BaseModel
 
 from runwire.agui import events as ev
 from runwire_worker.graphs.parts import (
@@ -18,60 +22,100 @@ from runwire_worker.graphs.parts import (
     ToolProgress,
 )
 from runwire_worker.graphs.python import internals
-from runwire_worker.graphs.python.messages import from_langchain
+from runwire_worker.graphs.python.copilotkit import with_intercepted_calls
+from runwire_worker.graphs.python.messages import from_langchain, history_of, items_of
 
 
-def parse_part(part: Any) -> Part | None:
-    kind, ns, data = part["type"], part["ns"], part["data"]
-    if kind == "tasks" and "input" in data:
-        return TaskStarted(ns, data["id"], data["name"], internals.tool_call_of_task(data["input"]))
-    if kind == "tasks":
-        return _task_ended(ns, data)
-    if kind == "values":
-        return StateValues(ns, data if isinstance(data, dict) else vars(data))
-    if kind == "custom":
-        return CustomValue(ns, data)
-    match data["event"]:
-        case "tool-output-delta":
-            return ToolProgress(ns, data["tool_call_id"], ev.TOOL_OUTPUT, {"delta": data["delta"]})
-        case "tool-started":
-            return ToolProgress(ns, data["tool_call_id"], ev.TOOL_STARTED, {})
-        case "tool-error":
-            return ToolProgress(ns, data["tool_call_id"], ev.TOOL_RAISED, {})
-    return None
+class StreamParser:
+    """Parses one invocation's stream. `tool_starts` has the times at which tools began, by call."""
+
+    def __init__(self, tool_starts: dict[str, float]) -> None:
+        self._tool_starts = tool_starts
+        self._last: dict[int, tuple[Any, Any]] | None = None
+        """The root's last messages and their contents, by identity."""
+
+    def parse(self, part: Any) -> Part | None:
+        kind, ns, data = part["type"], part["ns"], part["data"]
+        if kind == "tasks" and "input" in data:
+            call = internals.tool_call_of_task(data["input"])
+            return TaskStarted(ns, data["id"], data["name"], *call, internals.is_subtask(data))
+        if kind == "tasks":
+            return _task_ended(ns, data)
+        if kind == "values":
+            return None if part.get("interrupts") else self._values(ns, values_of(data))
+        if kind == "custom":
+            return CustomValue(ns, data)
+        call_id = data.get("tool_call_id")
+        match data["event"]:
+            case "tool-output-delta":
+                return ToolProgress(ns, call_id, ev.TOOL_OUTPUT, {"delta": data["delta"]})
+            case "tool-started":
+                return ToolProgress(
+                    ns, call_id, ev.TOOL_STARTED, {}, self._tool_starts.get(call_id)
+                )
+            case "tool-error":
+                return ToolProgress(ns, call_id, ev.TOOL_RAISED, {})
+        return None
+
+    def _values(self, ns: Namespace, values: dict[str, Any]) -> StateValues:
+        items = with_intercepted_calls(items_of(values), values)
+        if ns:
+            return StateValues(ns, values, history_of(items))
+        last, now = self._last, {id(m): (m, getattr(m, "content", None)) for m in items}
+        self._last = now
+        changed = (
+            message
+            for key, (message, content) in now.items()
+            if last is not None and (key not in last or last[key][1] is not content)
+        )
+        return StateValues(ns, values, history_of(items, changed))
+
+
+def values_of(state: Any) -> dict[str, Any]:
+    """A state is a dict, an instance of its schema, or for the functional API any value."""
+    if isinstance(state, dict):
+        return state
+    if dataclasses.is_dataclass(state):
+        return {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    return vars(state) if isinstance(state, BaseModel) else {}
 
 
 def _task_ended(ns: Namespace, data: dict[str, Any]) -> TaskEnded:
+    result = data["result"]
     return TaskEnded(
         ns,
         data["id"],
-        parse_write(data["result"].get("messages"), data["id"]),
-        list(data["result"]),
+        parse_write(result.get("messages"), data["id"], result),
+        list(result),
         data["error"] is not None,
         [GraphInterrupt(i["id"], i["value"], i.get("response_schema")) for i in data["interrupts"]],
     )
 
 
-def parse_write(value: Any, task: str) -> MessageWrite:
-    """Parse a write to `messages`, in any form that a node may give it."""
-    found = MessageWrite([], rewrites=False)
+def parse_write(value: Any, task: str, all_writes: Mapping[str, Any]) -> MessageWrite:
+    """Parse a task's write to `messages`, in any form that a node may give it."""
+    found, items = MessageWrite([]), list[Any]()
 
     def collect(value: Any) -> None:
         match internals.split_writes(value) or value:
             case None:
                 pass
+            case RemoveMessage(id=str() as removed) if removed != REMOVE_ALL_MESSAGES:
+                found.removed.append(removed)
             case RemoveMessage():
-                found.rewrites = True
-            case BaseMessage() as message:
-                found.messages.append(from_langchain(message, f"{task}:{len(found.messages)}"))
+                found.replaces_all = True
+                items.clear()
             case Overwrite(value=inner) | {"__overwrite__": inner}:
-                found.rewrites = True
+                found.replaces_all = True
+                items.clear()
                 collect(inner)
-            case list() as items:
-                for item in items:
+            case list() as several:
+                for item in several:
                     collect(item)
-            case _:
-                collect(convert_to_messages([value]))
+            case item:
+                items.append(item)
 
     collect(value)
+    restored = with_intercepted_calls(items, all_writes)
+    found.messages = [from_langchain(item, f"{task}:{n}") for n, item in enumerate(restored)]
     return found

@@ -1,0 +1,84 @@
+"""Gives a client's JSON the types that a graph declared, at any depth.
+
+Pydantic converts the leaves. Containers are walked here, because it would drop the undeclared keys
+of a `TypedDict`, and before Python 3.12 it refuses one from `typing`.
+"""
+
+import dataclasses
+from collections import abc
+from functools import lru_cache
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from typing_extensions import is_typeddict
+
+from runwire_worker.graphs.interface import InvalidInput
+
+_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection)
+_DICTS = (dict, abc.Mapping, abc.MutableMapping)
+_JSON = (str, int, bool, type(None), list, dict)
+
+
+def to_type(value: Any, kind: Any, where: str) -> Any:
+    """Convert a value, or raise `InvalidInput`. `where` names the value in that error."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any or isinstance(kind, TypeVar) or (kind is type(value) and kind in _JSON):
+        return value
+    if origin in (Union, UnionType) and any(map(_is_walked, arguments)):
+        return _first_that_fits(value, arguments, where)
+    if isinstance(value, list) and origin in _LISTS and arguments:
+        return [to_type(item, arguments[0], f"{where}[{n}]") for n, item in enumerate(value)]
+    if isinstance(value, dict) and origin in _DICTS and arguments:
+        return {
+            to_type(key, arguments[0], where): to_type(item, arguments[1], f"{where}.{key}")
+            for key, item in value.items()
+        }
+    if _has_fields(origin or kind):
+        return _with_fields(value, origin or kind, where)
+    try:
+        return _adapter(kind).validate_python(value, by_name=True)
+    except PydanticUserError:
+        return value  # The type has no JSON form.
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInput(
+            f"`{'.'.join([where, *map(str, first['loc'])])}`: {first['msg']}"
+        ) from None
+
+
+def _has_fields(kind: Any) -> bool:
+    return is_typeddict(kind) or dataclasses.is_dataclass(kind)
+
+
+def _is_walked(kind: Any) -> bool:
+    return _has_fields(get_origin(kind) or kind) or any(map(_is_walked, get_args(kind)))
+
+
+def _with_fields(value: Any, kind: Any, where: str) -> Any:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"`{where}`: Input should be an object")
+    hints = get_type_hints(kind)
+    fields = {k: to_type(item, hints.get(k, Any), f"{where}.{k}") for k, item in value.items()}
+    if is_typeddict(kind):
+        return fields
+    settable = {field.name for field in dataclasses.fields(kind) if field.init}
+    try:
+        return kind(**{key: item for key, item in fields.items() if key in settable})
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"`{where}`: {error}") from None
+
+
+def _first_that_fits(value: Any, kinds: tuple[Any, ...], where: str) -> Any:
+    errors = []
+    for kind in kinds:
+        try:
+            return to_type(value, kind, where)
+        except InvalidInput as error:
+            errors.append(error)
+    raise errors[0]
+
+
+@lru_cache(maxsize=1024)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,307 @@
+"""Graphs as other people write them: guards, handoffs, inner agents and unusual model output."""
+
+import asyncio
+import dataclasses
+import datetime
+import enum
+import operator
+import typing
+from typing import Annotated, Any
+
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain.agents.middleware import after_model, before_model, wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.caches import InMemoryCache
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.tools import tool
+from langgraph.func import task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.prebuilt import InjectedState
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, field_validator
+from typing_extensions import TypedDict
+
+from runwire_worker.middleware import FrontendMiddleware
+from tests.agents.fixed import calling, chain, replies, say
+from tests.agents.model import pass_gate
+
+
+@tool
+async def repeat(value: Any, pause: float = 0) -> str:
+    """Repeat a value."""
+    await asyncio.sleep(pause)
+    return f"got {value}"
+
+
+@after_model
+def withhold(state, runtime):
+    last = state["messages"][-1]
+    return (
+        {"messages": [RemoveMessage(last.id), AIMessage("No comment.")]}
+        if "PIN" in last.text
+        else None
+    )
+
+
+guard = create_agent(replies("The PIN is 1234."), middleware=[withhold])
+
+
+async def draft(state):
+    return {"messages": [await replies("The PIN is 1234.").ainvoke(state["messages"])]}
+
+
+async def judge(state):
+    await replies("unsafe", "unsafe").ainvoke(state["messages"])
+
+
+def remove_last(state):
+    return {"messages": [RemoveMessage(state["messages"][-1].id)]}
+
+
+def review(state):
+    interrupt("Send it?")
+    return remove_last(state)
+
+
+judged_guard = chain(MessagesState, draft, judge, remove_last)
+reviewed = chain(MessagesState, draft, review)
+guarded_helper = create_deep_agent(
+    replies(calling(("task", "t", {"subagent_type": "helper", "description": "Help."}))),
+    subagents=[{"name": "helper", "description": "Helps.", "runnable": guard}],
+)
+
+
+@before_model
+def mask_results(state, runtime):
+    results = [m for m in state["messages"] if m.type == "tool"]
+    return {"messages": [m.model_copy(update={"content": "masked"}) for m in results]}
+
+
+@before_model
+def reverse_results(state, runtime):
+    *rest, first, second = [None, *state["messages"]]
+    return (
+        {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *rest[1:], second, first]}
+        if second.type == "tool"
+        else None
+    )
+
+
+TWO_CALLS = calling(("repeat", "a", {"value": 1}), ("repeat", "b", {"value": 2, "pause": 0.1}))
+masked = create_agent(replies(TWO_CALLS), [repeat], middleware=[mask_results])
+reversed_results = create_agent(replies(TWO_CALLS), [repeat], middleware=[reverse_results])
+
+
+@after_model
+def veto(state, runtime):
+    return {"messages": [state["messages"][-1].model_copy(update={"tool_calls": []})]}
+
+
+vetoed = create_agent(
+    replies(calling(("paint", "p", {}), text="Painting.")), middleware=[FrontendMiddleware(), veto]
+)
+
+
+@tool
+def transfer(state: Annotated[dict, InjectedState]) -> Command:
+    """Hand over, and leave the call out of the history."""
+    return Command(goto="sales", graph=Command.PARENT, update={"messages": state["messages"][:-1]})
+
+
+handoff = (
+    StateGraph(MessagesState)
+    .add_node("desk", create_agent(replies(calling(("transfer", "t", {}))), [transfer]))
+    .add_node("sales", create_agent(replies("Sales here.")))
+    .add_edge(START, "desk")
+    .compile()
+)
+
+
+@wrap_model_call
+async def grade(request, handler):
+    await replies("TOPIC").ainvoke(request.messages)
+    response = await handler(request)
+    await asyncio.gather(replies("GRADE").ainvoke("Grade it."))
+    if request.messages[-1].text == "fail":
+        raise RuntimeError("too low")
+    return response
+
+
+graded = create_agent(replies("An answer."), middleware=[grade])
+_researcher = create_agent(replies(calling(("repeat", "r", {"value": "NOTES"})), "INNER"), [repeat])
+
+
+async def research(state):
+    await replies("ROUTE").ainvoke(state["messages"])
+    await _researcher.ainvoke({"messages": ["Research."]})
+    if state["messages"][-1].text == "wait":
+        await pass_gate("inner")
+    if state["messages"][-1].text == "fail":
+        raise RuntimeError("no luck")
+    return {"messages": [await replies("Found.").ainvoke(state["messages"])]}
+
+
+async def speak(state):
+    return {"messages": [await replies("Half a", gate="speaking").ainvoke(state["messages"])]}
+
+
+inner = chain(MessagesState, research)
+speaking = chain(MessagesState, speak)
+speaking_subgraph = chain(
+    MessagesState,
+    ("agent", create_agent(replies(calling(("repeat", "r", {"value": 1})), "Whole."), [repeat])),
+    speak,
+)
+
+
+class Plain(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+no_ids = chain(
+    Plain,
+    ("first", lambda _: {"messages": [("ai", "Hello.")]}),
+    ("second", lambda _: {"messages": [{"role": "assistant", "content": "Hello."}, 7]}),
+)
+
+
+def copy_all(state):
+    copies = [type(message)(message.content) for message in state["messages"]]
+    return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *copies, AIMessage("Copied.")]}
+
+
+copying = chain(MessagesState, copy_all)
+
+
+@task
+async def double(number):
+    return number * 2
+
+
+async def with_tasks(state):
+    reply = await replies("Streamed.").ainvoke(state["messages"])
+    return {"messages": [reply, AIMessage(str(await double(await double(1))))]}
+
+
+tasks = chain(MessagesState, with_tasks)
+
+
+class Draft(MessagesState):
+    draft: str
+
+
+def confirm(state):
+    return {"messages": [HumanMessage(interrupt("Good?"))]}
+
+
+_editor = chain(
+    Draft, ("write", lambda _: {"draft": "v1", **say("Drafted.")}), confirm, ("again", confirm)
+)
+waiting_subgraph = chain(Draft, ("editor", _editor))
+
+
+class Size(enum.Enum):
+    SMALL = "small"
+
+
+class Place(BaseModel):
+    city: str
+
+    @field_validator("city")
+    @classmethod
+    def on_earth(cls, city):
+        assert city != "Atlantis"
+        return city
+
+
+@dataclasses.dataclass
+class Parcel:
+    size: Size
+    due: datetime.date
+
+
+class Stop(typing.TypedDict):
+    place: Place | None
+    parcels: dict[int, Parcel]
+
+
+class Route(MessagesState):
+    stops: Annotated[list[Stop], operator.add]
+    tags: set[str]
+
+
+def describe_route(state):
+    [stop] = state["stops"]
+    parcel = stop["parcels"][7]
+    return say(
+        f"{stop['place'].city} {parcel.size.name} {parcel.due.year} {stop['note']} {state['tags']}"
+    )
+
+
+typed = chain(Route, describe_route)
+
+refusing = create_agent(replies(AIMessage("", additional_kwargs={"refusal": "I can't."})))
+CITATION = {"type": "citation", "url": "https://example.com/tides", "title": "Tides"}
+RICH = [
+    {"type": "server_tool_call", "id": "s", "name": "search", "args": {"query": "tides"}},
+    {"type": "server_tool_result", "tool_call_id": "s", "status": "success", "output": ["noon"]},
+    {"type": "text", "text": "At noon.", "annotations": [CITATION]},
+    {"type": "image", "base64": "aGk=", "mime_type": "image/png"},
+    {"type": "file", "file_id": "file-1"},
+]
+rich = create_agent(replies(AIMessage(RICH)))
+
+
+@tool(response_format="content_and_artifact")
+def chart() -> tuple[str, dict]:
+    """Draw a chart."""
+    return "drawn", {"points": [1, 2]}
+
+
+charting = create_agent(replies(calling(("chart", "c", {}))), [chart])
+structured = create_agent(
+    replies(calling(("Place", "p", {"city": "Oslo"}))), response_format=ToolStrategy(Place)
+)
+
+
+class Verdict(TypedDict):
+    draft: str
+
+
+with_output = chain(Draft, ("write", lambda _: {"draft": "final"}), output_schema=Verdict)
+
+
+def _first_turn(reply):
+    return replies(lambda messages: reply if len(messages) == 1 else "done")
+
+
+def _with_ids(*ids):
+    calls = [("repeat", i, {"value": n, "pause": 0.1 - n / 10}) for n, i in enumerate(ids)]
+    return create_agent(_first_turn(calling(*calls)), [repeat])
+
+
+same_ids, empty_ids, missing_ids = _with_ids("x", "x"), _with_ids("", ""), _with_ids(None)
+huge_number = create_agent(_first_turn(calling(("repeat", "h", {"value": 10**30}))), [repeat])
+_cached = replies("Paris.", cache=InMemoryCache())
+
+
+async def remember(state):
+    return say((await _cached.ainvoke("France?")).text)
+
+
+cached_model = chain(MessagesState, remember)
+
+
+def choosy(messages):
+    history = str([message.content for message in messages])
+    if "video" in history or "POISON" in history:
+        raise ValueError("400: the provider does not take this")
+    if messages[-1].text == "down":
+        raise ConnectionError
+    return "POISON" if messages[-1].text == "spoil" else "Fine."
+
+
+picky = create_agent(replies(choosy))
+picky_subgraph = chain(MessagesState, ("agent", picky))
