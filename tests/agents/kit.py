@@ -1,6 +1,7 @@
 """Graphs written for CopilotKit, with its own package, and for `ag-ui-langgraph`."""
 
 import json
+from typing import Any
 
 from copilotkit import CopilotKitMiddleware, CopilotKitState
 from copilotkit.langgraph import (
@@ -12,8 +13,10 @@ from copilotkit.langgraph import (
     copilotkit_interrupt,
 )
 from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
 from langchain_core.callbacks import adispatch_custom_event
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool
 from langgraph.graph import MessagesState
 from typing_extensions import TypedDict
 
@@ -72,6 +75,12 @@ async def saved_quietly(state, config: RunnableConfig):
     return {"messages": [await replies("Kept.").ainvoke(state["messages"], quiet)]}
 
 
+@tool
+def desk(runtime: ToolRuntime[Any, Any]) -> str:
+    """Name the caller's desk."""
+    return runtime.context["forwarded_props"]["desk"]
+
+
 def ask(state):
     answer, _ = copilotkit_interrupt(message="Which city?")
     return say(f"To {answer}.")
@@ -88,4 +97,4 @@ reads_keys = chain(
         lambda state: say(json.dumps({k: state.get(k) for k in ("tools", "ag-ui", "copilotkit")})),
     ),
 )
-with_middleware = create_agent(Scripted(), TOOLS, middleware=[CopilotKitMiddleware()])
+with_middleware = create_agent(Scripted(), [*TOOLS, desk], middleware=[CopilotKitMiddleware()])

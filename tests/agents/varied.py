@@ -130,6 +130,10 @@ async def grade(request, handler):
 
 
 graded = create_agent(replies("An answer."), middleware=[grade])
+
+with_fallbacks = create_agent(
+    replies("An answer.").with_fallbacks([replies("Another.")]), middleware=[grade]
+)
 _researcher = create_agent(replies(calling(("repeat", "r", {"value": "NOTES"})), "INNER"), [repeat])
 
 
@@ -274,7 +278,7 @@ with_output = chain(Draft, ("write", lambda _: {"draft": "final"}), output_schem
 
 
 def _first_turn(reply):
-    return replies(lambda messages: reply if len(messages) == 1 else "done")
+    return replies(lambda messages: reply if messages[-1].text == "hi" else "done")
 
 
 def _with_ids(*ids):

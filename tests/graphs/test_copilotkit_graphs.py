@@ -108,6 +108,6 @@ async def test_copilotkits_middleware_with_its_own_client(on, backend):
 
 async def test_copilotkits_middleware_does_not_put_runwires_context_in_the_prompt(on):
     thread, tab = on("with_middleware")
-    run = await tab.run(script(call("context", "c")), forwardedProps={"desk": "north"})
+    run = await tab.run(script(call("desk", "c")), forwardedProps={"desk": "north"})
     assert "north" in results(run.messages)["c"]
     assert [call["system"] for call in thread.ledger.read("model")] == [None, None]

@@ -151,3 +151,14 @@ async def test_a_clients_state_arrives_in_the_declared_types(on):
     assert refused.outcome == "invalid_input"
     assert "state.stops[0].place.city" in refused.events[-1]["message"]
     assert (await thread.get())["state"] == route("Nice")
+
+
+@pytest.mark.parametrize("agent", ["graded", "with_fallbacks"])
+async def test_the_agents_own_call_streams_beside_a_middlewares(on, agent):
+    events = (await on(agent)[1].run("hi")).events
+    order = [
+        e.get("name") or e.get("delta")
+        for e in events
+        if e["type"] in ("CUSTOM", "TEXT_MESSAGE_CONTENT")
+    ]
+    assert order == ["runwire.model_call", "An answer.", "runwire.model_call", "runwire.model_call"]

@@ -17,6 +17,7 @@ from runwire_worker.execution.invocations import (
     stage_after_takeover,
 )
 from runwire_worker.graphs.interface import GraphState
+from runwire_worker.graphs.parts import GraphHistory
 from tests.unit.threads import question
 
 A, B = question("a"), question("b")
@@ -79,7 +80,7 @@ def test_no_graph_is_invoked_twice_in_the_same_way():
     ],
 )
 def test_the_stage_after_a_takeover(invocation, before_model, pauses, expected):
-    state = GraphState({}, invocation, before_model)
+    state = GraphState({}, GraphHistory([], []), invocation, before_model)
     assert stage_after_takeover(state, "messages", pauses) is expected
 
 

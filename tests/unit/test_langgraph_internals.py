@@ -125,7 +125,7 @@ async def test_a_tasks_namespace_is_the_same_when_it_runs_again():
 async def test_a_tool_task_and_a_subagents_checkpoints_name_their_call():
     graph = graphs.deep()
     parts = await streamed(graph, script(task("done", id="call")))
-    calls = {internals.tool_call_of_task(started["input"]) for started in tasks(parts, "input")}
+    calls = {internals.tool_call_of_task(started["input"])[0] for started in tasks(parts, "input")}
     assert calls == {None, "call"}
     inner = [c for c in graph.checkpointer.list(CONFIG) if internals.namespace_of(c.config)]
     assert {internals.tool_call_of_checkpoint(found.metadata) for found in inner} == {"call"}
@@ -186,8 +186,8 @@ async def test_the_stack_tells_an_agents_own_model_call_from_a_middlewares():
     class Watcher(BaseCallbackHandler):
         run_inline = True
 
-        def on_chat_model_start(self, *args, metadata, **kwargs):
-            callers.append(internals.caller_of_model(metadata, has_history=True).name)
+        def on_chat_model_start(self, *args, **kwargs):
+            callers.append(internals.caller_of_model(has_history=True).name)
 
     @wrap_model_call
     async def aside(request, handler):

@@ -52,6 +52,8 @@ class History:
 
     def report(self, graph: GraphHistory) -> None:
         """Take the latest value of the root graph's `messages`."""
+        if self._graph is None:
+            self.ids = self._align(graph, self._transcript.view.messages, first=True)
         last, self._graph = self._graph.ids if self._graph else [], graph
         self.touch(graph.changed)
         if graph.ids == last:
@@ -70,7 +72,7 @@ class History:
             return
         graph, view = self._graph, self._transcript.view
         held = view.messages
-        self.ids = _aligned(graph, held)
+        self.ids = self._align(graph, held, first=False)
         ranks = {message_id: n for n, message_id in reversed(list(enumerate(self.ids)))}
         due = sorted(n for i, n in ranks.items() if i in self._changed or not view.get(i))
         saved = [replace_field(graph.messages[n], id=self.ids[n]) for n in due]
@@ -91,6 +93,32 @@ class History:
             for message_id in self.ids
             if not known.stays_anyway(message_id) and message_id not in known.turn_over
         ]
+
+    def _align(self, graph: GraphHistory, held: list[Message], *, first: bool) -> list[str]:
+        """The id that viewers know, or will know, each of the graph's messages by.
+
+        A graph can keep messages that have no id, or make copies of them under new ids. Such a
+        message takes the id of the next equal one that viewers hold and the graph does not. A new
+        message can only stand for one that the graph just had, and not for one trimmed long ago.
+        """
+        places, ids = {message.id: n for n, message in enumerate(held)}, list(graph.ids)
+        if places.keys() >= (taken := set(ids)):
+            return ids
+        after, recent = 0, self._changed.union(self.ids)
+        for n, message_id in enumerate(ids):
+            if message_id not in places and is_shown(saved := graph.messages[n]):
+                is_old = first and not (message_id and message_id in self._changed)
+                spare = (
+                    m for m in map(held.__getitem__, range(after, len(held))) if m.id not in taken
+                )
+                twin = next(
+                    (m for m in spare if (is_old or m.id in recent) and _is_copy(m, saved)), None
+                )
+                ids[n] = twin.id if twin else message_id or str(uuid.uuid4())
+                taken.add(ids[n])
+            if (place := places.get(ids[n])) is not None and held[place].role != "tool":
+                after = max(after, place + 1)
+        return ids
 
     def _note_step(self, saved: list[GraphMessage], in_graph: Set[str]) -> None:
         """Record what the step that has just ended means for the rules of retention."""
@@ -155,28 +183,6 @@ class History:
 def _needs_snapshot(message: GraphMessage) -> bool:
     """Whether a message may be one that events cannot add, as is a result that has no call."""
     return message.role != "assistant" and is_shown(message)
-
-
-def _aligned(graph: GraphHistory, held: list[Message]) -> list[str]:
-    """The id that viewers know, or will know, each of the graph's messages by.
-
-    A graph can keep messages that have no id, or make copies of them under new ids. Such a message
-    takes the id of the next equal one that viewers hold and the graph does not.
-    """
-    places = {message.id: n for n, message in enumerate(held)}
-    ids = list(graph.ids)
-    if places.keys() >= (taken := set(ids)):
-        return ids
-    after = 0
-    for n, message_id in enumerate(ids):
-        if message_id not in places and is_shown(saved := graph.messages[n]):
-            spare = (held[at] for at in range(after, len(held)) if held[at].id not in taken)
-            twin = next((shown for shown in spare if _is_copy(shown, saved)), None)
-            ids[n] = twin.id if twin else message_id or str(uuid.uuid4())
-            taken.add(ids[n])
-        if (place := places.get(ids[n])) is not None and held[place].role != "tool":
-            after = max(after, place + 1)
-    return ids
 
 
 def _is_copy(shown: Message, saved: GraphMessage) -> bool:

@@ -29,6 +29,9 @@ class NestedHistories:
     def clear(self) -> None:
         self._graphs.clear()
 
+    def holds(self, ns: Namespace, message_id: str) -> bool:
+        return ns in self._graphs and message_id in self._graphs[ns].ids
+
     def written(self, ns: Namespace, ids: Iterable[str]) -> None:
         if nested := self._graphs.get(ns):
             nested.ids.update(ids)

@@ -51,7 +51,7 @@ def salvage(
     kept = translator.nested.shared() if stopped else set()
     kept |= {r.id for ns, r in translator.unfinished if _is_own(translator, ns, r, stopped)}
     translator.history.settle(kept)
-    translator.states.show(None, state.values)
+    translator.states.restore(state.values)
     return kept.difference(translator.history.ids)
 
 

@@ -39,6 +39,7 @@ class States:
         """Take the state that an invocation begins with. Viewers may hold previews on top of it."""
         self._latest, held = values, self._transcript.view.state
         self._previewed.update(key for key in self._keys.own if key in held)
+        self._before = dict.fromkeys(self._previewed, _UNSEEN)
         self._show(None, {key: value for key, value in values.items() if key not in held})
 
     def preview(self, subagent_id: str | None, values: dict[str, Any]) -> None:
@@ -53,6 +54,11 @@ class States:
         """Show the keys that a step's finished tasks wrote, while its other tasks wait."""
         last, self._latest = self._latest, values
         self._show(None, {k: v for k, v in values.items() if v is not last.get(k, _UNSEEN)})
+
+    def restore(self, values: dict[str, Any]) -> None:
+        """Show exactly these values, after a run was stopped or failed."""
+        self.resume(values)
+        self.end_previews()
 
     def end_previews(self) -> None:
         if self._previewed:

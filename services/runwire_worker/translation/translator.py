@@ -180,6 +180,7 @@ class Translator:
         """Show a task's messages without waiting for its step to end."""
         written, history, view = part.written, self.history, self.transcript.view
         ids = [message.id for message in written.messages]
+        old = {message_id for message_id in ids if self.nested.holds(part.ns, message_id)}
         self.nested.written(part.ns, ids)
         if subagent_id is None:
             history.touch(ids)
@@ -191,9 +192,8 @@ class Translator:
                 return False
             if message.role == "tool" or view.get(message.id):
                 return True
-            if message.role == "assistant":
-                return by_step or not written.rewrites
-            return message.role == "user" and by_step and not written.rewrites
+            is_prompt = message.role == "user" and by_step and not written.rewrites
+            return message.id not in old and (message.role == "assistant" or is_prompt)
 
         self.show(list(filter(is_due, written.messages)), subagent_id, part.id)
 

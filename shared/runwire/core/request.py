@@ -56,7 +56,7 @@ def client_changes(thread: Thread, request: RunRequest, onto: dict[str, Any]) ->
     changes = request.state
     if seen is not None:
         run = thread.written_by[seen.id]
-        saw_end = seen.whole and seen.id == run.after.last_message
+        saw_end = seen.whole and seen.id in (run.after.last_message, thread.state.last_message)
         stale = set() if saw_end else _written_by(run)
         changes = {
             key: _merge(key, value, run.after, thread.state, onto)

@@ -76,7 +76,7 @@ class Callbacks(BaseCallbackHandler):
     ) -> None:
         about = metadata or {}
         prompt_ids = {message.id for message in messages[0] if message.id}
-        caller = internals.caller_of_model(about, bool(prompt_ids))
+        caller = internals.caller_of_model(has_history=internals.has_history(prompt_ids))
         call = self._calls[run_id] = ModelCall(
             task=internals.task_id_of(about),
             provider=text_or_none(about.get("ls_provider")),

@@ -6,12 +6,13 @@ assumption fails there first.
 
 import inspect
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, get_type_hints
 
-from langchain.agents import factory
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
@@ -68,23 +69,28 @@ def namespace_of(config: RunnableConfig) -> Namespace:
     return tuple(path.split("|")) if path else ()
 
 
-def caller_of_model(metadata: Mapping[str, Any], has_history: bool) -> Caller:
+def caller_of_model(*, has_history: bool) -> Caller:
     """Who makes the model call that is starting. Call this from the call's own start callback.
 
     Nothing in a call's config tells an agent's reply from a call that a `wrap_model_call` makes for
     itself, but the stack does. A call from a task of its own has no such stack, and counts as the
     agent's if it is given messages from a graph's state (`has_history`).
     """
+    node = (var_child_runnable_config.get() or {}).get("metadata", {})
+    if node.get("langgraph_node") != MODEL_NODE or not is_agent({"metadata": node}):
+        return Caller.OTHER
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_globals is vars(factory):
-            name = frame.f_code.co_name
-            if name.startswith("_execute_model"):
-                return Caller.AGENT
-            if name.endswith("model_node"):
-                return Caller.MIDDLEWARE
-    if metadata.get("langgraph_node") == MODEL_NODE and is_agent({"metadata": metadata}):
-        return Caller.AGENT if has_history else Caller.MIDDLEWARE
-    return Caller.OTHER
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
+        if name.startswith("_execute_model"):
+            return Caller.AGENT
+        if name.endswith("wrap_model_call") or module == wrap_model_call.__module__:
+            return Caller.MIDDLEWARE
+    return Caller.AGENT if has_history else Caller.MIDDLEWARE
+
+
+def has_history(prompt_ids: Iterable[str]) -> bool:
+    """Whether a prompt has a message from a graph's state. A model gives the others an id."""
+    return any(not message_id.startswith(LC_AUTO_PREFIX) for message_id in prompt_ids)
 
 
 def is_agent(config: Mapping[str, Any]) -> bool:

@@ -47,6 +47,35 @@ def to_langchain(history: Sequence[Message], ids: Sequence[str]) -> list[BaseMes
     return converted
 
 
+def has_late_results(history: Sequence[Message], ids: Sequence[str]) -> bool:
+    """Whether one of these ids is a result that the graph's later messages have overtaken."""
+    wanted, seen = set(ids), False
+    for message in history:
+        if message.id in wanted:
+            seen = seen or message.role == "tool"
+        elif seen and message.for_model and message.role != "tool":
+            return True
+    return False
+
+
+def with_results_in_place(old: list[Any], new: list[BaseMessage]) -> list[Any]:
+    """Append messages to a history, but put each result behind its call, as providers demand."""
+    merged = list(old)
+    for message in new:
+        at = len(merged)
+        if isinstance(message, ToolMessage):
+            issuers = (
+                n
+                for n, issuer in enumerate(merged)
+                if any(c["id"] == message.tool_call_id for c in getattr(issuer, "tool_calls", ()))
+            )
+            at = max(issuers, default=at - 1) + 1
+            while at < len(merged) and isinstance(merged[at], ToolMessage):
+                at += 1
+        merged.insert(at, message)
+    return merged
+
+
 def _message(message: Message, leading: bool) -> BaseMessage:
     content = _blocks(message.content or "")
     if message.role == "assistant":
@@ -126,7 +155,7 @@ def from_langchain(value: Any, default_id: str) -> GraphMessage:
         found = GraphMessage(message_id, "system", clean(message.text))
     else:
         found = GraphMessage(message_id, "assistant" if role else "other", clean(message.text))
-    found.injected = is_injected(message)
+    found.injected = is_injected(message) and found.role != "tool"
     found.shortened = _SHORTENED in message.response_metadata
     return found
 

@@ -33,7 +33,14 @@ from runwire_worker.graphs.python import copilotkit, internals
 from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.frontend import FRONTEND, Frontend
 from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.messages import history_of, items_of, to_langchain, with_omissions
+from runwire_worker.graphs.python.messages import (
+    has_late_results,
+    history_of,
+    items_of,
+    to_langchain,
+    with_omissions,
+    with_results_in_place,
+)
 from runwire_worker.graphs.python.own_checkpointer import STAMP, Saver, root_of
 from runwire_worker.graphs.python.state_schema import StateSchema
 from runwire_worker.graphs.python.stream import StreamParser, parse_write, values_of
@@ -182,7 +189,13 @@ class PythonSession:
                     if key in self._graph.channels
                     and (key != "tools" or self._schema.takes(key, value))
                 }
-                return {"messages": to_langchain(given.history, given.ids), **state}
+                messages = to_langchain(given.history, given.ids)
+                if has_late_results(given.history, given.ids):
+                    old = items_of((await self.read_state()).values)
+                    messages = self._schema.overwrite(
+                        "messages", with_results_in_place(old, messages)
+                    )
+                return {"messages": messages, **state}
             case Resume():
                 update = self._schema.to_update(given.update)
                 return Command(resume=given.answers, update=update or None)
