@@ -12,6 +12,19 @@ export interface RunwireAgentConfig extends HttpAgentConfig {
   patience?: number;
 }
 
+export interface RunParameters extends RunAgentParameters {
+  /** The graph's `runtime.context`. AG-UI's `context` is another thing, meant for the model. */
+  runContext?: Record<string, unknown>;
+  config?: {
+    configurable?: Record<string, unknown>;
+    recursion_limit?: number;
+    tags?: string[];
+    metadata?: Record<string, unknown>;
+  };
+  /** Go on with the thread's last run, if it failed or was stopped. */
+  retry?: boolean;
+}
+
 export interface ConnectParameters extends RunAgentParameters {
   /** Stay for the thread's later runs, until `detachActiveRun()`. */
   follow?: boolean;
@@ -24,6 +37,7 @@ export class StreamCutError extends Error {}
 export class RunwireAgent extends HttpAgent {
   patience: number;
   constructor(config: RunwireAgentConfig);
+  runAgent(parameters?: RunParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
   /** Load the thread, and play the run in progress to its end. */
   connectAgent(parameters?: ConnectParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
   /** The events of a thread, for a client that holds `messages`, or that may hold any. */

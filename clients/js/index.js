@@ -16,9 +16,19 @@ export class RunwireAgent extends HttpAgent {
     this.patience = config.patience ?? 60_000;
   }
 
-  runAgent(...given) {
+  runAgent({ runContext, config, retry, ...parameters } = {}, subscriber) {
     this.link = this.stopEarly = undefined;
-    return super.runAgent(...given);
+    const ours = {
+      ...(runContext && { context: runContext }),
+      ...(config && { config }),
+      ...(retry && { runwire: { retry: true } }),
+    };
+    if (Object.keys(ours).length) {
+      parameters.forwardedProps = { ...parameters.forwardedProps, ...ours };
+    }
+    // A run that failed has closed its interrupts, but the stock client still holds them.
+    if (retry) this.pendingInterrupts = [];
+    return super.runAgent(parameters, subscriber);
   }
 
   run(input) {

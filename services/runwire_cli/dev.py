@@ -17,6 +17,7 @@ from runwire.errors import SetupError
 from runwire.folder_lock import lock_folder
 from runwire.http_server import cannot_listen
 from runwire.nats.connection import Connection
+from runwire.project.config import ProjectFile, config_in
 from runwire.settings import ConnectionSettings
 from runwire.storage.lease import live_workers
 from runwire.tasks import until_stopped
@@ -38,11 +39,12 @@ _DEFAULTS = {
     "RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS),
     "RUNWIRE_CORS_ORIGINS": "local",
     "RUNWIRE_ARTIFACTS": "true",
+    "RUNWIRE_CLIENT_KEYS": "*",
 }
 
 
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
-    targets = targets or ["langgraph.json" if Path("langgraph.json").exists() else DEMO]
+    targets = targets or [found.name if (found := config_in(Path.cwd())) else DEMO]
     if settings.model and DEMO not in targets:
         raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, stop.set)
@@ -69,15 +71,15 @@ class _Dev:
         link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})
         self._link = Connection(link, "dev", quiet=True)
         self._servers: list[Child] = []
+        self._edge: Child | None = None
         self._workers: list[Child] = []
 
     async def run(self) -> None:
         await self._start_nats()
         self._resources.push_async_callback(self._link.close)
         await self._link.connect()
-        address = ("--host", self._settings.host, "--port", str(self._port))
-        exposed = ["--allow-unauthenticated"] if self._settings.allow_unauthenticated else []
-        self._keep(await Child.runwire("edge", *address, *exposed, env=self._env))
+        self._resources.push_async_callback(self._stop_edge)
+        await self._start_edge()
         changes = watchfiles.awatch(
             *self._watched(), watch_filter=self._matters, rust_timeout=250, yield_on_timeout=True
         )
@@ -88,10 +90,11 @@ class _Dev:
         await self._wait_until_served()
         self._print_urls()
         async for changed in changes:
-            self._check(self._servers)
+            await self._note_lost_edge()
             if changed:
                 click.echo(f"{min(changed)[1]} changed. Restarting the workers.")
                 await self._stop_workers()
+                await self._restart_edge_for_project()
                 await self._start_workers()
             await self._replace_lost_workers()
 
@@ -120,11 +123,43 @@ class _Dev:
         self._servers.append(server)
         self._resources.push_async_callback(server.stop, _DRAIN_SECONDS + 3)
 
+    async def _start_edge(self) -> None:
+        arguments = ["--host", self._settings.host, "--port", str(self._port)]
+        arguments += ["--allow-unauthenticated"] if self._settings.allow_unauthenticated else []
+        env = dict(self._env)
+        if config := _config_for_edge(self._project):
+            arguments += ["--project", str(config.path)]
+            if config.declared.http and config.declared.http.cors:
+                env["RUNWIRE_CORS_ORIGINS"] = os.environ.get("RUNWIRE_CORS_ORIGINS", "")
+        self._edge = await Child.runwire("edge", *arguments, env=env)
+
+    async def _stop_edge(self) -> None:
+        if self._edge:
+            await self._edge.stop(_DRAIN_SECONDS + 3)
+            self._edge = None
+
+    async def _restart_edge_for_project(self) -> None:
+        """The edge runs a project's `auth` and `http.app`, which a change may concern."""
+        was_concerned = any(config.concerns_edge for config in self._project.configs)
+        with suppress(SetupError):  # The workers report a mistake.
+            project = read_targets(self._targets)
+            if _config_for_edge(project) or was_concerned or self._edge is None:
+                self._project = project
+                await self._stop_edge()
+                await self._start_edge()
+
+    async def _note_lost_edge(self) -> None:
+        """One that could not load the project's code waits for a change."""
+        if self._edge and self._edge.exited and self._edge.process.returncode == 1:
+            await self._stop_edge()
+            click.echo("The edge stopped. It starts again when you save a file.")
+        self._check([*self._servers, *filter(None, [self._edge])])
+
     async def _start_workers(self) -> None:
         """The rest start once the first has loaded, so that a mistake is reported once."""
         self._workers = [await Child.runwire("worker", *self._targets, env=self._env)]
         while self._settings.workers > 1 and not await self._served(1):
-            if self._workers[0].exited:
+            if self._workers[0].exited or not self._edge or self._edge.exited:
                 return
         for _ in range(self._settings.workers - 1):
             self._workers.append(await Child.runwire("worker", *self._targets, env=self._env))
@@ -145,7 +180,7 @@ class _Dev:
 
     async def _wait_until_served(self) -> None:
         while not await self._served(self._settings.workers):
-            self._check(self._workers)
+            self._check([*self._workers, *filter(None, [self._edge])])
 
     async def _served(self, workers: int) -> bool:
         self._check(self._servers)
@@ -186,8 +221,20 @@ class _Dev:
         )
 
 
+def _config_for_edge(project: Project) -> ProjectFile | None:
+    configs = [config for config in project.configs if config.concerns_edge]
+    if len(configs) > 1:
+        raise SetupError(
+            f"{configs[0].path} and {configs[1].path} both have `auth` or `http`, and an edge"
+            " applies one project. Serve them apart."
+        )
+    return configs[0] if configs else None
+
+
 def _folders(project: Project) -> set[Path]:
-    files = [s.module for s in project.sources if isinstance(s.module, Path)] + project.files
+    files = [
+        m for s in project.sources if isinstance(m := s.reference.module, Path)
+    ] + project.files
     return {path for path in (*project.folders, *(file.parent for file in files)) if path.is_dir()}
 
 

@@ -3,12 +3,12 @@
 import asyncio
 import importlib.util
 import logging
-import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from runwire.errors import SetupError, quote
+from runwire.project.config import apply_env
 from runwire.settings import BusSettings, EdgeSettings, LogSettings, WorkerSettings
 from runwire.tasks import until_stopped
 from runwire_cli.analytics import analytics
@@ -119,10 +119,9 @@ def _read_project(targets: tuple[str, ...]) -> "Project":
     from runwire_worker.loading.targets import read_targets
 
     project = read_targets(list(targets))
-    for note in project.notes:
-        log.info("%s", note)
-    for key, value in project.env.items():
-        os.environ.setdefault(key, value)
+    for warning in project.warnings:
+        log.warning("%s", warning)
+    apply_env(project.env)
     return project
 
 

@@ -32,8 +32,17 @@ DOCUMENT: dict[str, Any] = openapi_document(ROUTES)
 def build_app(edge: Edge) -> web.Application:
     middlewares = [traced, json_errors, authenticate]
     app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
-    app[EDGE], app[ORIGINS] = edge, Origins(edge.settings.cors_origins)
-    app.add_routes(definition for route in ROUTES for definition in route.definitions())
+    http = edge.project.http
+    app[EDGE], app[ORIGINS] = edge, Origins(edge.settings.cors_origins, http.cors)
+    served = [
+        r for r in ROUTES if not (http.disable_meta and r.path in ("/openapi.json", "/metrics"))
+    ]
+    app.add_routes(definition for route in served for definition in route.definitions())
+    if edge.project.app:
+        # Only an edge that serves such an application needs its packages.
+        from runwire_edge.api.project_app import ProjectApp
+
+        ProjectApp(edge.project.app, http).install(app)
     if edge.settings.console:
         app.add_routes(console.routes)
     app[ORIGINS].install(app)

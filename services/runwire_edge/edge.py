@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from cachetools import TTLCache
 
@@ -14,6 +15,10 @@ from runwire.storage.run_counts import RunCounts
 from runwire.storage.thread_cache import ThreadCache
 from runwire.tasks import Tasks
 from runwire_edge.access.authenticator import Authenticator
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.client_keys import ClientKeys
+from runwire_edge.access.project import EdgeProject
+from runwire_edge.access.project_auth import ThreadAction
 from runwire_edge.access.quotas import Quotas
 from runwire_edge.access.read_tokens import ReadTokens
 from runwire_edge.fanout.viewer import OpenViewers
@@ -24,7 +29,7 @@ _SWEEP_EVERY = 0.25
 
 
 class Edge:
-    def __init__(self, bus: Bus, settings: EdgeSettings) -> None:
+    def __init__(self, bus: Bus, settings: EdgeSettings, project: EdgeProject) -> None:
         self.bus = bus
         self.settings = settings
         self.nats = NatsGuard(bus)
@@ -37,7 +42,9 @@ class Edge:
         self.viewers = OpenViewers()
         self.quotas = Quotas(settings)
         self.read_tokens = ReadTokens(self.nats)
-        self.authenticator = Authenticator(settings, self.read_tokens)
+        self.project = project
+        self.client_keys = ClientKeys(settings.client_keys)
+        self.authenticator = Authenticator(settings, self.read_tokens, project)
         self._draining = False
         self._known_agents: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
 
@@ -57,8 +64,17 @@ class Edge:
             if agent is None:
                 message = f"No worker has ever served the agent {quote(name)}. See GET /agents."
                 raise Refusal(404, "unknown_agent", message)
-            self._known_agents[name] = agent
+            if not agent.provisional:
+                self._known_agents[name] = agent
         return agent
+
+    async def authorize(
+        self, caller: Caller, action: ThreadAction, value: dict[str, Any]
+    ) -> Caller:
+        """Return the caller as limited for one action. The project's handlers can refuse it."""
+        if self.project.auth is None or caller.project_user is None:
+            return caller
+        return await self.project.auth.authorize(caller, action, value)
 
     async def update_run_counts(self) -> None:
         """While NATS is unavailable, the last counts are kept."""

@@ -13,6 +13,7 @@ from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
+from runwire_edge.access.project import load_project
 from runwire_edge.app import build_app
 from runwire_edge.edge import Edge
 from runwire_edge.runs.expiry import expire_idle
@@ -29,7 +30,7 @@ def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
 
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     bus, loops = Bus(settings, "edge"), Tasks()
-    edge = Edge(bus, settings)
+    edge = Edge(bus, settings, load_project(settings))
     app = build_app(edge)
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 

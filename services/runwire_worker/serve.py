@@ -14,7 +14,7 @@ from runwire.telemetry.exporting import exporting
 from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
-from runwire_worker.persistence.store import JetStreamStore
+from runwire_worker.persistence.store.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
 
@@ -30,7 +30,9 @@ async def serve(project: Project, settings: WorkerSettings, stop: asyncio.Event)
             exporting("runwire-worker", scraped=bool(settings.metrics_port))
         )
         bus = Bus(settings, "worker")
-        agents = await load(project, resources, JetStreamStore(bus))
+        store = JetStreamStore(bus)
+        resources.push_async_callback(store.close)
+        agents = await load(project, resources, store, settings.agent_version)
         # The imported libraries are never freed, and scanning them would stall each full
         # collection.
         gc.freeze()

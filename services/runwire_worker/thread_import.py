@@ -24,7 +24,9 @@ from runwire.storage.listing import Listing
 from runwire.storage.takeover import delete_thread
 from runwire.storage.thread_log import ThreadLog
 from runwire.telemetry.spans import new_trace
+from runwire_worker.graphs.interface import GraphShape
 from runwire_worker.graphs.parts import GraphInterrupt
+from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.graph import PythonGraph
 from runwire_worker.graphs.python.messages import history_of, items_of
 from runwire_worker.graphs.python.own_checkpointer import Saver, root_of
@@ -50,6 +52,10 @@ class UserSource:
     def of(self, snapshot: StateSnapshot) -> str | None:
         named = dict(snapshot.metadata or {}).get(self.key or "")
         return self.default if named in (None, "") else str(named)
+
+    def as_metadata(self, user: str) -> dict[str, Any]:
+        """The thread's metadata, which a project's auth filters on. `owner` is the usual key."""
+        return dict.fromkeys(("owner", self.key or "owner"), user)
 
 
 @dataclass(frozen=True)
@@ -79,16 +85,17 @@ async def import_threads(
     bus: Bus, agent: PythonGraph, users: UserSource, thread_ids: Sequence[str]
 ) -> AsyncIterator[Outcome]:
     """It only reads the checkpointer, and is safe to repeat."""
-    if agent.own_saver is None:
-        raise SetupError(
-            f"The graph of {quote(agent.name)} has no durable checkpointer of its own."
-        )
-    await AgentRegistry(bus).announce(agent.describe())
-    for thread_id in thread_ids or await _all_threads(agent.own_saver):
-        try:
-            yield Outcome(thread_id, await _import(bus, agent, users, thread_id))
-        except (SetupError, Refusal) as problem:
-            yield Outcome(thread_id, f"skipped: {problem}", failed=True)
+    async with agent.without_run("threads.read") as compiled:
+        if compiled.own_saver is None:
+            raise SetupError(
+                f"The graph of {quote(agent.name)} has no durable checkpointer of its own."
+            )
+        await AgentRegistry(bus).announce(await agent.describe())
+        for thread_id in thread_ids or await _all_threads(compiled.own_saver):
+            try:
+                yield Outcome(thread_id, await _import(bus, agent.name, compiled, users, thread_id))
+            except (SetupError, Refusal) as problem:
+                yield Outcome(thread_id, f"skipped: {problem}", failed=True)
 
 
 async def _all_threads(saver: Saver) -> list[str]:
@@ -101,12 +108,14 @@ async def _all_threads(saver: Saver) -> list[str]:
     return list(reversed(found))
 
 
-async def _import(bus: Bus, agent: PythonGraph, users: UserSource, thread_id: str) -> str:
-    log = ThreadLog(bus, agent.name, check_id("thread_id", thread_id))
+async def _import(
+    bus: Bus, agent: str, compiled: Compiled, users: UserSource, thread_id: str
+) -> str:
+    log = ThreadLog(bus, agent, check_id("thread_id", thread_id))
     thread = await log.refresh()
     if any(run.ended and run.ended.change for run in thread.runs):
         return "already in the log"
-    snapshot = await agent.compiled.aget_state(root_of(thread_id))
+    snapshot = await compiled.graph.aget_state(root_of(thread_id))
     if snapshot.created_at is None:
         raise SetupError("the checkpointer has no such thread.")
     if (user := users.of(snapshot)) is None:
@@ -114,18 +123,21 @@ async def _import(bus: Bus, agent: PythonGraph, users: UserSource, thread_id: st
     if thread.runs:
         # All that the log has under this id is runs that were refused.
         await delete_thread(log, thread, "import")
-    record, listing = _record(agent, thread_id, user, snapshot), Listing(bus, agent.name)
+    record, listing = _record(agent, compiled.shape, thread_id, user, snapshot), Listing(bus, agent)
     assert record.ended.change is not None
-    listed = await listing.add(thread_id, record.accepted, record.ended.change.messages)
-    record = replace(record, accepted=replace(record.accepted, listed=listed))
+    accepted = replace(record.accepted, thread_metadata=users.as_metadata(user))
+    listed = await listing.add(thread_id, accepted, record.ended.change.messages)
+    record = replace(record, accepted=replace(accepted, listed=listed))
     if await log.append(lambda current: None if current.runs else record) is None:
         await listing.remove(listed)
         raise SetupError("a run came for it meanwhile. Import again.")
     return f"imported for {quote(user)}"
 
 
-def _record(agent: PythonGraph, thread_id: str, user: str, snapshot: StateSnapshot) -> Imported:
-    view, now = _view(agent, snapshot.values), time.time()
+def _record(
+    agent: str, shape: GraphShape, thread_id: str, user: str, snapshot: StateSnapshot
+) -> Imported:
+    view, now = _view(shape, snapshot.values), time.time()
     raised = [
         GraphInterrupt(
             i.id, i.value, i.response_schema if isinstance(i.response_schema, dict) else None
@@ -150,15 +162,15 @@ def _record(agent: PythonGraph, thread_id: str, user: str, snapshot: StateSnapsh
         trace=new_trace(),
         identity=Identity(sub=user),
     )
-    change = Thread(agent.name, thread_id).change_to(view, interrupts, position)
+    change = Thread(agent, thread_id).change_to(view, interrupts, position)
     closing: list[ev.Event] = [ev.run_started(thread_id, _RUN), finished]
     ended = Ended(run=_RUN, at=now, stored=0, closing=closing, change=change)
     return Imported(at=now, accepted=accepted, ended=ended)
 
 
-def _view(agent: PythonGraph, values: dict[str, Any]) -> View:
+def _view(shape: GraphShape, values: dict[str, Any]) -> View:
     known = Provenance(doubtful=set(), opened=set(), turn_over=set())
-    translator = Translator(Transcript(View(state={})), agent.shape, known, artifacts=False)
+    translator = Translator(Transcript(View(state={})), shape, known, artifacts=False)
     translator.history.report(history_of(items_of(values)))
     translator.history.settle()
     translator.states.show(None, values)

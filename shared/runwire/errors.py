@@ -9,6 +9,7 @@ class Refusal(Exception):
         self.status = status
         self.code = code
         self.retry_after = retry_after
+        self.headers: dict[str, str] = {}
 
 
 class SetupError(Exception):

@@ -58,12 +58,19 @@ class EdgeSettings(ServiceSettings):
     cors_origins: str = Field(
         "", description="Origins that may call the edge, with commas. `local` means localhost."
     )
+    project: str = Field("", description="The langgraph.json whose `auth` and `http` apply.")
+    client_keys: str = Field(
+        "", description="The context and config keys that clients may set, with commas, or *."
+    )
     jwt_secret: str = Field("", description="Accept JWTs signed with this, by HS256.")
     jwks_url: str = Field("", description="Accept JWTs signed by the keys at this URL.")
     jwt_issuer: str = Field("", description="The `iss` that a JWT must have.")
     jwt_audience: str = Field("", description="The `aud` that a JWT must have.")
     api_keys: str = Field("", description="NAME:KEY or NAME:KEY:admin, with commas.")
     admin_scope: str = Field("runwire:admin", min_length=1, description="It sees every thread.")
+    admin_claim: str = Field(
+        "", description="A JWT claim, such as roles, that can also hold --admin-scope."
+    )
     allow_unauthenticated: bool = Field(
         False, description="With no authentication set, serve beyond loopback all the same."
     )
@@ -93,5 +100,8 @@ class WorkerSettings(ServiceSettings):
         2, ge=0.5, le=600, description="Seconds of silence before a worker is suspected dead."
     )
     run_timeout: Seconds = Field(3600, description="Seconds that a run may take.")
+    agent_version: str = Field(
+        "", description="Recorded with each run. By default, a digest of the code."
+    )
     artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
     max_attempts: int = Field(3, ge=1, description="Workers that may die on one run.")

@@ -9,6 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from runwire.errors import Refusal
+from runwire.settings import EdgeSettings
+from runwire_edge.access.jwts import Jwts
 from runwire_edge.app import DOCUMENT
 from tests.harness.access import SECRET, token_for, with_token
 from tests.harness.collector import Collector
@@ -158,3 +161,38 @@ async def test_a_preflight_needs_no_token_and_no_token_reaches_a_log_or_a_trace(
         assert b"/events" in collector.raw
         for secret in (token[-20:], shared[-20:]):
             assert secret not in quick.logs() and secret.encode() not in collector.raw
+
+
+@pytest.mark.parametrize(
+    ("claims", "admin"),
+    [
+        ({"client_id": "app"}, False),
+        ({"azp": "app", "nbf": 5}, False),
+        ({"aud": ["other", "app"], "realm": {"roles": ["ops"]}}, True),
+        ({"aud": "other", "azp": "app"}, None),
+        ({"client_id": "other"}, None),
+        ({}, None),
+        ({"aud": "app", "nbf": 600}, None),
+    ],
+)
+async def test_tokens_as_providers_make_them(claims, admin):
+    """`admin` is None for a token that is refused."""
+    secret = "s" * 32
+    settings = EdgeSettings(
+        jwt_secret=secret, jwt_audience="app", admin_claim="realm.roles", admin_scope="ops"
+    )
+    claims = claims | {"sub": "ann", "nbf": int(time.time()) + claims.get("nbf", 0)}
+    verifying = Jwts(settings).verify(jwt.encode(claims, secret))
+    if admin is None:
+        with pytest.raises(Refusal, match="not valid"):
+            await verifying
+    else:
+        assert (await verifying).admin is admin
+
+
+async def test_only_listed_origins_may_send_cookies(quick):
+    await quick.start(workers=0, edge=("--cors-origins", "https://a.example,*"))
+    for origin, credentials in (("https://a.example", "true"), ("https://b.example", None)):
+        answer = await quick.request("GET", quick.edges[0].url + "/agents", {"Origin": origin})
+        assert answer.headers["Access-Control-Allow-Origin"] == origin
+        assert answer.headers.get("Access-Control-Allow-Credentials") == credentials

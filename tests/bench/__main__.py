@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import cost, growth, scaling, telemetry, viewers
+from tests.bench import cost, growth, scaling, store, telemetry, viewers
 from tests.bench.figures import Report
 
 COSTS = {"cost": cost.measure, "viewers": viewers.measure}
@@ -19,6 +19,7 @@ GROWTH = {
     "listings": growth.listings,
     "large-states": growth.large_states,
     "many-runs": growth.many_runs,
+    "store": store.measure,
     "workers": scaling.workers,
     "paced-runs": scaling.paced_runs,
     "writes": scaling.writes,

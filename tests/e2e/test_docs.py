@@ -62,8 +62,8 @@ async def test_the_terminal_page(demo):
 async def test_the_frontends_page(demo):
     [sample] = samples("frontends.md", "python")
     check = (
-        "from runwire_worker.graphs.python.graph import PythonGraph\n"
-        "print(PythonGraph('a', agent).takes_frontend_tools)"
+        "from runwire_worker.graphs.python.compiled import Compiled\n"
+        "print(Compiled('a', agent, None, '', per_run=False).shape.takes_frontend_tools)"
     )
     assert "True" in await run_sample(demo, sample + check, sys.executable, "-c")
 

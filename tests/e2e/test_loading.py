@@ -1,6 +1,7 @@
 """Every TARGET form loads, and each mistake gets one clear message."""
 
 import json
+import re
 
 import pytest
 
@@ -28,7 +29,7 @@ def factory():
     return make("factory")
 
 def configured(config):
-    return make("configured" + str(config["configurable"] or ""))
+    return make(config["configurable"]["graph_id"])
 
 async def awaited():
     return make("awaited")
@@ -61,7 +62,7 @@ def on_windows(text):
 
 async def test_every_form_of_target(own):
     graphs = {"windows": {"path": ".\\agent.py:agent", "description": "ours"}}
-    config = {"graphs": graphs, "env": ".\\.env", "python_version": "3.12", "http": {}}
+    config = {"graphs": graphs, "env": ".\\.env", "python_version": "3.12", "ui": {"a": "b"}}
     packaged = {"package": "./src/pkg/graph.py:agent", "by module": "pkg.graph:agent"}
     files = {
         "cwd/making.py": MAKE,
@@ -97,7 +98,7 @@ async def test_every_form_of_target(own):
     expected = {name: name for name in (*FORM_NAMES, "several", "windows", "loose")}
     for name, text in (expected | {"package": "1", "by module": "1", "é.*": "compiled"}).items():
         assert said((await own.thread(name).tab().run("hi")).messages) == [text]
-    assert worker.output.count("does not use 'python_version', 'http'") == 1
+    assert worker.output.count("has no effect") == worker.output.count("'ui' has no effect") == 1
     worker.popen.terminate()
     assert await worker.exited() == 0
     assert "closed in order" in worker.output
@@ -114,6 +115,8 @@ async def test_every_form_of_target(own):
         ({"graphs": {"a": "./src/agent.ts:graph"}}, "JavaScript"),
         ({"graphs": {"..": "m:a"}}, "cannot be the name"),
         ({"graphs": {"a": "m:a"}, "dependencies": ["./gone"]}, "not a folder"),
+        ({"graphs": {"a": "m:a"}, "env": {"KEY": None}}, "`env.KEY` must be a string"),
+        ({"graphs": {"a": "m:a"}, "store": {"index": {"embed": "a:b"}}}, "`store.index.dims`"),
     ],
 )
 def test_a_mistake_in_langgraph_json(tmp_path, config, message):
@@ -140,9 +143,8 @@ def test_a_mistake_in_the_arguments(targets, message):
             "No module named 'missing_package' ({folder}/agent.py, line 2)",
         ),
         ("agent = 5", "gives a int"),
-        (MAKE.replace("(MessagesState)", "(dict)") + "agent = make('')", "no `messages`"),
     ],
-    ids=["attribute", "import", "not a graph", "no messages"],
+    ids=["attribute", "import", "not a graph"],
 )
 async def test_a_mistake_in_the_agent_is_one_line(tmp_path, source, message):
     write(tmp_path, {"agent.py": source})
@@ -157,3 +159,33 @@ async def test_a_mistake_in_the_agent_is_one_line(tmp_path, source, message):
     assert await worker.exited(60) == 1
     [line] = worker.output.splitlines()
     assert line.startswith("Error: ") and message.format(folder=tmp_path) in line
+
+
+def test_the_name_of_the_file_can_be_in_capitals(tmp_path):
+    write(tmp_path, {"LANGGRAPH.JSON": {"graphs": {"a": "m:a"}}})
+    for target in (tmp_path, tmp_path / "LANGGRAPH.JSON"):
+        assert [source.name for source in read_targets([str(target)]).sources] == ["a"]
+
+
+def test_each_key_that_has_no_effect_gets_a_warning_that_says_what_is_lost(tmp_path):
+    config = {
+        "graphs": {"a": {"path": "m:a", "description": "A.", "colour": "red"}},
+        "python_version": "3.12",
+        "dockerfile_lines": ["RUN true"],
+        "auth": {"path": "m:auth", "disable_studio_auth": True, "cache": {"ttl_seconds": 5}},
+        "http": {"cors": {}, "disable_runs": False, "disable_store": True, "mount_prefix": "/x"},
+        "checkpointer": {"ttl": {"default_ttl": 5}},
+        "encryption": {"path": "m:crypto"},
+    }
+    write(tmp_path, {"langgraph.json": config})
+    found = dict(
+        re.findall(r"'(.*)' has no effect: (.*)", "\n".join(read_targets([str(tmp_path)]).warnings))
+    )
+    assert set(found) == {
+        "graphs.a.colour",
+        "auth.cache",
+        "http.mount_prefix",
+        "checkpointer.ttl",
+        "encryption",
+    }
+    assert "--thread-ttl" in found["checkpointer.ttl"]

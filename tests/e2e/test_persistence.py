@@ -15,7 +15,7 @@ from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.persistence.saver import JetStreamSaver
-from runwire_worker.persistence.store import JetStreamStore
+from runwire_worker.persistence.store.store import JetStreamStore
 from tests.agents.graphs import deep
 from tests.harness.processes import Process
 from tests.harness.reload import comparable

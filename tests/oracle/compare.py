@@ -10,12 +10,10 @@ from tests.oracle.reference import Reference, model_calls
 
 
 def plain(message):
-    calls = [call["id"] for call in message.get("toolCalls", ())]
-    return (
-        message["role"],
-        message.get("content", ""),
-        *([message["toolCallId"]] if "toolCallId" in message else calls),
-    )
+    """A call whose id was used before has a suffix, which is left out."""
+    calls = [call["id"] for call in message.get("toolCalls", ())] or [message.get("toolCallId")]
+    ids = [call.partition("~")[0] for call in calls if call]
+    return (message["role"], message.get("content", ""), *ids)
 
 
 def sort_results(messages):

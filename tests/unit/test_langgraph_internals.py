@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from runwire_worker.graphs.python import internals
-from tests.agents import graphs, varied
+from tests.agents import configured, graphs, varied
 from tests.agents.model import Scripted
 from tests.agents.tools import echo
 from tests.harness.script import call, script, task
@@ -213,3 +213,30 @@ def test_agents_subgraph_nodes_and_output_schemas_are_recognized():
 async def test_a_task_that_another_task_starts_is_recognized():
     starts = tasks(await streamed(varied.tasks, "hi"), "input")
     assert list(map(internals.is_subtask, starts)) == [False, True, True]
+
+
+def test_gates_are_found_on_their_nodes():
+    found = internals.approval_middleware([graphs.deep(), graphs.per_call(), agent()])
+    assert [(gate.interrupt_mode, set(gate.interrupt_on)) for gate in found] == [
+        (mode, {"send", "pay"}) for mode in ("batched", "per_call")
+    ]
+
+
+async def test_a_refusal_at_a_tools_start_becomes_its_result():
+    class Refuser(BaseCallbackHandler):
+        raise_error = run_inline = True
+
+        def on_tool_start(self, *args, **kwargs):
+            raise internals.CallRefused("no")
+
+    given = {"messages": [script(call("echo", text="yes"))]}
+    result = (await agent().ainvoke(given, CONFIG | {"callbacks": [Refuser()]}))["messages"][2]
+    assert (result.content, result.status) == ("no", "error")
+
+
+def test_inputs_and_server_runtimes():
+    assert internals.input_keys(configured.essays) == ["topic"]
+    assert internals.whole_input_type(configured.functional_text) is str
+    run = internals.server_runtime("threads.create_run", None, None, {"a": 1})
+    assert run.execution_runtime.context == {"a": 1}
+    assert internals.server_runtime("threads.read", None, None).execution_runtime is None

@@ -18,11 +18,21 @@ import click
 from runwire.agui import events as ev
 from runwire.client import Agent, Client, Run, RunwireError
 from runwire.client.asynchronous import DEFAULT_URL
+from runwire.client.body import Options
 from runwire.sanitize import json_line, one_line, sanitize
 from runwire_cli.terminal.prompts import ask, describe
 from runwire_cli.terminal.screens import Screen, screen_for
 
 EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
+
+
+class _JsonObject(click.ParamType[dict[str, Any]]):
+    name = "json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(parsed := _json_or_text(value), dict):
+            self.fail('It must be a JSON object, such as \'{"region": "eu"}\'.', param, ctx)
+        return parsed
 
 
 def client_command(command: Callable[..., None]) -> click.Command:
@@ -54,6 +64,10 @@ def client_command(command: Callable[..., None]) -> click.Command:
 @click.option("--approve", multiple=True, metavar="ID", help="Approve an open interrupt.")
 @click.option("--reject", multiple=True, metavar="ID", help="Reject one.")
 @click.option("--answer", type=(str, str), multiple=True, metavar="ID VALUE", help="Answer one.")
+@click.option("--context", type=_JsonObject(), help="The run's context, as a JSON object.")
+@click.option("--config", type=_JsonObject(), help="Its config, as a JSON object.")
+@click.option("--state", type=_JsonObject(), help="State or input keys, as a JSON object.")
+@click.option("--retry", is_flag=True, help="Go on with the thread's failed or stopped run.")
 def run(
     client: Client,
     agent: str,
@@ -62,23 +76,29 @@ def run(
     approve: tuple[str, ...],
     reject: tuple[str, ...],
     answer: tuple[tuple[str, str], ...],
+    context: dict[str, Any] | None,
+    config: dict[str, Any] | None,
+    state: dict[str, Any] | None,
+    retry: bool,
     as_json: bool,
 ) -> None:
     """Send a prompt to an agent and show its run. A PROMPT of - is read from standard input.
 
     Exits with 0 on success, 1 on an error, 3 if it waits for an answer, and 130 if cancelled.
     """
-    if prompt is None and thread is None:
-        raise click.UsageError("Give a PROMPT, or the --thread whose interrupts to answer.")
+    if prompt is None and thread is None and state is None:
+        raise click.UsageError("Give a PROMPT, a --state, or the --thread to go on with.")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     answers: dict[str, Any] = {key: _json_or_text(value) for key, value in answer}
     answers |= {key: {"approved": key not in reject} for key in (*approve, *reject)}
     target, screen = client.agent(agent), screen_for(as_json)
     interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+    given = (state or {}) | ({} if prompt is None else {"messages": prompt})
+    options = Options(thread_id=thread, context=context or {}, retry=retry)
     while True:
-        current = _show_run(target, screen, prompt, thread, answers)
-        prompt, thread = None, current.thread_id
+        current = _show_run(target, screen, given, config, options | {"resume": answers})
+        given, config, options = {}, None, Options(thread_id=current.thread_id)
         if not (current.interrupts and interactive):
             break
         answers = {interrupt.id: ask(interrupt) for interrupt in current.interrupts}
@@ -87,13 +107,17 @@ def run(
 
 
 def _show_run(
-    agent: Agent, screen: Screen, prompt: str | None, thread: str | None, answers: dict[str, Any]
+    agent: Agent,
+    screen: Screen,
+    given: dict[str, Any],
+    config: dict[str, Any] | None,
+    options: Options,
 ) -> Run:
     with _aborting_on_ctrl_c() as started:
-        started(current := agent.stream_events(prompt, thread_id=thread, resume=answers))
+        started(current := agent.stream_events(given, config, **options))
         screen.show(current)
     for event in current:
-        if isinstance(event, ev.Custom) and event.name == ev.RESUME_REFUSED and answers:
+        if isinstance(event, ev.Custom) and event.name == ev.RESUME_REFUSED and options["resume"]:
             for problem in event.value:
                 click.echo(sanitize(f"{problem['interruptId']}: {problem['message']}"), err=True)
     return current

@@ -1,27 +1,64 @@
 """Turns a token into a caller."""
 
 import ipaddress
+import logging
 
-from runwire.errors import SetupError
+from runwire.errors import Refusal, SetupError, quote
 from runwire.settings import EdgeSettings
+from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.access.api_keys import ApiKeys
 from runwire_edge.access.caller import Caller, unauthorized
 from runwire_edge.access.jwts import Jwts
+from runwire_edge.access.project import EdgeProject
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX, ReadTokens
+
+log = logging.getLogger("runwire.edge")
 
 
 class Authenticator:
-    def __init__(self, settings: EdgeSettings, read_tokens: ReadTokens) -> None:
+    def __init__(
+        self, settings: EdgeSettings, read_tokens: ReadTokens, project: EdgeProject
+    ) -> None:
+        self._project = project
+        self._exposed = settings.allow_unauthenticated
+        self._warned: set[str] = set()
         self._read_tokens = read_tokens
         self._keys = ApiKeys(settings)
         self._jwts = Jwts(settings) if settings.jwt_secret or settings.jwks_url else None
-        self.enabled = bool(self._jwts or settings.api_keys)
+        self.enabled = bool(self._jwts or settings.api_keys or project.auth)
+        if project.auth and self._jwts:
+            raise SetupError(
+                "The project's `auth` decides who a token is. Unset RUNWIRE_JWT_SECRET and"
+                " RUNWIRE_JWKS_URL, or leave out --project."
+            )
+        if project.auth and settings.api_keys:
+            log.warning(
+                "The keys of --api-keys follow Runwire's rules, and not the project's `auth`"
+            )
         if not (self.enabled or settings.allow_unauthenticated or is_loopback(settings.host)):
             raise SetupError(
                 f"With no authentication, anyone who reaches {settings.host} could run your agents"
                 " and read every thread. Set RUNWIRE_JWT_SECRET, RUNWIRE_JWKS_URL or"
                 " RUNWIRE_API_KEYS, or add --allow-unauthenticated if that is meant."
             )
+
+    def is_ours(self, token: str) -> bool:
+        """Whether a token is one of Runwire's own, which a project's `auth` would not know."""
+        return token.startswith(READ_TOKEN_PREFIX) or self._keys.find(token) is not None
+
+    def check_guarded(self, agent: AgentInfo) -> None:
+        """Refuse a run, or warn, if the agent's project declares an `auth` that is not applied."""
+        if agent.auth in ("", self._project.auth_path):
+            return
+        advice = (
+            f"The project of {quote(agent.name)} declares `auth`, which this edge does not apply."
+            " Start the edge with --project and that langgraph.json"
+        )
+        if not (self.enabled or self._exposed):
+            raise Refusal(403, "auth_not_applied", f"{advice}.")
+        if agent.name not in self._warned:
+            self._warned.add(agent.name)
+            log.warning("%s", advice)
 
     async def identify(self, token: str) -> Caller:
         if caller := self._keys.find(token):

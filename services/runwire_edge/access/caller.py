@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from runwire.core.records import Identity
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
+from runwire_edge.access.metadata_filter import MetadataFilter
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Caller:
     admin: bool = False
     read_scope: ReadScope | None = None
     expires: float = math.inf
+    project_user: Any = None
+    """What the project's `authenticate` gave. Its handlers then decide what the caller may do."""
+    filter: MetadataFilter | None = None
+    """The threads that those handlers allow for one action. None until they have been asked."""
 
     @property
     def account(self) -> str | ReadScope | None:
@@ -33,6 +39,8 @@ class Caller:
         """Whether the caller may use a thread. Any user may start one that does not exist yet."""
         if self.read_scope:
             return bool(thread.runs) and self.read_scope.incarnation == thread.incarnation
+        if self.project_user is not None and (thread.runs or thread.damaged):
+            return self.filter is not None and self.filter.matches(thread.metadata)
         if self.admin or not (thread.runs or thread.damaged):
             return True
         return self.identity is not None and self.identity.sub == thread.user

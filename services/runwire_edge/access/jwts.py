@@ -21,6 +21,8 @@ _KEYS_KEPT = 300.0
 # However many tokens name unknown keys, the provider is asked no more often than this.
 _FETCH_EVERY = 1.0
 
+_LEEWAY = 30.0
+
 
 class _PublishedKeys:
     def __init__(self, url: str) -> None:
@@ -83,22 +85,30 @@ class Jwts:
                 [algorithm],
                 # A provider's clock may be ahead, and some give `sub` as a number.
                 {
-                    "verify_aud": bool(settings.jwt_audience),
+                    "verify_aud": False,
+                    "verify_nbf": False,
                     "verify_iat": False,
                     "verify_sub": False,
                 },
                 issuer=settings.jwt_issuer or None,
-                audience=settings.jwt_audience or None,
             )
+            _check_audience(claims, settings.jwt_audience)
+            if float(claims.get("nbf", 0)) > time.time() + _LEEWAY:
+                raise jwt.ImmatureSignatureError
             msgspec.json.encode(claims)
         except jwt.ExpiredSignatureError:
             raise unauthorized("The token has expired.") from None
-        except (jwt.PyJWTError, ValueError, RecursionError) as error:
+        except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
             raise unauthorized(f"The token is not valid ({type(error).__name__}).") from None
         if type(claims.get("sub")) not in (str, int) or claims["sub"] == "":
             raise unauthorized("The token has no `sub`, so it names nobody.")
-        identity = Identity(sub=str(claims["sub"]), scopes=_scopes(claims), claims=claims)
-        admin = settings.admin_scope in identity.scopes
+        identity = Identity(
+            sub=str(claims["sub"]),
+            scopes=_words(claims.get("scope") or claims.get("scp")),
+            claims=claims,
+        )
+        roles = _words(_claim(claims, settings.admin_claim)) if settings.admin_claim else []
+        admin = settings.admin_scope in (*identity.scopes, *roles)
         return Caller(identity, admin, expires=float(claims.get("exp", math.inf)))
 
     async def _key_for(self, header: dict[str, Any]) -> tuple[Any, str]:
@@ -111,8 +121,23 @@ class Jwts:
         return self._settings.jwt_secret, "HS256"
 
 
-def _scopes(claims: dict[str, Any]) -> list[str]:
-    given = claims.get("scope") or claims.get("scp")
+def _check_audience(claims: dict[str, Any], wanted: str) -> None:
+    """The access tokens of Cognito and Clerk have no `aud`, and name their client instead."""
+    named = claims.get("aud") or claims.get("client_id") or claims.get("azp")
+    if wanted and wanted not in (named if isinstance(named, list) else [named]):
+        raise jwt.InvalidAudienceError
+
+
+def _claim(claims: Any, name: str) -> Any:
+    """A claim by its name, which may be a URL, or by a path such as `realm_access.roles`."""
+    if name in claims:
+        return claims[name]
+    for key in name.split("."):
+        claims = claims.get(key) if isinstance(claims, dict) else None
+    return claims
+
+
+def _words(given: Any) -> list[str]:
     if isinstance(given, list):
-        return [scope for scope in given if isinstance(scope, str)]
+        return [word for word in given if isinstance(word, str)]
     return given.split() if isinstance(given, str) else []

@@ -4,8 +4,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from runwire.errors import Refusal
-from runwire_edge.access.caller import ANYONE, ReadScope, unauthorized
+from runwire_edge.access.caller import ANYONE, Caller, ReadScope, unauthorized
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX
+from runwire_edge.api.asgi_scope import parts_of
 from runwire_edge.api.origins import ORIGINS
 from runwire_edge.api.params import CALLER, EDGE
 from runwire_edge.runs.thread_access import unknown_thread
@@ -15,24 +16,45 @@ _PUBLIC_ROUTES = ("/healthz", "/readyz", "/", "/console/{name}")
 
 @web.middleware
 async def authenticate(request: web.Request, handler: Handler) -> web.StreamResponse:
-    edge, resource = request.app[EDGE], request.match_info.route.resource
-    if resource and resource.canonical in _PUBLIC_ROUTES:
-        return await handler(request)
-    if edge.authenticator.enabled:
-        caller = request[CALLER] = await edge.authenticator.identify(_token_of(request))
-        edge.quotas.count_request(caller)
-        if caller.read_scope:
-            _check_read_scope(request, caller.read_scope)
-    else:
-        request.app[ORIGINS].guard(request, exposed=edge.settings.allow_unauthenticated)
-        request[CALLER] = ANYONE
+    if not is_public(request):
+        await identify(request)
     return await handler(request)
 
 
-def _token_of(request: web.Request) -> str:
+def is_public(request: web.Request) -> bool:
+    resource = request.match_info.route.resource
+    return resource is not None and resource.canonical in _PUBLIC_ROUTES
+
+
+async def identify(request: web.Request) -> Caller:
+    edge, origins = request.app[EDGE], request.app[ORIGINS]
+    if not edge.authenticator.enabled:
+        origins.guard(request, exposed=edge.settings.allow_unauthenticated)
+        request[CALLER] = ANYONE
+        return ANYONE
+    token = _header_token(request) or request.query.get("token", "")
+    if edge.project.auth and not edge.authenticator.is_ours(token):
+        if "Cookie" in request.headers and not _header_token(request):
+            # A browser sends a cookie whichever page asks it to.
+            origins.guard(request, exposed=True, has_cookie=True)
+        caller = await edge.project.auth.authenticate(parts_of(request))
+    else:
+        caller = await edge.authenticator.identify(_token_of(request))
+    request[CALLER] = caller
+    edge.quotas.count_request(caller)
+    if caller.read_scope:
+        _check_read_scope(request, caller.read_scope)
+    return caller
+
+
+def _header_token(request: web.Request) -> str:
     scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
     token = token.strip() if scheme.lower() == "bearer" else ""
-    if token := token or request.headers.get("X-API-Key", "").strip():
+    return token or request.headers.get("X-API-Key", "").strip()
+
+
+def _token_of(request: web.Request) -> str:
+    if token := _header_token(request):
         return token
     if not (token := request.query.get("token", "")):
         raise unauthorized("Send a token as `Authorization: Bearer <token>`.")

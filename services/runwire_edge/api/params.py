@@ -13,6 +13,7 @@ from aiohttp import web
 from runwire.agui.input import check_id
 from runwire.errors import Refusal, quote
 from runwire_edge.access.caller import Caller
+from runwire_edge.access.project_auth import ThreadAction, as_uuid
 from runwire_edge.edge import Edge
 from runwire_edge.runs.thread_access import ThreadAccess, open_thread
 
@@ -106,8 +107,16 @@ async def body_of(request: web.Request) -> bytes:
 
 
 def thread_of(
-    request: web.Request, agent: str | None = None, thread_id: str | None = None
+    request: web.Request,
+    action: ThreadAction,
+    agent: str | None = None,
+    thread_id: str | None = None,
+    details: dict[str, Any] | None = None,
 ) -> AbstractAsyncContextManager[ThreadAccess]:
-    """Open a thread for the request's caller. The ids default to those in the path."""
+    """Open a thread for one action of the request's caller. The ids default to the path's."""
     ids = agent or path_id(request, "agent"), thread_id or path_id(request, "thread")
-    return open_thread(request.app[EDGE], request[CALLER], *ids)
+    if details is None:
+        details = {"metadata": {}, "action": "interrupt"} if action == "update" else {}
+        if "run" in request.match_info:
+            details["run_id"] = as_uuid(path_id(request, "run"))
+    return open_thread(request.app[EDGE], request[CALLER], *ids, action, details)

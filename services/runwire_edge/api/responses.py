@@ -61,5 +61,5 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
         headers["WWW-Authenticate"] = "Bearer"
     body = ErrorBody(error=Problem(code=refusal.code, message=str(refusal)))
     response = json_response(body, refusal.status)
-    response.headers.update(headers)
+    response.headers.update(headers | refusal.headers)
     return response

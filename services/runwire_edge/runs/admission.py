@@ -9,7 +9,7 @@ import referencing
 from msgspec.structs import replace
 
 from runwire.agui.input import RunInput, invalid
-from runwire.core.records import RunRequest
+from runwire.core.records import RunConfig, RunRequest
 from runwire.core.request import to_request
 from runwire.core.thread import Thread
 from runwire.errors import Refusal, quote
@@ -19,16 +19,25 @@ from runwire_edge.fanout.legacy_interrupts import legacy_answers
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
 
+# What clients call the fields of a stored request.
+_FIELDS = {"props": "forwardedProps", "config": "forwardedProps", "input": "state"}
+
 
 log = logging.getLogger("runwire.edge")
 
 
 def admit(
-    agent: AgentInfo, thread: Thread, given: RunInput, legacy_interrupts: bool, depth: int
+    agent: AgentInfo,
+    thread: Thread,
+    given: RunInput,
+    config: RunConfig | None,
+    legacy_interrupts: bool,
+    depth: int,
 ) -> RunRequest:
     """Check an input, and reduce it to the request that is stored.
 
-    State keys that are not public are dropped, and so are tools that the agent has itself.
+    State keys that the graph neither shows nor takes are dropped, and so are tools that the agent
+    has itself.
     """
     legacy = legacy_answers(thread, given) if legacy_interrupts and not given.resume else []
     tools = [tool for tool in given.tools if tool.name not in agent.tools]
@@ -38,12 +47,22 @@ def admit(
     if given.unknown:
         log.warning("Left out of an input as unknown: %s", ", ".join(sorted({*given.unknown})[:5]))
     try:
-        request = replace(to_request(thread, given, state), partial=bool(legacy))
+        request = replace(
+            to_request(thread, given, state, retry=_is_marked(given, "retry")),
+            partial=bool(legacy),
+            config=config,
+            input={k: v for k, v in sent.items() if agent.open_input or k in agent.input},
+            invokes=not agent.needs_message
+            or (agent.provisional and bool(sent) and not given.messages),
+            edit=_is_marked(given, "edit"),
+        )
         plain = msgspec.to_builtins(request)
     except RecursionError:
         raise _too_deep("The input", depth) from None
     for field, value in plain.items():
-        _check_values("forwardedProps" if field == "props" else field, value, depth)
+        _check_values(_FIELDS.get(field, field), value, depth)
+    for key, value in request.input.items():
+        _check_state(key, value, agent.input.get(key, {}))
     for key, value in request.state.items():
         if key not in thread.state.values or thread.state.values[key] != value:
             _check_state(key, value, agent.state[key])
@@ -54,6 +73,13 @@ def admit(
         )
         raise Refusal(413, "too_large", message)
     return request
+
+
+def _is_marked(given: RunInput, mark: str) -> bool:
+    match given.forwarded_props:
+        case {"runwire": dict() as marks}:
+            return marks.get(mark) is True
+    return False
 
 
 def _too_deep(field: str, limit: int) -> Refusal:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from runwire.agui.view import View
 from runwire.core.thread import Run, Thread
@@ -40,8 +40,18 @@ async def list_threads(
 ) -> Page[ListedThread]:
     user = caller.identity.sub if caller.identity and not caller.admin else None
     agent = await edge.agent(agent_name)
+    asked: dict[str, Any] = {
+        "metadata": {},
+        "values": {},
+        "status": None,
+        "limit": limit,
+        "offset": 0,
+    }
+    shows = None
+    if allowed := (await edge.authorize(caller, "search", asked)).filter:
+        user, shows = None, allowed.matches if allowed.conditions else None
     async with edge.nats.guard():
-        return Page(*await Listing(edge.bus, agent.name).page(user, cursor, limit))
+        return Page(*await Listing(edge.bus, agent.name).page(user, cursor, limit, shows))
 
 
 async def read_thread(access: ThreadAccess) -> Thread:

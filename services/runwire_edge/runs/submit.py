@@ -3,17 +3,20 @@
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from runwire.agui.input import RunInput
-from runwire.core.records import Accepted
+from runwire.core.records import Accepted, RunConfig
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal, quote
+from runwire.project.user import assistant_id_of
 from runwire.storage.listing import Listing
 from runwire.telemetry.spans import sending
+from runwire_edge.access.project_auth import as_uuid, storable
+from runwire_edge.nats_guard import unavailable
 from runwire_edge.runs.admission import admit
 from runwire_edge.runs.thread_access import ThreadAccess
 
@@ -28,6 +31,32 @@ class Submission:
     if_busy: IfBusy
     legacy_interrupts: bool
     """The client answers interrupts through `forwardedProps`."""
+    config: RunConfig | None
+    headers: dict[str, str]
+    """The request headers that the project wants its graphs to see."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """The run as the project's auth handlers see it, and as they have changed it."""
+
+    def describe(self, agent: str) -> dict[str, Any]:
+        """Fill in `details`, in the shape of the SDK's `RunsCreate`."""
+        config = self.config or RunConfig()
+        messages = [{"role": m.role, "content": m.text} for m in self.given.messages[-1:]]
+        options = {"configurable": dict(config.context), "metadata": dict(config.metadata)}
+        self.details.update(
+            assistant_id=as_uuid(assistant_id_of(agent)),
+            run_id=as_uuid(self.given.run_id),
+            status="pending",
+            metadata=dict(config.metadata),
+            multitask_strategy=self.if_busy,
+            if_not_exists="create",
+            after_seconds=0,
+            kwargs={
+                "input": {"messages": messages},
+                "config": options,
+                "context": dict(config.context),
+            },
+        )
+        return self.details
 
 
 class Submitted(NamedTuple):
@@ -38,16 +67,45 @@ class Submitted(NamedTuple):
 
 async def submit(access: ThreadAccess, submission: Submission) -> Submitted:
     edge, run_id, key = access.edge, submission.given.run_id, secrets.token_hex(6)
+    edge.authenticator.check_guarded(access.agent)
+    thread_metadata = await _metadata_if_new(access, submission)
     async with edge.nats.guard():
         fits = await edge.capacity.fits(submission.size)
         with sending(edge.bus.subjects, access.watch.log.thread, run_id) as trace:
 
             def build_record(thread: Thread) -> Accepted:
                 _check_limits(thread, submission.if_busy, edge.settings.max_queued, fits)
-                return _accepted(access, thread, submission, key, trace)
+                record = _accepted(access, thread, submission, key, trace)
+                if thread.runs:
+                    return record
+                if thread_metadata is None:
+                    raise unavailable("The thread was deleted just now.")
+                return replace(record, thread_metadata=thread_metadata)
 
             run = await _store(access, run_id, build_record)
     return Submitted(run, run.key == key)
+
+
+async def _metadata_if_new(access: ThreadAccess, submission: Submission) -> dict[str, Any] | None:
+    """A first run also creates its thread, which the project's handlers must allow."""
+    metadata, allowed = submission.details["metadata"], access.caller.filter
+    if allowed is None:
+        return storable(metadata)
+    await access.refresh()
+    if access.watch.log.thread.runs:
+        return None
+    names = {"graph_id": access.agent.name, "assistant_id": assistant_id_of(access.agent.name)}
+    value = {
+        "thread_id": submission.details["thread_id"],
+        "metadata": dict(metadata),
+        "if_exists": "raise",
+    }
+    await access.edge.authorize(access.caller, "create", value)
+    metadata = storable(value["metadata"]) | names
+    if not allowed.matches(metadata):
+        message = "The project's handlers give a new thread metadata that their own filter hides."
+        raise Refusal(403, "forbidden", message)
+    return metadata
 
 
 async def _store(access: ThreadAccess, run_id: str, build: Callable[[Thread], Accepted]) -> Run:
@@ -115,10 +173,37 @@ def _accepted(
         at=now,
         key=key,
         request=admit(
-            access.agent, thread, given, submission.legacy_interrupts, settings.max_depth
+            access.agent,
+            thread,
+            given,
+            _config_of(submission),
+            submission.legacy_interrupts,
+            settings.max_depth,
         ),
+        metadata=storable(submission.details["metadata"]) if access.caller.filter else {},
+        headers=submission.headers,
         start_by=now + settings.queue_timeout,
         trace=trace,
         supersedes=if_busy if if_busy in ("interrupt", "rollback") else None,
         identity=access.caller.identity,
+    )
+
+
+def _config_of(submission: Submission) -> RunConfig | None:
+    """The run's config, with any keys that the project's handlers have set or removed."""
+    config, kwargs = submission.config or RunConfig(), submission.details["kwargs"]
+    context = dict(config.context)
+    for changed in (kwargs.get("config", {}).get("configurable", {}), kwargs.get("context") or {}):
+        context = {
+            key: value
+            for key, value in context.items()
+            if key in changed or key not in config.context
+        }
+        context |= {
+            k: v for k, v in changed.items() if k not in config.context or config.context[k] != v
+        }
+    return (
+        submission.config
+        if context == config.context
+        else replace(config, context=storable(context))
     )

@@ -3,11 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.access.caller import Caller
+from runwire_edge.access.project_auth import ThreadAction, as_uuid
 from runwire_edge.edge import Edge
 from runwire_edge.fanout.watch import ThreadWatch
 
@@ -61,10 +63,20 @@ class ThreadAccess:
 
 @asynccontextmanager
 async def open_thread(
-    edge: Edge, caller: Caller, agent_name: str, thread_id: str
+    edge: Edge,
+    caller: Caller,
+    agent_name: str,
+    thread_id: str,
+    action: ThreadAction,
+    details: dict[str, Any],
 ) -> AsyncIterator[ThreadAccess]:
-    """Watch a thread while the context is open. The thread need not exist yet."""
+    """Watch a thread while the context is open. The thread need not exist yet.
+
+    `action` and `details` are for the project's auth handlers, which may change `details`.
+    """
     agent = await edge.agent(agent_name)
+    details["thread_id"] = as_uuid(thread_id)
+    caller = await edge.authorize(caller, action, details)
     async with AsyncExitStack() as held:
         async with edge.nats.guard():
             watch = await held.enter_async_context(edge.watches.of(agent.name, thread_id))

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from runwire.agui import events as ev
+from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
-from runwire.agui.reports import model_calls, report, total_usage
 from runwire.agui.view import View
 from runwire.core.ending import cancelled, end_started, end_unstarted
 from runwire.core.lifecycle import reason_to_end
@@ -22,11 +23,18 @@ from runwire.settings import WorkerSettings
 from runwire.storage.run_events import EventWriter, RunEvents
 from runwire.storage.takeover import checkpoint_journal, close_ended, fence
 from runwire.storage.thread_log import ThreadLog
-from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude, run_result
+from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude
 from runwire_worker.execution.event_buffer import EventBuffer, Ticker
 from runwire_worker.execution.graph_runner import GraphRunner
+from runwire_worker.execution.ignored_input import warn_of_ignored_input
 from runwire_worker.execution.invocations import Dismissed, Done
-from runwire_worker.graphs.interface import Drained, Graph, InvalidInput, StepLimitReached
+from runwire_worker.graphs.interface import (
+    Drained,
+    Graph,
+    GraphSession,
+    InvalidInput,
+    StepLimitReached,
+)
 from runwire_worker.graphs.parts import Part
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.telemetry.observer import Observer, observing
@@ -37,8 +45,10 @@ log = logging.getLogger("runwire.worker")
 
 # The push of an "abort" record can be lost, so the owner also reads its thread's log this often.
 _REFRESH_EVERY = 5.0
-# A graph that has not stopped this long after a cancel is abandoned.
+# A graph that has not stopped this long after a cancel is abandoned. A run's end waits as long for
+# its factory to close.
 _CANCEL_TIMEOUT = 0.5
+_CLOSE_TIMEOUT = 30.0
 # A last batch up to this size goes into the "ended" record, which saves a write.
 _SMALL_TAIL = 2048
 
@@ -75,22 +85,22 @@ class Attempt:
         self._epoch = epoch
         self._resources = resources
         self._wake = wake
-        self._giving_up = False
+        self._draining = self._giving_up = False
         self._plan = plan_run(thread, run)
         self._before = thread.view_before(run)
         self._opened = self._before.fork().apply_all(self._plan.opening)
+        self._earlier: list[ev.Event] = []
+        """The events that earlier owners stored."""
         self._writer = EventWriter(RunEvents(thread_log.bus, thread, run), epoch)
-        journal, graph = checkpoint_journal(thread_log.bus, thread), resources.graph
+        journal = checkpoint_journal(thread_log.bus, thread)
         self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
-        self._session = graph.open(thread, run, self._checkpoints)
-        self._runner = GraphRunner(
-            self._session, graph.shape, thread, run, self._plan, self._opened
-        )
+        self._session: GraphSession | None = None
 
     def hand_over(self, *, now: bool) -> None:
-        """Release the run to another worker: after the current model or tool call, or at once."""
-        self._session.drain()
-        self._giving_up = now
+        """Release the run to another worker: once its running nodes have finished, or at once."""
+        self._draining, self._giving_up = True, now
+        if self._session:
+            self._session.drain()
         self._wake.set()
 
     async def run(self) -> None:
@@ -100,61 +110,94 @@ class Attempt:
                 await self._attempt(observer)
         finally:
             self._checkpoints.refuse_writes()
+            if self._session:
+                await self._session.close(_CLOSE_TIMEOUT)
 
     async def _attempt(self, observer: Observer | None) -> None:
         """Start the run, or continue it from the events that an earlier owner stored."""
         plan, had_owner = self._plan, self._epoch != self._run.first_epoch
-        earlier = await fence(self._thread, self._writer, self._epoch) if had_owner else []
-        if not earlier and (error := await self._check_start()):
-            await self._append(lambda thread: end_unstarted(thread, self._run, error))
-            return await close_ended(self._log)
+        if had_owner:
+            self._earlier = await fence(self._thread, self._writer, self._epoch)
         if not self._resources.checkpoints_current:
             await self._checkpoints.load()
-        # The checkpoint is prepared before the first event, so a stored event proves that it was.
-        failure = await self._prepare() if plan.runs_graph and not earlier else None
-        opening = plan.opening[len(earlier) :]
-        plan.opening[0].timestamp = int(time.time() * 1000)
-        await self._writer.write(opening)
-        view = self._before.apply_all(earlier + opening) if earlier else self._opened.fork()
-        translator = Translator(
-            Transcript(view),
-            self._resources.graph.shape,
-            self._runner.provenance(),
-            artifacts=self._resources.settings.artifacts,
-        )
         if not plan.runs_graph:
-            return await self._end(translator, self._finished(view, plan.still_open), plan.position)
+            transcript = await self._write_opening()
+            finished = self._finished(transcript.view, plan.still_open)
+            return await self._end(transcript, finished, plan.position)
+        if (session := await self._open_session()) is None:
+            return None
+        runner = GraphRunner(session, self._thread, self._run, plan, self._opened)
+        if not self._earlier and (error := await self._check_start(session, runner)):
+            return await self._end_without_graph(error)
+        # The checkpoint is prepared before the first event, so a stored event proves that it was.
+        failure = None if self._earlier else await self._prepare(runner)
+        transcript, artifacts = await self._write_opening(), self._resources.settings.artifacts
+        translator = Translator(transcript, session.shape, runner.provenance(), artifacts=artifacts)
         if failure:
-            return await self._end(
-                translator, failure, await self._salvage(translator, stopped=False)
-            )
+            return await self._end_early(runner, translator, failure, stopped=False)
         if had_owner:
-            translator.transcript.emit(report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
-        if earlier:
-            translator.models.reports += model_calls(earlier)
-            await self._runner.recover(translator)
-        return await self._run_graph(translator, observer, continues=bool(earlier))
+            transcript.emit(reports.report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
+        if self._earlier:
+            translator.models.reports += reports.model_calls(self._earlier)
+            await runner.recover(translator)
+        return await self._run_graph(session, runner, translator, observer)
 
-    async def _check_start(self) -> ev.RunError | None:
+    async def _open_session(self) -> GraphSession | None:
+        """Get the graph, which a factory may be slow to build. With None, the attempt is over."""
+        opening = asyncio.create_task(
+            self._resources.graph.open(self._thread, self._run, self._checkpoints)
+        )
+        try:
+            stop = await self._supervise(opening)
+        finally:
+            is_built = not opening.cancel()
+            if is_built and not opening.cancelled() and opening.exception() is None:
+                self._session = opening.result()
+        if self._session:
+            warn_of_ignored_input(self._thread.agent, self._session.shape, self._run)
+            if self._draining:
+                self._session.drain()
+        elif is_built:
+            await self._end_without_graph(self._failure(_error_of(opening)))
+        elif stop:
+            await self._end_without_graph(stop)
+        else:
+            await self._release([])
+        return self._session
+
+    async def _check_start(self, session: GraphSession, runner: GraphRunner) -> ev.RunError | None:
         """Return the error that keeps the run from starting, if there is one."""
         try:
-            self._runner.check()
-            if not await self._resources.graph.has_foreign_thread(self._thread):
+            runner.check()
+            if not await session.has_foreign_thread():
                 return None
         except Exception as error:
             return self._failure(error)
         message = "This thread id is not available. Use another, or have the thread imported."
         return ev.RunError(code="thread_not_imported", message=message)
 
-    async def _prepare(self) -> ev.RunError | None:
+    async def _prepare(self, runner: GraphRunner) -> ev.RunError | None:
         try:
-            await self._runner.prepare()
+            await runner.prepare()
         except Exception as error:
             return self._failure(error)
         return None
 
+    async def _write_opening(self) -> Transcript:
+        earlier, opening = self._earlier, self._plan.opening
+        opening[0].timestamp = int(time.time() * 1000)
+        rest = opening[len(earlier) :]
+        await self._writer.write(rest)
+        return Transcript(
+            self._before.apply_all(earlier + rest) if earlier else self._opened.fork()
+        )
+
     async def _run_graph(
-        self, translator: Translator, observer: Observer | None, continues: bool
+        self,
+        session: GraphSession,
+        runner: GraphRunner,
+        translator: Translator,
+        observer: Observer | None,
     ) -> None:
         buffer = EventBuffer(translator.transcript, self._writer, self._resources.ticker)
         buffer.schedule()
@@ -164,10 +207,10 @@ class Attempt:
             buffer.schedule()
 
         graph = asyncio.create_task(
-            self._runner.run(translator, receive, observer, continues=continues)
+            runner.run(translator, receive, observer, continues=bool(self._earlier))
         )
         try:
-            stop = await self._supervise(graph, buffer)
+            stop = await self._supervise(graph, buffer.task)
             if not graph.done():
                 graph.cancel()
                 await asyncio.wait([graph], timeout=_CANCEL_TIMEOUT)
@@ -176,16 +219,16 @@ class Attempt:
             buffer.task.cancel()
             graph.cancel()
             graph.add_done_callback(lambda task: task.cancelled() or task.exception())
-        await self._conclude(translator, graph, stop)
+        await self._conclude(session, runner, translator, graph, stop)
 
-    async def _supervise(self, graph: _GraphTask, buffer: EventBuffer) -> ev.Terminal | None:
-        """Wait until the graph is done or must stop. For a stop, return its terminal event."""
+    async def _supervise(self, *tasks: asyncio.Task[Any]) -> ev.Terminal | None:
+        """Wait until a task is done or the run must stop. For a stop, return its terminal event."""
         loop, run = asyncio.get_running_loop(), self._run
         assert run.end_by is not None
-        for task in (graph, buffer.task):
+        for task in tasks:
             task.add_done_callback(lambda _: self._wake.set())
         refreshed = loop.time()
-        while not (graph.done() or buffer.task.done() or self._giving_up):
+        while not (any(task.done() for task in tasks) or self._giving_up):
             self._wake.clear()
             if not self._log.thread.is_open_at(run, self._epoch):
                 raise Fenced(run.id)
@@ -201,48 +244,62 @@ class Attempt:
         return None
 
     async def _conclude(
-        self, translator: Translator, graph: _GraphTask, stop: ev.Terminal | None
+        self,
+        session: GraphSession,
+        runner: GraphRunner,
+        translator: Translator,
+        graph: _GraphTask,
+        stop: ev.Terminal | None,
     ) -> None:
         await self._checkpoints.flush()
-        end, result = _end_of(graph)
+        (end, result), transcript = _end_of(graph), translator.transcript
         if end is GraphEnd.STILL_RUNNING:
             self._checkpoints.refuse_writes()
+        terminal = stop or cancelled(self._thread, self._run)
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FINISH, Done(interrupts):
-                finished = self._finished(translator.transcript.view, interrupts)
-                if not interrupts:
-                    finished.result = run_result(
-                        translator.transcript.view.state, self._resources.graph.shape
-                    )
-                await self._end(translator, finished, await self._runner.position(translator))
+                finished = self._finished(transcript.view, interrupts)
+                finished.result = None if interrupts else session.result(transcript.view.state)
+                position = await runner.position(translator)
+                await self._end(transcript, finished, position, translator.models.reports)
             case Conclusion.FAIL, BaseException() as error:
-                await self._end(
-                    translator, self._failure(error), await self._salvage(translator, stopped=False)
-                )
+                await self._end_early(runner, translator, self._failure(error), stopped=False)
             case Conclusion.HAND_OVER, _:
-                await self._release(translator)
-            case conclusion, _:
-                position = (
-                    None
-                    if conclusion is Conclusion.ABANDON
-                    else await self._salvage(translator, stopped=True)
-                )
-                await self._end(translator, stop or cancelled(self._thread, self._run), position)
+                await self._release(transcript.take())
+            case Conclusion.ABANDON, _:
+                translator.models.close_all()
+                await self._end(transcript, terminal, None, translator.models.reports)
+            case _:
+                await self._end_early(runner, translator, terminal, stopped=True)
 
-    async def _salvage(self, translator: Translator, *, stopped: bool) -> CheckpointPosition | None:
+    async def _end_early(
+        self, runner: GraphRunner, translator: Translator, terminal: ev.Terminal, *, stopped: bool
+    ) -> None:
+        position = None
         try:
-            return await self._runner.salvage(translator, stopped=stopped)
+            position = await runner.salvage(translator, stopped=stopped)
         except Exception:
             await self._checkpoints.flush()
             log.exception("%s: its checkpoints are set aside", self._name())
-            return None
+        await self._end(translator.transcript, terminal, position, translator.models.reports)
+
+    async def _end_without_graph(self, terminal: ev.Terminal) -> None:
+        """If the run has shown nothing yet, this leaves the thread as it was."""
+        if self._earlier:
+            calls = reports.model_calls(self._earlier)
+            return await self._end(await self._write_opening(), terminal, None, calls)
+        await self._append(lambda thread: end_unstarted(thread, self._run, terminal))
+        return await close_ended(self._log)
 
     async def _end(
-        self, translator: Translator, terminal: ev.Terminal, position: CheckpointPosition | None
+        self,
+        transcript: Transcript,
+        terminal: ev.Terminal,
+        position: CheckpointPosition | None,
+        calls: Sequence[reports.ModelCall] = (),
     ) -> None:
-        translator.models.close_all()
-        terminal.usage = total_usage(translator.models.reports)
-        view, tail = translator.transcript.view, translator.transcript.take()
+        terminal.usage = reports.total_usage(calls)
+        view, tail = transcript.view, transcript.take()
         if len(ev.encode_lines(tail)) > _SMALL_TAIL:
             await self._writer.write(tail)
             tail = []
@@ -256,14 +313,18 @@ class Attempt:
         await self._writer.close()
         self._thread.mark_closed(self._run)
 
-    async def _release(self, translator: Translator) -> None:
-        await self._writer.write(translator.transcript.take())
+    async def _release(self, events: list[ev.Event]) -> None:
+        await self._writer.write(events)
         await self._append(lambda _: Released(run=self._run.id, at=time.time()))
 
     async def _append(self, record: Callable[[Thread], Record]) -> None:
+        """Store the record that ends this attempt."""
+
         def decide(thread: Thread) -> Record | None:
             return record(thread) if thread.is_open_at(self._run, self._epoch) else None
 
+        if self._session:
+            await self._session.close(_CANCEL_TIMEOUT)
         if await self._log.append(decide) is None:
             raise Fenced(self._run.id)
 
@@ -287,10 +348,15 @@ class Attempt:
         return f"Run {quote(self._run.id)} of thread {quote(self._thread.id)}"
 
 
+def _error_of(task: asyncio.Task[Any]) -> BaseException:
+    return (None if task.cancelled() else task.exception()) or asyncio.CancelledError()
+
+
 def _end_of(graph: _GraphTask) -> tuple[GraphEnd, Done | BaseException | None]:
     if not graph.done():
         return GraphEnd.STILL_RUNNING, None
-    if error := asyncio.CancelledError() if graph.cancelled() else graph.exception():
+    if graph.cancelled() or graph.exception():
+        error = _error_of(graph)
         return GraphEnd.DRAINED if isinstance(error, Drained) else GraphEnd.FAILED, error
     result = graph.result()
     return (GraphEnd.DONE, result) if isinstance(result, Done) else (GraphEnd.DISMISSED, None)

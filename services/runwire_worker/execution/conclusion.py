@@ -1,9 +1,6 @@
 """Decides how an attempt ends, once it no longer waits for its graph."""
 
 from enum import Enum, auto
-from typing import Any
-
-from runwire_worker.graphs.interface import GraphShape
 
 
 class GraphEnd(Enum):
@@ -42,8 +39,3 @@ def conclude(end: GraphEnd, *, must_stop: bool, giving_up: bool) -> Conclusion:
     if giving_up or end is GraphEnd.DRAINED:
         return Conclusion.HAND_OVER
     return Conclusion.DISMISS if end is GraphEnd.DISMISSED else Conclusion.FAIL
-
-
-def run_result(state: dict[str, Any], shape: GraphShape) -> Any:
-    """The `result` of a run that finished: its structured response, or its declared output."""
-    return (state or None) if shape.returns_state else state.get("structured_response")

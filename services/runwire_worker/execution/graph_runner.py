@@ -1,73 +1,65 @@
 """Runs a plan on a graph session, and keeps the checkpoints in step with the thread log."""
 
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from runwire.agui import events as ev
-from runwire.agui.approvals import CheckedAnswers
+from runwire.agui.approvals import CheckedAnswers, Decision
 from runwire.agui.closing import missing_results, stand_in_id
-from runwire.agui.reports import report
 from runwire.agui.view import View
 from runwire.core.plan import Plan
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
+from runwire_worker.execution.binding import call_rules, left_to_ask
 from runwire_worker.execution.invocations import (
-    Continue,
     Dismissed,
     Done,
     Invocation,
     SendAnswers,
     SendMessages,
     Stage,
+    may_ask_otherwise,
     next_invocation,
     stage_after_takeover,
 )
-from runwire_worker.execution.omissions import omissions_to_try
+from runwire_worker.execution.omissions import invoke_with_omissions
 from runwire_worker.graphs.interface import (
     CallObserver,
     GraphInput,
     GraphSession,
-    GraphShape,
-    Omit,
-    PromptRejected,
+    Permissions,
     Resume,
     Start,
 )
-from runwire_worker.graphs.parts import Part
+from runwire_worker.graphs.parts import Part, SavedWrite
 from runwire_worker.translation.recovery import salvage, take_over
 from runwire_worker.translation.retention import Provenance
 from runwire_worker.translation.translator import Translator
 
-log = logging.getLogger("runwire.worker")
+_STEP_GONE = "The agent has changed, and no longer has the step that asked. Send a new message."
 
 
 class GraphRunner:
     def __init__(
-        self,
-        session: GraphSession,
-        shape: GraphShape,
-        thread: Thread,
-        run: Run,
-        plan: Plan,
-        opened: View,
+        self, session: GraphSession, thread: Thread, run: Run, plan: Plan, opened: View
     ) -> None:
         """`opened` is the view after the run's opening events."""
         self._session = session
-        self._shape = shape
+        self._shape = shape = session.shape
         self._thread = thread
         self._run = run
         self._plan = plan
         self._opened = opened
-        self._missing = plan.position.missing_messages
+        self._answers = plan.answers or CheckedAnswers()
+        self._missing = plan.position.missing_messages if shape.takes_messages else []
         """The ids of the messages that viewers have and the graph does not."""
-
-        self._pauses = bool(self._missing) and shape.has_model_node
-        self._messages_name = f"{run.key}:held" if plan.answers else run.id
-        """Messages that follow answers need another invocation name, or they would be ignored."""
+        self._name = run.id
+        """The name of the invocations that give the graph no messages."""
+        self._changed = may_ask_otherwise(thread.state.interrupts, plan.position, shape)
+        self._step_gone = False
 
     def provenance(self) -> Provenance:
         """What is known of the agent's messages as the run opens."""
@@ -86,17 +78,20 @@ class GraphRunner:
     async def prepare(self) -> None:
         """Bring the checkpoint to the plan's position and state. This is safe to repeat."""
         await self._rewind()
-        # An update would drop an open interrupt, so answers carry the state with them instead.
-        if self._plan.position.missing_keys and self._plan.answers is None:
-            try:
-                await self._session.update_state(self._missing_state())
-            except Exception:
-                await self._rewind()
-                raise
+        if self._plan.answers is None:
+            await self._update_state()
+        elif (
+            self._changed
+            and not self._plan.retry
+            and not (await self._session.read_state()).has_next
+        ):
+            if self._shape.has_model_node and self._opened.pending_calls:
+                await self._session.repeat_after_model()
+            else:
+                self._step_gone = True
 
     async def recover(self, translator: Translator) -> None:
-        saved = await self._session.writes_since(self._plan.position)
-        take_over(translator, self._opened, saved, await self._session.read_state())
+        take_over(translator, self._opened, await self._writes(), await self._session.read_state())
 
     async def run(
         self,
@@ -106,25 +101,35 @@ class GraphRunner:
         *,
         continues: bool,
     ) -> Done | Dismissed:
-        answers, has_messages = self._plan.answers or CheckedAnswers(), bool(self._missing)
-        stage = await self._first_stage(continues)
-        waiting = self._thread.state.interrupts if stage is Stage.ANSWERS_DUE else []
+        self._restrict()
+        stage, asked = await self._first_stage(continues), self._thread.state.interrupts
+        waiting = asked if stage is Stage.ANSWERS_DUE else []
+        has_messages, changed = bool(self._missing), self._changed and not continues
+        if self._step_gone and not has_messages:
+            why = [{"interruptId": one.id, "message": _STEP_GONE} for one in asked]
+            translator.transcript.emit(ev.Custom(name=ev.RESUME_REFUSED, value=why))
+            return Dismissed()
         while isinstance(
-            step := next_invocation(stage, waiting, answers, has_messages), Invocation
+            step := next_invocation(stage, waiting, self._answers, has_messages, changed=changed),
+            Invocation,
         ):
             sends_messages = isinstance(step, SendMessages)
             invoke = partial(
                 self._session.invoke,
-                name=self._messages_name if sends_messages else self._run.id,
+                name=self._plan.messages_name(self._run) if sends_messages else self._name,
                 receive=receive,
                 observer=observer,
                 pause_before_model=self._pauses and not sends_messages,
             )
-            await self._invoke(invoke, await self._input_for(step, translator), translator)
+            given = await self._input_for(step, translator)
+            await invoke_with_omissions(invoke, given, self._session, translator, self._thread)
             if sends_messages:
                 self._missing = []
             stage, waiting = step.then, translator.finish_invocation()
-        return step
+        if isinstance(step, Dismissed):
+            return step
+        answered = {one.id for one in asked if one.id in self._answers.decisions}
+        return Done(left_to_ask(step.interrupts, self._answers, answered, self._run.key))
 
     async def position(self, translator: Translator) -> CheckpointPosition:
         history, view = translator.history, translator.transcript.view
@@ -138,92 +143,110 @@ class GraphRunner:
                 for m in view.messages
                 if m.for_model and m.id in history.waiting and m.id not in placed
             ],
+            decisions=[d for d in self._answers.calls if self._is_open(d, view)],
+            fingerprint=self._shape.fingerprint,
         )
 
     async def salvage(self, translator: Translator, *, stopped: bool) -> CheckpointPosition:
-        """After a stop or a failure, keep and show the work that finished, and drop the rest."""
-        await self._seal(translator, stopped=stopped)
-        return await self.position(translator)
+        """After a stop or a failure, keep and show the work that finished.
 
-    async def _seal(self, translator: Translator, *, stopped: bool) -> None:
-        translator.close_invocation()
-        saved = await self._session.writes_since(self._plan.position)
-        await self._session.seal()
-        kept = salvage(translator, saved, await self._session.read_state(), stopped=stopped)
-        known = translator.history.known
-        due = kept.difference(known.saved) | set(self._missing).difference(known.saved)
-        self._missing = [
-            m.id for m in translator.transcript.view.messages if m.for_model and m.id in due
-        ]
+        The unfinished tasks stay in the checkpoint, for a retry. Any other run drops them.
+        """
+        await self._settle_unfinished(translator, stopped=stopped)
+        retry = self._plan.retry_point(self._run, self._missing, from_head=False)
+        return replace(await self.position(translator), needs_seal=True, retry=retry)
 
-    async def _invoke(
-        self,
-        invoke: Callable[[GraphInput], Awaitable[None]],
-        given: GraphInput,
-        translator: Translator,
-    ) -> None:
-        """Invoke the graph. If the model's provider rejects the history, try it without parts."""
-        try:
-            return await invoke(given)
-        except PromptRejected as rejected:
-            error = rejected.__cause__ or rejected
-        history, view = translator.history, translator.transcript.view
-        messages = [message for message in view.messages if history.holds(message.id)]
-        earlier = {message.id for message in self._thread.messages}
-        failed_before = self._thread.last_status == "error"
-        position, replies = await self._session.position(), history.replies
-        for omit in omissions_to_try(messages, earlier, failed_before=failed_before):
-            translator.close_invocation()
-            try:
-                await invoke(omit)
-            except PromptRejected as rejected:
-                if history.replies == replies:
-                    await self._session.rewind(position)
-                    continue
-                _report_omission(translator, omit)
-                raise rejected.__cause__ or rejected from None
-            return _report_omission(translator, omit)
-        raise error
+    @property
+    def _pauses(self) -> bool:
+        return bool(self._missing) and self._shape.has_model_node
+
+    def _is_open(self, decision: Decision, view: View) -> bool:
+        """Whether a decided call may still run. Viewers do not know a hidden graph's calls."""
+        if decision.call_id is None or view.call(decision.call_id) is None:
+            return decision.value["type"] != "approve" or self._changed
+        return decision.call_id in view.open_calls
+
+    def _restrict(self) -> None:
+        if self._plan.answers:
+            deployed = self._plan.position.fingerprint not in (None, self._shape.fingerprint)
+            rules = call_rules(
+                self._opened, self._answers.calls, self._shape.gates if deployed else {}
+            )
+            self._session.restrict(Permissions(rules, self._answers.values.keys()))
 
     async def _first_stage(self, continues: bool) -> Stage:
-        if self._plan.answers is None:
+        plan = self._plan
+        if plan.answers is None:
             return Stage.MESSAGES_DUE
-        if not continues:
-            return Stage.ANSWERS_DUE
-        return stage_after_takeover(
-            await self._session.read_state(), self._messages_name, self._pauses
+        if not (continues or plan.retry):
+            return Stage.UNKNOWN if self._changed else Stage.ANSWERS_DUE
+        state, name = await self._session.read_state(), plan.messages_name(self._run)
+        if plan.retry and state.invocation in (*plan.retry.delivered_by, name):
+            self._missing, self._name = [], name
+            return Stage.UNKNOWN
+        return (
+            stage_after_takeover(state, name, self._pauses) if plan.resumes else Stage.MESSAGES_DUE
         )
 
     async def _input_for(self, step: Invocation, translator: Translator) -> GraphInput:
-        if isinstance(step, Continue):
-            return None
-        if isinstance(step, SendAnswers):
-            return Resume(step.answers, self._missing_state())
+        if not isinstance(step, SendMessages):
+            answers = step.answers if isinstance(step, SendAnswers) else {}
+            return Resume(answers, self._missing_state())
         transcript = translator.transcript
         if step.seal_first:
-            await self._seal(translator, stopped=False)
+            await self._settle_unfinished(translator, stopped=False)
+            await self._session.seal()
         if step.after_answers:
             transcript.emit_all(missing_results(transcript.view))
         if self._plan.answers:
             stand_ins = (transcript.view.get(stand_in_id(call)) for call in self._opened.open_calls)
             self._missing = [*self._missing, *(m.id for m in stand_ins if m and m.for_model)]
+        if self._plan.retry and not self._plan.resumes:
+            await self._update_state()
         translator.history.touch(self._missing)
-        return Start(transcript.view.messages, self._missing)
+        state = {} if self._plan.resumes else self._missing_state()
+        given = {key: value for key, value in state.items() if key in self._shape.input_keys}
+        return Start(transcript.view.messages, self._missing, given)
+
+    async def _settle_unfinished(self, translator: Translator, *, stopped: bool) -> None:
+        translator.close_invocation()
+        saved, state = await self._writes(), await self._session.read_state()
+        kept = salvage(translator, saved, state, stopped=stopped)
+        due = kept.union(self._missing) - translator.history.known.saved
+        messages = translator.transcript.view.messages
+        self._missing = [
+            message.id for message in messages if message.for_model and message.id in due
+        ]
+
+    async def _writes(self) -> list[SavedWrite]:
+        """The run's saved writes. Those of an earlier run's unfinished step can be among them."""
+        writes = await self._session.writes_since(self._plan.position)
+        for write in writes:
+            write.written.messages = [
+                message
+                for message in write.written.messages
+                if self._opened.get(message.id) or not self._thread.knows(message.id)
+            ]
+        return writes
 
     async def _rewind(self) -> None:
-        await self._session.rewind(self._plan.position)
-        if self._plan.position.needs_seal:
+        position, retry = self._plan.position, self._plan.retry
+        if not (retry and retry.from_head):
+            await self._session.rewind(position)
+        if position.needs_seal and not retry:
             await self._session.seal()
+
+    async def _update_state(self) -> None:
+        """Set the keys that a turn's input cannot. This would drop an open interrupt."""
+        values = {k: v for k, v in self._missing_state().items() if k not in self._shape.input_keys}
+        try:
+            if values:
+                await self._session.update_state(values)
+        except Exception:
+            await self._rewind()
+            raise
 
     def _missing_state(self) -> dict[str, Any]:
         """The thread log's value of each public key that the checkpoint lacks."""
-        keys = set(self._plan.position.missing_keys).intersection(self._shape.keys.own)
+        keys = set(self._plan.position.missing_keys).intersection(self._shape.keys.own or ())
         return {key: value for key, value in self._opened.state.items() if key in keys}
-
-
-def _report_omission(translator: Translator, omit: Omit) -> None:
-    ids = sorted(omit.attachments | omit.contents | omit.messages)
-    log.warning(
-        "The model's provider rejected %d messages, which it no longer gets whole", len(ids)
-    )
-    translator.transcript.emit(report(ev.LEFT_OUT, {"messageIds": ids}))

@@ -2,8 +2,9 @@
 
 Most runs are one invocation. A run that answers interrupts can take up to three:
 
-1. After a takeover, `Continue` with no input, to learn which interrupts are still open. An answer
-   that was already used must not be sent again, because it would answer the tool's next question.
+1. After a takeover or a deploy, `Continue` with no input, to learn which interrupts are open. An
+   answer that was already used must not be sent again, because it would answer the tool's next
+   question. A retry begins in this way too.
 2. `SendAnswers` for the interrupts that are open.
 3. `SendMessages`, if the user wrote a message while the interrupt was open. It cannot go with the
    answers, because it would land between a tool call and its result. So the first two invocations
@@ -16,14 +17,16 @@ from typing import Any, ClassVar
 
 from runwire.agui.approvals import CheckedAnswers, origin
 from runwire.agui.messages import Interrupt
-from runwire_worker.graphs.interface import GraphState
+from runwire.core.records import CheckpointPosition
+from runwire_worker.execution.binding import bind
+from runwire_worker.graphs.interface import GraphShape, GraphState
 
 
 class Stage(Enum):
     """How far a run has come."""
 
     UNKNOWN = auto()
-    """The run was taken over, and its answers may or may not have been used."""
+    """It is not known what the graph waits for."""
     ANSWERS_DUE = auto()
     ANSWERED = auto()
     MESSAGES_DUE = auto()
@@ -65,6 +68,18 @@ class Dismissed:
 Invocation = Continue | SendAnswers | SendMessages
 
 
+def may_ask_otherwise(
+    interrupts: list[Interrupt], position: CheckpointPosition, shape: GraphShape
+) -> bool:
+    """Whether the graph may now ask something else than these interrupts, which it waits at."""
+    if position.fingerprint not in (None, shape.fingerprint):
+        return True
+    gated = {origin(one).source for one in interrupts if origin(one).kind != "question"}
+    if any(decision.source in gated for decision in position.decisions):
+        return True  # Only a part of its request was shown.
+    return bool(gated) and (position.fingerprint is None or shape.gates_vary)
+
+
 def stage_after_takeover(state: GraphState, messages_name: str, pauses: bool) -> Stage:
     """Work out the stage of a run that answers interrupts from its last checkpoint."""
     if state.invocation == messages_name:
@@ -73,9 +88,14 @@ def stage_after_takeover(state: GraphState, messages_name: str, pauses: bool) ->
 
 
 def next_invocation(
-    stage: Stage, waiting: list[Interrupt], answers: CheckedAnswers, has_messages: bool
+    stage: Stage,
+    waiting: list[Interrupt],
+    answers: CheckedAnswers,
+    has_messages: bool,
+    *,
+    changed: bool = False,
 ) -> Invocation | Done | Dismissed:
-    """`waiting` is the interrupts that the graph is known to wait at."""
+    """`waiting` is the interrupts that the graph is known to wait at. See `bind` for `changed`."""
     if stage is Stage.UNKNOWN:
         return Continue()
     if stage is Stage.MESSAGES_DUE:
@@ -83,9 +103,7 @@ def next_invocation(
     if stage is Stage.FINISHED:
         return Done(waiting)
     asked = {origin(interrupt).source for interrupt in waiting}
-    if stage is Stage.ANSWERS_DUE and (
-        due := {k: v for k, v in answers.values.items() if k in asked}
-    ):
+    if stage is Stage.ANSWERS_DUE and (due := bind(waiting, answers, changed=changed)):
         return SendAnswers(due)
     if asked - answers.dismissed:
         return Done(waiting)

@@ -1,14 +1,58 @@
-"""Decides what to leave out of a history that the model's provider rejects.
+"""Leaves out of a history what the model's provider rejects.
 
 A rejected message would fail every later turn too. The provider seldom says which message it means,
 so the step is run again with one suspect after another left out. The first omission that works
 stays, and viewers keep the whole messages. If none works, the history is put back.
 """
 
-from collections.abc import Set
+import logging
+from collections.abc import Awaitable, Callable, Set
 
+from runwire.agui import events as ev
 from runwire.agui.messages import Message
-from runwire_worker.graphs.interface import Omit
+from runwire.agui.reports import report
+from runwire.core.thread import Thread
+from runwire_worker.graphs.interface import GraphInput, GraphSession, Omit, PromptRejected
+from runwire_worker.translation.translator import Translator
+
+log = logging.getLogger("runwire.worker")
+
+
+async def invoke_with_omissions(
+    invoke: Callable[[GraphInput], Awaitable[None]],
+    given: GraphInput,
+    session: GraphSession,
+    translator: Translator,
+    thread: Thread,
+) -> None:
+    try:
+        return await invoke(given)
+    except PromptRejected as rejected:
+        error = rejected.__cause__ or rejected
+    history, view = translator.history, translator.transcript.view
+    messages = [message for message in view.messages if history.holds(message.id)]
+    earlier = {message.id for message in thread.messages}
+    position, replies = await session.position(), history.replies
+    for omit in omissions_to_try(messages, earlier, failed_before=thread.last_status == "error"):
+        translator.close_invocation()
+        try:
+            await invoke(omit)
+        except PromptRejected as rejected:
+            if history.replies == replies:
+                await session.rewind(position)
+                continue
+            _report(translator, omit)
+            raise rejected.__cause__ or rejected from None
+        return _report(translator, omit)
+    raise error
+
+
+def _report(translator: Translator, omit: Omit) -> None:
+    ids = sorted(omit.attachments | omit.contents | omit.messages)
+    log.warning(
+        "The model's provider rejected %d messages, which it no longer gets whole", len(ids)
+    )
+    translator.transcript.emit(report(ev.LEFT_OUT, {"messageIds": ids}))
 
 
 def omissions_to_try(

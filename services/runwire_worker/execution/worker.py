@@ -26,7 +26,7 @@ from runwire.errors import quote
 from runwire.nats.fencing import Fenced
 from runwire.nats.pulling import Puller
 from runwire.settings import WorkerSettings
-from runwire.storage.agent_registry import AgentRegistry
+from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.lease import LeaseKeeper
 from runwire.storage.purge import purge_late_writes, purge_thread
@@ -46,10 +46,6 @@ log = logging.getLogger("runwire.worker")
 
 _LARGEST_PULL = 32
 _HAND_OVER_TIMEOUT = 3.0
-_ADD_MIDDLEWARE = (
-    "A client sent frontend tools, which the agent %s ignores. To offer them to its model, add"
-    " runwire_worker.middleware.FrontendMiddleware() to its `middleware`."
-)
 
 
 class Worker:
@@ -68,7 +64,7 @@ class Worker:
         self._attempts: set[Attempt] = set()
         self._slot_freed = asyncio.Event()
         self._stopping = False
-        self._warned_of_tools: set[str] = set()
+        self._announced: dict[str, AgentInfo] = {}
 
     @property
     def ready(self) -> bool:
@@ -100,7 +96,11 @@ class Worker:
 
     async def _announce(self) -> None:
         for graph in self._graphs.values():
-            await AgentRegistry(self._bus).announce(graph.describe())
+            await self._announce_one(graph)
+
+    async def _announce_one(self, graph: Graph) -> None:
+        info = self._announced[graph.name] = await graph.describe()
+        await AgentRegistry(self._bus).announce(info)
 
     def _reconnected(self) -> None:
         """The server may have come back without its data, or from a backup."""
@@ -194,7 +194,12 @@ class Worker:
             if not thread.is_open_at(run, seen) or thread.unclosed or run.abort_at:
                 return None
             return Claimed(
-                run=run.id, at=now, worker_id=self.id, lease=delivery.stored.seq, end_by=end_by
+                run=run.id,
+                at=now,
+                worker_id=self.id,
+                lease=delivery.stored.seq,
+                end_by=end_by,
+                version=self._graphs[thread.agent].version,
             )
 
         wake = asyncio.Event()
@@ -223,9 +228,7 @@ class Worker:
     ) -> None:
         thread = thread_log.thread
         graph = self._graphs[thread.agent]
-        if run.tools and not graph.takes_frontend_tools and graph.name not in self._warned_of_tools:
-            self._warned_of_tools.add(graph.name)
-            log.warning(_ADD_MIDDLEWARE, quote(graph.name))
+
         loaded, current = self._checkpoints.take(thread, run)
         attempt = Attempt(
             thread_log,
@@ -243,3 +246,5 @@ class Worker:
             self._attempts.remove(attempt)
         if attempt.checkpoints_reusable:
             self._checkpoints.put(thread, loaded, epoch)
+        if await graph.describe() is not self._announced[graph.name]:
+            await self._announce_one(graph)

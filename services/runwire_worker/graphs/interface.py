@@ -5,7 +5,7 @@ or on its language. `graphs/python` is the implementation for LangGraph in Pytho
 another process needs an adapter, which makes the parts and saves to the `CheckpointLog`.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,8 +40,14 @@ class InvalidInput(Exception):
 class PublicKeys:
     """The state keys of a graph that viewers see, apart from `messages`."""
 
-    own: tuple[str, ...]
+    own: tuple[str, ...] | None
+    """None if the graph returns a value with no declared keys, so that all are public."""
     subagents: "dict[str, PublicKeys]"
+
+    def among(self, keys: Collection[str]) -> list[str]:
+        if self.own is None:
+            return [key for key in keys if key != "messages" and not key.startswith("_")]
+        return [key for key in self.own if key in keys]
 
 
 @dataclass(frozen=True)
@@ -53,8 +59,16 @@ class GraphShape:
     has_model_node: bool
     subgraphs: Mapping[tuple[str, ...], frozenset[str]]
     """For each subgraph that is a node, by its path, the keys that it shares with the root."""
-    returns_state: bool
-    """The graph's public state is its output, as when it declares an output schema."""
+    takes_messages: bool
+    takes_frontend_tools: bool
+    input_keys: frozenset[str]
+    """The public keys that a turn's input can set."""
+    gates: Mapping[str | None, frozenset[str]]
+    """The tools that are asked about before their step, for the agent and for each subagent."""
+    gates_vary: bool
+    """Whether a call is gated can differ from one run to the next."""
+    fingerprint: str
+    """It changes with the graph's code, nodes, tools and gates."""
 
     def shared_keys(self, ns: Namespace) -> frozenset[str]:
         path = tuple(segment.partition(":")[0] for segment in ns)
@@ -67,11 +81,13 @@ class Start:
 
     history: Sequence[Message]
     ids: Sequence[str]
+    state: dict[str, Any]
+    """New values for some of `GraphShape.input_keys`."""
 
 
 @dataclass(frozen=True)
 class Resume:
-    """Answer interrupts, by their LangGraph ids, and set some state keys."""
+    """Answer interrupts, by their LangGraph ids, and set some state keys. Either may be empty."""
 
     answers: dict[str, Any]
     update: dict[str, Any]
@@ -89,8 +105,26 @@ class Omit:
     """Those that are removed."""
 
 
-GraphInput = Start | Resume | Omit | None
-"""None continues from the last checkpoint."""
+GraphInput = Start | Resume | Omit
+
+
+@dataclass(frozen=True)
+class CallRule:
+    """Whether a call that was made before this run may run in it."""
+
+    call_id: str | None
+    """The model's id of the call, if it is known."""
+    tool: str
+    args: dict[str, Any]
+    refusal: str | None
+    """The result that the call gets in place of running. None if it may run."""
+
+
+@dataclass(frozen=True)
+class Permissions:
+    calls: Sequence[CallRule] = ()
+    breakpoints: Collection[str] = ()
+    """The ids of the breakpoints that the graph may go on from."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +135,8 @@ class GraphState:
     """The name of the invocation that wrote the last checkpoint."""
     before_model: bool
     """The graph's next step is its `model` node."""
+    has_next: bool = True
+    """The graph has a step to take."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +172,21 @@ class CallObserver(Protocol):
 class GraphSession(Protocol):
     """A graph at work on one thread, for one attempt at a run."""
 
+    @property
+    def shape(self) -> GraphShape: ...
+
+    def restrict(self, permissions: Permissions) -> None:
+        """Hold the invocations that follow to these permissions."""
+
+    def result(self, state: dict[str, Any]) -> Any:
+        """The output of the invocation that has finished with this public state, as JSON."""
+
+    async def close(self, timeout: float) -> None:
+        """Release what a factory opened. That goes on after `timeout`, and can be awaited again."""
+
+    async def has_foreign_thread(self) -> bool:
+        """Whether the graph's own checkpointer has a conversation with this id, unknown to us."""
+
     async def invoke(
         self,
         given: GraphInput,
@@ -158,10 +209,13 @@ class GraphSession(Protocol):
     async def read_state(self) -> GraphState: ...
 
     def check_state(self, values: dict[str, Any]) -> None:
-        """Raise `InvalidInput` unless each value can have the type of its key."""
+        """Raise `InvalidInput` unless these values and the run's input fit their keys' types."""
 
     async def update_state(self, values: dict[str, Any]) -> None:
         """Replace the values of some public keys. This drops any open interrupt."""
+
+    async def repeat_after_model(self) -> None:
+        """Make the steps that follow an agent's `model` node the next ones."""
 
     async def seal(self) -> None:
         """Keep the results of the tasks that finished, and drop the tasks that did not."""
@@ -183,17 +237,12 @@ class Graph(Protocol):
     def name(self) -> str: ...
 
     @property
-    def shape(self) -> GraphShape: ...
+    def version(self) -> str: ...
 
-    @property
-    def takes_frontend_tools(self) -> bool: ...
+    async def describe(self) -> AgentInfo: ...
 
-    def describe(self) -> AgentInfo: ...
-
-    def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> GraphSession: ...
-
-    async def has_foreign_thread(self, thread: Thread) -> bool:
-        """Whether the graph's own checkpointer has a conversation with this id, unknown to us."""
+    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> GraphSession:
+        """Raises `InvalidInput` for a context that does not fit, and what a factory raises."""
 
     async def purge_deleted(self, thread: Thread) -> None:
         """Remove from the graph's own checkpointer the deleted thread that had this id."""

@@ -90,6 +90,14 @@ class GraphInterrupt:
 
 
 @dataclass(slots=True)
+class BreakpointReached:
+    """The graph has stopped at a static breakpoint, before these nodes."""
+
+    id: str
+    next: list[str]
+
+
+@dataclass(slots=True)
 class TaskStarted:
     """A task is one execution of one node."""
 
@@ -246,6 +254,7 @@ Part = (
     | ToolProgress
     | CustomValue
     | Dispatched
+    | BreakpointReached
     | StateValues
 )
 

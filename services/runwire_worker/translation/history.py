@@ -52,10 +52,10 @@ class History:
 
     def report(self, graph: GraphHistory) -> None:
         """Take the latest value of the root graph's `messages`."""
+        self.touch(graph.changed)
         if self._graph is None:
             self.ids = self._align(graph, self._transcript.view.messages, first=True)
         last, self._graph = self._graph.ids if self._graph else [], graph
-        self.touch(graph.changed)
         if graph.ids == last:
             return
         before, self._in_graph, self._stale = self._in_graph, set(graph.ids), True

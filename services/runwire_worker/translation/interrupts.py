@@ -8,7 +8,7 @@ from runwire.agui.approvals import InterruptOrigin, approval_schema
 from runwire.agui.messages import Interrupt, parse_args
 from runwire.agui.view import View
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.parts import GraphInterrupt
+from runwire_worker.graphs.parts import BreakpointReached, GraphInterrupt
 
 
 def to_interrupts(
@@ -36,6 +36,16 @@ def to_interrupts(
         metadata=_metadata(InterruptOrigin(kind="question", source=raised.id, value=value)),
     )
     return [question]
+
+
+def breakpoint_interrupt(reached: BreakpointReached) -> Interrupt:
+    origin = InterruptOrigin(
+        kind="question", source=reached.id, value={"next": reached.next}, breakpoint=True
+    )
+    message = f"The agent has paused before {', '.join(reached.next)}. Go on?"
+    return Interrupt(
+        id=reached.id, reason="confirmation", message=message, metadata=_metadata(origin)
+    )
 
 
 def _batch(

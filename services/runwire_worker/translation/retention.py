@@ -11,6 +11,7 @@ conversation does not vanish from the screen. A message that is not in the graph
 Anything else is withdrawn: what a guard removed, and what never reached the graph's state.
 """
 
+import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
@@ -78,9 +79,15 @@ def in_order(messages: list[Message], ranks: Mapping[str, int], *, exact: bool) 
     order = [ranks[m.id] for m in messages if m.id in ranks and (exact or m.role != "tool")]
     if order == sorted(order):
         return messages
-    keys, key = {}, -1
+    # A trimmed message is older than all that followed it, wherever its predecessor has moved.
+    limits, limit = {}, math.inf
+    for message in reversed(messages):
+        limit = limits[message.id] = min(limit, ranks.get(message.id, limit))
+    keys, key = {}, -1.0
     for message in messages:
-        key = keys[message.id] = ranks.get(message.id, key)
+        if message.for_model:
+            key = ranks.get(message.id, min(key, limits[message.id] - 0.5))
+        keys[message.id] = key
     keys |= {reasoning_id(message_id): rank for message_id, rank in ranks.items()}
     view = View()
     for message in sorted(messages, key=lambda message: keys[message.id]):

@@ -38,14 +38,14 @@ class States:
     def resume(self, values: dict[str, Any]) -> None:
         """Take the state that an invocation begins with. Viewers may hold previews on top of it."""
         self._latest, held = values, self._transcript.view.state
-        self._previewed.update(key for key in self._keys.own if key in held)
+        self._previewed.update(self._keys.among(held))
         self._before = dict.fromkeys(self._previewed, _UNSEEN)
         self._show(None, {key: value for key, value in values.items() if key not in held})
 
     def preview(self, subagent_id: str | None, values: dict[str, Any]) -> None:
         if subagent_id is None:
             held = self._transcript.view.state
-            for key in (values.keys() & self._keys.own) - self._previewed:
+            for key in set(self._keys.among(values)) - self._previewed:
                 self._before[key] = held.get(key, _UNSEEN)
                 self._previewed.add(key)
         self._show(subagent_id, values)
@@ -85,10 +85,10 @@ class States:
         old = view.state_of(subagent_id)
         # The agent keeps a key that only a client has set. A subagent has just what it was given.
         new = {key: value for key, value in old.items() if subagent_id is None or key in shown}
-        for key in self._keys_of(subagent_id).own:
-            if values.get(key) is _UNSEEN:
+        for key in self._keys_of(subagent_id).among(values):
+            if values[key] is _UNSEEN:
                 new.pop(key, None)
-            elif key in values and values[key] is not shown.get(key, _UNSEEN):
+            elif values[key] is not shown.get(key, _UNSEEN):
                 shown[key] = values[key]
                 new[key] = to_json_like(values[key], old.get(key))
         if subagent_id:

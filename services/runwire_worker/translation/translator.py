@@ -11,7 +11,7 @@ from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import GraphMessage
 from runwire_worker.translation.dispatched import show_dispatched, show_written
 from runwire_worker.translation.history import History
-from runwire_worker.translation.interrupts import to_interrupts
+from runwire_worker.translation.interrupts import breakpoint_interrupt, to_interrupts
 from runwire_worker.translation.model_calls import ModelCalls, ShownReply
 from runwire_worker.translation.nested import NestedHistories
 from runwire_worker.translation.retention import Provenance
@@ -64,6 +64,9 @@ class Translator:
                 show_written(self.transcript, part.value, self.scopes.of(part.ns).subagent_id)
             case parts.Dispatched():
                 self._dispatched(part)
+            case parts.BreakpointReached():
+                self._raised[part.id] = [breakpoint_interrupt(part)]
+                self._reached_root.append(part.id)
 
     def finish_invocation(self) -> list[Interrupt]:
         """Settle an invocation that has returned, and give the interrupts that stopped it."""

@@ -32,12 +32,28 @@ class InterruptOrigin(AguiStruct, frozen=True, kw_only=True):
     schema: dict[str, Any] | None = None
     """For a `call_approval`, the JSON Schema that the decision must fit."""
     value: Any = None
+    breakpoint: bool = False
+    """The question is whether to go on past a static breakpoint."""
+
+
+class Decision(AguiStruct, frozen=True, kw_only=True):
+    """A person's decision, bound to the call that it is about."""
+
+    source: str
+    call_id: str | None = None
+    tool: str
+    args: dict[str, Any]
+    value: dict[str, Any]
+    """In the form that Deep Agents take."""
 
 
 @dataclass
 class CheckedAnswers:
     values: dict[str, Any] = field(default_factory=dict)
-    """What to resume the graph with, by LangGraph's id."""
+    """The answers to questions, by LangGraph's id."""
+    questions: dict[str, Any] = field(default_factory=dict)
+    """What each of those questions was."""
+    calls: list[Decision] = field(default_factory=list)
     dismissed: set[str] = field(default_factory=set)
     """The LangGraph ids of cancelled questions. The graph is given no value for them."""
     problems: dict[str, str] = field(default_factory=dict)
@@ -66,33 +82,66 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
     """Check the answers to the open interrupts. The graph may go on only if none has a problem."""
     checked = CheckedAnswers()
     answers: dict[str, Answer] = {}
-    groups: dict[str, list[Interrupt]] = {}
     for interrupt in interrupts:
-        groups.setdefault(origin(interrupt).source, []).append(interrupt)
         given = [answer for answer in resume if answer.interrupt_id == interrupt.id]
         if given:
             answers[interrupt.id] = given[0]
         if any(answer != given[0] for answer in given):
             checked.problems[interrupt.id] = "`resume` answers it twice, in different ways."
-    for source, group in groups.items():
+    for group in by_source(interrupts).values():
         _split_batch_answer(group, answers)
-        values = []
-        for interrupt in group:
-            try:
-                values.append(_value(interrupt, answers.get(interrupt.id)))
-            except _Invalid as problem:
-                checked.problems[interrupt.id] = str(problem)
-        if len(values) < len(group):
-            continue
-        kind = origin(group[0]).kind
-        for interrupt, value in zip(group, values, strict=True):
-            plain = "answer" if answers[interrupt.id].status == "resolved" else "cancel"
-            checked.decisions[interrupt.id] = plain if kind == "question" else value["type"]
-        if kind == "question" and answers[group[0].id].status == "cancelled":
-            checked.dismissed.add(source)
-        else:
-            checked.values[source] = {"decisions": values} if kind == "approval" else values[0]
+    for interrupt in interrupts:
+        try:
+            _take(checked, interrupt, answers.get(interrupt.id))
+        except _Invalid as problem:
+            checked.problems[interrupt.id] = str(problem)
     return checked
+
+
+def by_source(interrupts: list[Interrupt]) -> dict[str, list[Interrupt]]:
+    """Group interrupts by the LangGraph interrupt that they come from."""
+    groups: dict[str, list[Interrupt]] = {}
+    for interrupt in interrupts:
+        groups.setdefault(origin(interrupt).source, []).append(interrupt)
+    return groups
+
+
+def wording_of(question: Interrupt) -> Any:
+    return question.message or origin(question).value
+
+
+def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer | None) -> None:
+    if answer is None:
+        raise _Invalid("It has no answer. Name its id in `resume`.")
+    asked = origin(interrupt)
+    if asked.kind != "question":
+        value = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
+        _check_allowed(asked, value)
+        checked.decisions[interrupt.id] = value["type"]
+        call_id, tool, args = interrupt.tool_call_id, asked.tool or "", asked.args or {}
+        checked.calls.append(
+            Decision(source=asked.source, call_id=call_id, tool=tool, args=args, value=value)
+        )
+    elif answer.status == "cancelled" or (asked.breakpoint and _is_no(answer.payload)):
+        checked.decisions[interrupt.id] = "cancel"
+        checked.dismissed.add(asked.source)
+    else:
+        _check_schema(interrupt.response_schema, answer.payload)
+        checked.decisions[interrupt.id] = "answer"
+        checked.values[asked.source] = answer.payload
+        checked.questions[asked.source] = wording_of(interrupt)
+
+
+def _is_no(payload: Any) -> bool:
+    return (payload.get("approved") if isinstance(payload, dict) else payload) is False
+
+
+def allows(asked: InterruptOrigin, decision: dict[str, Any]) -> bool:
+    try:
+        _check_allowed(asked, decision)
+    except _Invalid:
+        return False
+    return True
 
 
 def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> None:
@@ -110,20 +159,11 @@ def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> N
             )
 
 
-def _value(interrupt: Interrupt, answer: Answer | None) -> Any:
-    if answer is None:
-        raise _Invalid("It has no answer. Name its id in `resume`.")
-    asked = origin(interrupt)
-    if asked.kind == "question":
-        if answer.status == "resolved":
-            _check_schema(interrupt.response_schema, answer.payload)
-        return answer.payload
-    decision = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
+def _check_allowed(asked: InterruptOrigin, decision: dict[str, Any]) -> None:
     if asked.decisions is not None and decision["type"] not in asked.decisions:
         raise _Invalid(f"This tool allows {', '.join(asked.decisions)}, not {decision['type']}.")
     if asked.kind == "call_approval":
         _check_schema(asked.schema, decision)
-    return decision
 
 
 def _decision(asked: InterruptOrigin, answer: Answer) -> dict[str, Any]:

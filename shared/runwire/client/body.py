@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 import msgspec
+from pydantic import BaseModel
 
 from runwire.agui.events import PROTOCOL_VERSION
 from runwire.agui.messages import Message
@@ -24,7 +25,10 @@ class Options(TypedDict, total=False):
     cancel: Sequence[str]
     """The ids of interrupts to cancel."""
     tools: Sequence[Mapping[str, Any]]
-    context: Sequence[Mapping[str, Any]]
+    context: Sequence[Mapping[str, Any]] | Mapping[str, Any] | object
+    """A list is AG-UI's context. A mapping, dataclass or model is the run's `runtime.context`."""
+    retry: bool
+    """Go on with the thread's last run, if it failed or was stopped."""
     forwarded_props: Any
     if_busy: Literal["enqueue", "reject", "interrupt", "rollback"]
 
@@ -60,11 +64,37 @@ def to_start(given: Input, config: Mapping[str, Any] | None, options: Options) -
             *({"interruptId": key, "status": "cancelled"} for key in options.get("cancel", ())),
         ],
         "tools": options.get("tools"),
-        "context": options.get("context"),
-        "forwardedProps": options.get("forwarded_props"),
+        "context": context if isinstance(context := options.get("context"), Sequence) else None,
+        "forwardedProps": _props(config or {}, options),
     }
     query = f"?if_busy={options['if_busy']}" if "if_busy" in options else ""
     return Start(thread_id, run_id, query, msgspec.json.encode(body))
+
+
+def _props(config: Mapping[str, Any], options: Options) -> Any:
+    configurable = {k: v for k, v in config.get("configurable", {}).items() if k != "thread_id"}
+    sent = {key: value for key, value in {**config, "configurable": configurable}.items() if value}
+    if "callbacks" in sent:
+        raise TypeError("`config` cannot have callbacks, since the graph runs in another process.")
+    context = options.get("context")
+    if isinstance(context, BaseModel):
+        context = context.model_dump(mode="json")
+    ours = {
+        "config": sent,
+        "context": None
+        if isinstance(context, Sequence)
+        else dict(context)
+        if isinstance(context, Mapping)
+        else context,
+        "runwire": options.get("retry") and {"retry": True},
+    }
+    added, props = (
+        {key: value for key, value in ours.items() if value},
+        options.get("forwarded_props"),
+    )
+    if added and not isinstance(props, Mapping | None):
+        raise TypeError("With a config, a context or a retry, `forwarded_props` must be a mapping.")
+    return {**(props or {}), **added} if added else props
 
 
 def _message(given: Any) -> Any:

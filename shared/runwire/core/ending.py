@@ -76,7 +76,10 @@ def _discard(
     view.apply_all(undo)
     view.open_calls = {}
     events += undo + close_run(view, replace(cancelled(thread, run), usage=usage))
-    return events, thread.change_to(view, thread.state.interrupts, thread.state.position)
+    position = thread.state.position
+    if position.retry and position.retry.from_head:
+        position = replace(position, retry=None)  # The head is now this run's.
+    return events, thread.change_to(view, thread.state.interrupts, position)
 
 
 def _withdraw_unconfirmed(thread: Thread, view: View) -> list[ev.Event]:
@@ -104,6 +107,10 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
         ],
         missing_keys=sorted(changed.union(plan.position.missing_keys)),
         waiting=[],
+        decisions=plan.answers.calls if plan.answers else [],
+        retry=plan.retry_point(run, plan.position.missing_messages, from_head=True)
+        if plan.runs_graph
+        else plan.position.retry,
         needs_seal=plan.position.needs_seal or bool(thread.state.interrupts),
     )
 

@@ -5,8 +5,9 @@ over computes the same plan. The first rule that applies wins:
 
 1. An interrupt is open: check the answers. New messages wait until the interrupt is resolved.
 2. There are new messages: append them.
-3. The last message is a user message of the history: rewind to it, as an edit or a regeneration.
-4. Otherwise the graph does not run.
+3. The client asks for a retry: go on with the last run, if it failed or was stopped.
+4. The last message is a user message of the history: rewind to it, as an edit or a regeneration.
+5. Otherwise only a graph that does not work on messages runs.
 
 A rewind returns to the `CheckpointPosition` from before the run that added the message, and gives
 the graph the messages between there and the target. That is enough because every run records the
@@ -14,6 +15,7 @@ position it ended at, and checkpoints are kept as long as their thread.
 `persistence/checkpoint_log.py` in the worker has the rules for going back.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,11 +25,11 @@ from runwire.agui import events as ev
 from runwire.agui import patch
 from runwire.agui.approvals import CheckedAnswers, check_answers, origin
 from runwire.agui.catchup import snapshots, state_snapshot
-from runwire.agui.closing import missing_results
+from runwire.agui.closing import missing_results, stand_in_id
 from runwire.agui.messages import FAILED, Interrupt, Message, without
 from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
-from runwire.core.records import CheckpointPosition, RunRequest
+from runwire.core.records import CheckpointPosition, RetryPoint, RunRequest
 from runwire.core.request import client_changes
 from runwire.core.thread import Run, Thread
 
@@ -43,6 +45,32 @@ class Plan:
     """The checked answers, if the run resumes the graph."""
     still_open: list[Interrupt] = field(default_factory=list)
     """The interrupts that stay open, because the answers were refused."""
+    retry: RetryPoint | None = None
+    """Set if the run goes on with the last one."""
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the run answers interrupts, or retries a run that did."""
+        return self.retry.resumes if self.retry else self.answers is not None
+
+    def messages_name(self, run: Run) -> str:
+        """The name of the invocation that gives the graph its messages.
+
+        After answers it needs another name than theirs, or LangGraph would ignore its input.
+        """
+        return f"{run.key}:held" if self.resumes else run.id
+
+    def retry_point(self, run: Run, missing: Sequence[str], *, from_head: bool) -> RetryPoint:
+        """How a later run can go on with this one. `missing` is what the graph may still lack."""
+        return RetryPoint(
+            messages=[m for m in self.position.missing_messages if m in missing],
+            delivered_by=[
+                *(self.retry.delivered_by if self.retry else ()),
+                self.messages_name(run),
+            ],
+            resumes=self.resumes,
+            from_head=from_head,
+        )
 
 
 def plan_run(thread: Thread, run: Run) -> Plan:
@@ -50,9 +78,49 @@ def plan_run(thread: Thread, run: Run) -> Plan:
     if thread.state.interrupts:
         return _answer(thread, run)
     plan = _append(thread, run)
-    if not plan.runs_graph and not request.resume and (target := _target(thread, request)):
+    if plan.runs_graph:
+        return plan
+    if request.retry:
+        failed = thread.last_status in ("error", "cancelled")
+        if point := thread.state.position.retry:
+            return _retry(thread, run, point)
+        if not failed:
+            return plan
+        if plan.position.missing_messages:
+            return _append(thread, run, force=True)
+    if request.resume:
+        return plan
+    if target := _target(thread, request):
         return _rewind(thread, run, target)
-    return plan
+    return _append(thread, run, force=True) if request.invokes else plan
+
+
+def _retry(thread: Thread, run: Run, point: RetryPoint) -> Plan:
+    """Take back what ended the last run: its stand-in results, and text that was cut short."""
+    position = thread.state.position
+    added = set(position.missing_messages).difference(point.messages)
+    stand_ins = {
+        m.id
+        for m in thread.messages
+        if m.id == stand_in_id(m.tool_call_id or "")
+        and (m.id in added or (m.subagent_run_id and stand_in_id(m.subagent_run_id) in added))
+    }
+    shown = [m for m in thread.messages if m.id in added - stand_ins]
+    cut = {m.id for m in shown[-1:] if m.role == "assistant" and not m.tool_calls}
+    state, keys = _state_change(thread, run, thread.state.values)
+    opening = [
+        ev.run_started(thread.id, run.id),
+        *snapshots(thread.messages, without(thread.messages, stand_ins | cut)),
+        *state,
+    ]
+    position = replace(
+        position,
+        missing_messages=point.messages,
+        missing_keys=sorted({*position.missing_keys, *keys}),
+        waiting=[m.id for m in shown if m.id not in cut],
+    )
+    answers = CheckedAnswers(calls=position.decisions)
+    return Plan(opening, position, runs_graph=True, answers=answers, retry=point)
 
 
 def _answer(thread: Thread, run: Run) -> Plan:
@@ -69,6 +137,7 @@ def _answer(thread: Thread, run: Run) -> Plan:
     if results or not answers.problems:
         opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
     if not answers.problems:
+        answers.calls += current.position.decisions
         return Plan(opening, position, runs_graph=True, answers=answers)
     why = [{"interruptId": key, "message": text} for key, text in answers.problems.items()]
     opening.append(ev.Custom(name=ev.RESUME_REFUSED, value=why))
@@ -87,7 +156,7 @@ def _frontend_results(thread: Thread, run: Run, new: list[Message]) -> list[Mess
     return list({m.tool_call_id: m for m in new if m.tool_call_id in waiting}.values())
 
 
-def _append(thread: Thread, run: Run) -> Plan:
+def _append(thread: Thread, run: Run, *, force: bool = False) -> Plan:
     view = View(thread.messages)
     earlier_calls = set(view.open_calls)
     added: list[Message] = []
@@ -95,7 +164,7 @@ def _append(thread: Thread, run: Run) -> Plan:
         if message.role != "tool" or message.tool_call_id in view.open_calls:
             view.add(message)
             added.append(message)
-    runs_graph = any(m.for_model and m.role in ("user", "tool") for m in added)
+    runs_graph = force or any(m.for_model and m.role in ("user", "tool") for m in added)
     if runs_graph:
         for result in missing_results(view):
             added.append(result_message(result))
@@ -154,7 +223,7 @@ def _target(thread: Thread, request: RunRequest) -> Message | None:
         return None
     if current.content == last.content:
         return current
-    if last.content in thread.user_contents[last.id]:
+    if last.content in thread.user_contents[last.id] and not request.edit:
         return None
     return replace(current, content=last.content)
 

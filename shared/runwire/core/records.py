@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from runwire.agui.approvals import Decision
 from runwire.agui.events import Event
 from runwire.agui.input import Answer, Context, Tool
 from runwire.agui.messages import Interrupt, Message
@@ -26,6 +27,16 @@ class SeenMessage(_Stored, frozen=True, kw_only=True):
     """The client holds all of its text, and not just a part that had streamed."""
 
 
+class RunConfig(_Stored, frozen=True, kw_only=True):
+    """What a client set for a run, of the keys that it may set."""
+
+    context: dict[str, Any] = {}
+    """The graph gets this both as `runtime.context` and in `configurable`."""
+    recursion_limit: int | None = None
+    tags: list[str] = []
+    metadata: dict[str, Any] = {}
+
+
 class RunRequest(_Stored, frozen=True, kw_only=True):
     """The part of a run's input that the thread did not already have when it was accepted."""
 
@@ -39,6 +50,27 @@ class RunRequest(_Stored, frozen=True, kw_only=True):
     """None means the same as in the previous run. So it does for `context`."""
     context: list[Context] | None = None
     props: Any = None
+    config: RunConfig | None = None
+    input: dict[str, Any] = {}
+    """The values that the graph takes as input, and that viewers are not shown."""
+    invokes: bool = False
+    """The graph runs even with no new message, because it does not work on messages."""
+    retry: bool = False
+    edit: bool = False
+    """The last message is an edit, even if it had this content before."""
+
+
+class RetryPoint(_Stored, frozen=True, kw_only=True):
+    """How to go on with a run that failed or was stopped."""
+
+    messages: list[str] = []
+    """The ids of the messages that the run had yet to give the graph, as far as is known."""
+    delivered_by: list[str]
+    """The graph has the run's input if one of these invocations wrote its last checkpoint."""
+    resumes: bool = False
+    """The run was answering interrupts."""
+    from_head: bool = False
+    """No worker recorded the run's last checkpoint. It is the last one in the checkpoint log."""
 
 
 class CheckpointPosition(_Stored, frozen=True, kw_only=True):
@@ -58,6 +90,11 @@ class CheckpointPosition(_Stored, frozen=True, kw_only=True):
     """The ids of the messages that viewers have, and that only an interrupted subgraph holds."""
     unread: list[str] = []
     """The ids of the last turn's messages that no model has read yet."""
+    decisions: list[Decision] = []
+    """What people have decided about the gated calls that have not run yet."""
+    fingerprint: str | None = None
+    """It changes with the code and the gates of the graph that wrote the checkpoint."""
+    retry: RetryPoint | None = None
 
 
 class ThreadChange(_Stored, frozen=True, kw_only=True):
@@ -102,6 +139,12 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     identity: Identity | None = None
     listed: list[int] = []
     """In a thread's first run, the sequences of its entries in the listing."""
+    metadata: dict[str, Any] = {}
+    """What the project's auth handlers attached to the run."""
+    thread_metadata: dict[str, Any] = {}
+    """In a thread's first run, what they attached to the thread."""
+    headers: dict[str, str] = {}
+    """The request headers that the project wants in `configurable`."""
 
 
 class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
@@ -111,6 +154,8 @@ class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
     lease: int | None = None
     """The sequence of the delivery that the owner holds. None if it claims only to end the run."""
     end_by: float | None = None
+    version: str | None = None
+    """The version of the agent that the worker runs."""
 
 
 class Released(_Record, frozen=True, kw_only=True, tag="released"):
@@ -154,8 +199,14 @@ decode_record = _decoder.decode
 
 def format_of(record: Record) -> int:
     """The oldest stored format whose readers understand a record."""
+    if isinstance(record, Accepted):
+        asked = record.request
+        is_new = asked.config or asked.input or asked.invokes or asked.retry or asked.edit
+        return 2 if is_new or record.headers else 1
     ended = record.ended if isinstance(record, Imported) else record
     if isinstance(ended, Ended) and ended.change:
+        if ended.change.interrupts and ended.change.position.decisions:
+            return 2  # A reader of format 1 would run a call that was rejected.
         # A reader of format 1 would give these to the model.
         for message in ended.change.messages:
             if message.display_only or any(call.display_only for call in message.tool_calls or ()):

@@ -15,7 +15,9 @@ from runwire.core.thread import Run, Thread, ThreadState
 _ABSENT: Any = object()
 
 
-def to_request(thread: Thread, given: RunInput, state: dict[str, Any]) -> RunRequest:
+def to_request(
+    thread: Thread, given: RunInput, state: dict[str, Any], *, retry: bool = False
+) -> RunRequest:
     """Reduce an input to what the thread lacks. `plan.py` later decides what the rest means."""
     messages = [message for message in given.messages if not thread.knows(message.id)]
     last = given.messages[-1] if given.messages else None
@@ -28,7 +30,7 @@ def to_request(thread: Thread, given: RunInput, state: dict[str, Any]) -> RunReq
     tools, context = (thread.runs[-1].tools, thread.runs[-1].context) if thread.runs else ([], [])
     # Clients often send an answer with no tools or context. The turn that it continues still needs
     # those of the previous run.
-    bare = bool(given.resume) and not given.tools and not given.context
+    bare = (bool(given.resume) or retry) and not given.tools and not given.context
     return RunRequest(
         messages=messages,
         seen=seen,
@@ -37,6 +39,7 @@ def to_request(thread: Thread, given: RunInput, state: dict[str, Any]) -> RunReq
         tools=None if bare or given.tools == tools else given.tools,
         context=None if bare or given.context == context else given.context,
         props=given.forwarded_props or None,
+        retry=retry,
     )
 
 

@@ -21,10 +21,14 @@ from runwire.core.records import (
     Imported,
     Record,
     Released,
+    RunConfig,
     ThreadChange,
 )
 
 RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
+
+# Clients add these props by themselves.
+_TRANSPORT_PROPS = ("runwire", "command")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,11 @@ class Run:
     """Its place among the runs of the thread, in the order accepted."""
     tools: list[Tool]
     context: list[Context]
+    props: Any = None
+    config: RunConfig = field(default_factory=RunConfig)
+    input: dict[str, Any] = field(default_factory=dict)
+    version: str | None = None
+    """The version of the agent that ran it last."""
     claim: Claimed | None = None
     first_epoch: int = 0
     epoch: int = 0
@@ -104,6 +113,21 @@ def status_of(terminal: ev.Terminal) -> RunStatus:
     return "error"
 
 
+def _inherit(run: Run, previous: Run) -> None:
+    """An answer or a retry that brings no props keeps those of the run before it."""
+    request = run.accepted.request
+    props = request.props or {}
+    if isinstance(props, dict) and all(k in _TRANSPORT_PROPS or k.startswith("__") for k in props):
+        run.props = (
+            previous.props | props
+            if isinstance(previous.props, dict)
+            else previous.props or request.props
+        )
+    run.config = request.config or previous.config
+    if request.retry:
+        run.input = previous.input | request.input
+
+
 class Thread:
     def __init__(self, agent: str, thread_id: str) -> None:
         self.agent = agent
@@ -143,6 +167,10 @@ class Thread:
         """The user who started the thread, if the edge authenticated one."""
         identity = self.runs[0].accepted.identity if self.runs else None
         return identity.sub if identity else None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.runs[0].accepted.thread_metadata if self.runs else {}
 
     def tombstone_at(self, now: float) -> Deleted:
         """Build the tombstone. It repeats the last one's names, in case that purge is pending."""
@@ -244,6 +272,13 @@ class Thread:
             tools if request.tools is None else request.tools,
             context if request.context is None else request.context,
         )
+        run.props, run.config, run.input = (
+            request.props,
+            request.config or run.config,
+            request.input,
+        )
+        if self.runs and (request.resume or request.retry):
+            _inherit(run, self.runs[-1])
         self.runs.append(run)
         self.pending.append(run)
         self.by_id[run.id] = run
@@ -262,6 +297,7 @@ class Thread:
             # A worker claims a run only after it has stored the terminal events of all ended runs.
             self.unclosed = []
             run.starts.append(record.at)
+            run.version = record.version
             if not run.released:
                 run.counted_attempts += 1
         run.claim, run.epoch, run.released = record, seq, False

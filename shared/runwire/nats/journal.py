@@ -168,6 +168,24 @@ class Journal:
         state: dict[str, Any] = (await self.bus.api(f"STREAM.INFO.{self._stream}"))["state"]
         return state
 
+    async def count_subjects(self) -> int:
+        """How many matching subjects hold a message. With this offset, none is listed."""
+        return int((await self._subjects_from(1 << 31)).get("total", 0))
+
+    async def subjects(self) -> set[str]:
+        """The matching subjects that hold a message."""
+        found: set[str] = set()
+        while True:
+            info = await self._subjects_from(len(found))
+            page = info["state"].get("subjects") or {}
+            found.update(page)
+            if not page or len(found) >= info.get("total", 0):
+                return found
+
+    async def _subjects_from(self, offset: int) -> dict[str, Any]:
+        query = {"subjects_filter": self.subject, "offset": offset}
+        return await self.bus.api(f"STREAM.INFO.{self._stream}", query)
+
     async def at(self, seq: int) -> StoredMessage | None:
         return await self._get({"seq": seq})
 

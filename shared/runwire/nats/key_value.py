@@ -14,19 +14,28 @@ class KeyValue:
         self._bus = bus
         self._kind = kind
 
-    async def put(self, subject: str, value: bytes) -> None:
+    async def put(self, subject: str, value: bytes, headers: dict[str, str] | None = None) -> None:
         """Store a value. The old one is purged only after the new one is complete."""
         journal = Journal(self._bus, self._kind, subject)
         while True:
             last = await journal.last()
             try:
-                await journal.append(value, last.seq if last else 0, {})
+                await journal.append(value, last.seq if last else 0, headers or {})
             except Conflict:
                 await asyncio.sleep(random.uniform(0, 0.02))
                 continue
             if last:
                 await journal.purge(before=last.seq + 1)
             return
+
+    async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> None:
+        """Replace a value if it is still `old`. Otherwise do nothing."""
+        journal, assembler = Journal(self._bus, self._kind, subject), Assembler()
+        entries = [assembler.feed(stored) for stored in await journal.read(0)]
+        if entries and (last := entries[-1]) and last.data == old:
+            with suppress(Conflict):
+                await journal.append(new, last.seq, headers)
+                await journal.purge(before=last.seq + 1)
 
     async def delete(self, subject: str) -> None:
         await Journal(self._bus, self._kind, subject).clear()

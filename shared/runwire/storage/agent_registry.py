@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
@@ -15,6 +16,17 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     tools: list[str]
     """The names of its backend tools."""
     capabilities: dict[str, Any]
+    description: str = ""
+    input: dict[str, dict[str, Any]] = {}
+    """The JSON Schema of each key that the graph takes as input and does not show."""
+    open_input: bool = False
+    """Its input has no declared keys, so it is given all that a client sends."""
+    needs_message: bool = True
+    """It works on messages, and runs only when it gets a new one."""
+    auth: str = ""
+    """The `auth.path` of its project."""
+    provisional: bool = False
+    """The graph comes from a factory that has not given one yet, so its keys are not known."""
 
 
 _decode = msgspec.json.Decoder(AgentInfo).decode
@@ -26,7 +38,10 @@ class AgentRegistry:
         self._values = KeyValue(bus, "agents")
 
     async def announce(self, agent: AgentInfo) -> None:
-        if await self.get(agent.name) != agent:
+        known = await self.get(agent.name)
+        if known and agent.provisional:
+            agent = replace(known, description=agent.description, auth=agent.auth)
+        if known != agent:
             subject = self._subjects.of("agents", agent.name)
             await self._values.put(subject, msgspec.json.encode(agent))
 

@@ -5,7 +5,8 @@ entry is shown only if the thread's log confirms that the thread exists.
 """
 
 import asyncio
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,15 +18,18 @@ from runwire.storage.bus import Bus
 from runwire.storage.summary import summary_of
 
 _TITLE_LENGTH = 80
+
+_SCAN = 500
 # A look-up may make the broker load a block from disk, and other requests queue behind it.
 _LOOK_UPS_AT_ONCE = 4
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     thread: str
     incarnation: str
     title: str
     at: float
+    metadata: dict[str, Any] = {}
 
 
 class ListedThread(NamedTuple):
@@ -45,7 +49,9 @@ class Listing:
         """Add a thread to its agent's list and its user's list. Return the entries' sequences."""
         text = next((m.text for m in messages if m.role == "user" and m.text), "")
         title = " ".join(text[: 8 * _TITLE_LENGTH].split())[:_TITLE_LENGTH]
-        data = msgspec.json.encode(_Entry(thread_id, first.key, title, first.at))
+        data = msgspec.json.encode(
+            _Entry(thread_id, first.key, title, first.at, first.thread_metadata)
+        )
         headers = {FORMAT_HEADER: "1"}
         users = [None, first.identity.sub] if first.identity else [None]
         subjects = [self._journal(user).subject for user in users]
@@ -58,10 +64,17 @@ class Listing:
             await self._journal(None).delete(seq)
 
     async def page(
-        self, user: str | None, before: int | None, limit: int
+        self,
+        user: str | None,
+        before: int | None,
+        limit: int,
+        shows: Callable[[dict[str, Any]], bool] | None = None,
     ) -> tuple[list[ListedThread], int | None]:
-        """Some threads, and where the next page begins if there may be one."""
-        entries = await self._journal(user).latest(before, limit + 1)
+        """Some threads, and where the next page begins if there may be one.
+
+        `shows` picks threads by their metadata.
+        """
+        entries = await self._entries(user, before, limit + 1, shows)
         shown = entries[:limit]
         listed: list[ListedThread | None] = []
         for start in range(0, len(shown), _LOOK_UPS_AT_ONCE):
@@ -70,6 +83,21 @@ class Listing:
         following = entries[limit - 1].seq if len(entries) > limit else None
         # An entry is there twice if the answer to its write was lost.
         return list({thread.thread_id: thread for thread in listed if thread}.values()), following
+
+    async def _entries(
+        self,
+        user: str | None,
+        before: int | None,
+        count: int,
+        shows: Callable[[dict[str, Any]], bool] | None,
+    ) -> list[StoredMessage]:
+        if shows is None:
+            return await self._journal(user).latest(before, count)
+        found: list[StoredMessage] = []
+        while len(found) < count and (some := await self._journal(user).latest(before, _SCAN)):
+            found += [s for s in some if shows(msgspec.json.decode(s.data, type=_Entry).metadata)]
+            before = some[-1].seq
+        return found[:count]
 
     def _journal(self, user: str | None) -> Journal:
         scope = "_" if user is None else f"of-{user}"

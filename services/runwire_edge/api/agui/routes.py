@@ -78,13 +78,13 @@ async def get_threads(request: web.Request) -> web.Response:
 
 @routes.add(f"GET {_THREAD}", "A thread", {200: ThreadBody})
 async def get_thread(request: web.Request) -> web.Response:
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         return json_response(thread_body(*await lookup.read_view(access)))
 
 
 @routes.add(f"DELETE {_THREAD}", "Delete a thread", {204: ()})
 async def delete_named_thread(request: web.Request) -> web.Response:
-    async with thread_of(request) as access:
+    async with thread_of(request, "delete") as access:
         await delete(access)
     return web.Response(status=204)
 
@@ -99,7 +99,7 @@ async def delete_named_thread(request: web.Request) -> web.Response:
 )
 async def get_thread_events(request: web.Request) -> web.StreamResponse:
     endless, reset = _FOLLOW.read(request) == "true", _RESET.read(request) == "true"
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         follow = partial(follow_thread, access, endless=endless, reset=reset)
         return await stream_response(request, access, dialect_of(request), follow)
 
@@ -107,7 +107,7 @@ async def get_thread_events(request: web.Request) -> web.StreamResponse:
 @routes.add(f"POST {_THREAD}/tokens", "Mint a read-only token", {201: TokenBody}, _TTL)
 async def post_token(request: web.Request) -> web.Response:
     expires = math.ceil(time.time()) + (_TTL.read(request) or _DEFAULT_TTL)
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         token = await access.edge.read_tokens.mint(await lookup.read_thread(access), expires)
     return json_response(TokenBody(token=token, expires_at=expires * 1000), status=201)
 
@@ -115,14 +115,14 @@ async def post_token(request: web.Request) -> web.Response:
 @routes.add(f"GET {_THREAD}/runs", "Runs, newest first", {200: RunPage}, _LIMIT, _CURSOR)
 async def get_runs(request: web.Request) -> web.Response:
     limit, cursor = _LIMIT.read(request) or _DEFAULT_LIMIT, _CURSOR.read(request)
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         page = await lookup.list_runs(access, cursor, limit)
     return json_response(run_page(path_id(request, "thread"), page))
 
 
 @routes.add(f"GET {_RUN}", "A run", {200: RunBody})
 async def get_run(request: web.Request) -> web.Response:
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         run = await lookup.read_run(access, path_id(request, "run"))
     return json_response(run_body(path_id(request, "thread"), run))
 
@@ -130,13 +130,13 @@ async def get_run(request: web.Request) -> web.Response:
 @routes.add(f"GET {_RUN}/events", "A run's events", STREAM_ANSWERS, *STREAM_OPTIONS, _HISTORY)
 async def get_run_events(request: web.Request) -> web.StreamResponse:
     history = _HISTORY.read(request) == "true"
-    async with thread_of(request) as access:
+    async with thread_of(request, "read") as access:
         follow = partial(follow_run, access, path_id(request, "run"), history=history)
         return await stream_response(request, access, dialect_of(request), follow)
 
 
 @routes.add(f"POST {_RUN}/abort", "Stop a run", {200: RunBody, 202: RunBody})
 async def post_abort(request: web.Request) -> web.Response:
-    async with thread_of(request) as access:
+    async with thread_of(request, "update") as access:
         run = await abort_run(access, path_id(request, "run"))
     return json_response(run_body(path_id(request, "thread"), run), 200 if run.ended else 202)

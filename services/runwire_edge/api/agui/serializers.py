@@ -32,6 +32,7 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     attempts: int
     accepted_at: int
     trace_id: str
+    agent_version: str | UnsetType = UNSET
     started_at: int | UnsetType = UNSET
     ended_at: int | UnsetType = UNSET
     usage: list[ev.Usage] | UnsetType = UNSET
@@ -49,6 +50,7 @@ class ThreadBody(JsonBody, frozen=True, kw_only=True):
     messages: list[Message]
     state: dict[str, Any]
     interrupts: list[Interrupt]
+    metadata: dict[str, Any]
     runs: list[RunBody]
 
 
@@ -90,6 +92,7 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         attempts=run.counted_attempts,
         accepted_at=int(run.accepted.at * 1000),
         trace_id=run.trace_id,
+        agent_version=run.version or UNSET,
         started_at=int(run.starts[0] * 1000) if run.starts else UNSET,
         ended_at=int(run.ended.at * 1000) if run.ended else UNSET,
         usage=(terminal.usage or []) if terminal else UNSET,
@@ -108,6 +111,7 @@ def thread_body(thread: Thread, view: View) -> ThreadBody:
         messages=view.messages,
         state=view.state,
         interrupts=view.interrupts,
+        metadata=thread.metadata,
         runs=[run_body(thread.id, run) for run in thread.runs],
     )
 

@@ -11,8 +11,9 @@ from aiohttp import web
 from runwire.agui.input import RunInput, parse_input
 from runwire.core.cursor import Cursor, parse_cursor
 from runwire.core.thread import Run
+from runwire_edge.access.client_keys import forwarded_headers
 from runwire_edge.api.agui.serializers import RunBody, run_body
-from runwire_edge.api.params import EDGE, Choice, Header, Option, thread_of
+from runwire_edge.api.params import CALLER, EDGE, Choice, Header, Option, thread_of
 from runwire_edge.api.responses import json_response
 from runwire_edge.api.route_table import EVENT_STREAM
 from runwire_edge.fanout.dialect import STANDARD, Dialect
@@ -73,11 +74,16 @@ async def start_run(
     request: web.Request, agent: str, given: RunInput, dialect: Dialect
 ) -> web.StreamResponse:
     """Submit a run and stream it, or answer 202 if the client prefers that."""
-    request.app[EDGE].refuse_if_draining()
+    edge = request.app[EDGE]
+    edge.refuse_if_draining()
     size, if_busy = request.content.total_bytes, _IF_BUSY.read(request)
-    submission = Submission(given, size, if_busy, dialect.legacy_interrupts)
+    config = edge.client_keys.config_of(given.forwarded_props, request[CALLER])
+    headers = forwarded_headers(request.headers, edge.project.http.configurable_headers)
+    submission = Submission(given, size, if_busy, dialect.legacy_interrupts, config, headers)
     abort = _ON_DISCONNECT.read(request) == "abort"
-    async with thread_of(request, agent, given.thread_id) as access:
+    async with thread_of(
+        request, "create_run", agent, given.thread_id, submission.describe(agent)
+    ) as access:
         if "respond-async" in _PREFER.read(request).lower():
             run, _ = await submit(access, submission)
             return _accepted_response(agent, given.thread_id, run)

@@ -34,7 +34,9 @@ _VERSION = version("runwire")
 @routes.add("GET /copilotkit/info", "CopilotKit: the agents", {200: RuntimeInfo})
 async def info(request: web.Request) -> web.Response:
     agents = {
-        agent.name: RuntimeAgent(name=agent.name, description="", capabilities=agent.capabilities)
+        agent.name: RuntimeAgent(
+            name=agent.name, description=agent.description, capabilities=agent.capabilities
+        )
         for agent in await list_agents(request.app[EDGE])
     }
     return json_response(
@@ -99,7 +101,7 @@ async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamR
     """Load a thread. The stream must end, because CopilotKit blocks input while it is open."""
     given = input_of(request, body)
     dialect = dialect_of(request, given, subagents=False)
-    async with thread_of(request, agent, given.thread_id) as access:
+    async with thread_of(request, "read", agent, given.thread_id) as access:
         await access.refresh()
         if not access.allowed:
             # An empty stream, as for a thread that does not exist.
@@ -111,5 +113,5 @@ async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamR
 async def _stop(request: web.Request, agent: str, thread_id: str, body: bytes) -> web.Response:
     """A tab that only watches a run does not know its id, and sends none."""
     run_id = parse_body(body.strip() or b"{}", Stop, "{runId}, or no body").run_id
-    async with thread_of(request, agent, thread_id) as access:
+    async with thread_of(request, "update", agent, thread_id) as access:
         return json_response(Stopped(stopped=await abort_open_run(access, run_id)))

@@ -1,133 +1,116 @@
-"""A compiled LangGraph graph, served as an agent."""
+"""A LangGraph graph or a factory of graphs, served as an agent."""
 
+import asyncio
 import copy
 import logging
-
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.base import BaseStore
-from langgraph.store.memory import InMemoryStore
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from runwire.core.thread import Run, Thread
-from runwire.errors import SetupError, quote
+from runwire.errors import quote
+from runwire.project.importing import explain
+from runwire.project.user import AttributeDict
 from runwire.storage.agent_registry import AgentInfo
-from runwire_worker.graphs.interface import SUBAGENT_TOOL, GraphShape
-from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.python import copilotkit, internals, own_checkpointer
-from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.python import internals, own_checkpointer
+from runwire_worker.graphs.python.compiled import Compiled
+from runwire_worker.graphs.python.description import About, describe
+from runwire_worker.graphs.python.factories import Factory
 from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.own_checkpointer import Saver
+from runwire_worker.graphs.python.run_config import agent_config, run_config, run_context
 from runwire_worker.graphs.python.session import PythonSession
-from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
+from runwire_worker.persistence.store.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
 
-
-_CAPABILITIES = {
-    "transport": {"streaming": True, "resumable": True},
-    "multimodal": {"input": dict.fromkeys(("image", "audio", "video", "pdf", "file"), True)},
-    "state": {"snapshots": True, "deltas": True, "persistentState": True},
-    "reasoning": {"supported": True, "streaming": True},
-    "humanInTheLoop": {
-        "supported": True,
-        "approvals": True,
-        "interrupts": True,
-        "approveWithEdits": True,
-    },
-}
+_DESCRIBE_TIMEOUT = 30.0
+_CLOSE_TIMEOUT = 30.0
 
 
 class PythonGraph:
-    """Implements `Graph`. `store` is used unless the graph has a durable store of its own."""
+    """Implements `Graph`."""
 
-    def __init__(self, name: str, graph: AnyPregel, store: BaseStore | None = None) -> None:
-        if "messages" not in graph.channels:
-            raise SetupError(
-                f"The graph of {quote(name)} has no `messages` in its state. Runwire serves"
-                " conversations: base the state on LangGraph's MessagesState."
-            )
-        self.name = name
-        self.compiled = graph
-        self.own_saver = _durable_saver(name, graph)
-        self.schema = StateSchema(graph)
-        self.has_copilotkit_middleware = internals.has_hook(
-            graph, copilotkit.MIDDLEWARE_NAME, "after_model"
-        )
-        self.takes_frontend_tools = (
-            internals.has_hook(graph, MIDDLEWARE_NAME, "before_model")
-            or self.has_copilotkit_middleware
-            or any(key in graph.channels for key in copilotkit.INPUT_KEYS)
-            or self.schema.takes("tools", [{"name": "a", "description": "", "parameters": {}}])
-        )
-        self.shape = GraphShape(
-            keys=self.schema.public_keys,
-            tool_nodes=frozenset({"tools", *internals.tool_nodes(graph)}),
-            has_model_node=internals.MODEL_NODE in graph.nodes,
-            subgraphs=shared_keys(graph),
-            returns_state=internals.declares_output(graph),
-        )
-        self._store = _durable_store(name, graph) or store
+    def __init__(
+        self, about: About, source: AnyPregel | Factory, store: JetStreamStore | None = None
+    ) -> None:
+        self.name = about.name
+        self._about = about
+        self._store = store
+        self._factory = source if isinstance(source, Factory) else None
+        self._known = None if isinstance(source, Factory) else self._compile(source)
+        """The graph, or for a factory the first one that it gave."""
+        self._info: AgentInfo | None = None
 
-    def describe(self) -> AgentInfo:
-        tools = internals.tools_of(self.compiled)
-        delegates = SUBAGENT_TOOL in tools
-        capabilities = _CAPABILITIES | {
-            "tools": {
-                "supported": True,
-                "parallelCalls": True,
-                "clientProvided": self.takes_frontend_tools,
-            },
-            "identity": {"name": self.name, "type": "langgraph"},
-            "multiAgent": {"supported": delegates, "delegation": delegates},
-        }
-        if suggestions := (self.compiled.config or {}).get("metadata", {}).get("suggestions"):
-            capabilities["custom"] = {"suggestions": to_json(suggestions)}
-        state = {key: self.schema.json_schema(key) for key in self.shape.keys.own}
-        return AgentInfo(
-            name=self.name, state=state, tools=sorted(tools), capabilities=capabilities
-        )
+    @property
+    def version(self) -> str:
+        known = self._known.shape.fingerprint if self._known and not self._factory else None
+        return self._about.version or known or self._about.code[:12]
 
-    def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession:
-        graph = copy.copy(self.compiled)
-        graph.store = self._store
-        return PythonSession(
-            graph,
-            self.schema,
-            self.own_saver,
-            thread,
-            run,
-            checkpoints,
-            self.has_copilotkit_middleware,
-        )
+    async def describe(self) -> AgentInfo:
+        if self._info is None and self._known is None:
+            try:
+                async with asyncio.timeout(_DESCRIBE_TIMEOUT), self.without_run("assistants.read"):
+                    pass
+            except Exception as error:
+                log.info(
+                    "%s is described after its first run. With no run, its factory failed: %s",
+                    quote(self.name),
+                    explain(error),
+                )
+        if self._info is None or (self._info.provisional and self._known):
+            self._info = describe(self._about, self._known)
+        return self._info
 
-    async def has_foreign_thread(self, thread: Thread) -> bool:
-        return self.own_saver is not None and await own_checkpointer.is_foreign(
-            self.own_saver, thread
+    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession:
+        config = run_config(thread, run)
+        if self._factory is None:
+            assert self._known is not None
+            return PythonSession(self._known, thread, run, config, checkpoints, None)
+        if self._known:
+            # The factory would fail on a context that does not fit, and not say why.
+            run_context(run, self._known.graph.context_schema, unlisted=False)
+        user, context = (
+            config["configurable"]["langgraph_auth_user"],
+            copy.deepcopy(run.config.context),
         )
+        runtime = internals.server_runtime(
+            "threads.create_run", user, self._store, AttributeDict(context)
+        )
+        built = self._factory.call(run_config(thread, run), runtime)
+        graph = await built.get()
+        try:
+            compiled = self._compile(graph)
+            self._known = self._known or compiled
+            return PythonSession(compiled, thread, run, config, checkpoints, built)
+        except Exception:
+            await built.close(_CLOSE_TIMEOUT)
+            raise
 
     async def purge_deleted(self, thread: Thread) -> None:
-        if self.own_saver:
-            await own_checkpointer.purge_deleted(self.own_saver, thread)
+        if self._known and self._known.own_saver:
+            async with self.without_run("threads.update", thread.id) as compiled:
+                if compiled.own_saver:
+                    await own_checkpointer.purge_deleted(compiled.own_saver, thread)
 
+    @asynccontextmanager
+    async def without_run(
+        self, access: str, thread_id: str | None = None
+    ) -> AsyncIterator[Compiled]:
+        """The graph, for work other than a run. `access` tells a factory what that work is."""
+        if self._factory is None:
+            assert self._known is not None
+            yield self._known
+            return
+        config = agent_config(self.name)
+        config["configurable"] |= {"thread_id": thread_id} if thread_id else {}
+        built = self._factory.call(config, internals.server_runtime(access, None, self._store))
+        try:
+            compiled = self._compile(await built.get())
+            self._known = self._known or compiled
+            yield compiled
+        finally:
+            await built.close(_CLOSE_TIMEOUT)
 
-def _durable_saver(name: str, graph: AnyPregel) -> Saver | None:
-    saver = graph.checkpointer
-    if isinstance(saver, InMemorySaver):
-        log.info("%s: its in-memory checkpointer is replaced by the one on JetStream", quote(name))
-        return None
-    if not isinstance(saver, BaseCheckpointSaver):
-        return None
-    if type(saver).aget_tuple is BaseCheckpointSaver.aget_tuple:
-        raise SetupError(
-            f"The checkpointer of {quote(name)}, a {type(saver).__name__}, has no async methods."
-            " Use its async form, such as AsyncPostgresSaver, or give the graph none."
-        )
-    return saver
-
-
-def _durable_store(name: str, graph: AnyPregel) -> BaseStore | None:
-    if isinstance(graph.store, InMemoryStore):
-        log.info("%s: its in-memory store is replaced by the one on JetStream", quote(name))
-        return None
-    return graph.store
+    def _compile(self, graph: AnyPregel) -> Compiled:
+        per_run = self._factory is not None
+        return Compiled(self.name, graph, self._store, self._about.code, per_run=per_run)

@@ -9,17 +9,18 @@ import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any, get_type_hints
 
-from langchain.agents.middleware import wrap_model_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
 from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
-from langgraph.constants import END
+from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import INVALID_TOOL_NAME_ERROR_TEMPLATE
+from langgraph.prebuilt.tool_node import INVALID_TOOL_NAME_ERROR_TEMPLATE, ToolInvocationError
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot, StreamMode
+from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.parts import Caller, Namespace
@@ -159,10 +160,9 @@ def subagents_of(graph: AnyPregel) -> dict[str, AnyPregel]:
     return {name: subagent for name, subagent in found.items() if isinstance(subagent, Pregel)}
 
 
-def has_hook(graph: AnyPregel, middleware: str, hook: str) -> bool:
-    """Whether a graph or subgraph has a middleware's hook. Each is a node with both names."""
-    graphs = (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True)))
-    return any(f"{middleware}.{hook}" in one.nodes for one in graphs if isinstance(one, Pregel))
+def has_hook(graphs: Iterable[AnyPregel], middleware: str, hook: str) -> bool:
+    """Whether one of some graphs has a middleware's hook. Each is a node with both names."""
+    return any(f"{middleware}.{hook}" in graph.nodes for graph in graphs)
 
 
 def subgraph_nodes(graph: AnyPregel) -> dict[str, AnyPregel]:
@@ -190,3 +190,50 @@ def state_types(graph: AnyPregel) -> dict[str, Any]:
         return {}
     schemas = reversed(graph.builder.schemas)
     return {key: kind for schema in schemas for key, kind in get_type_hints(schema).items()}
+
+
+def input_keys(graph: AnyPregel) -> list[str]:
+    if not isinstance(graph, CompiledStateGraph):
+        return [] if isinstance(graph.input_channels, str) else list(graph.input_channels)
+    return list(graph.builder.schemas[graph.builder.input_schema])
+
+
+def whole_input_type(graph: AnyPregel) -> Any:
+    """The type of the input of a graph that takes one value, such as an entrypoint."""
+    channel = graph.channels.get("__root__") or graph.channels.get(START)
+    return getattr(channel, "ValueType", Any)
+
+
+def returned_by(result: Mapping[str, Any]) -> Any:
+    """What a `@task`, an entrypoint or a node of a graph with one value returned."""
+    return next((result[key] for key in ("__return__", END, "__root__") if key in result), None)
+
+
+def all_graphs(graph: AnyPregel) -> list[AnyPregel]:
+    """A graph and the subgraphs that its nodes are, or call."""
+    graphs = (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True)))
+    return [one for one in graphs if isinstance(one, Pregel)]
+
+
+def approval_middleware(
+    graphs: Iterable[AnyPregel],
+) -> list[HumanInTheLoopMiddleware[Any, Any, Any]]:
+    """Each hook of a middleware is a node, which wraps the bound method."""
+    hooks = (getattr(node.bound, "func", None) for graph in graphs for node in graph.nodes.values())
+    owners = (getattr(hook, "__self__", None) for hook in hooks)
+    return [owner for owner in owners if isinstance(owner, HumanInTheLoopMiddleware)]
+
+
+class CallRefused(ToolInvocationError):
+    """Raised as a tool starts. A ToolNode makes the message of this error the call's result."""
+
+    def __init__(self, message: str) -> None:
+        Exception.__init__(self, message)
+        self.message = message
+
+
+def server_runtime(access: Any, user: Any, store: Any, context: Any = None) -> Any:
+    """Build the `ServerRuntime` for a factory. The SDK exports only a union of its classes."""
+    if access == "threads.create_run":
+        return _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
+    return _ReadRuntime(access_context=access, user=user, store=store)

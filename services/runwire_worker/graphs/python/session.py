@@ -1,19 +1,15 @@
 """The calls into LangGraph for one attempt at a run."""
 
 import copy
-import inspect
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import is_dataclass
 from typing import Any
 
-import msgspec
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.graph import START
 from langgraph.runtime import RunControl
 from langgraph.types import Command
-from pydantic import BaseModel
 
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
@@ -23,64 +19,74 @@ from runwire_worker.graphs.interface import (
     GraphInput,
     GraphState,
     Omit,
+    Permissions,
     PromptRejected,
     Resume,
     Start,
     StepLimitReached,
 )
-from runwire_worker.graphs.parts import Part, SavedWrite
-from runwire_worker.graphs.python import copilotkit, internals
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.parts import BreakpointReached, Part, SavedWrite
+from runwire_worker.graphs.python import internals, own_checkpointer
+from runwire_worker.graphs.python.breakpoints import breakpoint_at, find_breakpoint
 from runwire_worker.graphs.python.callbacks import Callbacks
-from runwire_worker.graphs.python.frontend import FRONTEND, Frontend
-from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.messages import (
-    has_late_results,
-    history_of,
-    items_of,
-    to_langchain,
-    with_omissions,
-    with_results_in_place,
-)
+from runwire_worker.graphs.python.compiled import Compiled
+from runwire_worker.graphs.python.factories import BuiltGraph
+from runwire_worker.graphs.python.frontend import FRONTEND
+from runwire_worker.graphs.python.gatekeeper import Gatekeeper
+from runwire_worker.graphs.python.inputs import TurnInput
+from runwire_worker.graphs.python.messages import history_of, items_of, with_omissions
 from runwire_worker.graphs.python.own_checkpointer import STAMP, Saver, root_of
-from runwire_worker.graphs.python.state_schema import StateSchema
-from runwire_worker.graphs.python.stream import StreamParser, parse_write, values_of
+from runwire_worker.graphs.python.run_config import run_context
+from runwire_worker.graphs.python.stream import StreamParser, parse_write
+from runwire_worker.graphs.python.whole_values import as_state, values_of
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
 
 
 class PythonSession:
-    """Implements `GraphSession`. `graph` is a copy for this session alone."""
+    """Implements `GraphSession`."""
 
     def __init__(
         self,
-        graph: AnyPregel,
-        schema: StateSchema,
-        own_saver: Saver | None,
+        compiled: Compiled,
         thread: Thread,
         run: Run,
+        config: RunnableConfig,
         checkpoints: CheckpointLog,
-        has_copilotkit_middleware: bool,
+        built: BuiltGraph | None,
     ) -> None:
-        self._has_copilotkit_middleware = has_copilotkit_middleware
-        self._graph = graph
-        self._schema = schema
-        self._has_own_saver = own_saver is not None
-        self._saver: Saver = own_saver or JetStreamSaver(checkpoints)
-        graph.checkpointer = self._saver
-        self._thread_id = thread.id
+        self.shape = compiled.shape
+        self._compiled = compiled
+        self._thread = thread
         self._run = run
         self._checkpoints = checkpoints
+        self._built = built
+        self._saver: Saver = compiled.own_saver or JetStreamSaver(checkpoints)
+        self._graph = graph = copy.copy(compiled.graph)
+        graph.checkpointer, graph.store = self._saver, compiled.store
         self._control = RunControl()
-        self._stamp = {STAMP: thread.incarnation} if own_saver else {}
-        frontend = Frontend(run.tools, run.context)
-        self._frontend_state = copilotkit.frontend_state(frontend, run.accepted.request.props)
-        # A graph may have a `tools` key of its own, so only a frontend with tools gets to set it.
-        if not any(earlier.tools for earlier in thread.runs):
-            del self._frontend_state["tools"]
-        options = {"thread_id": thread.id, FRONTEND: frontend}
-        if has_copilotkit_middleware:
-            options["copilotkit"] = self._frontend_state["copilotkit"]
+        self._permissions = Permissions()
+        self._gatekeepers: list[Gatekeeper] = []
+        self._output: Any = None
+        self._reply_id: str | None = None
+        self._input = TurnInput(compiled, thread, run)
+        for_kit = compiled.has_copilotkit_middleware
+        self._context = run_context(run, graph.context_schema, unlisted=for_kit)
+        self._stamp = {STAMP: thread.incarnation} if compiled.own_saver else {}
+        config["metadata"] |= self._stamp
+        config["configurable"][FRONTEND] = self._input.frontend
+        if for_kit:
+            config["configurable"]["copilotkit"] = self._input.frontend_state["copilotkit"]
+        self._run_config = config
+        # A checkpoint that had the run's id would make LangGraph ignore the run's input.
+        options = {k: v for k, v in config["configurable"].items() if k != "run_id"}
         self._config: RunnableConfig = {"configurable": options, "metadata": self._stamp}
+
+    def restrict(self, permissions: Permissions) -> None:
+        self._permissions = permissions
+        refuses = any(rule.refusal for rule in permissions.calls)
+        self._gatekeepers = [Gatekeeper(permissions.calls)] if refuses else []
 
     async def invoke(
         self,
@@ -91,19 +97,23 @@ class PythonSession:
         *,
         pause_before_model: bool = False,
     ) -> None:
-        metadata = self._stamp | internals.invocation_metadata(name)
+        if reached := await self._unanswered_breakpoint(given, name):
+            return receive(reached)
         callbacks = Callbacks(receive, observer)
-        parser = StreamParser(callbacks.tool_starts)
+        parser = StreamParser(
+            callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
+        )
+        metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._graph.astream(
-            await self._input(given),
-            self._config | {"metadata": metadata, "callbacks": [callbacks]},
-            context=self._context(),
+            await self._graph_input(given),
+            self._run_config | {"metadata": metadata, "callbacks": [*self._gatekeepers, callbacks]},
+            context=self._context,
             stream_mode=internals.STREAM_MODES,
             subgraphs=True,
             version="v2",
             durability="sync",
             control=self._control,
-            interrupt_before=[internals.MODEL_NODE] if pause_before_model else None,
+            interrupt_before=self._with_model_pause() if pause_before_model else None,
         )
         try:
             async with aclosing(stream):  # type: ignore[type-var]
@@ -118,23 +128,49 @@ class PythonSession:
             if callbacks.rejection and callbacks.rejection in (error, error.__cause__):
                 raise PromptRejected from error
             raise
+        self._output = parser.output
+        if reached := await self._breakpoint_after(parser.running):
+            receive(reached)
+        return None
 
     def drain(self) -> None:
         self._control.request_drain()
 
+    def result(self, state: dict[str, Any]) -> Any:
+        if self._compiled.schema.is_whole:
+            return to_json(self._output)
+        return (state or None) if self._compiled.returns_state else state.get("structured_response")
+
+    async def close(self, timeout: float) -> None:
+        if self._built:
+            await self._built.close(timeout)
+
+    async def has_foreign_thread(self) -> bool:
+        saver = self._compiled.own_saver
+        return saver is not None and await own_checkpointer.is_foreign(saver, self._thread)
+
     async def read_state(self) -> GraphState:
         snapshot = await self._graph.aget_state(self._config)
-        before_model = snapshot.next == (internals.MODEL_NODE,)
-        values = values_of(snapshot.values)
-        history = history_of(items_of(values))
-        return GraphState(values, history, internals.invocation_of(snapshot), before_model)
+        values = as_state(snapshot.values, None)
+        return GraphState(
+            values,
+            history_of(items_of(values)),
+            internals.invocation_of(snapshot),
+            before_model=snapshot.next == (internals.MODEL_NODE,),
+            has_next=bool(snapshot.tasks),
+        )
 
     def check_state(self, values: dict[str, Any]) -> None:
-        self._schema.to_update(values)
+        self._compiled.schema.to_update(values)
+        self._input.unshown()
 
     async def update_state(self, values: dict[str, Any]) -> None:
         node = internals.MODEL_NODE if internals.MODEL_NODE in self._graph.nodes else START
-        await self._graph.aupdate_state(self._config, self._schema.to_update(values), as_node=node)
+        update = self._compiled.schema.to_update(values)
+        await self._graph.aupdate_state(self._config, update, as_node=node)
+
+    async def repeat_after_model(self) -> None:
+        await self.update_state({})
 
     async def seal(self) -> None:
         if await self._saver.aget_tuple(self._config):
@@ -143,24 +179,24 @@ class PythonSession:
     async def position(self) -> CheckpointPosition:
         await self._checkpoints.flush()
         index = self._checkpoints.index
-        if self._has_own_saver:
+        if self._compiled.own_saver:
             head = await self._saver.aget_tuple(self._config)
             checkpoint_id = head.checkpoint["id"] if head else None
         else:
-            checkpoint_id = index.namespaces[self._thread_id, ""].latest or None
+            checkpoint_id = index.namespaces[self._thread.id, ""].latest or None
         return CheckpointPosition(seq=index.seq, checkpoint_id=checkpoint_id)
 
     async def rewind(self, position: CheckpointPosition) -> None:
-        if not self._has_own_saver:
+        if not self._compiled.own_saver:
             return await self._checkpoints.revert(position.seq)
         # Another checkpointer has no way to revert, so the old checkpoint is copied to the head.
-        root, checkpoint_id = root_of(self._thread_id), position.checkpoint_id
+        root, checkpoint_id = root_of(self._thread.id), position.checkpoint_id
         head = await self._saver.aget_tuple(root)
         if head is None or head.checkpoint["id"] == checkpoint_id:
             return None
         if checkpoint_id is None:
             checkpoint_id = [found async for found in self._saver.alist(root)][-1].checkpoint["id"]
-        config = root_of(self._thread_id, checkpoint_id) | {"metadata": self._stamp}
+        config = root_of(self._thread.id, checkpoint_id) | {"metadata": self._stamp}
         return await internals.copy_checkpoint(self._graph, config)
 
     async def writes_since(self, position: CheckpointPosition) -> list[SavedWrite]:
@@ -180,42 +216,59 @@ class PythonSession:
                 ]
         return writes[::-1]
 
-    async def _input(self, given: GraphInput) -> Any:
+    def _as_state(self, value: Any) -> dict[str, Any]:
+        return (
+            as_state(value, self._reply_id) if self._compiled.schema.is_whole else values_of(value)
+        )
+
+    async def _graph_input(self, given: GraphInput) -> Any:
+        schema = self._compiled.schema
         match given:
             case Start():
-                state = {
-                    key: self._schema.overwrite(key, value)
-                    for key, value in self._frontend_state.items()
-                    if key in self._graph.channels
-                    and (key != "tools" or self._schema.takes(key, value))
-                }
-                messages = to_langchain(given.history, given.ids)
-                if has_late_results(given.history, given.ids):
-                    old = items_of((await self.read_state()).values)
-                    messages = self._schema.overwrite(
-                        "messages", with_results_in_place(old, messages)
-                    )
-                return {"messages": messages, **state}
+                self._reply_id = f"{self._run.key}:reply" if given.ids else None
+                return await self._input.build(given, self.read_state)
             case Resume():
-                update = self._schema.to_update(given.update)
-                return Command(resume=given.answers, update=update or None)
+                update = await self._not_yet_set(given.update) if given.update else None
+                if not (given.answers or update):
+                    return None
+                return Command(resume=given.answers or None, update=update or None)
             case Omit():
                 # A subgraph that went on from its checkpoint would keep its copy of the messages.
                 await internals.copy_checkpoint(self._graph, self._config)
                 kept = with_omissions(items_of((await self.read_state()).values), given)
-                return Command(update={"messages": self._schema.overwrite("messages", kept)})
-        return None
+                return Command(update={"messages": schema.overwrite("messages", kept)})
 
-    def _context(self) -> Any:
-        """The run's `runtime.context`. A schema that is a class gets only its own fields."""
-        accepted, schema = self._run.accepted, self._graph.context_schema
-        identity = msgspec.structs.asdict(accepted.identity) if accepted.identity else None
-        given = copy.deepcopy(
-            {"forwarded_props": accepted.request.props or {}, "identity": identity}
+    async def _not_yet_set(self, values: dict[str, Any]) -> dict[str, Any]:
+        """LangGraph refuses a second update of one key at one checkpoint."""
+        schema, held = self._compiled.schema, (await self.read_state()).values
+        return schema.to_update(
+            {k: v for k, v in values.items() if k not in held or held[k] != schema.typed(k, v)}
         )
-        if isinstance(schema, type) and (issubclass(schema, BaseModel) or is_dataclass(schema)):
-            fields = inspect.signature(schema).parameters
-            required = {name for name, one in fields.items() if one.default is one.empty}
-            # LangGraph accepts a missing context, but not one that lacks required fields.
-            return {n: v for n, v in given.items() if n in fields} if required <= {*given} else None
-        return copilotkit.UnlistedKeys({}, given) if self._has_copilotkit_middleware else given
+
+    def _with_model_pause(self) -> Any:
+        """The option replaces the graph's own breakpoints, so it must repeat them."""
+        own = self._graph.interrupt_before_nodes
+        return own if own == "*" else [*own, internals.MODEL_NODE]
+
+    async def _unanswered_breakpoint(
+        self, given: GraphInput, name: str
+    ) -> BreakpointReached | None:
+        """LangGraph goes past a breakpoint whenever it continues, as after a takeover."""
+        if not self._compiled.has_breakpoints or isinstance(given, Omit):
+            return None
+        if isinstance(given, Start) and (await self.read_state()).invocation != name:
+            return None
+        reached = await find_breakpoint(self._graph, self._config)
+        return reached if reached and reached.id not in self._permissions.breakpoints else None
+
+    async def _breakpoint_after(self, running: set[str]) -> BreakpointReached | None:
+        if self._compiled.has_breakpoints and (
+            found := await find_breakpoint(self._graph, self._config)
+        ):
+            return found
+        if not running:
+            return None
+        # A graph that a tool runs can stop at a breakpoint too. Its task then never ends.
+        snapshot = await self._graph.aget_state(self._config)
+        is_stopped = any(t.id in running and t.name in snapshot.next for t in snapshot.tasks)
+        return breakpoint_at(snapshot) if is_stopped and not snapshot.interrupts else None

@@ -29,6 +29,11 @@ _FILES_SCHEMA = {
 class StateSchema:
     def __init__(self, graph: AnyPregel) -> None:
         self.public_keys = _public_keys(graph)
+        self.is_whole = isinstance(graph.output_channels, str)
+        """The graph takes and returns one value, as an entrypoint does, and has no keys."""
+        keys = [] if self.is_whole else internals.input_keys(graph)
+        self.input_keys = [key for key in keys if _is_for_clients(key)]
+        self.takes_messages = self.is_whole or "messages" in keys
         self._channels = graph.channels
         self._types = internals.state_types(graph)
 
@@ -80,11 +85,14 @@ def _mentions(annotation: Any, kind: type) -> bool:
     return annotation is kind or any(_mentions(inner, kind) for inner in get_args(annotation))
 
 
+def _is_for_clients(key: str) -> bool:
+    return key not in ("messages", *INPUT_KEYS) and not key.startswith("_")
+
+
 def _public_keys(graph: AnyPregel) -> PublicKeys:
-    hidden = ("messages", *INPUT_KEYS)
-    own = tuple(
-        k for k in internals.output_keys(graph) if k not in hidden and not k.startswith("_")
-    )
+    if isinstance(graph.output_channels, str):
+        return PublicKeys(None, {})
+    own = tuple(filter(_is_for_clients, graph.output_channels))
     subagents = internals.subagents_of(graph).items()
     return PublicKeys(own, {name: _public_keys(subagent) for name, subagent in subagents})
 

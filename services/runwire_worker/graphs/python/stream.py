@@ -1,13 +1,11 @@
 """Parses the parts of LangGraph's stream."""
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.messages import RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
-from pydantic import BaseModel
 
 from runwire.agui import events as ev
 from runwire_worker.graphs.parts import (
@@ -24,25 +22,42 @@ from runwire_worker.graphs.parts import (
 from runwire_worker.graphs.python import internals
 from runwire_worker.graphs.python.copilotkit import with_intercepted_calls
 from runwire_worker.graphs.python.messages import from_langchain, history_of, items_of
+from runwire_worker.graphs.python.whole_values import messages_in, values_of
 
 
 class StreamParser:
     """Parses one invocation's stream. `tool_starts` has the times at which tools began, by call."""
 
-    def __init__(self, tool_starts: dict[str, float]) -> None:
+    def __init__(
+        self,
+        tool_starts: dict[str, float],
+        root_state: Callable[[Any], dict[str, Any]],
+        *,
+        is_whole: bool,
+    ) -> None:
+        self.output: Any = None
+        """The root graph's last value."""
+        self.running: set[str] = set()
+        """The root graph's tasks that have begun and not ended."""
+        self._root_state = root_state
         self._tool_starts = tool_starts
-        self._last: dict[int, tuple[Any, Any]] | None = None
-        """The root's last messages and their contents, by identity."""
+        self._last: dict[int, tuple[Any, Any]] | None = {} if is_whole else None
+        """The root's last messages and their contents, by identity.
+
+        An entrypoint reports only its output, so even its first messages are new.
+        """
 
     def parse(self, part: Any) -> Part | None:
         kind, ns, data = part["type"], part["ns"], part["data"]
         if kind == "tasks" and "input" in data:
+            self.running.update(() if ns else [data["id"]])
             call = internals.tool_call_of_task(data["input"])
             return TaskStarted(ns, data["id"], data["name"], *call, internals.is_subtask(data))
         if kind == "tasks":
+            self.running.discard(data["id"])
             return _task_ended(ns, data)
         if kind == "values":
-            return None if part.get("interrupts") else self._values(ns, values_of(data))
+            return None if part.get("interrupts") else self._values(ns, data)
         if kind == "custom":
             return CustomValue(ns, data)
         call_id = data.get("tool_call_id")
@@ -57,12 +72,13 @@ class StreamParser:
                 return ToolProgress(ns, call_id, ev.TOOL_RAISED, {})
         return None
 
-    def _values(self, ns: Namespace, values: dict[str, Any]) -> StateValues:
+    def _values(self, ns: Namespace, state: Any) -> StateValues:
+        values = values_of(state) if ns else self._root_state(state)
         items = with_intercepted_calls(items_of(values), values)
         if ns:
             return StateValues(ns, values, history_of(items))
         last, now = self._last, {id(m): (m, getattr(m, "content", None)) for m in items}
-        self._last = now
+        self._last, self.output = now, state
         changed = (
             message
             for key, (message, content) in now.items()
@@ -71,21 +87,14 @@ class StreamParser:
         return StateValues(ns, values, history_of(items, changed))
 
 
-def values_of(state: Any) -> dict[str, Any]:
-    """A state is a dict, an instance of its schema, or for the functional API any value."""
-    if isinstance(state, dict):
-        return state
-    if dataclasses.is_dataclass(state):
-        return {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-    return vars(state) if isinstance(state, BaseModel) else {}
-
-
 def _task_ended(ns: Namespace, data: dict[str, Any]) -> TaskEnded:
     result = data["result"]
     return TaskEnded(
         ns,
         data["id"],
-        parse_write(result.get("messages"), data["id"], result),
+        parse_write(
+            result.get("messages") or messages_in(internals.returned_by(result)), data["id"], result
+        ),
         list(result),
         data["error"] is not None,
         [GraphInterrupt(i["id"], i["value"], i.get("response_schema")) for i in data["interrupts"]],

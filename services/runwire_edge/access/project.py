@@ -1,0 +1,42 @@
+"""Loads the parts of a project that an edge applies. It imports no entry of `graphs`."""
+
+import importlib.util
+from dataclasses import dataclass, field
+from typing import Any
+
+from runwire.errors import SetupError
+from runwire.project.config import HttpSection, apply_env, read_project
+from runwire.project.importing import explaining, import_object
+from runwire.settings import EdgeSettings
+from runwire_edge.access.project_auth import ProjectAuth
+
+
+@dataclass(frozen=True)
+class EdgeProject:
+    auth: ProjectAuth | None = None
+    auth_path: str = ""
+    http: HttpSection = field(default_factory=HttpSection)
+    app: Any = None
+    """The project's own Starlette or FastAPI application."""
+
+
+def load_project(settings: EdgeSettings) -> EdgeProject:
+    if not settings.project:
+        return EdgeProject()
+    project = read_project(settings.project)
+    apply_env(project.env)
+    declared, http = project.declared.auth, project.declared.http or HttpSection()
+    if (declared or http.app) and not all(
+        map(importlib.util.find_spec, ("aiohttp_asgi", "langgraph_sdk", "starlette"))
+    ):
+        raise SetupError("A project's `auth` and `http.app` need Runwire's [project] extra.")
+
+    def load(spec: str, what: str) -> Any:
+        with explaining(what):
+            return import_object(project.reference(spec, what), project.import_paths)
+
+    auth = ProjectAuth(load(declared.path, "`auth`"), settings.admin_scope) if declared else None
+    app = load(http.app, "`http.app`") if http.app else None
+    if http.app and not hasattr(app, "router"):
+        raise SetupError("`http.app` must name a Starlette or FastAPI application.")
+    return EdgeProject(auth, declared.path if declared else "", http, app)

@@ -1,0 +1,150 @@
+"""Applies a project's `langgraph_sdk.Auth`, as the LangGraph server does."""
+
+import asyncio
+import dataclasses
+import inspect
+import uuid
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+import msgspec
+from pydantic import BaseModel
+
+from runwire.core.records import Identity
+from runwire.errors import Refusal, SetupError, quote
+from runwire.project.user import AttributeDict, user_of
+from runwire_edge.access.caller import Caller, unauthorized
+from runwire_edge.access.metadata_filter import MetadataFilter
+
+ThreadAction = Literal["create", "create_run", "read", "update", "delete", "search"]
+
+RequestParts = Mapping[str, Callable[[], Awaitable[Any]]]
+"""For each parameter that `authenticate` may have, a function that gives its value."""
+
+PARAMETERS = (
+    "request",
+    "body",
+    "path",
+    "method",
+    "path_params",
+    "query_params",
+    "headers",
+    "authorization",
+    "scope",
+    "scopes",
+)
+_USER_FIELDS = ("identity", "permissions", "display_name", "is_authenticated")
+
+
+class ProjectAuth:
+    """This is the only code that reads the private fields of `Auth`, which has no others."""
+
+    def __init__(self, auth: Any, admin_scope: str) -> None:
+        if getattr(auth, "_authenticate_handler", None) is None:
+            raise SetupError(
+                "`auth.path` must name an `Auth` that has an @auth.authenticate handler."
+            )
+        self._auth = auth
+        self._admin_scope = admin_scope
+        parameters = inspect.signature(auth._authenticate_handler).parameters.values()
+        self._wanted = [p.name for p in parameters if p.name in PARAMETERS]
+        for parameter in parameters:
+            named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            if named and parameter.name not in PARAMETERS and parameter.default is parameter.empty:
+                raise SetupError(
+                    f"The `authenticate` handler wants {quote(parameter.name)}. It can have:"
+                    f" {', '.join(PARAMETERS)}."
+                )
+
+    async def authenticate(self, parts: RequestParts) -> Caller:
+        handler = self._auth._authenticate_handler
+        arguments = {name: await parts[name]() for name in self._wanted}
+        with _refusing(401, "unauthorized"):
+            if inspect.iscoroutinefunction(handler):
+                found = await handler(**arguments)
+            else:
+                found = await asyncio.to_thread(handler, **arguments)
+                found = await found if inspect.isawaitable(found) else found
+        fields = _fields_of(found)
+        if fields.get("identity") in (None, "") or fields.get("is_authenticated") is False:
+            raise unauthorized("The project's `authenticate` named no user.")
+        scopes = [str(permission) for permission in fields.get("permissions") or ()]
+        claims = storable({k: v for k, v in fields.items() if k not in ("identity", "permissions")})
+        identity = Identity(sub=str(fields["identity"]), scopes=scopes, claims=claims)
+        user = (
+            AttributeDict(user_of(identity) | fields)
+            if isinstance(found, str | Mapping | tuple)
+            else found
+        )
+        return Caller(identity, admin=self._admin_scope in scopes, project_user=user)
+
+    async def authorize(
+        self, caller: Caller, action: ThreadAction, value: dict[str, Any]
+    ) -> Caller:
+        """Ask the most specific handler, which may change `value`. With none, all is allowed."""
+        from langgraph_sdk import Auth
+
+        assert caller.identity is not None
+        handlers = self._auth._handlers
+        places = (("threads", action), ("threads", "*"), ("*", action), ("*", "*"))
+        found = next((handlers[p] for p in places if p in handlers), self._auth._global_handlers)
+        context = Auth.types.AuthContext(
+            caller.identity.scopes, caller.project_user, "threads", action
+        )
+        with _refusing(403, "forbidden"):
+            answer = await found[-1](ctx=context, value=value) if found else None
+        if answer is False:
+            raise Refusal(403, "forbidden", f"The project does not allow you `threads.{action}`.")
+        if answer is not None and answer is not True and not isinstance(answer, dict):
+            raise TypeError(
+                f"The handler of `threads.{action}` returned a {type(answer).__name__}."
+            )
+        conditions = storable(answer) if isinstance(answer, dict) else {}
+        return dataclasses.replace(caller, filter=MetadataFilter(conditions))
+
+
+def as_uuid(text: str) -> uuid.UUID | str:
+    """Handlers expect a UUID. AG-UI's ids can be any text, and the others stay as they are."""
+    with suppress(ValueError):
+        if str(parsed := uuid.UUID(text)) == text:
+            return parsed
+    return text
+
+
+def storable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values as JSON. One that has no JSON form, such as a client object, becomes null."""
+
+    def other(value: Any) -> Any:
+        return value.model_dump() if isinstance(value, BaseModel) else None
+
+    return msgspec.json.decode(msgspec.json.encode(values, enc_hook=other), type=dict[str, Any])
+
+
+def _fields_of(user: Any) -> dict[str, Any]:
+    match user:
+        case str():
+            return {"identity": user}
+        case Mapping():
+            return dict(user)
+        case (permissions, inner):
+            return _fields_of(inner) | {"permissions": permissions}
+    public = {k: v for k, v in getattr(user, "__dict__", {}).items() if not k.startswith("_")}
+    return public | {name: getattr(user, name) for name in _USER_FIELDS if hasattr(user, name)}
+
+
+@contextmanager
+def _refusing(status: int, code: str) -> Iterator[None]:
+    """A handler refuses with an `HTTPException`, the SDK's or Starlette's, or with an assertion."""
+    try:
+        yield
+    except AssertionError as error:
+        raise Refusal(status, code, str(error) or "The project's auth refuses this.") from None
+    except Exception as error:
+        chosen, detail = getattr(error, "status_code", None), getattr(error, "detail", None)
+        if not isinstance(chosen, int) or detail is None:
+            raise RuntimeError("An auth handler of the project failed.") from error
+        codes = {401: "unauthorized", 403: "forbidden"}
+        refusal = Refusal(chosen, codes.get(chosen, "refused_by_project"), str(detail))
+        refusal.headers = dict(getattr(error, "headers", None) or {})
+        raise refusal from None

@@ -1,0 +1,156 @@
+"""Serves a project's `http.app` beside Runwire's routes, with its lifespan and its middleware.
+
+A request goes to the application if one of its routes matches and none of Runwire's does. The
+console's page at `/` yields to it. As on the LangGraph server, the application's middleware also
+sees the requests for Runwire's routes, and can answer them in our place.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, MutableMapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from aiohttp_asgi.resource import ASGIContext
+from multidict import CIMultiDict
+from starlette.authentication import AuthCredentials
+from starlette.routing import Match
+
+from runwire.errors import quote
+from runwire.project.config import HttpSection
+from runwire.project.importing import explaining
+from runwire.project.user import user_of
+from runwire_edge.api.asgi_scope import LIFESPAN_STATE, receiver_of, scope_of
+from runwire_edge.api.authentication import identify, is_public
+from runwire_edge.api.params import CALLER, EDGE
+
+Message = MutableMapping[str, Any]
+
+_EXTRA_HEADERS = web.RequestKey("extra_headers", CIMultiDict[str])
+_PASSED = "runwire.passed"
+
+
+log = logging.getLogger("runwire.edge")
+
+
+class ProjectApp:
+    def __init__(self, app: Any, http: HttpSection) -> None:
+        self._app = app
+        self._http = http
+        self._guards: Any = _pass
+        for kind, arguments, options in reversed(app.user_middleware):
+            self._guards = kind(self._guards, *arguments, **options)
+
+    def install(self, edge_app: web.Application) -> None:
+        """Call this once the middleware that authenticates is the last in the list."""
+        edge_app[LIFESPAN_STATE] = {}
+        edge_app.cleanup_ctx.append(self._lifespan)
+        edge_app.middlewares.insert(len(edge_app.middlewares) - 1, self._own_routes)
+        if self._guards is not _pass:
+            at = len(edge_app.middlewares) - (self._http.middleware_order != "auth_first")
+            edge_app.middlewares.insert(at, self._middleware)
+            edge_app.on_response_prepare.append(_add_headers)
+
+    async def _lifespan(self, edge_app: web.Application) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            with explaining("the lifespan of `http.app`"):
+                state = await held.enter_async_context(self._app.router.lifespan_context(self._app))
+            edge_app[LIFESPAN_STATE].update(state or {})
+            yield
+
+    @web.middleware
+    async def _own_routes(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.match_info.http_exception is None and request.path != "/":
+            return await handler(request)
+        context = _Context(self._app, request, "")
+        if not self._serves(context.scope):
+            return await handler(request)
+        if self._http.enable_custom_route_auth or not request.app[EDGE].authenticator.enabled:
+            await identify(request)
+        try:
+            return await context.get_response()
+        except Exception:
+            if context.response is None:
+                raise
+            # Starlette has answered with 500, and raises the error for the server to log.
+            log.exception("The project's application failed on %s", quote(request.path))
+            return context.response
+
+    def _serves(self, scope: Any) -> bool:
+        path = scope["path"]
+        paths = {path, path.rstrip("/") or "/", path.rstrip("/") + "/"}
+        return any(
+            route.matches(scope | {"path": one})[0] is not Match.NONE
+            for route in self._app.router.routes
+            for one in paths
+        )
+
+    @web.middleware
+    async def _middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Run the middleware around an empty answer. If that is reached, Runwire answers."""
+        if is_public(request):
+            return await handler(request)
+        passed, sent = asyncio.Event(), list[Message]()
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        scope = _with_user(scope_of(request), request) | {"app": self._app, _PASSED: passed}
+        await self._guards(scope, receiver_of(request), send)
+        headers = _headers_of(sent[0])
+        if not passed.is_set() or sent[0]["status"] != 204:
+            body = b"".join(message.get("body", b"") for message in sent[1:])
+            return web.Response(status=sent[0]["status"], headers=headers, body=body)
+        request[_EXTRA_HEADERS] = headers
+        return await handler(request)
+
+
+class _Context(ASGIContext):
+    """Mends the adapter's encoding of queries, its `receive`, and its repeated headers."""
+
+    def __init__(self, app: Any, request: web.Request, root_path: str) -> None:
+        super().__init__(app, request, root_path)
+        self._receive = receiver_of(request)
+
+    @property
+    def scope(self) -> Any:
+        adapter = super().scope
+        kept = ("type", "scheme", "subprotocols") if self.is_websocket() else ()
+        return _with_user(scope_of(self.request), self.request) | {
+            k: dict(adapter)[k] for k in kept
+        }
+
+    async def on_receive(self) -> dict[str, Any]:
+        return await (super().on_receive() if self.is_websocket() else self._receive())
+
+    async def on_send_response_start(self, payload: dict[str, Any]) -> None:
+        self.response = web.StreamResponse(status=payload["status"], headers=_headers_of(payload))
+        self.writer = await self.response.prepare(self.request)
+
+
+def _with_user(scope: dict[str, Any], request: web.Request) -> dict[str, Any]:
+    caller = request.get(CALLER)
+    if caller is None or caller.identity is None:
+        return scope
+    user = caller.project_user or user_of(caller.identity)
+    return scope | {"user": user, "auth": AuthCredentials(caller.identity.scopes)}
+
+
+def _headers_of(start: Message) -> CIMultiDict[str]:
+    pairs = start.get("headers", ())
+    return CIMultiDict((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
+
+
+async def _pass(scope: Message, receive: Any, send: Any) -> None:
+    scope[_PASSED].set()
+    await send({"type": "http.response.start", "status": 204, "headers": []})
+    await send({"type": "http.response.body", "body": b""})
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in request.get(_EXTRA_HEADERS, CIMultiDict()).items():
+        describes_body = name.lower() in ("content-length", "content-type", "content-encoding")
+        if not describes_body and (name not in response.headers or name.lower() == "set-cookie"):
+            response.headers.add(name, value)

@@ -1,0 +1,124 @@
+"""What Runwire reads off a compiled graph."""
+
+import hashlib
+import logging
+from functools import cache
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+
+from runwire.errors import SetupError, quote
+from runwire_worker.graphs.interface import GraphShape
+from runwire_worker.graphs.json_values import dump_json
+from runwire_worker.graphs.python import copilotkit, internals
+from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.python.internals import AnyPregel
+from runwire_worker.graphs.python.own_checkpointer import Saver
+from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
+from runwire_worker.persistence.store.store import JetStreamStore
+
+log = logging.getLogger("runwire.worker")
+
+_A_TOOL = {"name": "tool", "description": "", "parameters": {}}
+
+
+class Compiled:
+    def __init__(
+        self, name: str, graph: AnyPregel, store: JetStreamStore | None, code: str, *, per_run: bool
+    ) -> None:
+        """`store` is used unless the graph has a durable one. `code` is a digest of its source."""
+        self.graph = graph
+        self.own_saver = _durable_saver(name, graph)
+        self.store = _store_for(name, graph, store)
+        self.schema = StateSchema(graph)
+        graphs = internals.all_graphs(graph)
+        self.has_breakpoints = any(
+            g.interrupt_before_nodes or g.interrupt_after_nodes for g in graphs
+        )
+        self.has_copilotkit_middleware = internals.has_hook(
+            graphs, copilotkit.MIDDLEWARE_NAME, "after_model"
+        )
+        self.returns_state = internals.declares_output(graph) or "messages" not in graph.channels
+        self.shape = self._shape(graphs, code, per_run)
+
+    def _shape(self, graphs: list[AnyPregel], code: str, per_run: bool) -> GraphShape:
+        graph, schema = self.graph, self.schema
+        agents = {None: graphs} | _subagents(graph)
+        gates = {name: internals.approval_middleware(some) for name, some in agents.items()}
+        structure = [
+            [
+                [list(g.nodes), sorted(internals.tools_of(g))]
+                for some in agents.values()
+                for g in some
+            ],
+            [[gate.interrupt_mode, gate.interrupt_on] for some in gates.values() for gate in some],
+        ]
+        conditional = (
+            one.get("when")
+            for some in gates.values()
+            for gate in some
+            for one in gate.interrupt_on.values()
+        )
+        is_agent = internals.is_agent(graph.config or {})
+        return GraphShape(
+            keys=schema.public_keys,
+            tool_nodes=frozenset({"tools", *internals.tool_nodes(graph)}),
+            has_model_node=internals.MODEL_NODE in graph.nodes,
+            subgraphs=shared_keys(graph),
+            takes_messages=schema.takes_messages,
+            takes_frontend_tools=(
+                internals.has_hook(graphs, MIDDLEWARE_NAME, "before_model")
+                or self.has_copilotkit_middleware
+                or any(key in graph.channels for key in copilotkit.INPUT_KEYS)
+                or schema.takes("tools", [_A_TOOL])
+            ),
+            # An agent's middleware can drop a key from its input, so its state is updated instead.
+            input_keys=frozenset(() if is_agent else schema.public_keys.among(schema.input_keys)),
+            gates={name: _asked_first(some) for name, some in gates.items()},
+            gates_vary=per_run or any(conditional),
+            fingerprint=hashlib.sha256((code + dump_json(structure)).encode()).hexdigest()[:12],
+        )
+
+
+def _subagents(graph: AnyPregel) -> dict[str | None, list[AnyPregel]]:
+    found: dict[str | None, list[AnyPregel]] = {}
+    for name, subagent in internals.subagents_of(graph).items():
+        found |= _subagents(subagent) | {name: [subagent]}
+    return found
+
+
+def _asked_first(gates: list[Any]) -> frozenset[str]:
+    """The tools that are always asked about, before their step. Other gates ask within it."""
+    batched = (gate.interrupt_on for gate in gates if gate.interrupt_mode == "batched")
+    return frozenset(tool for some in batched for tool, how in some.items() if not how.get("when"))
+
+
+@cache
+def _note_replaced(name: str, what: str) -> None:
+    log.info("%s: its in-memory %s is replaced by the one on JetStream", quote(name), what)
+
+
+def _durable_saver(name: str, graph: AnyPregel) -> Saver | None:
+    saver = graph.checkpointer
+    if isinstance(saver, InMemorySaver):
+        _note_replaced(name, "checkpointer")
+        return None
+    if not isinstance(saver, BaseCheckpointSaver):
+        return None
+    if type(saver).aget_tuple is BaseCheckpointSaver.aget_tuple:
+        raise SetupError(
+            f"The checkpointer of {quote(name)}, a {type(saver).__name__}, has no async methods."
+            " Use its async form, such as AsyncPostgresSaver, or give the graph none."
+        )
+    return saver
+
+
+def _store_for(name: str, graph: AnyPregel, ours: JetStreamStore | None) -> BaseStore | None:
+    if not isinstance(graph.store, InMemoryStore):
+        return graph.store or ours
+    _note_replaced(name, "store")
+    index = graph.store.index_config
+    return ours.configured(index, ours.ttl_config) if ours and index else ours

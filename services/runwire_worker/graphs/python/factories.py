@@ -1,0 +1,116 @@
+"""Builds a graph from what a target names: a graph, a function, or a context manager."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from runwire.errors import SetupError
+from runwire_worker.graphs.python.internals import AnyPregel
+
+log = logging.getLogger("runwire.worker")
+
+
+async def build(value: Any, where: str, resources: AsyncExitStack) -> AnyPregel:
+    """`where` names the value in errors. A context manager stays open until `resources` closes."""
+    if _is_function(value):
+        value = value()
+    if inspect.isawaitable(value):
+        value = await value
+    if isinstance(value, AbstractAsyncContextManager):
+        value = await resources.enter_async_context(value)
+    elif isinstance(value, AbstractContextManager):
+        value = resources.enter_context(value)
+    if isinstance(value, StateGraph):
+        value = value.compile()
+    if not isinstance(value, Pregel):
+        raise SetupError(
+            f"{where} gives a {type(value).__name__}. It must be a compiled graph, or a function or"
+            " context manager that gives one."
+        )
+    return value
+
+
+class BuiltGraph:
+    """A factory's graph, and the task that holds its context manager open.
+
+    One task both enters and leaves it, as anyio's task groups demand, and MCP sessions use those.
+    It is left as if all had gone well, so that code after a bare `yield` runs too.
+    """
+
+    def __init__(self, make: Callable[[], Any], where: str) -> None:
+        self._graph: asyncio.Future[AnyPregel] = asyncio.get_running_loop().create_future()
+        self._released = asyncio.Event()
+        self._holder = asyncio.create_task(self._hold(make, where))
+
+    async def get(self) -> AnyPregel:
+        try:
+            return await self._graph
+        except asyncio.CancelledError:
+            if self._graph.cancelled():
+                self._holder.cancel()
+            self._released.set()
+            raise
+
+    async def close(self, timeout: float) -> None:
+        self._released.set()
+        await asyncio.wait([self._holder], timeout=timeout)
+
+    async def _hold(self, make: Callable[[], Any], where: str) -> None:
+        try:
+            async with AsyncExitStack() as resources:
+                graph = await build(make, where, resources)
+                if not self._graph.done():
+                    self._graph.set_result(graph)
+                    await self._released.wait()
+        except Exception as error:
+            if self._graph.done():
+                log.exception("The context manager %s failed", where)
+            else:
+                self._graph.set_exception(error)
+        finally:
+            self._graph.cancel()
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A function that takes a config or a `ServerRuntime`, and is called for each run."""
+
+    function: Callable[..., Any]
+    where: str
+    wants: dict[str, str]
+    """For each of its parameters that we fill, `config` or `runtime`."""
+
+    def call(self, config: RunnableConfig, runtime: Any) -> BuiltGraph:
+        given = {"config": config, "runtime": runtime}
+        bound = inspect.signature(self.function).bind_partial()
+        bound.arguments.update({name: given[kind] for name, kind in self.wants.items()})
+        return BuiltGraph(lambda: self.function(*bound.args, **bound.kwargs), self.where)
+
+
+def as_factory(value: Any, where: str) -> Factory | None:
+    """None if the value is built once: a graph, or a function that wants neither argument."""
+    wants = {}
+    for parameter in inspect.signature(value).parameters.values() if _is_function(value) else ():
+        annotation, name = str(parameter.annotation), parameter.name
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        if "RunnableConfig" in annotation or name == "config":
+            wants[name] = "config"
+        elif "Runtime" in annotation or name == "runtime":
+            wants[name] = "runtime"
+        elif parameter.default is parameter.empty:
+            wants[name] = "config"
+    return Factory(value, where, wants) if wants else None
+
+
+def _is_function(value: Any) -> bool:
+    managers = (AbstractContextManager, AbstractAsyncContextManager)
+    return callable(value) and not isinstance(value, managers)

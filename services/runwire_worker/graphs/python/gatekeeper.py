@@ -1,0 +1,51 @@
+"""Keeps a call from running if a person refused it, whatever the graph's gates now say."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+
+from runwire_worker.graphs.interface import CallRule
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.python.internals import CallRefused
+
+
+def refusal_for(rules: Sequence[CallRule], call_id: str | None, tool: str, args: Any) -> str | None:
+    """Arguments only tell apart the rules for one id, since a middleware may have changed them."""
+    matching = [rule for rule in rules if rule.tool == tool and rule.call_id == call_id]
+    matching += [r for r in rules if r.tool == tool and r.call_id is None and r.args == args]
+    exact = [rule for rule in matching if rule.args == args]
+    return next((rule.refusal for rule in exact or matching if rule.refusal), None)
+
+
+class Gatekeeper(BaseCallbackHandler):
+    run_inline = True
+    raise_error = True
+    ignore_chain = True
+
+    def __init__(self, rules: Sequence[CallRule]) -> None:
+        self._rules = rules
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, inputs: Any = None, **kwargs: Any
+    ) -> None:
+        call_id, args = kwargs.get("tool_call_id"), to_json(inputs or {})
+        if call_id is not None and (
+            refusal := refusal_for(self._rules, call_id, serialized["name"], args)
+        ):
+            raise CallRefused(refusal)
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        """A model may use a call's id again. That is a new call, and meets the graph's gates."""
+        messages = (
+            getattr(made, "message", None) for some in response.generations for made in some
+        )
+        new = {(c["id"], c["name"]) for m in messages for c in getattr(m, "tool_calls", ())}
+        tools = {name for _, name in new}
+        self._rules = [
+            rule
+            for rule in self._rules
+            if (rule.call_id, rule.tool) not in new
+            and (rule.call_id is not None or rule.tool not in tools)
+        ]

@@ -1,0 +1,101 @@
+"""The config and the context that a graph gets for a run, as on the LangGraph server."""
+
+import copy
+import dataclasses
+from typing import Any, get_type_hints
+
+import msgspec
+from langchain_core.runnables import RunnableConfig
+from pydantic import BaseModel, ValidationError
+from typing_extensions import is_typeddict
+
+from runwire.core.thread import Run, Thread
+from runwire.project.user import assistant_id_of, user_of
+from runwire_worker.graphs.interface import InvalidInput
+from runwire_worker.graphs.python.copilotkit import UnlistedKeys
+from runwire_worker.graphs.python.typed_values import to_type
+
+
+def agent_config(agent: str) -> RunnableConfig:
+    """The config for a factory that is called with no run."""
+    names = {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
+    return {"configurable": dict(names), "metadata": dict(names)}
+
+
+def run_config(thread: Thread, run: Run) -> RunnableConfig:
+    accepted, given, identity = run.accepted, copy.deepcopy(run.config), run.accepted.identity
+    names = {**agent_config(thread.agent)["metadata"], "thread_id": thread.id, "run_id": run.id}
+    configurable = {
+        **({"user_id": identity.sub} if identity else {}),
+        **accepted.headers,
+        **given.context,
+        **names,
+        "langgraph_auth_user": user_of(identity) if identity else None,
+        "langgraph_auth_user_id": identity.sub if identity else "",
+        "langgraph_auth_permissions": list(identity.scopes) if identity else [],
+    }
+    attached = copy.deepcopy(thread.metadata | given.metadata | accepted.metadata)
+    metadata = attached | names | {"run_attempt": len(run.starts)}
+    config = RunnableConfig(configurable=configurable, metadata=metadata)
+    if given.tags:
+        config["tags"] = given.tags
+    if given.recursion_limit:
+        config["recursion_limit"] = given.recursion_limit
+    return config
+
+
+def run_context(run: Run, schema: Any, *, unlisted: bool) -> Any:
+    """Build `runtime.context`, or raise `InvalidInput`.
+
+    A schema that is a class gets only its own fields. `unlisted` keeps Runwire's keys out of the
+    items of a context that is a dict.
+    """
+    identity = run.accepted.identity
+    ours = {
+        "forwarded_props": run.props or {},
+        "identity": identity and msgspec.structs.asdict(identity),
+    }
+    given, ours = copy.deepcopy((run.config.context, ours))
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return _model(schema, given | ours)
+    if isinstance(schema, type) and dataclasses.is_dataclass(schema):
+        return _dataclass(schema, given, ours)
+    if is_typeddict(schema):
+        given = to_type(given, schema, "context")
+    return UnlistedKeys(given, ours) if unlisted else given | ours
+
+
+def _model(schema: type[BaseModel], values: dict[str, Any]) -> BaseModel:
+    known = {name for key, one in schema.model_fields.items() for name in (key, one.alias)}
+    try:
+        return schema.model_validate({k: v for k, v in values.items() if k in known}, by_name=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(["context", *map(str, first["loc"])])
+        raise (
+            _missing(where)
+            if first["type"] == "missing"
+            else InvalidInput(f"`{where}`: {first['msg']}")
+        ) from None
+
+
+def _dataclass(schema: Any, given: dict[str, Any], ours: dict[str, Any]) -> Any:
+    values = {}
+    for field in dataclasses.fields(schema):
+        name, where = field.name, f"context.{field.name}"
+        if not field.init:
+            continue
+        if name in ours:
+            values[name] = ours[name]
+        elif name in given:
+            values[name] = to_type(given[name], get_type_hints(schema)[name], where)
+        elif field.default is field.default_factory is dataclasses.MISSING:
+            raise _missing(where)
+    return schema(**values)
+
+
+def _missing(where: str) -> InvalidInput:
+    return InvalidInput(
+        f"`{where}` is required. Send it in `forwardedProps.context`, to an edge whose"
+        " --client-keys allows it"
+    )

@@ -1,0 +1,54 @@
+"""The store's items as they are kept in NATS: one subject each."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from langgraph.store.base import Item, SearchItem
+
+from runwire.nats.subjects import Subjects
+
+# This many levels of a namespace are subject tokens, which narrows a search to its prefix.
+LEVELS = 8
+
+EXPIRES_HEADER = "Runwire-Expires"
+
+
+class StoredItem(msgspec.Struct, frozen=True, omit_defaults=True):
+    namespace: tuple[str, ...]
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    ttl: float | None = None
+    """In seconds."""
+    expires_at: float | None = None
+    vectors: list[bytes] = []
+    """The embeddings of its texts, as little-endian 32-bit floats."""
+
+    def is_live(self, now: float) -> bool:
+        return self.expires_at is None or self.expires_at > now
+
+    def to_item(self) -> Item:
+        return Item(**self._fields())
+
+    def to_result(self, score: float | None) -> SearchItem:
+        return SearchItem(**self._fields(), score=score)
+
+    def _fields(self) -> dict[str, Any]:
+        # The value is a copy, since a cache holds this item and the caller may change its own.
+        value = msgspec.json.decode(msgspec.json.encode(self.value))
+        times = {"created_at": self.created_at, "updated_at": self.updated_at}
+        return {"namespace": self.namespace, "key": self.key, "value": value, **times}
+
+
+decode_item = msgspec.json.Decoder(StoredItem).decode
+
+
+def subject_of(subjects: Subjects, namespace: tuple[str, ...], key: str) -> str:
+    whole = msgspec.json.encode([namespace, key]).decode()
+    return subjects.of("store", *namespace[:LEVELS], whole)
+
+
+def headers_of(item: StoredItem) -> dict[str, str]:
+    return {EXPIRES_HEADER: str(item.expires_at)} if item.expires_at else {}

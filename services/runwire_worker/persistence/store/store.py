@@ -1,0 +1,187 @@
+"""The store's operations."""
+
+import asyncio
+import copy
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+from cachetools import LRUCache
+from langchain_core.embeddings import Embeddings
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    IndexConfig,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    ensure_embeddings,
+    get_text_at_path,
+)
+from msgspec.structs import replace
+
+from runwire.nats.key_value import KeyValue
+from runwire.storage.bus import Bus
+from runwire.tasks import Tasks
+from runwire_worker.persistence.store.expiry import sweep_forever
+from runwire_worker.persistence.store.filters import list_namespaces, literal_prefix
+from runwire_worker.persistence.store.items import (
+    LEVELS,
+    StoredItem,
+    decode_item,
+    headers_of,
+    subject_of,
+)
+from runwire_worker.persistence.store.mirror import Mirror
+from runwire_worker.persistence.store.search import search
+from runwire_worker.persistence.store.vectors import pack_vector
+
+_MIRROR_BYTES = 512 << 20
+_SWEEP_MINUTES = 5
+# A read renews an item only once this share of its time to live has passed, to save writes.
+_RENEW_AFTER = 0.01
+
+
+class JetStreamStore(BaseStore):
+    """Each caller's operations run by themselves, so that one that fails affects no other."""
+
+    supports_ttl = True
+
+    def __init__(self, bus: Bus) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._bus = bus
+        self._values = KeyValue(bus, "store")
+        self._mirrors: LRUCache[tuple[str, ...], Mirror] = LRUCache(_MIRROR_BYTES, lambda m: m.size)
+        self._sweeper = Tasks()
+        self._embeddings: Embeddings | None = None
+        self._fields: list[str] = []
+
+    def configured(self, index: IndexConfig | None, ttl: TTLConfig | None) -> "JetStreamStore":
+        """The same items, with a project's settings for search by meaning and for expiry."""
+        store = copy.copy(self)
+        store.ttl_config = ttl
+        if index:
+            store._embeddings = ensure_embeddings(index.get("embed"))
+            store._fields = index.get("fields") or ["$"]
+        if ttl:
+            store._start_sweeping()
+        return store
+
+    async def close(self) -> None:
+        await self._sweeper.cancel()
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with suppress(RuntimeError):
+            if asyncio.get_running_loop() is self._loop:
+                raise asyncio.InvalidStateError(
+                    "A synchronous call to the store would block the worker's event loop."
+                    " In async code, use `await store.aget(...)`, `aput` or `asearch`."
+                )
+        return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop).result()
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        if asyncio.get_running_loop() is not self._loop:
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop)
+            )
+        return [await self._run(op) for op in ops]
+
+    async def _run(self, op: Op) -> Result:
+        match op:
+            case GetOp():
+                item = await self._get(op)
+                if item and op.refresh_ttl:
+                    await self._renew(item)
+                return item.to_item() if item else None
+            case PutOp():
+                await self._put(op)
+                return None
+            case SearchOp():
+                return await self._search(op)
+            case ListNamespacesOp():
+                items, now = (await self._mirror(literal_prefix(op))).held.values(), time.time()
+                return list_namespaces((h.item.namespace for h in items if h.item.is_live(now)), op)
+
+    def _subject(self, named: GetOp | PutOp | StoredItem) -> str:
+        return subject_of(self._bus.subjects, named.namespace, named.key)
+
+    async def _get(self, op: GetOp | PutOp) -> StoredItem | None:
+        value = await self._values.get(self._subject(op))
+        item = None if value is None else decode_item(value)
+        return item if item and item.is_live(time.time()) else None
+
+    async def _put(self, op: PutOp) -> None:
+        subject = self._subject(op)
+        if op.value is None:
+            await self._values.delete(subject)
+            for length in range(min(len(op.namespace), LEVELS) + 1):
+                if mirror := self._mirrors.get(op.namespace[:length]):
+                    mirror.forget(subject)
+            return
+        vectors, old, now = await self._embed(op), await self._get(op), datetime.now(UTC)
+        item = StoredItem(
+            op.namespace,
+            op.key,
+            dict(op.value),
+            old.created_at if old else now,
+            now,
+            vectors=vectors,
+        )
+        if op.ttl is not None:
+            item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
+            self._start_sweeping()
+        await self._values.put(subject, msgspec.json.encode(item), headers_of(item))
+
+    async def _embed(self, op: PutOp) -> list[bytes]:
+        if self._embeddings is None or op.index is False:
+            return []
+        paths = self._fields if op.index is None else op.index
+        texts = [text for path in paths for text in get_text_at_path(op.value, path)]
+        return (
+            list(map(pack_vector, await self._embeddings.aembed_documents(texts))) if texts else []
+        )
+
+    async def _search(self, op: SearchOp) -> list[SearchItem]:
+        query = None
+        if op.query and self._embeddings:
+            query = list(await self._embeddings.aembed_query(op.query))
+        found = search(await self._mirror(op.namespace_prefix), op, query, time.time())
+        for item, _ in found if op.refresh_ttl else ():
+            await self._renew(item)
+        return [item.to_result(score) for item, score in found]
+
+    async def _renew(self, item: StoredItem) -> None:
+        """Start an item's time to live again, unless someone has written it meanwhile."""
+        if item.ttl is None or item.expires_at is None:
+            return
+        if (expires_at := time.time() + item.ttl) - item.expires_at > item.ttl * _RENEW_AFTER:
+            old, new = msgspec.json.encode(item), replace(item, expires_at=expires_at)
+            await self._values.swap(
+                self._subject(item), old, msgspec.json.encode(new), headers_of(new)
+            )
+
+    async def _mirror(self, prefix: tuple[str, ...]) -> Mirror:
+        key = tuple(prefix[:LEVELS])
+        mirror = self._mirrors.get(key)
+        if mirror is None:
+            mirror = self._mirrors[key] = Mirror(self._bus, key)
+        await mirror.update()
+        # The cache notes a size only when an entry is set.
+        self._mirrors.pop(key, None)
+        if mirror.size <= _MIRROR_BYTES:
+            self._mirrors[key] = mirror
+        return mirror
+
+    def _start_sweeping(self) -> None:
+        if not len(self._sweeper):
+            minutes = (self.ttl_config or {}).get("sweep_interval_minutes") or _SWEEP_MINUTES
+            self._sweeper.start_loop(
+                "expire store items", partial(sweep_forever, self._bus, minutes * 60)
+            )

@@ -1,0 +1,1 @@
+"""A user's LangGraph project: its `langgraph.json`, and importing its code."""

@@ -1,0 +1,33 @@
+"""A token is `team-name`. A team shares its threads, and a guest may only read them."""
+
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+
+@auth.authenticate
+async def sign_in(authorization: str | None, request):
+    token = (authorization or "").removeprefix("Bearer ") or request.cookies.get("session", "")
+    if token == "crash":
+        raise KeyError("a secret")
+    if "-" not in token:
+        raise Auth.exceptions.HTTPException(401, "Who are you?", {"X-Sign-In": "/login"})
+    team, name = token.split("-")
+    return {"identity": token, "team": team, "permissions": [] if name == "guest" else ["write"]}
+
+
+@auth.on
+async def deny(ctx, value):
+    return False
+
+
+@auth.on.threads
+async def by_team(ctx, value):
+    if ctx.action not in ("read", "search") and "write" not in ctx.permissions:
+        return False
+    return {"team": {"$eq": ctx.user["team"]}}
+
+
+@auth.on.threads.create
+async def stamp(ctx, value):
+    value["metadata"]["team"] = ctx.user.team

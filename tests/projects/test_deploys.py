@@ -1,0 +1,123 @@
+"""An approval holds when the agent's code changes between the question and the answer."""
+
+import signal
+
+import pytest
+
+from tests.harness.script import answer, approve, call, of_type, said, script, task
+from tests.projects.conftest import target
+
+CALLS = [call("send", "s", to="ann"), call("pay", "p", amount=1)]
+NO, YES = {"approved": False}, {"approved": True}
+
+
+class Deployment:
+    def __init__(self, stack, agent):
+        self.stack, self.agent = stack, agent
+        self.thread = stack.thread(agent)
+        self.tab = self.thread.tab()
+
+    async def deploy(self, *flags, **env):
+        for worker in self.stack.workers:
+            worker.signal(signal.SIGTERM)
+            await worker.exited()
+        self.stack.workers.clear()
+        await self.stack.add_worker(target(self.agent), *flags, env=env)
+
+    def ran(self):
+        return [
+            entry["kind"] for entry in self.thread.ledger.read() if entry["kind"] in ("send", "pay")
+        ]
+
+    async def decide(self, run, **decisions):
+        """The run must be asking about exactly these tools."""
+        asked = {one["metadata"]["runwire"]["tool"]: one for one in run.interrupts}
+        assert asked.keys() == decisions.keys()
+        return await self.tab.run(resume=[answer(asked[tool], d) for tool, d in decisions.items()])
+
+
+@pytest.fixture
+async def agent(quick):
+    return Deployment(await quick.start(workers=0), "deployed")
+
+
+@pytest.mark.parametrize("inside", [False, True], ids=["the agent's", "a subagent's"])
+@pytest.mark.parametrize("gates", ["pay", "pay send"])
+async def test_a_rejected_call_never_runs_and_a_newly_gated_one_is_asked_about(
+    agent, gates, inside
+):
+    await agent.deploy(GATES="send")
+    first = await agent.tab.run(script(task(CALLS)) if inside else script(CALLS))
+    await agent.deploy(GATES=gates)
+    second = await agent.decide(first, send=NO)
+    assert agent.ran() == []
+    stale = await agent.thread.run(resume=[approve(first.interrupts[0])])
+    assert stale.outcome == "interrupt" and agent.ran() == []
+    run = await agent.decide(second, pay=YES)
+    assert (run.outcome, agent.ran()) == ("success", ["pay"])
+    await agent.thread.agrees(run)
+    assert (await agent.tab.run("next")).outcome == "success"
+
+
+@pytest.mark.parametrize("old", ["batched", "per_call"])
+@pytest.mark.parametrize(
+    "new",
+    [
+        {"GATES": ""},
+        {"GATES": "pay"},
+        {"GATES": "send pay"},
+        {"GATES": "send pay", "MODE": "per_call"},
+    ],
+)
+async def test_each_decision_stays_with_its_call(agent, old, new):
+    await agent.deploy(GATES="send pay", MODE=old)
+    asked = await agent.tab.run(script(CALLS, "end"))
+    await agent.deploy(**new)
+    run = await agent.decide(asked, send=NO, pay=YES)
+    assert (run.outcome, agent.ran(), said(run.messages)) == ("success", ["pay"], ["end"])
+
+
+async def test_an_edited_call_never_runs_as_the_model_made_it(agent):
+    await agent.deploy(GATES="send")
+    asked = await agent.tab.run(script(CALLS[0]))
+    await agent.deploy(GATES="pay")
+    run = await agent.decide(asked, send={"approved": True, "editedArgs": {"to": "bob"}})
+    assert agent.ran() == [] and "bob" in said(run.messages, "tool")[0]
+
+
+async def test_a_call_that_got_past_the_old_gates_does_not_run_unasked(agent):
+    await agent.deploy(GATES="send")
+    asked = await agent.tab.run(script(call("ask_age", "a")))
+    await agent.deploy(GATES="ask_age")
+    run = await agent.tab.run(resume=[answer(asked.interrupts[0], {"age": 7})])
+    assert "needs approval" in said(run.messages, "tool")[0]
+
+
+async def test_an_answer_does_not_go_to_another_question(quick):
+    agent = Deployment(await quick.start(workers=0), "renamed")
+    await agent.deploy(NODE="a", ASKS="Keep it?")
+    asked = await agent.tab.run("hi")
+    await agent.deploy(NODE="a", ASKS="Delete it?")
+    again = await agent.tab.run(resume=[answer(asked.interrupts[0], "yes")])
+    assert again.interrupts[0]["message"] == "Delete it?"
+    assert again.interrupts[0]["id"] != asked.interrupts[0]["id"]
+    await agent.deploy(NODE="b", ASKS="Delete it?")
+    gone = await agent.tab.run(resume=[answer(again.interrupts[0], "yes")])
+    assert gone.outcome == "cancelled" and "has changed" in str(of_type(gone.events, "CUSTOM"))
+    asked = await agent.tab.run("next")
+    assert said((await agent.tab.run(resume=[answer(asked.interrupts[0], "no")])).messages) == [
+        "no"
+    ]
+
+
+async def test_each_run_records_its_agents_version(agent):
+    for flags, gates in (
+        ((), "send"),
+        ((), "send"),
+        ((), "pay"),
+        (("--agent-version", "v7"), "pay"),
+    ):
+        await agent.deploy(*flags, GATES=gates)
+        await agent.tab.run("hi")
+    first, same, other, named = [run["agentVersion"] for run in (await agent.thread.get())["runs"]]
+    assert first == same != other and named == "v7"
