@@ -89,7 +89,7 @@ async def test_a_call_that_got_past_the_old_gates_does_not_run_unasked(agent):
     await agent.deploy(GATES="send")
     asked = await agent.tab.run(script(call("ask_age", "a")))
     await agent.deploy(GATES="ask_age")
-    run = await agent.tab.run(resume=[answer(asked.interrupts[0], {"age": 7})])
+    run = await agent.tab.run(resume=[answer(asked.interrupts[0], {"years": 7})])
     assert "needs approval" in said(run.messages, "tool")[0]
 
 
@@ -97,7 +97,7 @@ async def test_an_answer_does_not_go_to_another_question(quick):
     agent = Deployment(await quick.start(workers=0), "renamed")
     await agent.deploy(NODE="a", ASKS="Keep it?")
     asked = await agent.tab.run("hi")
-    await agent.deploy(NODE="a", ASKS="Delete it?")
+    await agent.deploy("--agent-version", "2", NODE="a", ASKS="Delete it?")
     again = await agent.tab.run(resume=[answer(asked.interrupts[0], "yes")])
     assert again.interrupts[0]["message"] == "Delete it?"
     assert again.interrupts[0]["id"] != asked.interrupts[0]["id"]

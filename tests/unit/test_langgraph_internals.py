@@ -167,8 +167,12 @@ def test_a_deep_agents_subagents_are_found():
 
 
 def test_a_middlewares_hook_is_a_node():
-    assert internals.has_hook(graphs.front(), "FrontendMiddleware", "before_model")
-    assert not internals.has_hook(graphs.deep(), "FrontendMiddleware", "before_model")
+    assert internals.has_hook(
+        internals.all_graphs(graphs.front()), "FrontendMiddleware", "before_model"
+    )
+    assert not internals.has_hook(
+        internals.all_graphs(graphs.deep()), "FrontendMiddleware", "before_model"
+    )
 
 
 def test_the_types_of_the_state_are_found():

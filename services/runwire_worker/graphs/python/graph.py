@@ -113,4 +113,5 @@ class PythonGraph:
 
     def _compile(self, graph: AnyPregel) -> Compiled:
         per_run = self._factory is not None
-        return Compiled(self.name, graph, self._store, self._about.code, per_run=per_run)
+        code = self._about.code + self._about.version
+        return Compiled(self.name, graph, self._store, code, per_run=per_run)

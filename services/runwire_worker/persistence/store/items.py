@@ -42,11 +42,21 @@ class StoredItem(msgspec.Struct, frozen=True, omit_defaults=True):
         return {"namespace": self.namespace, "key": self.key, "value": value, **times}
 
 
+def _as_builtin(value: object) -> object:
+    """msgspec refuses subclasses, and the `text` of a LangChain message is a subclass of `str`."""
+    for builtin in (str, int, float):
+        if isinstance(value, builtin):
+            return builtin(value)
+    raise TypeError(f"The store takes JSON values, and {type(value).__name__} is not one")
+
+
+encode_item = msgspec.json.Encoder(enc_hook=_as_builtin).encode
+
 decode_item = msgspec.json.Decoder(StoredItem).decode
 
 
 def subject_of(subjects: Subjects, namespace: tuple[str, ...], key: str) -> str:
-    whole = msgspec.json.encode([namespace, key]).decode()
+    whole = encode_item([namespace, key]).decode()
     return subjects.of("store", *namespace[:LEVELS], whole)
 
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-import msgspec
 from cachetools import LRUCache
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import (
@@ -36,6 +35,7 @@ from runwire_worker.persistence.store.items import (
     LEVELS,
     StoredItem,
     decode_item,
+    encode_item,
     headers_of,
     subject_of,
 )
@@ -137,7 +137,7 @@ class JetStreamStore(BaseStore):
         if op.ttl is not None:
             item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
             self._start_sweeping()
-        await self._values.put(subject, msgspec.json.encode(item), headers_of(item))
+        await self._values.put(subject, encode_item(item), headers_of(item))
 
     async def _embed(self, op: PutOp) -> list[bytes]:
         if self._embeddings is None or op.index is False:
@@ -162,10 +162,8 @@ class JetStreamStore(BaseStore):
         if item.ttl is None or item.expires_at is None:
             return
         if (expires_at := time.time() + item.ttl) - item.expires_at > item.ttl * _RENEW_AFTER:
-            old, new = msgspec.json.encode(item), replace(item, expires_at=expires_at)
-            await self._values.swap(
-                self._subject(item), old, msgspec.json.encode(new), headers_of(new)
-            )
+            old, new = encode_item(item), replace(item, expires_at=expires_at)
+            await self._values.swap(self._subject(item), old, encode_item(new), headers_of(new))
 
     async def _mirror(self, prefix: tuple[str, ...]) -> Mirror:
         key = tuple(prefix[:LEVELS])
