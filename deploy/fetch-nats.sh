@@ -1,11 +1,15 @@
 #!/bin/sh
 # Put the system's own build of nats-server at DEST, without installing a service.
-# usage: fetch-nats.sh [--for-cluster] DEST
+# usage: fetch-nats.sh [--for-cluster | --newest] DEST
 # --for-cluster gives 2.10.27 or newer: the one on PATH if it will do, else Debian 13's.
+# --newest gives the one in Debian's testing suite.
 set -eu
 suite=
 if [ "$1" = --for-cluster ]; then
     suite=trixie
+    shift
+elif [ "$1" = --newest ]; then
+    suite=forky
     shift
 fi
 dest=$1
@@ -17,7 +21,7 @@ new_enough() {
     [ "$oldest" = 2.10.27 ]
 }
 
-if [ -n "$suite" ] && new_enough; then
+if [ "$suite" = trixie ] && new_enough; then
     ln -sf "$(command -v nats-server)" "$dest"
 elif command -v apt-get >/dev/null; then
     work=$(mktemp -d)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from runwire.settings import EdgeSettings
 from runwire.storage.bus import Bus
+from runwire_edge.access.project import EdgeProject
 from runwire_edge.app import DOCUMENT, build_app
 from runwire_edge.edge import Edge
 from tests.harness.processes import Process
@@ -141,7 +142,7 @@ async def test_routes(quick):
 
 async def test_the_document_has_every_route():
     settings = EdgeSettings(console=False)
-    app = build_app(Edge(Bus(settings, "test"), settings))
+    app = build_app(Edge(Bus(settings, "test"), settings, EdgeProject()))
     served = {(r.method.lower(), r.resource.canonical.rstrip("/")) for r in app.router.routes()}
     described = {(method, path) for path, item in DOCUMENT["paths"].items() for method in item}
     assert {route for route in served if route[0] != "head"} == described
