@@ -1,36 +1,40 @@
 """The command line. Each command imports its service late, so that an edge needs no LangGraph."""
 
-import asyncio
 import importlib.util
-import logging
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Any
 
 import click
 
 from runwire.errors import SetupError, quote
-from runwire.project.config import apply_env
 from runwire.settings import BusSettings, EdgeSettings, LogSettings, WorkerSettings
 from runwire.tasks import until_stopped
-from runwire_cli.analytics import analytics
 from runwire_cli.options import options_of, settings_from
 from runwire_cli.service import run_service
 from runwire_cli.settings import DevSettings
-from runwire_cli.terminal import commands
 
-if TYPE_CHECKING:
-    from runwire_worker.loading.targets import Project
+_ELSEWHERE = {
+    "analytics": "runwire_cli.analytics",
+    **dict.fromkeys(("run", "watch", "abort", "threads"), "runwire_cli.terminal.commands"),
+}
 
-log = logging.getLogger("runwire")
+
+class _LazyGroup(click.Group):
+    """Imports a command's module only when it is used. That keeps a supervisor small."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return sorted({*self.commands, *_ELSEWHERE})
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name in _ELSEWHERE:
+            self.add_command(getattr(importlib.import_module(_ELSEWHERE[name]), name))
+        return self.commands.get(name)
 
 
-@click.group()
+@click.group(cls=_LazyGroup)
 @click.version_option(package_name="runwire")
 def main() -> None:
     """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
-
-
-for _command in (analytics, commands.run, commands.watch, commands.abort, commands.threads):
-    main.add_command(_command)
 
 
 @main.command()
@@ -69,13 +73,13 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
     _need_worker_extra()
     settings = settings_from(WorkerSettings, values)
 
-    async def serve_targets(stop: asyncio.Event) -> None:
-        project = _read_project(targets)
-        from runwire_worker.serve import serve
+    if "ws" not in {url.strip()[:2] for url in settings.nats.split(",")}:
+        _import_nats_without_websockets()
+    from runwire_worker.supervisor.supervisor import supervise
 
-        await serve(project, settings, stop)
-
-    run_service(settings, serve_targets)
+    # -P: a file in the user's folder must not stand in for a module that Runwire imports.
+    command = (sys.executable, "-P", "-m", "runwire_cli.graph_process")
+    run_service(settings, lambda stop: supervise(command, list(targets), settings, stop))
 
 
 @main.command("import")
@@ -100,7 +104,9 @@ def import_(
     settings = settings_from(BusSettings, values)
 
     async def bring_in() -> None:
-        project = _read_project(targets)
+        from runwire_cli.projects import read_project
+
+        project = read_project(targets)
         from runwire_worker.thread_import import UserSource, import_threads, opened
 
         failures = 0
@@ -114,15 +120,14 @@ def import_(
     run_service(settings, lambda stop: until_stopped(bring_in(), stop))
 
 
-def _read_project(targets: tuple[str, ...]) -> "Project":
-    """Call it before LangChain is imported, which reads some variables only then."""
-    from runwire_worker.loading.targets import read_targets
-
-    project = read_targets(list(targets))
-    for warning in project.warnings:
-        log.warning("%s", warning)
-    apply_env(project.env)
-    return project
+def _import_nats_without_websockets() -> None:
+    """nats-py imports aiohttp if it can, which would add a third to a supervisor's memory."""
+    if "aiohttp" not in sys.modules:
+        sys.modules["aiohttp"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("runwire.nats.connection")
+        finally:
+            del sys.modules["aiohttp"]
 
 
 def _need_worker_extra() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from runwire.errors import Refusal, quote
+from runwire.http_server import own_metrics
 from runwire.nats.capacity import Capacity
 from runwire.settings import EdgeSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
@@ -81,6 +82,10 @@ class Edge:
         with suppress(Refusal):
             async with self.nats.guard():
                 await self.run_counts.update()
+
+    async def metrics_page(self) -> bytes:
+        await self.update_run_counts()
+        return await own_metrics()
 
     async def sweep_forever(self) -> None:
         keepalive = self.settings.keepalive

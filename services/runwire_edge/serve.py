@@ -48,7 +48,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
         resources.push_async_callback(bus.close)
         resources.push_async_callback(loops.cancel)
         await resources.enter_async_context(
-            serve_probes(settings, lambda: edge.ready, edge.update_run_counts)
+            serve_probes(settings, lambda: edge.ready, edge.metrics_page)
         )
         site = serve_app(
             app,

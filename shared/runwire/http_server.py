@@ -35,16 +35,20 @@ async def serve_app(
         await runner.cleanup()
 
 
-def metrics_response() -> web.Response:
+async def own_metrics() -> bytes:
+    return prometheus_client.generate_latest()
+
+
+def metrics_response(page: bytes) -> web.Response:
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return web.Response(body=prometheus_client.generate_latest(), headers=headers)
+    return web.Response(body=page, headers=headers)
 
 
 @asynccontextmanager
 async def serve_probes(
     settings: ProbedSettings,
     ready: Callable[[], bool],
-    before_scrape: Callable[[], Awaitable[None]] | None = None,
+    page: Callable[[], Awaitable[bytes]] = own_metrics,
 ) -> AsyncIterator[None]:
     """Serve health checks and metrics on `--metrics-port`, if it is set. They need no token."""
 
@@ -56,9 +60,7 @@ async def serve_probes(
         return answer
 
     async def scrape(request: web.Request) -> web.Response:
-        if before_scrape:
-            await before_scrape()
-        return metrics_response()
+        return metrics_response(await page())
 
     if not settings.metrics_port:
         yield

@@ -94,7 +94,18 @@ class EdgeSettings(ServiceSettings):
 
 
 class WorkerSettings(ServiceSettings):
-    concurrency: int = Field(64, ge=1, description="Runs at a time.")
+    processes: int = Field(1, ge=1, le=256, description="Graph processes under one supervisor.")
+
+    concurrency: int = Field(64, ge=1, description="Runs at a time in each graph process.")
+    user_share: float = Field(
+        0.75, gt=0, le=1, description="The part of the slots that one user may fill."
+    )
+    stall_timeout: float = Field(
+        0,
+        ge=0,
+        allow_inf_nan=False,
+        description="Seconds that a graph process's event loop may be blocked. 0: --run-timeout.",
+    )
     tick: Seconds = Field(0.04, description="Seconds between writes of a run's events.")
     lease: float = Field(
         2, ge=0.5, le=600, description="Seconds of silence before a worker is suspected dead."
@@ -104,4 +115,4 @@ class WorkerSettings(ServiceSettings):
         "", description="Recorded with each run. By default, a digest of the code."
     )
     artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
-    max_attempts: int = Field(3, ge=1, description="Workers that may die on one run.")
+    max_attempts: int = Field(3, ge=1, description="Processes that one run may lose.")

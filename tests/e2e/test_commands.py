@@ -156,7 +156,7 @@ async def test_workers_share_the_load_up_to_their_concurrency(own):
     await own.start(workers=2, worker=("--concurrency", "2"), edge=("--keepalive", "0.1"))
     threads = [own.thread() for _ in range(5)]
     runs = [await thread.post(script([gate("g"), "done"])) for thread in threads]
-    pids = [(await thread.at_gate("g"))["pid"] for thread in threads[:4]]
+    pids = [(await thread.at_gate("g"))["worker"] for thread in threads[:4]]
     assert sorted(pids) == sorted([worker.pid for worker in own.workers] * 2)
     await eventually(lambda: runs[4].comments >= 3)
     assert (runs[4].events, await threads[4].status(runs[4].id)) == ([], "queued")

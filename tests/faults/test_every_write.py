@@ -105,7 +105,7 @@ async def check_promises(thread, doomed):
 
 def check_nothing_saved_is_done_again(ledger, doomed):
     calls = ledger.read("model")
-    saved = {m["content"] for c in calls if c["pid"] == doomed.pid for m in c["messages"]}
+    saved = {m["content"] for c in calls if c["worker"] == doomed.pid for m in c["messages"]}
     for tool, result in (("send", "sent to ann"), ("echo", "found")):
         entries = ledger.read(tool)
         assert len({entry["key"] for entry in entries}) == 1

@@ -7,11 +7,9 @@ import time
 import weakref
 
 import nats
-import pytest
 
-from runwire.settings import BusSettings, WorkerSettings
+from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
-from runwire.storage.lease import LeaseKeeper
 from runwire.storage.thread_cache import ThreadCache
 from tests.harness.processes import Nats, eventually, free_port
 from tests.harness.script import gate, script
@@ -44,28 +42,18 @@ async def test_a_client_that_leaves_right_after_its_post_aborts_the_run(quick):
     await eventually(all_cancelled, 15)
 
 
-async def test_a_worker_whose_lease_connection_is_refused_says_so_and_is_not_ready(quick):
+async def test_a_worker_whose_second_connection_is_refused_says_so_and_is_not_ready(quick):
     config = quick.folder / "nats.conf"
     config.write_text("max_connections: 2\n")
     server = await quick.keep(Nats(quick.folder, "-c", config)).ready()
     quick.env["RUNWIRE_NATS"], port = server.url, free_port()
     other = await nats.connect(server.url)
     worker = quick.keep(quick.runwire("worker", *targets("deep"), "--metrics-port", port))
-    await worker.says("connection for leases.*maximum connections exceeded")
+    await worker.says("maximum connections exceeded")
     assert (await quick.request("GET", f"http://127.0.0.1:{port}/readyz")).status == 503
     await other.close()
     await worker.says("serves")
     assert (await quick.request("GET", f"http://127.0.0.1:{port}/readyz")).status == 200
-
-
-async def test_a_failure_of_the_lease_thread_is_raised_in_the_worker(own, monkeypatch):
-    await own.start(edges=0, workers=0)
-    keeper = LeaseKeeper(WorkerSettings(nats=own.nats.url, lease=0.5), "worker", [])
-    await keeper.start()
-    monkeypatch.setattr(keeper, "_current", lambda: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        await asyncio.wait_for(keeper.until_failed(), 10)
-    assert not keeper.connected
 
 
 async def test_the_thread_cache_is_bounded_in_bytes(quick):

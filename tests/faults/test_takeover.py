@@ -120,7 +120,7 @@ async def test_a_worker_that_wakes_after_a_takeover_does_nothing(own, how, where
         zombie.signal(signal.SIGCONT) if how == "frozen" else cable.plug()
         await zombie.says("has another owner")
         assert await writes(own) == before
-        assert [entry["pid"] for entry in thread.ledger.read("echo")] == [heir.pid]
+        assert [entry["worker"] for entry in thread.ledger.read("echo")] == [heir.pid]
         await thread.agrees(run)
         heir.kill()
         assert (await thread.run("the woken worker still serves")).outcome == "success"
@@ -160,7 +160,7 @@ async def test_a_write_whose_acknowledgement_is_lost_is_stored_once(own, write):
         await thread.agrees(run)
 
 
-async def test_a_run_that_kills_every_worker_is_given_up(own):
+async def test_a_run_that_kills_every_process_is_given_up(own):
     await own.start(workers=0, edges=1)
     for _ in range(3):
         await own.add_worker(*targets("plain"), "--max-attempts", "2")
@@ -168,7 +168,8 @@ async def test_a_run_that_kills_every_worker_is_given_up(own):
     tab = thread.tab()
     run = await tab.run(script(call("echo", text="kept"), ["poison ", {"die": True}]))
     assert run.outcome == "too_many_attempts"
-    assert [worker.popen.poll() for worker in own.workers].count(None) == 1
+    assert own.logs().count("It counts against run") == 2
+    assert [worker.popen.poll() for worker in own.workers] == [None] * 3
     await thread.agrees(run)
     after = await tab.run("next")
     assert after.outcome == "success"

@@ -7,6 +7,7 @@ TEST_DIE_AT_RENAME=N kills a sink once it has put its Nth file in place.
 """
 
 import asyncio
+import contextvars
 import functools
 import gc
 import itertools
@@ -21,7 +22,9 @@ import runwire_worker.serve  # noqa: F401
 from runwire.nats.connection import Connection
 from runwire.nats.fencing import FencedWriter
 from runwire.storage.work_queue import Delivery
+from runwire_cli import graph_process
 from runwire_cli.main import main
+from runwire_worker.supervisor import graph_process as supervised
 from tests.agents import graphs
 
 EXPECTS = "Nats-Expected-Last-Subject-Sequence"
@@ -43,10 +46,11 @@ def kind_of(subject, data):
 
 def die_at(place, when):
     """A write that loses its compare-and-swap does not count, since it depends on timing."""
-    done, request, ack = 0, Connection.request, Delivery.ack
+    done, request, ack, service = 0, Connection.request, Delivery.ack, os.getpid()
 
     def die(kind):
         print(f"dies {when} {kind}", flush=True)
+        os.kill(service, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
     def is_due(kind, number):
@@ -99,6 +103,37 @@ def switch_fencing_off():
     Connection.request, FencedWriter.check = unconditional, lambda self, stored: None
 
 
+class ForkedGraphProcess:
+    """As much of an asyncio process as a supervisor uses."""
+
+    def __init__(self, pid):
+        self.pid = pid
+
+    @classmethod
+    async def spawn(cls, command, descriptors):
+        if pid := os.fork():
+            return cls(pid)
+        try:
+            contextvars.Context().run(graph_process.main, [os.dup(d) for d in descriptors])
+        finally:
+            os._exit(70)
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    async def wait(self):
+        loop, exited, descriptor = (
+            asyncio.get_running_loop(),
+            asyncio.Event(),
+            os.pidfd_open(self.pid),
+        )
+        loop.add_reader(descriptor, exited.set)
+        await exited.wait()
+        loop.remove_reader(descriptor)
+        os.close(descriptor)
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
 def become(order):
     log = os.open(order["log"], os.O_WRONLY | os.O_APPEND)
     for descriptor, source in enumerate((os.open(os.devnull, os.O_RDONLY), log, log)):
@@ -118,6 +153,7 @@ def become(order):
 
 
 if __name__ == "__main__":
+    supervised.spawn = ForkedGraphProcess.spawn
     graphs.deep = functools.cache(graphs.deep)
     graphs.deep()
     gc.freeze()

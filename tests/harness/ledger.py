@@ -11,7 +11,12 @@ class Ledger:
 
     def note(self, kind, **details):
         with self._path.open("ab", buffering=0) as file:
-            file.write(json.dumps({"kind": kind, "pid": os.getpid(), **details}).encode() + b"\n")
+            file.write(
+                json.dumps(
+                    {"kind": kind, "pid": os.getpid(), "worker": os.getppid(), **details}
+                ).encode()
+                + b"\n"
+            )
 
     def read(self, kind=None):
         lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []

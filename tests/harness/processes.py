@@ -1,6 +1,7 @@
 """Real processes on loopback: nats-server, edges and workers."""
 
 import asyncio
+import contextlib
 import inspect
 import itertools
 import os
@@ -12,6 +13,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[2]
 _THEIRS = ("RUNWIRE_", "ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
@@ -91,8 +94,22 @@ class Process:
 
         return await eventually(found, timeout)
 
+    @property
+    def graph_processes(self):
+        """The ids of a worker's graph processes."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if "worker" in self.command:
+                return [child.pid for child in psutil.Process(self.pid).children()]
+        return []
+
     def signal(self, number):
+        """A pause or a kill stands for one of the whole machine, so it reaches graph processes."""
+        whole = number in (signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL)
+        children = self.graph_processes if whole and self.popen.poll() is None else []
         self.popen.send_signal(number)
+        for pid in children:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     async def exited(self, timeout=30):
         await eventually(lambda: self.popen.poll() is not None, timeout)
@@ -103,8 +120,8 @@ class Process:
         self.popen.wait()
 
 
-def runwire(folder, *arguments, env=None, cwd=ROOT, module="runwire_cli"):
-    return Process(folder, [sys.executable, "-m", module, *arguments], env, cwd)
+def runwire(folder, *arguments, env=None, cwd=ROOT):
+    return Process(folder, [sys.executable, "-m", "runwire_cli", *arguments], env, cwd)
 
 
 class Nats(Process):

@@ -96,7 +96,7 @@ class Stack:
 
     def worker_of(self, entry):
         """The worker that wrote a ledger entry."""
-        return next(worker for worker in self.workers if worker.pid == entry["pid"])
+        return next(worker for worker in self.workers if worker.pid == entry["worker"])
 
     def thread(self, agent="deep", id=None):
         return Thread(self, agent, id or f"thread-{uuid.uuid4().hex[:8]}")

@@ -31,5 +31,4 @@ async def readiness(request: web.Request) -> web.Response:
 
 @routes.add("GET /metrics", "Metrics, for Prometheus", {200: "text/plain"})
 async def scrape(request: web.Request) -> web.Response:
-    await request.app[EDGE].update_run_counts()
-    return metrics_response()
+    return metrics_response(await request.app[EDGE].metrics_page())

@@ -1,8 +1,8 @@
-"""The worker takes deliveries from its agents' queues, and carries out `next_step` for each."""
+"""A graph process takes deliveries from the work queues, and carries out `next_step` for each."""
 
 import asyncio
 import logging
-import secrets
+import os
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +15,7 @@ from runwire.core.lifecycle import (
     CloseRun,
     ForceEnd,
     Leave,
+    Probe,
     ProbeOwner,
     RunPhase,
     next_step,
@@ -24,11 +25,11 @@ from runwire.core.records import Claimed
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
+from runwire.nats.journal import Journal
 from runwire.nats.pulling import Puller
 from runwire.settings import WorkerSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
-from runwire.storage.lease import LeaseKeeper
 from runwire.storage.purge import purge_late_writes, purge_thread
 from runwire.storage.summary import DELETED, summary_of
 from runwire.storage.takeover import close_run_events, force_end, probe_owner
@@ -40,7 +41,10 @@ from runwire.telemetry import logs, metrics, spans
 from runwire_worker.execution.attempt import Attempt, AttemptResources
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
 from runwire_worker.execution.event_buffer import Ticker
+from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
+from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.graphs.interface import Graph
+from runwire_worker.supervisor.messages import Adopt
 
 log = logging.getLogger("runwire.worker")
 
@@ -49,15 +53,23 @@ _HAND_OVER_TIMEOUT = 3.0
 
 
 class Worker:
-    def __init__(self, bus: Bus, graphs: Sequence[Graph], settings: WorkerSettings) -> None:
-        self.id = secrets.token_hex(6)
+    def __init__(
+        self,
+        bus: Bus,
+        graphs: Sequence[Graph],
+        settings: WorkerSettings,
+        supervisor: SupervisorLink,
+    ) -> None:
+        self.id = supervisor.launch.worker_id
+        self._supervisor = supervisor
         self._bus = bus
         self._graphs = {graph.name: graph for graph in graphs}
         self._settings = settings
         self._threads = ThreadCache(bus)
         self._checkpoints = CheckpointCache()
         self._ticker = Ticker(settings.tick)
-        self.leases = LeaseKeeper(settings, self.id, list(self._graphs))
+        self._shares = UserShares(settings.concurrency, settings.user_share)
+        self._peers = PeerLoads(bus, self._load)
         self._queues = [work_queue(bus, name, settings.lease, self._take) for name in self._graphs]
         self._intake = Tasks()
         self._deliveries = Tasks()
@@ -66,24 +78,24 @@ class Worker:
         self._stopping = False
         self._announced: dict[str, AgentInfo] = {}
 
-    @property
-    def ready(self) -> bool:
-        connected = self._bus.connected and self.leases.connected
-        return len(self._intake) > 0 and connected and not self._stopping
-
     async def start(self) -> None:
+        self._bus.on_reconnect.add(self._reconnected)
+        if self._supervisor.launch.isolated:
+            return
         await self._announce()
         for queue in self._queues:
             await queue.open()
-        await self.leases.start()
         for queue in self._queues:
             self._intake.start_loop("pull work", partial(self._pull, queue))
-        self._bus.on_reconnect.add(self._reconnected)
+        self._intake.start_loop("exchange loads", self._peers.exchange)
+
+    def adopt(self, adoption: Adopt) -> None:
+        self._deliveries.start(f"adopt run {quote(adoption.hold.run_id)}", self._adopt(adoption))
 
     async def stop(self) -> None:
         """Take no more work, and hand over each run once its current call has finished."""
         self._stopping = True
-        self.leases.agents = []
+
         await self._intake.cancel()
         for queue in self._queues:
             await queue.close()
@@ -92,7 +104,6 @@ class Worker:
                 attempt.hand_over(now=now)
             await self._deliveries.wait(timeout)
         await self._deliveries.cancel()
-        self.leases.stop()
 
     async def _announce(self) -> None:
         for graph in self._graphs.values():
@@ -110,44 +121,74 @@ class Worker:
     async def _pull(self, queue: Puller) -> None:
         while True:
             free = self._settings.concurrency - len(self._deliveries)
-            if not self.leases.connected:
+            if not self._supervisor.leases_kept:
                 # A run that started now could not keep its lease.
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.02)
             elif free > 0:
-                await queue.pull(min(free, _LARGEST_PULL))
+                # JetStream fills one request before the next, so a large one would take all runs.
+                await queue.pull(max(1, min(free, queue.backlog // 2, _LARGEST_PULL)))
             else:
                 self._slot_freed.clear()
                 await self._slot_freed.wait()
 
+    def _load(self) -> Load:
+        process = f"{self.id}.{os.getpid()}"
+        return Load(process, list(self._graphs), len(self._deliveries), self._settings.concurrency)
+
     async def _take(self, delivery: Delivery) -> None:
-        if self._stopping or len(self._deliveries) >= self._settings.concurrency:
+        full = len(self._deliveries) >= self._settings.concurrency
+        if self._stopping or full or self._peers.should_pass_on(delivery):
             await delivery.give_back(self._bus)
             return
         name = f"serve thread {quote(delivery.thread_id)}"
-        task = self._deliveries.start(name, self._handle(delivery))
-        task.add_done_callback(lambda _: self._slot_freed.set())
+        self._deliveries.start(name, self._handle(delivery)).add_done_callback(self._free_slot)
+        self._peers.changed.set()
 
-    async def _handle(self, delivery: Delivery) -> None:
+    def _free_slot(self, _: object) -> None:
+        self._slot_freed.set()
+        self._peers.changed.set()
+
+    async def _adopt(self, adoption: Adopt) -> None:
+        hold = adoption.hold
+        try:
+            threads = Journal(self._bus, "threads", self._bus.subjects.under("threads"))
+            if stored := await threads.at(hold.seq):
+                await self._handle(Delivery(hold.agent, stored, hold.reply), adoption)
+        finally:
+            self._supervisor.drop(hold.reply)
+
+    async def _handle(self, delivery: Delivery, adoption: Adopt | None = None) -> None:
         """A delivery that is not acknowledged comes again, so an exception here loses nothing."""
         thread_log = self._threads.get(delivery.agent, delivery.thread_id)
         thread_log.offer(delivery.stored)
         if summary_of(delivery.stored).status == DELETED:
             leave = await self._purge(thread_log, delivery)
         else:
-            leave = await self._take_steps(thread_log, delivery)
+            leave = await self._take_steps(thread_log, delivery, adoption)
         if leave is Leave.ACKNOWLEDGE:
             await delivery.ack(self._bus)
         elif leave is Leave.GIVE_BACK:
             await delivery.give_back(self._bus)
+        elif leave is Leave.DEFER:
+            delay = self._shares.defer(thread_log.thread.pending[0].user, time.monotonic())
+            await delivery.give_back(self._bus, delay)
 
-    async def _take_steps(self, thread_log: ThreadLog, delivery: Delivery) -> Leave:
+    async def _take_steps(
+        self, thread_log: ThreadLog, delivery: Delivery, adoption: Adopt | None
+    ) -> Leave:
         # A stale cache can only make a claim fail. Every other step needs a fresh thread.
         pending = thread_log.thread.pending
         if thread_log.behind or not pending or pending[0].claim:
             await thread_log.refresh()
-        probe = None
+        probe = self._probe_from(adoption, thread_log.thread) if adoption else None
         while True:
-            me = AsWorker(delivery.stored.seq, self._settings.max_attempts, self._stopping, probe)
+            me = AsWorker(
+                delivery.stored.seq,
+                self._settings.max_attempts,
+                self._stopping,
+                probe,
+                self._shares,
+            )
             step, probe = next_step(thread_log.thread, time.time(), me), None
             match step:
                 case CloseRun(run):
@@ -156,14 +197,21 @@ class Worker:
                     await force_end(thread_log, run, terminal, self.id)
                 case ProbeOwner(run):
                     probe = await probe_owner(thread_log, run)
-                case Claim(run):
-                    if leave := await self._claim(thread_log, run, delivery):
+                case Claim():
+                    if leave := await self._claim(thread_log, step, delivery):
                         return leave
                 case Leave():
                     return step
 
+    def _probe_from(self, adoption: Adopt, thread: Thread) -> Probe | None:
+        """The supervisor holds an adopted run, so asking it would not show that its owner died."""
+        for run in thread.pending[:1]:
+            if run.key == adoption.hold.run_key and run.claim and run.claim.worker_id == self.id:
+                return Probe(run, run.epoch, holds_run=False, spared=adoption.spared)
+        return None
+
     async def _purge(self, thread_log: ThreadLog, delivery: Delivery) -> Leave:
-        with self.leases.holding(delivery, "", time.time() + self._settings.run_timeout):
+        with self._supervisor.holding(delivery, time.time() + self._settings.run_timeout):
             thread = await thread_log.refresh()
             for incarnation in thread.tombstone.incarnations if thread.tombstone else ():
                 self._checkpoints.forget(incarnation)
@@ -171,11 +219,12 @@ class Worker:
             await purge_thread(self._bus, thread.agent, thread.id, delivery.stored.seq)
         return Leave.ACKNOWLEDGE
 
-    async def _claim(self, thread_log: ThreadLog, run: Run, delivery: Delivery) -> Leave | None:
+    async def _claim(self, thread_log: ThreadLog, step: Claim, delivery: Delivery) -> Leave | None:
         """Claim a run and run it. Return None if the thread needs another step."""
-        thread = thread_log.thread
+        thread, run = thread_log.thread, step.run
         try:
-            ran = await self._claim_and_run(thread_log, run, delivery)
+            with self._shares.counting(run.user):
+                ran = await self._claim_and_run(thread_log, step, delivery)
         except Fenced:
             log.info("Run %s has another owner now", quote(run.id))
             await thread_log.refresh()
@@ -185,7 +234,8 @@ class Worker:
             return None
         return Leave.ACKNOWLEDGE if ran else None
 
-    async def _claim_and_run(self, thread_log: ThreadLog, run: Run, delivery: Delivery) -> bool:
+    async def _claim_and_run(self, thread_log: ThreadLog, step: Claim, delivery: Delivery) -> bool:
+        run = step.run
         thread, seen, now = thread_log.thread, run.epoch, time.time()
         end_by = run.end_by or now + self._settings.run_timeout
         owner_died = phase_of(thread, run) in (RunPhase.RUNNING, RunPhase.ENDING)
@@ -200,12 +250,21 @@ class Worker:
                 lease=delivery.stored.seq,
                 end_by=end_by,
                 version=self._graphs[thread.agent].version,
+                spared=step.spared,
             )
 
         wake = asyncio.Event()
         # Hold the lease and follow the log before claiming. Otherwise another worker could find
         # the claim with no live owner, or this one could miss an abort.
-        with self.leases.holding(delivery, run.key, end_by):
+        attempts = run.counted_attempts + (not (run.released or step.spared))
+        with self._supervisor.holding(
+            delivery,
+            end_by,
+            run_key=run.key,
+            run_id=run.id,
+            losses=run.losses + owner_died,
+            last_attempt=attempts >= self._settings.max_attempts,
+        ):
             unfollow = await thread_log.follow(wake.set)
             try:
                 epoch = await thread_log.append(claim)
@@ -246,5 +305,5 @@ class Worker:
             self._attempts.remove(attempt)
         if attempt.checkpoints_reusable:
             self._checkpoints.put(thread, loaded, epoch)
-        if await graph.describe() is not self._announced[graph.name]:
+        if await graph.describe() is not self._announced.get(graph.name):
             await self._announce_one(graph)

@@ -16,6 +16,7 @@ go on. A run is overdue once it must not go on and its owner has had time to end
 writes is a compare-and-swap, so a decision that was made on a stale thread has no effect.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -56,6 +57,8 @@ class Probe:
     run: Run
     epoch: int
     holds_run: bool
+    spared: bool = False
+    """The owner's process died, and that does not count against this run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,8 @@ class AsWorker:
     stopping: bool = False
     probe: Probe | None = None
     """The result of the step before, if that was `ProbeOwner`."""
+    users_at_share: Container[str] = ()
+    """The users who may start no further run on this worker."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +107,7 @@ class Claim:
     """Become a run's owner, and run its graph."""
 
     run: Run
+    spared: bool = False
 
 
 class Leave(Enum):
@@ -112,6 +118,8 @@ class Leave(Enum):
     KEEP_DELIVERY = auto()
     """It is the lease of a live owner, and must come again if that owner dies."""
     GIVE_BACK = auto()
+    DEFER = auto()
+    """The run must wait for its user's share of the slots, so the delivery comes again later."""
 
 
 Step = CloseRun | ForceEnd | ProbeOwner | Claim | Leave
@@ -141,21 +149,24 @@ def _worker_step(thread: Thread, now: float, worker: AsWorker) -> Step:
     if not thread.pending or worker.delivery in thread.spent_leases:
         return Leave.ACKNOWLEDGE
     run, probe = thread.pending[0], worker.probe
-    phase = phase_of(thread, run)
+    phase, spared = phase_of(thread, run), False
     if phase in (RunPhase.RUNNING, RunPhase.ENDING):
         if probe is None or probe.run is not run or probe.epoch != run.epoch:
             return ProbeOwner(run)
         if probe.holds_run:
             is_lease = run.claim is not None and run.claim.lease == worker.delivery
             return Leave.KEEP_DELIVERY if is_lease else Leave.ACKNOWLEDGE
+        spared = probe.spared
     if terminal := reason_to_end(thread, run, now):
         return ForceEnd(run, terminal)
-    if phase is not RunPhase.RELEASED and run.counted_attempts >= worker.max_attempts:
+    if not (spared or run.released) and run.counted_attempts >= worker.max_attempts:
         message = (
             f"The run was lost with its worker {run.counted_attempts} times, so it was given up."
         )
         return ForceEnd(run, ev.RunError(code="too_many_attempts", message=message))
-    return Leave.GIVE_BACK if worker.stopping else Claim(run)
+    if phase is RunPhase.QUEUED and run.user is not None and run.user in worker.users_at_share:
+        return Leave.DEFER
+    return Leave.GIVE_BACK if worker.stopping else Claim(run, spared)
 
 
 def _edge_step(thread: Thread, now: float) -> Step:

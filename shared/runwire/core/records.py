@@ -156,6 +156,8 @@ class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
     end_by: float | None = None
     version: str | None = None
     """The version of the agent that the worker runs."""
+    spared: bool = False
+    """The loss of the run's last owner does not count against its attempts."""
 
 
 class Released(_Record, frozen=True, kw_only=True, tag="released"):

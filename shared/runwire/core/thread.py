@@ -60,7 +60,9 @@ class Run:
     """The sequence of its latest claim, or 0."""
     released: bool = False
     counted_attempts: int = 0
-    """How many workers have claimed it, not counting claims that followed a release."""
+    """How many workers have claimed it, except after a release or a loss that it was spared."""
+    losses: int = 0
+    """How many times it was claimed from an owner that had died."""
     starts: list[float] = field(default_factory=list)
     """When each worker began on it."""
     end_by: float | None = None
@@ -80,6 +82,11 @@ class Run:
     @property
     def key(self) -> str:
         return self.accepted.key
+
+    @property
+    def user(self) -> str | None:
+        """The user who sent the run, if the edge authenticated one."""
+        return self.accepted.identity.sub if self.accepted.identity else None
 
     @property
     def trace_id(self) -> str:
@@ -164,9 +171,8 @@ class Thread:
 
     @property
     def user(self) -> str | None:
-        """The user who started the thread, if the edge authenticated one."""
-        identity = self.runs[0].accepted.identity if self.runs else None
-        return identity.sub if identity else None
+        """The user who started the thread."""
+        return self.runs[0].user if self.runs else None
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -298,8 +304,8 @@ class Thread:
             self.unclosed = []
             run.starts.append(record.at)
             run.version = record.version
-            if not run.released:
-                run.counted_attempts += 1
+            run.counted_attempts += not (run.released or record.spared)
+            run.losses += run.claim is not None and not run.released
         run.claim, run.epoch, run.released = record, seq, False
         run.first_epoch = run.first_epoch or seq
         run.end_by = run.end_by or record.end_by

@@ -72,21 +72,24 @@ def republished(message: Incoming) -> StoredMessage:
 
 
 def delivered(message: Incoming) -> StoredMessage:
-    return StoredMessage(_ack_info(message).seq, message.subject, message.headers, message.data)
+    return StoredMessage(
+        parse_reply(message.reply).seq, message.subject, message.headers, message.data
+    )
 
 
-class _AckInfo(msgspec.Struct, frozen=True, gc=False):
+class AckInfo(msgspec.Struct, frozen=True, gc=False):
     seq: int
     number: int
     """The count of its consumer's deliveries so far."""
     pending: int
+    times_delivered: int
 
 
-def _ack_info(message: Incoming) -> _AckInfo:
+def parse_reply(reply: str) -> AckInfo:
     """Parse a delivery's reply subject. Its long form also names a domain and an account."""
-    tokens = message.reply.split(".")
-    seq, number, _, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
-    return _AckInfo(int(seq), int(number), int(pending))
+    tokens = reply.split(".")
+    times, seq, number, _, pending = tokens[4:9] if len(tokens) == 9 else tokens[6:11]
+    return AckInfo(int(seq), int(number), int(pending), int(times))
 
 
 def check_format(stored: StoredMessage) -> None:
@@ -286,7 +289,10 @@ class Journal:
         async def receive(message: Incoming) -> None:
             if done.is_set():
                 return
-            if message.status or (ack_info := _ack_info(message)).number != len(page) - start + 1:
+            if (
+                message.status
+                or (ack_info := parse_reply(message.reply)).number != len(page) - start + 1
+            ):
                 done.set()
                 return
             page.append(StoredMessage(ack_info.seq, message.subject, message.headers, message.data))

@@ -9,6 +9,7 @@ import msgspec
 from runwire.nats.connection import BrokerError
 from runwire.nats.fast_client import Incoming, Receive, Unsubscribe
 from runwire.nats.jetstream import JetStream
+from runwire.nats.journal import parse_reply
 
 _PULL_SECONDS = 2
 _NO_CONSUMER = 10014
@@ -31,6 +32,8 @@ async def create_durable(bus: JetStream, kind: str, config: dict[str, Any]) -> N
 
 class Puller:
     def __init__(self, bus: JetStream, kind: str, config: dict[str, Any], take: Receive) -> None:
+        self.backlog = 0
+        """How many messages waited behind the last one that came."""
         self._bus = bus
         self._config = config
         self._take = take
@@ -70,9 +73,10 @@ class Puller:
 
     async def _receive(self, message: Incoming) -> None:
         if code := message.status:
-            self._healthy = code == "408"
+            self._healthy, self.backlog = code == "408", 0
             self._spent.set()
             return
+        self.backlog = parse_reply(message.reply).pending
         await self._take(message)
         self._credit -= 1
         self._healthy = True

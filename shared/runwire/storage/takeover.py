@@ -28,7 +28,7 @@ from runwire.core.thread import Run, Thread
 from runwire.nats.fencing import Fenced, FencedWriter
 from runwire.nats.journal import Journal
 from runwire.storage.bus import Bus
-from runwire.storage.lease import owner_holds
+from runwire.storage.lease import Ownership, ask_owner
 from runwire.storage.purge import purge_late_writes
 from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
 from runwire.storage.thread_log import ThreadLog
@@ -41,17 +41,17 @@ def checkpoint_journal(bus: Bus, thread: Thread) -> Journal:
 
 async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
     """Find out whether a claimed run's owner still holds it, and then read the thread afresh."""
-    claim, epoch, holds_run = run.claim, run.epoch, False
+    claim, epoch, answer = run.claim, run.epoch, Ownership.LOST
     assert claim is not None
     if claim.lease is not None:
-        holds_run = await owner_holds(thread_log.bus, claim.worker_id, run.key)
+        answer = await ask_owner(thread_log.bus, claim.worker_id, run.key)
     else:
         # An owner that only ends the run may be an edge, which cannot be asked. It is given time.
         until = time.monotonic() + ENDING_GRACE
         while time.monotonic() < until and (await thread_log.refresh()).is_open_at(run, epoch):
             await asyncio.sleep(0.05)
     await thread_log.refresh()
-    return Probe(run, epoch, holds_run)
+    return Probe(run, epoch, answer is Ownership.HELD, answer is Ownership.SPARED)
 
 
 async def fence(thread: Thread, writer: EventWriter, epoch: int) -> list[Event]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from runwire.nats.fast_client import Incoming
-from runwire.nats.journal import StoredMessage, delivered
+from runwire.nats.journal import StoredMessage, delivered, parse_reply
 from runwire.nats.pulling import Puller, consumer_info
 from runwire.nats.subjects import subject_token
 from runwire.storage.bus import Bus
@@ -37,11 +37,16 @@ class Delivery:
     def thread_id(self) -> str:
         return unquote(self.stored.headers[THREAD_HEADER])
 
+    @property
+    def times_delivered(self) -> int:
+        return parse_reply(self.reply).times_delivered
+
     async def ack(self, bus: Bus) -> None:
         await bus.publish(self.reply, b"+ACK")
 
-    async def give_back(self, bus: Bus) -> None:
-        await bus.publish(self.reply, b"-NAK")
+    async def give_back(self, bus: Bus, delay: float = 0) -> None:
+        options = b' {"delay":%d}' % int(delay * 1e9) if delay else b""
+        await bus.publish(self.reply, b"-NAK" + options)
 
 
 def work_queue(

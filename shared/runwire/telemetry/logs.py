@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.sanitize import json_line, sanitize
 from runwire.settings import LogSettings
+
+if TYPE_CHECKING:
+    from runwire.core.thread import Run, Thread
 
 _about: ContextVar[dict[str, str] | None] = ContextVar("runwire.logs", default=None)
 
 
 @contextmanager
-def about(thread: Thread, run: Run) -> Iterator[None]:
+def about(thread: "Thread", run: "Run") -> Iterator[None]:
     ids = {"agent": thread.agent, "thread_id": thread.id, "run_id": run.id}
     token = _about.set(ids | {"trace_id": run.trace_id})
     try:
