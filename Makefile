@@ -5,12 +5,13 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 # Replicated streams need a newer server than Debian 12 has.
 CLUSTER_NATS := .tools/cluster/nats-server
+NEWEST_NATS := .tools/newest/nats-server
 CLIENTS := tests/js/node_modules/.installed
 BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: oracle test-quick console-libraries screenshot constraints
+.PHONY: oracle test-quick test-newest-nats console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -21,6 +22,9 @@ setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 test: setup
 	$(BIN)/python -m compileall -q services shared
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
+
+test-newest-nats: $(NEWEST_NATS)
+	TEST_NATS_SERVER=$(CURDIR)/$(NEWEST_NATS) $(MAKE) test
 
 # The tests of decisions. They start no server.
 test-quick: .venv/.for-tests $(CLIENTS)
@@ -81,6 +85,9 @@ constraints: .venv/.installed
 
 $(CLUSTER_NATS):
 	deploy/fetch-nats.sh --for-cluster $@
+
+$(NEWEST_NATS):
+	deploy/fetch-nats.sh --newest $@
 
 $(CLIENTS): tests/js/package.json $(wildcard clients/js/index.* clients/js/package.json)
 	rm -rf tests/js/node_modules/@runwire tests/js/node_modules/.package-lock.json

@@ -5,6 +5,7 @@ file is large. So there are no small files, and no reader ever meets a row twice
 the last run in it, and after a crash the sink leaves out what a file already holds.
 """
 
+import itertools
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -22,7 +23,6 @@ from runwire_analytics.schema import FORMAT_VERSION, SCHEMAS
 _FULL_ROWS = 100_000
 _FULL_BYTES = 4 << 20
 _ROWS_AT_ONCE = 8192
-_STATE = "_sink.json"
 
 
 class Place(NamedTuple):
@@ -50,8 +50,13 @@ class Progress(msgspec.Struct, kw_only=True):
     gaps: list[Gap] = []
 
 
-def read_progress(folder: Path) -> Progress | None:
-    path = folder / _STATE
+def _mark_of(shard: int) -> str:
+    """What the names of a shard's files have that those of the first shard lack."""
+    return f"-s{shard}" if shard else ""
+
+
+def read_progress(folder: Path, shard: int = 0) -> Progress | None:
+    path = folder / f"_sink{_mark_of(shard)}.json"
     if not path.exists():
         return None
     try:
@@ -66,32 +71,48 @@ def read_progress(folder: Path) -> Progress | None:
     return progress
 
 
-def save_progress(folder: Path, progress: Progress) -> None:
-    _replace(folder, folder / _STATE, lambda path: path.write_bytes(msgspec.json.encode(progress)))
+def read_gaps(folder: Path) -> list[Gap]:
+    every = (read_progress(folder, shard) for shard in itertools.count())
+    return [
+        gap for progress in itertools.takewhile(bool, every) if progress for gap in progress.gaps
+    ]
+
+
+def save_progress(folder: Path, shard: int, progress: Progress) -> None:
+    target = folder / f"_sink{_mark_of(shard)}.json"
+    _replace(folder, target, lambda path: path.write_bytes(msgspec.json.encode(progress)))
 
 
 def files_of(folder: Path, table: str) -> list[Path]:
     return sorted((folder / table).glob("day=*/part-*.parquet"))
 
 
-def add_rows(folder: Path, table: str, rows: list[tuple[Place, Row]]) -> None:
+def add_rows(folder: Path, shard: int, table: str, rows: list[tuple[Place, Row]]) -> None:
     """`rows` are in the order of their places, and hold whole runs."""
     days: dict[int, list[tuple[Place, Row]]] = {}
     for placed in rows:
         days.setdefault(placed[1]["run_ended_at"] // 86_400_000, []).append(placed)
     for day, placed_rows in days.items():
         date = datetime.fromtimestamp(day * 86_400, UTC).date()
-        _add_to_day(folder, folder / table / f"day={date}", SCHEMAS[table], placed_rows)
+        _add_to_day(
+            folder,
+            folder / table / f"day={date}",
+            f"part{_mark_of(shard)}-",
+            SCHEMAS[table],
+            placed_rows,
+        )
 
 
-def _add_to_day(folder: Path, day: Path, schema: pa.Schema, rows: list[tuple[Place, Row]]) -> None:
+def _add_to_day(
+    folder: Path, day: Path, stem: str, schema: pa.Schema, rows: list[tuple[Place, Row]]
+) -> None:
     number, earlier = 0, None
-    if last := max(day.glob("part-*.parquet"), default=None):
+    if last := max(day.glob(f"{stem}[0-9]*.parquet"), default=None):
         with pq.ParquetFile(last) as file:
             held = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
             rows = [placed for placed in rows if placed[0] > held]
             full = file.metadata.num_rows >= _FULL_ROWS or last.stat().st_size >= _FULL_BYTES
-            number = int(last.stem.removeprefix("part-")) + full
+            number = int(last.stem.removeprefix(stem)) + full
             earlier = None if full else last
     if not rows:
         return
@@ -107,7 +128,7 @@ def _add_to_day(folder: Path, day: Path, schema: pa.Schema, rows: list[tuple[Pla
             writer.write_table(new)
 
     day.mkdir(parents=True, exist_ok=True)
-    _replace(folder, day / f"part-{number:05}.parquet", write)
+    _replace(folder, day / f"{stem}{number:05}.parquet", write)
 
 
 def _replace(folder: Path, target: Path, write: Callable[[Path], object]) -> None:

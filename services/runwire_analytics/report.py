@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from runwire.errors import SetupError, quote
-from runwire_analytics.files import read_progress
+from runwire_analytics.files import read_gaps
 from runwire_analytics.query import tables_in
 from runwire_analytics.rows import Row
 
@@ -101,10 +101,10 @@ def build_report(folder: Path, since: str, until: str) -> Report:
             Section(title, charted, *tables.query(sql, {"since": start, "until": end}))
             for title, (charted, sql) in _QUESTIONS.items()
         ]
-    progress = read_progress(folder)
+
     warnings = [
         f"Retention outran the sink: at {gap.noticed_at} it found {gap.messages} messages gone."
-        for gap in (progress.gaps if progress else ())
+        for gap in read_gaps(folder)
         if datetime.fromisoformat(gap.noticed_at) >= start
     ]
     title = f"Runwire: runs that ended from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"

@@ -19,7 +19,7 @@ from runwire.nats.journal import Journal, StoredMessage
 from runwire.storage.bus import Bus
 from runwire.storage.headers import ACCEPTED_HEADER
 from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
-from runwire.tasks import until_stopped
+from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
 from runwire_analytics.files import Gap, Place, Progress
 from runwire_analytics.rows import FinishedRun, Row, rows_of
@@ -47,17 +47,21 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
     folder = Path(settings.dir).expanduser()
     with lock_folder(folder, "runwire analytics sink", "--dir"):
         bus = Bus(settings, "analytics")
-        sink = Sink(bus, folder, content=settings.content)
+        sinks: list[Sink] = []
+        files.read_progress(folder)  # A folder that cannot be used is refused before connecting.
 
         async def follow() -> None:
             await bus.open()
             log.info("Sink writes to %s", folder)
-            await asyncio.gather(sink.follow(), bus.until_closed())
+            for shard in range(len(bus.shards["events"])):
+                sinks.append(Sink(bus, folder, shard, content=settings.content))
+            await until_first_ends(*(sink.follow() for sink in sinks), bus.until_closed())
 
         try:
             async with serve_probes(settings, lambda: bus.connected):
                 await until_stopped(follow(), stop)
-            sink.write()
+            for sink in sinks:
+                sink.write()
         except OSError as error:
             raise SetupError(f"Cannot write to {folder}: {error.strerror or error}.") from None
         finally:
@@ -65,12 +69,14 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
 
 
 class Sink:
-    def __init__(self, bus: Bus, folder: Path, *, content: bool) -> None:
+    def __init__(self, bus: Bus, folder: Path, shard: int, *, content: bool) -> None:
+        """It reads one shard of the events, and has files of its own."""
+        self._shard, kind = shard, bus.shards["events"][shard]
         self._bus = bus
         self._folder = folder
         self._content = content
-        self._journal = Journal(bus, "events", bus.subjects.under("events"))
-        self._progress = files.read_progress(folder) or Progress(format=FORMAT_VERSION)
+        self._journal = Journal(bus, kind, bus.subjects.under(kind))
+        self._progress = files.read_progress(folder, shard) or Progress(format=FORMAT_VERSION)
         self._open: dict[str, _OpenRun] = {}
         self._open_bytes = 0
         self._rows: dict[str, list[tuple[Place, Row]]] = {table: [] for table in SCHEMAS}
@@ -104,9 +110,9 @@ class Sink:
         if place != self._written:
             # `runs` goes last, so a query that finds a run finds its calls.
             for table, rows in reversed(self._rows.items()):
-                files.add_rows(self._folder, table, rows)
+                files.add_rows(self._folder, self._shard, table, rows)
                 rows.clear()
-            files.save_progress(self._folder, self._progress)
+            files.save_progress(self._folder, self._shard, self._progress)
             self._written, self._written_at, self._row_bytes = place, time.monotonic(), 0
 
     def _take(self, stored: StoredMessage) -> list[Batch] | None:

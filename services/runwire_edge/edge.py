@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from runwire.errors import Refusal, quote
 from runwire.http_server import own_metrics
@@ -22,11 +22,13 @@ from runwire_edge.access.project import EdgeProject
 from runwire_edge.access.project_auth import ThreadAction
 from runwire_edge.access.quotas import Quotas
 from runwire_edge.access.read_tokens import ReadTokens
+from runwire_edge.fanout.snapshots import Snapshots
 from runwire_edge.fanout.viewer import OpenViewers
 from runwire_edge.fanout.watch import ThreadWatches
 from runwire_edge.nats_guard import NatsGuard, unavailable
 
 _SWEEP_EVERY = 0.25
+_AGENT_PATIENCE = 0.5
 
 
 class Edge:
@@ -41,13 +43,15 @@ class Edge:
         self.threads = ThreadCache(bus)
         self.watches = ThreadWatches(self.threads, self.tasks)
         self.viewers = OpenViewers()
+        self.snapshots = Snapshots(settings.snapshot_buffer)
         self.quotas = Quotas(settings)
         self.read_tokens = ReadTokens(self.nats)
         self.project = project
         self.client_keys = ClientKeys(settings.client_keys)
         self.authenticator = Authenticator(settings, self.read_tokens, project)
         self._draining = False
-        self._known_agents: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
+        self._fresh_agents: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
+        self._known_agents: LRUCache[str, AgentInfo] = LRUCache(1024)
 
     @property
     def ready(self) -> bool:
@@ -58,15 +62,20 @@ class Edge:
             raise unavailable("This edge is shutting down.")
 
     async def agent(self, name: str) -> AgentInfo:
-        agent = self._known_agents.get(name)
-        if agent is None:
-            async with self.nats.guard():
-                agent = await self.agents.get(name)
-            if agent is None:
-                message = f"No worker has ever served the agent {quote(name)}. See GET /agents."
-                raise Refusal(404, "unknown_agent", message)
-            if not agent.provisional:
-                self._known_agents[name] = agent
+        """If the stream of agents does not answer, or has lost the agent, the last entry counts."""
+        if agent := self._fresh_agents.get(name):
+            return agent
+        agent, known = None, self._known_agents.get(name)
+        async with self.nats.guard():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_AGENT_PATIENCE if known else None):
+                    agent = await self.agents.get(name)
+        if (agent := agent or known) is None:
+            message = f"No worker has ever served the agent {quote(name)}. See GET /agents."
+            raise Refusal(404, "unknown_agent", message)
+        self._known_agents[name] = agent
+        if not agent.provisional:
+            self._fresh_agents[name] = agent
         return agent
 
     async def authorize(
@@ -93,7 +102,9 @@ class Edge:
             await asyncio.sleep(min(_SWEEP_EVERY, keepalive))
             if self.bus.connected:
                 self.watches.sweep(keepalive)
-            await self.viewers.sweep(keepalive, self.settings.viewer_buffer)
+            await self.viewers.sweep(
+                keepalive, -1 if self.snapshots.crowded else self.settings.viewer_buffer
+            )
 
     async def drain(self) -> None:
         self._draining = True

@@ -9,7 +9,9 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from runwire.http_server import serve_app, serve_probes
 from runwire.settings import EdgeSettings
+from runwire.storage.audit import audit_forever
 from runwire.storage.bus import Bus
+from runwire.storage.leaders import spread_leaders
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
@@ -36,6 +38,9 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
 
     async def connect() -> None:
         await edge.nats.open()
+        loops.start_loop("audit the store", partial(audit_forever, bus))
+        if settings.replicas > 1:
+            loops.start("spread the leaders of the shards", spread_leaders(bus))
         if pushes_metrics():
             loops.start_loop("count runs", partial(_count_runs_forever, edge))
         if settings.thread_ttl:

@@ -17,6 +17,7 @@ from runwire.settings import ConnectionSettings
 from runwire.storage.bus import Bus
 from runwire.storage.consumer_group import ConsumerGroup, Start
 from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
+from runwire.tasks import until_first_ends
 
 __all__ = ["Consumer", "Received", "events"]
 
@@ -52,10 +53,12 @@ class Consumer:
         if lease < 0.5:
             raise ValueError(f"lease must be at least 0.5 seconds, not {lease!r}")
         self._bus = Bus(ConnectionSettings(**settings), "analytics")
-        self._group = ConsumerGroup(self._bus, group, agent, lease)
+        self._join = partial(ConsumerGroup, self._bus, name=group, agent=agent, lease=lease)
+        self._groups: deque[ConsumerGroup] = deque()
+        """One for each shard. They take turns."""
         self._start = start
         self._ready: deque[Received] = deque()
-        self._open: deque[tuple[int, int]] = deque()
+        self._open: deque[tuple[int, ConsumerGroup, int]] = deque()
         """For each message not yet acknowledged: the number of its last event, and its sequence."""
         self._count = 0
         self._reading: asyncio.Task[None] | None = None
@@ -63,7 +66,9 @@ class Consumer:
     async def __aenter__(self) -> Self:
         try:
             await self._bus.open()
-            await self._group.open(self._start)
+            self._groups += map(self._join, self._bus.shards["events"])
+            for group in self._groups:
+                await group.open(self._start)
         except BaseException:
             await self.__aexit__()
             raise
@@ -72,7 +77,7 @@ class Consumer:
     async def __aexit__(self, *error: object) -> None:
         if self._reading:
             self._reading.cancel()
-        await self._group.close()
+        await asyncio.gather(*(group.close() for group in self._groups))
         await self._bus.close()
 
     def __aiter__(self) -> Self:
@@ -87,8 +92,16 @@ class Consumer:
             self._reading = None
         return self._ready.popleft()
 
+    async def _next_message(self) -> tuple[ConsumerGroup, StoredMessage]:
+        while True:
+            for _ in range(len(self._groups)):
+                self._groups.rotate()
+                if stored := self._groups[0].take_due():
+                    return self._groups[0], stored
+            await until_first_ends(*(group.until_due() for group in self._groups))
+
     async def _read(self) -> None:
-        stored = await self._group.next()
+        group, stored = await self._next_message()
         key, batch = stored.headers[KEY_HEADER], await self._batch_of(stored)
         lines = batch.lines.split(b"\n")[:-1] if batch else []
         before, ids = self._count, ids_of(stored)
@@ -102,9 +115,9 @@ class Consumer:
                 ack = partial(self._ack, self._count)
                 self._ready.append(Received(*ids, str(cursor), event, gone, ack))
         if self._count == before:
-            await self._group.ack(stored.seq)
+            await group.ack(stored.seq)
         else:
-            self._open.append((self._count, stored.seq))
+            self._open.append((self._count, group, stored.seq))
 
     async def _batch_of(self, stored: StoredMessage) -> Batch | None:
         """Decode a message. For the last piece of a long write, fetch the other pieces too."""
@@ -126,4 +139,5 @@ class Consumer:
 
     async def _ack(self, count: int) -> None:
         while self._open and self._open[0][0] <= count:
-            await self._group.ack(self._open.popleft()[1])
+            _, group, seq = self._open.popleft()
+            await group.ack(seq)

@@ -36,6 +36,13 @@ class BusSettings(ConnectionSettings):
     """For the processes that create streams."""
 
     replicas: int = Field(1, ge=1, le=5, description="Copies of each stream, in a cluster.")
+
+    shards: int = Field(
+        1,
+        ge=1,
+        le=256,
+        description="Streams for events and for checkpoints. Set when they are created.",
+    )
     retention: Seconds = Field(
         7 * 86400, description="Seconds that events are kept. Set when the stream is created."
     )
@@ -80,6 +87,8 @@ class EdgeSettings(ServiceSettings):
     # Three ids travel in the headers of a NATS message, at up to 12 bytes a character.
     max_id_length: int = Field(256, ge=36, le=384, description="Characters in an id.")
     max_messages: int = Field(50_000, ge=1, description="Messages in an input.")
+
+    max_values: int = Field(1_000_000, ge=1000, description="JSON values in a request's body.")
     max_queued: int = Field(100, ge=1, description="Runs that may wait on one thread.")
     max_rate: int = Field(6000, ge=0, description="Requests a minute for each user. 0: any.")
     max_streams: int = Field(500, ge=0, description="Open streams for each user. 0: any.")
@@ -90,6 +99,10 @@ class EdgeSettings(ServiceSettings):
     queue_timeout: Seconds = Field(3600, description="Seconds that a run may wait to start.")
     viewer_buffer: int = Field(
         4 << 20, ge=1024, description="Bytes that a viewer may fall behind before it is dropped."
+    )
+
+    snapshot_buffer: int = Field(
+        128 << 20, ge=1024, description="Bytes of history that the edge sends at a time, in all."
     )
 
 

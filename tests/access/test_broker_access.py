@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import subprocess
 
 import nats
@@ -29,11 +30,14 @@ async def start_nats(stack, *options):
 
 async def test_the_users_of_the_example_can_do_their_work_and_no_more(quick, monkeypatch):
     for role in ("edge", "worker", "analytics"):
-        monkeypatch.setenv(f"{role.upper()}_PASSWORD", f"{role}pw")
-    await start_nats(quick, "-c", ROOT / "deploy/nats.conf")
+        monkeypatch.setenv(f"{role.upper()}_PASSWORD", f'"1e5{role}pw"')
+    config, found = re.subn(r"store_dir: .*", "", (ROOT / "deploy/nats.conf").read_text())
+    assert found == 1
+    (quick.folder / "nats.conf").write_text(config)
+    await start_nats(quick, "-c", quick.folder / "nats.conf")
 
     def url(role):
-        return quick.nats.url.replace("//", f"//{role}:{role}pw@")
+        return quick.nats.url.replace("//", f"//{role}:1e5{role}pw@")
 
     serving = (*targets("deep"), "--nats", url("worker"), "--lease", "0.5")
     await quick.add_edge("--nats", url("edge"), "--jwt-secret", SECRET)
@@ -67,6 +71,7 @@ async def test_the_users_of_the_example_can_do_their_work_and_no_more(quick, mon
         ("analytics", "runwire.events.a.b.c"),
         ("analytics", "$JS.API.STREAM.MSG.GET.runwire_checkpoints"),
         ("worker", "$JS.API.STREAM.MSG.GET.runwire_keys"),
+        ("worker", "$JS.API.STREAM.CREATE.mirror"),
         ("edge", "$JS.API.STREAM.MSG.GET.runwire_store"),
         ("edge", "$JS.API.STREAM.DELETE.runwire_threads"),
     ):

@@ -12,7 +12,9 @@ import nats
 class FaultyProxy:
     """A TCP proxy to a server that can be pulled, or made to lose the next answer to a write."""
 
-    def __init__(self, server, version=None):
+    def __init__(self, server, version=None, delay=0):
+        self.bytes_from_server = 0
+        self._delay = delay
         self._version = version
         self._port = server.port
         self._plugged = True
@@ -67,6 +69,9 @@ class FaultyProxy:
                     data = re.sub(
                         rb'"version":"[^"]*"', b'"version":"%b"' % self._version.encode(), data
                     )
+                self.bytes_from_server += 0 if outgoing else len(data)
+                if self._delay:
+                    await asyncio.sleep(self._delay)
                 writer.write(data)
                 if outgoing and self._cut_after and self._cut_after in data:
                     self._cut_after = None

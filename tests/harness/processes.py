@@ -44,9 +44,11 @@ def free_port():
 
 
 def nats_program():
-    program = shutil.which("nats-server") or shutil.which("nats-server", path=ROOT / ".tools/bin")
+    """TEST_NATS_SERVER names another release to run the tests on."""
+    program = os.environ.get("TEST_NATS_SERVER") or shutil.which("nats-server")
+    program = program or shutil.which("nats-server", path=ROOT / ".tools/bin")
     assert program, "nats-server is missing: run `make setup`"
-    return program
+    return str(Path(program).absolute())
 
 
 def clean_env(**extra):
@@ -141,3 +143,22 @@ class Nats(Process):
     async def restart(self):
         self.start()
         await self.ready()
+
+    async def backup(self):
+        """A copy of the streams as they are on disk after a clean stop."""
+        self.signal(signal.SIGTERM)
+        await self.exited()
+        copy = self.store.with_name(f"backup-{next(_numbers)}")
+        shutil.copytree(self.store / "jetstream/$G/streams", copy)
+        await self.restart()
+        return copy
+
+    async def roll_back(self, backup, *kinds, consumers=False):
+        """Give streams their older messages. Unless `consumers` go back too, it is a lost tail."""
+        self.signal(signal.SIGTERM)
+        await self.exited()
+        for kind in kinds:
+            part = f"runwire_{kind}" if consumers else f"runwire_{kind}/msgs"
+            shutil.rmtree(self.store / "jetstream/$G/streams" / part)
+            shutil.copytree(backup / part, self.store / "jetstream/$G/streams" / part)
+        await self.restart()

@@ -82,6 +82,18 @@ class Stack:
         await edge.says("Edge listens")
         await eventually(ready, 60)
 
+    async def all_connected(self):
+        """Wait until the edges and workers are back after a restart of NATS."""
+
+        async def workers_answer():
+            found = await self.request("GET", self.edges[0].url + "/agents")
+            agents = found.body.get("agents", ())
+            return any(agent["workers"] for agent in agents)
+
+        for edge in self.edges:
+            await self.edge_ready(edge)
+        await eventually(workers_answer)
+
     async def add_worker(self, *arguments, **how):
         worker = self.keep(self.runwire("worker", *(arguments or targets("deep")), **how))
         self.workers.append(worker)

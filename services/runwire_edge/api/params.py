@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from aiohttp import web
 
-from runwire.agui.input import check_id
+from runwire.agui.input import check_id, count_exceeds
 from runwire.errors import Refusal, quote
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.project_auth import ThreadAction, as_uuid
@@ -100,10 +100,16 @@ async def body_of(request: web.Request) -> bytes:
         raise web.HTTPRequestEntityTooLarge(request.client_max_size, request.content_length or 0)
     try:
         async with asyncio.timeout(_BODY_TIMEOUT):
-            return await request.read()
+            body = await request.read()
     except TimeoutError:
         message = f"The body did not arrive within {_BODY_TIMEOUT} s."
         raise Refusal(408, "invalid_body", message) from None
+    if count_exceeds(body, most := request.app[EDGE].settings.max_values):
+        message = (
+            f"The body has more than {most} JSON values (--max-values). Send only what is new."
+        )
+        raise Refusal(413, "too_large", message)
+    return body
 
 
 def thread_of(

@@ -15,11 +15,15 @@ another. A lost message is revealed by the next one, or by rule 4 if it was the 
 
 import asyncio
 import sys
+import weakref
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from runwire.agui.events import decode_lines
 from runwire.core.cursor import Cursor
 from runwire.nats.fast_client import Incoming
+from runwire.nats.headers import WRITE_HEADER
 from runwire.nats.journal import StoredMessage, republished
 from runwire.storage.run_events import Batch, Batcher, EventsGone, RunEvents
 from runwire_edge.fanout.dialect import STANDARD, Dialect
@@ -71,6 +75,11 @@ class RunFeed:
         self._known = 0
         self._cache: dict[int, FramedBatch] = {}
         self._cached_bytes = 0
+        self._in_use: weakref.WeakValueDictionary[int, FramedBatch] = weakref.WeakValueDictionary()
+        """Batches that have left the cache are still shared by the viewers that are at them."""
+        self._newest: StoredMessage | None = None
+        self._checked_on = 0
+        self._lost = False
         self._followers: dict[Viewer, _Follower] = {}
         self._grew = asyncio.Event()
         self._reading = asyncio.Lock()
@@ -79,6 +88,7 @@ class RunFeed:
         """Attach the feed to its run. It may subscribe before the run exists, to miss nothing."""
         if self.events is None:
             self.events, self._batcher = events, Batcher(events.run.key)
+            self._checked_on = events.bus.connects
             early, self._early = self._early, []
             for stored in early:
                 self._take(stored)
@@ -89,6 +99,8 @@ class RunFeed:
         if self.events is None:
             self._early.append(stored)
             return
+        if self._lost or (self._newest and self._checked_on != self.events.bus.connects):
+            return  # `check_tail` follows a reconnect, and announces it.
         # The last batch is left to each viewer's own task, which then also ends its response.
         if (framed := self._take(stored)) and not framed.terminal:
             batch = framed.batch
@@ -113,14 +125,17 @@ class RunFeed:
     async def check_tail(self) -> None:
         """Ask the stream how many events there are, in case the last live message was lost."""
         if self.events:
+            await self._check_for_loss(self.events)
             self._announce(await self.events.count())
-            if self.events.thread.deleted:
-                # The thread is gone. Wake the waiting viewers, whose next read will then fail.
+            if self.events.thread.deleted or self._lost:
+                # The events are gone. Wake the waiting viewers, whose next read will then fail.
                 self._announce(sys.maxsize)
 
     async def next(self, cursor: Cursor) -> list[FramedBatch]:
         """Wait for the batches that go on from a cursor. The first may begin before it."""
         while True:
+            if self._lost:
+                raise EventsGone(cursor.key)
             if framed := self._cache.get(cursor.seen):
                 return [framed]
             if cursor.seen >= self._known:
@@ -129,6 +144,15 @@ class RunFeed:
             async with self._reading:
                 if cursor.seen not in self._cache:
                     return await self._read(cursor)
+
+    async def _check_for_loss(self, events: RunEvents) -> None:
+        """If NATS came back without events that viewers have, others will take their places."""
+        connects, newest = events.bus.connects, self._newest
+        if newest and connects != self._checked_on:
+            found = await events.journal.at(newest.seq)
+            if found is None or found.headers[WRITE_HEADER] != newest.headers[WRITE_HEADER]:
+                self._lost = True
+        self._checked_on = connects
 
     async def _read(self, cursor: Cursor) -> list[FramedBatch]:
         assert self.events is not None
@@ -143,11 +167,14 @@ class RunFeed:
         if (batch := self._batcher.feed(stored)) is None:
             return None
         self.received += len(batch.lines)
+        if self.events and self._checked_on == self.events.bus.connects:
+            self._newest = replace(stored, data=b"")
         return self._cache.get(batch.offset) or self._keep(batch)
 
     def _keep(self, batch: Batch) -> FramedBatch:
         assert self.events is not None
-        framed = FramedBatch(self.events.run.key, batch)
+        framed = self._in_use.get(batch.offset) or FramedBatch(self.events.run.key, batch)
+        self._in_use[batch.offset] = framed
         while self._cache and self._cached_bytes + len(framed.frames) > _CACHE_BYTES:
             self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))).frames)
         self._cached_bytes += len(framed.frames)

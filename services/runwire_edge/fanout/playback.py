@@ -1,5 +1,7 @@
 """Plays one run to a viewer, or a thread's history and then its runs in order."""
 
+from functools import partial
+
 from opentelemetry import trace
 
 from runwire.agui import events as ev
@@ -72,12 +74,14 @@ async def play_run(
             batch = framed.batch
             if batch.offset > cursor.seen:
                 raise EventsGone(run.id)
-            if client_view is not None and not cursor.seen:
-                frames = await _opening(watch, thread, run, framed, client_view, viewer.dialect)
-            else:
-                frames = framed.frames_after(cursor.seen, viewer.dialect)
             taken = feed.received
-            await viewer.send(frames)
+            if client_view is not None and not cursor.seen:
+                await viewer.send_built(
+                    partial(_opening, watch, thread, run, framed, client_view, viewer.dialect)
+                )
+                client_view = None
+            else:
+                await viewer.send(framed.frames_after(cursor.seen, viewer.dialect))
             cursor = Cursor(run.key, batch.seq, batch.end)
             if framed.terminal:
                 thread.mark_closed(run)
@@ -100,7 +104,7 @@ async def _opening(
         return framed.frames_after(0, dialect)
     events = ev.decode_lines(framed.batch.lines)
     own = {n for n, event in enumerate(events[1:]) if holds_result(client_view, event)}
-    before, after = align(client_view, thread.view_before(run), events, dialect.kept)
+    before, after = align(client_view.fork(), thread.view_before(run), events, dialect.kept)
     if not (before or after or own):
         return framed.frames_after(0, dialect)
     if before or any(isinstance(event, ev.MessagesSnapshot) for event in after):
@@ -120,7 +124,11 @@ async def _resync(viewer: Viewer, feed: RunFeed, cursor: Cursor) -> None:
     view = feed.events.thread.view_before(feed.events.run)
     view.apply(ev.decode_lines(first.batch.lines)[0])
     events = [*RESET, ev.MessagesSnapshot(messages=view.messages), *state_snapshot(view.state)]
-    await viewer.send(frame_catch_up(events, viewer.dialect, cursor._replace(unsynced=False)))
+
+    async def frames() -> bytes:
+        return frame_catch_up(events, viewer.dialect, cursor._replace(unsynced=False))
+
+    await viewer.send_built(frames)
 
 
 async def current_view(watch: ThreadWatch) -> tuple[View, Cursor | None]:

@@ -3,19 +3,21 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from runwire.core.thread import Run
+from runwire.errors import Refusal
 from runwire.nats.connection import BrokerError
 from runwire.nats.journal import NewerFormat
 from runwire.storage.run_events import EventsGone
 from runwire.telemetry import metrics
 from runwire_edge.access.caller import Caller
 from runwire_edge.fanout.dialect import Dialect
+from runwire_edge.fanout.snapshots import Snapshots
 from runwire_edge.fanout.sse import KEEP_ALIVE
 
 SSE_HEADERS = {
@@ -37,11 +39,19 @@ _ABANDONED = 60.0
 class Viewer:
     """A viewer has no queue. A slow one falls behind, and later reads what it missed."""
 
-    def __init__(self, request: web.Request, caller: Caller, agent: str, dialect: Dialect) -> None:
+    def __init__(
+        self,
+        request: web.Request,
+        caller: Caller,
+        agent: str,
+        dialect: Dialect,
+        snapshots: Snapshots,
+    ) -> None:
         self.agent = agent
         self.request = request
         self.caller = caller
         self.dialect = dialect
+        self.snapshots = snapshots
         self.response = web.StreamResponse(headers=SSE_HEADERS)
         self.was_cut = False
         self.backlog: Callable[[], int] = int
@@ -49,12 +59,21 @@ class Viewer:
         self._written_at = time.monotonic()
         self._writing = False
 
-    async def send(self, frames: bytes) -> None:
+    async def send(self, frames: bytes | memoryview) -> None:
         self._writing = True
         for start in range(0, len(frames), _SLICE):
             self._written_at = time.monotonic()
-            await self.response.write(frames[start : start + _SLICE])
+            await self.response.write(bytes(frames[start : start + _SLICE]))
         self._writing = False
+
+    async def send_built(self, build: Callable[[], Awaitable[bytes]]) -> None:
+        """Send frames that were built for this viewer, and can be as large as its thread."""
+
+        async def frames() -> tuple[bytes, None]:
+            return await build(), None
+
+        async with self.snapshots.shared(None, frames) as (shared, _):
+            await self.send(shared)
 
     async def offer(self, frames: bytes) -> bool:
         """Send frames only if that cannot block. Return whether they were sent."""
@@ -104,7 +123,7 @@ class OpenViewers:
         self._viewers.add(viewer)
         try:
             yield
-        except (EventsGone, BrokerError, NewerFormat):
+        except (EventsGone, BrokerError, NewerFormat, Refusal):
             viewer.cut()
         except ConnectionError:
             raise
@@ -130,3 +149,18 @@ class OpenViewers:
                 if viewer.request.method != "POST" or time.monotonic() >= until:
                     viewer.cut()
             await asyncio.sleep(0.05)
+
+
+async def send_json(request: web.Request, body: memoryview) -> web.StreamResponse:
+    """Send a large answer in slices, so that the connection holds no copy of it."""
+    response = web.StreamResponse(headers={"Cache-Control": "no-store"})
+    response.content_type, response.content_length = "application/json", len(body)
+    await response.prepare(request)
+    try:
+        for start in range(0, len(body) if request.method != "HEAD" else 0, _SLICE):
+            async with asyncio.timeout(_ABANDONED):
+                await response.write(bytes(body[start : start + _SLICE]))
+    except (TimeoutError, ConnectionError):
+        if transport := request.transport:
+            transport.abort()
+    return response

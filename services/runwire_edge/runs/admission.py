@@ -1,6 +1,9 @@
 """The checks that a run's input passes before it is stored."""
 
+import asyncio
+import itertools
 import logging
+from contextlib import suppress
 from typing import Any
 
 import jsonschema
@@ -19,6 +22,8 @@ from runwire_edge.fanout.legacy_interrupts import legacy_answers
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
 
+_ERRORS_COMPARED = 100
+
 # What clients call the fields of a stored request.
 _FIELDS = {"props": "forwardedProps", "config": "forwardedProps", "input": "state"}
 
@@ -33,6 +38,7 @@ def admit(
     config: RunConfig | None,
     legacy_interrupts: bool,
     depth: int,
+    checked: "CheckedState",
 ) -> RunRequest:
     """Check an input, and reduce it to the request that is stored.
 
@@ -62,10 +68,10 @@ def admit(
     for field, value in plain.items():
         _check_values(_FIELDS.get(field, field), value, depth)
     for key, value in request.input.items():
-        _check_state(key, value, agent.input.get(key, {}))
+        checked.check(key, value, agent.input.get(key, {}))
     for key, value in request.state.items():
         if key not in thread.state.values or thread.state.values[key] != value:
-            _check_state(key, value, agent.state[key])
+            checked.check(key, value, agent.state[key])
     if (size := len(msgspec.json.encode(request.messages))) > MAX_NEW_BYTES:
         message = (
             f"The new `messages` take {size} bytes, and one run takes {MAX_NEW_BYTES}."
@@ -73,6 +79,26 @@ def admit(
         )
         raise Refusal(413, "too_large", message)
     return request
+
+
+class CheckedState:
+    """Checks state values against their schemas, each one once."""
+
+    def __init__(self) -> None:
+        self._fit: dict[str, Any] = {}
+
+    def check(self, key: str, value: Any, schema: dict[str, Any]) -> None:
+        if key not in self._fit or self._fit[key] != value:
+            _check_state(key, value, schema)
+            self._fit[key] = value
+
+    async def check_ahead(self, agent: AgentInfo, thread: Thread, given: RunInput) -> None:
+        """Do the work for a large input in a thread, since it can take seconds."""
+        sent, held = given.state if isinstance(given.state, dict) else {}, thread.state.values
+        for key, schema in (agent.input | agent.state).items():
+            if key in sent and sent[key] != held.get(key):
+                with suppress(RecursionError):  # `admit` names the limit.
+                    await asyncio.to_thread(self.check, key, sent[key], schema)
 
 
 def _is_marked(given: RunInput, mark: str) -> bool:
@@ -101,6 +127,7 @@ def _check_state(key: str, value: Any, schema: dict[str, Any]) -> None:
     if isinstance(value, dict) and "__overwrite__" in value:
         raise invalid(f"`state` {quote(key)} holds `__overwrite__`. Send the value itself.")
     validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
-    if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+    errors = itertools.islice(validator.iter_errors(value), _ERRORS_COMPARED)
+    if error := jsonschema.exceptions.best_match(errors):
         where = f"state.{key}{error.json_path[1:]}"[:200]
         raise invalid(f"`{where}` does not fit the agent's state: {error.message[:200]}.")

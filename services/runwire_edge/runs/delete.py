@@ -10,8 +10,7 @@ async def delete(access: ThreadAccess) -> None:
     await access.refresh()
     edge = access.edge
     thread = access.thread if access.thread.damaged else access.existing_thread()
-    async with edge.nats.guard():
-        tombstone = await delete_thread(access.watch.log, thread, "edge")
+    tombstone = await delete_thread(access.watch.log, thread, "edge", edge.nats.guard)
     if tombstone:
         edge.tasks.start(
             "purge a thread", purge_thread(edge.bus, thread.agent, thread.id, tombstone)

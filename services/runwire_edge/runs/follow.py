@@ -7,11 +7,13 @@ there is nothing to send, it returns without starting the viewer's response.
 import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
 
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal
+from runwire.storage.run_events import EventsGone
 from runwire_edge.fanout import playback
 from runwire_edge.fanout.dialect import Dialect
 from runwire_edge.fanout.sse import frame_catch_up
@@ -102,31 +104,40 @@ async def follow_thread(
 
     An `endless` stream waits for new runs. `reset` is for a client that already holds messages.
     """
-    edge, watch, frames = access.edge, access.watch, b""
+    edge, watch = access.edge, access.watch
     edge.refuse_if_draining()
-    with edge.quotas.stream(access.caller):
-        await access.refresh()
-        thread = access.intact_thread()
-        async with edge.nats.guard():
+    async with AsyncExitStack() as history:
+        with edge.quotas.stream(access.caller):
+            await access.refresh()
+            thread, frames = access.intact_thread(), memoryview(b"")
             if cursor is None:
-                thread, frames, cursor = await _history(access, viewer.dialect, reset)
-            elif not await _has_more(watch, thread, cursor) and not endless:
-                return
-        async with edge.viewers.streaming(viewer):
-            await viewer.send(frames)
-            del frames  # A history can be large, and the stream can stay open for hours.
-            await playback.play_thread(viewer, watch, thread, cursor, endless)
+                # Viewers that join while a snapshot is being sent go on from its cursor too.
+                key = (thread, watch.log.seq, viewer.dialect, reset)
+                build = partial(_history, access, viewer.dialect, reset)
+                shared = edge.snapshots.shared(key, build)
+                frames, (thread, cursor) = await history.enter_async_context(shared)
+                if thread.runs and not thread.pending:
+                    playback.link_to(thread.runs[-1])
+            else:
+                async with edge.nats.guard():
+                    if not await _has_more(watch, thread, cursor) and not endless:
+                        return
+            async with edge.viewers.streaming(viewer):
+                if not access.caller.sees(thread):
+                    raise EventsGone(thread.id)
+                await viewer.send(frames)
+                await history.aclose()  # The stream can stay open for hours.
+                await playback.play_thread(viewer, watch, thread, cursor, endless)
 
 
 async def _history(
     access: ThreadAccess, dialect: Dialect, reset: bool
-) -> tuple[Thread, bytes, Cursor | None]:
-    view, cursor = await playback.current_view(access.watch)
+) -> tuple[bytes, tuple[Thread, Cursor | None]]:
+    async with access.edge.nats.guard():
+        view, cursor = await playback.current_view(access.watch)
     thread = access.thread
     events, cursor = playback.join_events(thread, view, cursor, reset=reset)
-    if events and not thread.pending:
-        playback.link_to(thread.runs[-1])
-    return thread, frame_catch_up(events, dialect, cursor), cursor
+    return frame_catch_up(events, dialect, cursor), (thread, cursor)
 
 
 async def _has_more(watch: ThreadWatch, thread: Thread, cursor: Cursor) -> bool:

@@ -17,10 +17,12 @@ from runwire.storage.listing import Listing
 from runwire.telemetry.spans import sending
 from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.nats_guard import unavailable
-from runwire_edge.runs.admission import admit
+from runwire_edge.runs.admission import CheckedState, admit
 from runwire_edge.runs.thread_access import ThreadAccess
 
 IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+_LARGE_INPUT = 128 << 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Submission:
     """The request headers that the project wants its graphs to see."""
     details: dict[str, Any] = field(default_factory=dict)
     """The run as the project's auth handlers see it, and as they have changed it."""
+    checked: CheckedState = field(default_factory=CheckedState)
 
     def describe(self, agent: str) -> dict[str, Any]:
         """Fill in `details`, in the shape of the SDK's `RunsCreate`."""
@@ -69,6 +72,9 @@ async def submit(access: ThreadAccess, submission: Submission) -> Submitted:
     edge, run_id, key = access.edge, submission.given.run_id, secrets.token_hex(6)
     edge.authenticator.check_guarded(access.agent)
     thread_metadata = await _metadata_if_new(access, submission)
+    if submission.size > _LARGE_INPUT:
+        await access.refresh()
+        await submission.checked.check_ahead(access.agent, access.thread, submission.given)
     async with edge.nats.guard():
         fits = await edge.capacity.fits(submission.size)
         with sending(edge.bus.subjects, access.watch.log.thread, run_id) as trace:
@@ -179,6 +185,7 @@ def _accepted(
             _config_of(submission),
             submission.legacy_interrupts,
             settings.max_depth,
+            submission.checked,
         ),
         metadata=storable(submission.details["metadata"]) if access.caller.filter else {},
         headers=submission.headers,

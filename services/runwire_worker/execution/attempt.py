@@ -12,15 +12,15 @@ from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
-from runwire.core.ending import cancelled, end_started, end_unstarted
+from runwire.core.ending import cancelled, end_again, end_started, end_unstarted, store_damaged
 from runwire.core.lifecycle import reason_to_end
-from runwire.core.plan import plan_run
+from runwire.core.plan import from_empty_graph, plan_run
 from runwire.core.records import CheckpointPosition, Record, Released
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
 from runwire.settings import WorkerSettings
-from runwire.storage.run_events import EventWriter, RunEvents
+from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
 from runwire.storage.takeover import checkpoint_journal, close_ended, fence
 from runwire.storage.thread_log import ThreadLog
 from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude
@@ -28,6 +28,7 @@ from runwire_worker.execution.event_buffer import EventBuffer, Ticker
 from runwire_worker.execution.graph_runner import GraphRunner
 from runwire_worker.execution.ignored_input import warn_of_ignored_input
 from runwire_worker.execution.invocations import Dismissed, Done
+from runwire_worker.execution.snapshots import SNAPSHOT_EVERY
 from runwire_worker.graphs.interface import (
     Drained,
     Graph,
@@ -116,14 +117,20 @@ class Attempt:
     async def _attempt(self, observer: Observer | None) -> None:
         """Start the run, or continue it from the events that an earlier owner stored."""
         plan, had_owner = self._plan, self._epoch != self._run.first_epoch
-        if had_owner:
-            self._earlier = await fence(self._thread, self._writer, self._epoch)
+        if had_owner and not await self._take_over():
+            return None
         if not self._resources.checkpoints_current:
-            await self._checkpoints.load()
+            await self._checkpoints.load(from_snapshot=self._run.number >= SNAPSHOT_EVERY)
         if not plan.runs_graph:
             transcript = await self._write_opening()
             finished = self._finished(transcript.view, plan.still_open)
             return await self._end(transcript, finished, plan.position)
+        if not await self._checkpoints.reaches(plan.position):
+            log.error("%s: NATS has lost the thread's newest checkpoints", self._name())
+            plan = from_empty_graph(plan, self._opened)
+            if self._plan.answers:
+                lost = store_damaged("the step that this run was to continue")
+                return await self._end(await self._write_opening(), lost, plan.position)
         if (session := await self._open_session()) is None:
             return None
         runner = GraphRunner(session, self._thread, self._run, plan, self._opened)
@@ -141,6 +148,22 @@ class Attempt:
             translator.models.reports += reports.model_calls(self._earlier)
             await runner.recover(translator)
         return await self._run_graph(session, runner, translator, observer)
+
+    async def _take_over(self) -> bool:
+        """Fence out earlier owners and read their events. With False, the attempt is over."""
+        try:
+            self._earlier = await fence(self._thread, self._writer, self._epoch)
+        except EventsGone:
+            log.error("%s: NATS has lost some of its events", self._name())
+            lost, count = store_damaged("some of this run's events"), self._writer.count
+            await self._append(lambda thread: end_unstarted(thread, self._run, lost, count))
+        else:
+            if not (self._earlier and isinstance(self._earlier[-1], ev.Terminal)):
+                return True
+            log.error("%s: NATS has lost the record of its end", self._name())
+            await self._append(lambda thread: end_again(thread, self._run, self._earlier))
+        await close_ended(self._log)
+        return False
 
     async def _open_session(self) -> GraphSession | None:
         """Get the graph, which a factory may be slow to build. With None, the attempt is over."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
@@ -32,7 +32,7 @@ from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.purge import purge_late_writes, purge_thread
 from runwire.storage.summary import DELETED, summary_of
-from runwire.storage.takeover import close_run_events, force_end, probe_owner
+from runwire.storage.takeover import close_run_events, force_end, lift_stale_fences, probe_owner
 from runwire.storage.thread_cache import ThreadCache
 from runwire.storage.thread_log import ThreadLog
 from runwire.storage.work_queue import Delivery, work_queue
@@ -42,6 +42,7 @@ from runwire_worker.execution.attempt import Attempt, AttemptResources
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
 from runwire_worker.execution.event_buffer import Ticker
 from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
+from runwire_worker.execution.snapshots import save_snapshots
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.graphs.interface import Graph
 from runwire_worker.supervisor.messages import Adopt
@@ -50,6 +51,8 @@ log = logging.getLogger("runwire.worker")
 
 _LARGEST_PULL = 32
 _HAND_OVER_TIMEOUT = 3.0
+# After this many losses, a mismatch with what NATS holds counts as an attempt.
+_MOST_RESUMES = 10
 
 
 class Worker:
@@ -178,7 +181,7 @@ class Worker:
     ) -> Leave:
         # A stale cache can only make a claim fail. Every other step needs a fresh thread.
         pending = thread_log.thread.pending
-        if thread_log.behind or not pending or pending[0].claim:
+        if adoption or thread_log.behind or not pending or pending[0].claim:
             await thread_log.refresh()
         probe = self._probe_from(adoption, thread_log.thread) if adoption else None
         while True:
@@ -198,8 +201,10 @@ class Worker:
                 case ProbeOwner(run):
                     probe = await probe_owner(thread_log, run)
                 case Claim():
-                    if leave := await self._claim(thread_log, step, delivery):
-                        return leave
+                    outcome = await self._claim(thread_log, step, delivery)
+                    if isinstance(outcome, Leave):
+                        return outcome
+                    probe = outcome
                 case Leave():
                     return step
 
@@ -219,22 +224,28 @@ class Worker:
             await purge_thread(self._bus, thread.agent, thread.id, delivery.stored.seq)
         return Leave.ACKNOWLEDGE
 
-    async def _claim(self, thread_log: ThreadLog, step: Claim, delivery: Delivery) -> Leave | None:
-        """Claim a run and run it. Return None if the thread needs another step."""
-        thread, run = thread_log.thread, step.run
+    async def _claim(
+        self, thread_log: ThreadLog, step: Claim, delivery: Delivery
+    ) -> Leave | Probe | None:
+        """Claim a run and run it. Unless the result is a `Leave`, the thread needs another step."""
+        thread, run, epochs = thread_log.thread, step.run, list[int]()
         try:
             with self._shares.counting(run.user):
-                ran = await self._claim_and_run(thread_log, step, delivery)
+                await self._claim_and_run(thread_log, step, delivery, epochs.append)
         except Fenced:
+            if not thread.deleted and await lift_stale_fences(thread_log, run, epochs[0]):
+                log.error("Run %s does not match what NATS holds, and is resumed", quote(run.id))
+                return Probe(run, epochs[0], holds_run=False, spared=run.losses < _MOST_RESUMES)
             log.info("Run %s has another owner now", quote(run.id))
-            await thread_log.refresh()
             if not thread.deleted:
                 return Leave.KEEP_DELIVERY
             await purge_late_writes(self._bus, thread, run)
             return None
-        return Leave.ACKNOWLEDGE if ran else None
+        return Leave.ACKNOWLEDGE if epochs else None
 
-    async def _claim_and_run(self, thread_log: ThreadLog, step: Claim, delivery: Delivery) -> bool:
+    async def _claim_and_run(
+        self, thread_log: ThreadLog, step: Claim, delivery: Delivery, claimed: Callable[[int], None]
+    ) -> None:
         run = step.run
         thread, seen, now = thread_log.thread, run.epoch, time.time()
         end_by = run.end_by or now + self._settings.run_timeout
@@ -269,7 +280,8 @@ class Worker:
             try:
                 epoch = await thread_log.append(claim)
                 if epoch is None:
-                    return False
+                    return
+                claimed(epoch)
                 if thread.deleted:
                     raise Fenced(run.id)
                 with logs.about(thread, run), spans.processing(self._bus.subjects, thread, run):
@@ -280,7 +292,6 @@ class Worker:
                     log.info("Run %s", f"ended: {run.status}" if run.ended else "handed over")
             finally:
                 await unfollow()
-        return True
 
     async def _attempt(
         self, thread_log: ThreadLog, run: Run, epoch: int, wake: asyncio.Event
@@ -289,6 +300,7 @@ class Worker:
         graph = self._graphs[thread.agent]
 
         loaded, current = self._checkpoints.take(thread, run)
+        connects = self._bus.connects
         attempt = Attempt(
             thread_log,
             run,
@@ -303,7 +315,8 @@ class Worker:
             await attempt.run()
         finally:
             self._attempts.remove(attempt)
-        if attempt.checkpoints_reusable:
+        if attempt.checkpoints_reusable and connects == self._bus.connects:
             self._checkpoints.put(thread, loaded, epoch)
+            await save_snapshots(thread_log, run, loaded)
         if await graph.describe() is not self._announced.get(graph.name):
             await self._announce_one(graph)

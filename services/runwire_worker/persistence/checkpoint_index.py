@@ -1,16 +1,21 @@
 """The records of a checkpoint log, and the index in memory that they add up to."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import msgspec
+from langgraph.checkpoint.base import writes_sort_key
+from msgspec.structs import replace
 
+from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
 from runwire_worker.persistence.splice import Splice
 
 Typed = tuple[str, bytes]
 """A value as LangGraph's serializer gives it."""
+Stored = tuple[str, bytes | Pieces]
+"""The same, but a large one may refer to earlier values. That needs format 2."""
 Version = str | int | float
 
 
@@ -20,9 +25,9 @@ class Put(msgspec.Struct, tag="put", frozen=True):
     id: str
     parent: str | None
     checkpoint: Typed
-    metadata: Typed
+    metadata: Stored
     versions: dict[str, Version]
-    values: dict[str, Typed]
+    values: dict[str, Stored]
     """The channels that changed and have a value, but for those in `splices`."""
     splices: dict[str, tuple[Version, str, Splice]]
     """Each with the version that it applies to, and the serializer's name for the type."""
@@ -34,7 +39,7 @@ class Writes(msgspec.Struct, tag="writes", frozen=True):
     checkpoint: str
     task: str
     path: str
-    writes: list[tuple[int, str, Typed]]
+    writes: list[tuple[int, str, Stored]]
 
 
 class Revert(msgspec.Struct, tag="revert", frozen=True):
@@ -53,18 +58,56 @@ encode_changes = msgspec.msgpack.Encoder().encode
 decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
 
 
+def values_in(change: Change) -> list[bytes | Pieces]:
+    if isinstance(change, Put):
+        return [change.metadata[1], *(data for _, data in change.values.values())]
+    return [data for _, _, (_, data) in change.writes] if isinstance(change, Writes) else []
+
+
+def format_of(changes: list[Change]) -> int:
+    return 2 if any(isinstance(data, list) for one in changes for data in values_in(one)) else 1
+
+
 class Write(NamedTuple):
     path: str
     task: str
     number: int
     channel: str
-    value: Typed
+    value: Stored
+
+
+class History(msgspec.Struct, frozen=True):
+    """What a channel with no value of its own is built from."""
+
+    seed: Stored | None
+    writes: list[tuple[str, Stored]]
+    """Each with its task, oldest first."""
+
+
+class Head(msgspec.Struct, frozen=True):
+    """A namespace's latest checkpoint, with all that it needs of its ancestors."""
+
+    put: Put
+    writes: list[Writes]
+    histories: dict[str, History]
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """Stands for all records up to `seq`, in a run that does not go back further."""
+
+    seq: int
+    heads: list[Head]
+
+
+def _in_order(writes: Iterable[Write]) -> list[Write]:
+    """Sort writes as the graph applied them, which is not the order in which they arrived."""
+    return sorted(writes, key=lambda write: writes_sort_key(write.path, write.task, write.number))
 
 
 @dataclass(slots=True, eq=False)
 class _Value:
     kind: str
-    data: bytes | Splice
+    data: bytes | Pieces | Splice
     base: "_Value | None" = field(default=None, repr=False)
 
 
@@ -72,6 +115,9 @@ class _Value:
 class CheckpointNamespace:
     """The checkpoints of the root graph, or of one subgraph call."""
 
+    shared: SharedBytes = field(default_factory=SharedBytes)
+    base: Head | None = None
+    """Stands for the checkpoints before it, if they were not loaded."""
     puts: dict[str, Put] = field(default_factory=dict)
     latest: str = ""
     newest: dict[str, Version] = field(default_factory=dict)
@@ -101,54 +147,159 @@ class CheckpointNamespace:
 
     def value(self, channel: str, version: Version | None) -> Typed | None:
         wanted = self._values.get((channel, "" if version is None else version))
-        if wanted is None or isinstance(wanted.data, bytes):
-            return (wanted.kind, cast(bytes, wanted.data)) if wanted else None
+        if wanted is None:
+            return None
+        if not isinstance(wanted.data, Splice):
+            return wanted.kind, self.shared.join(wanted.data)
         joined, data = self._joined.get(channel, (None, b""))
         value, splices = wanted, []
         while value is not joined and isinstance(value.data, Splice) and value.base:
             splices.append(value.data)
             value = value.base
-        data = value.data if isinstance(value.data, bytes) else data
+        data = data if isinstance(value.data, Splice) else self.shared.join(value.data)
         for splice in reversed(splices):
             data = splice.apply(data)
         self._joined[channel] = wanted, data
         return wanted.kind, data
 
-    def writes(self, checkpoint: str) -> Iterable[Write]:
-        return self._writes.get(checkpoint, {}).values()
+    def whole(self, value: Stored) -> Typed:
+        return value[0], self.shared.join(value[1])
 
-    def ancestors(self, checkpoint: str) -> Iterator[Put]:
+    def can_splice(self, put: Put) -> bool:
+        return all((channel, base[0]) in self._values for channel, base in put.splices.items())
+
+    def writes(self, checkpoint: str) -> list[Write]:
+        return _in_order(self._writes.get(checkpoint, {}).values())
+
+    def history(self, checkpoint: str, channel: str) -> History:
+        """The nearest ancestor's whole value, and every write since."""
+        writes: list[tuple[str, Stored]] = []
         put = self.puts.get(checkpoint)
-        while put and (put := self.puts.get(put.parent or "")):
-            yield put
+        while put:
+            if self.base and put.id == self.base.put.id:
+                older = self.base.histories.get(channel, History(None, []))
+                return History(older.seed, older.writes + writes[::-1])
+            if put := self.puts.get(put.parent or ""):
+                own = [w for w in self._writes.get(put.id, {}).values() if w.channel == channel]
+                writes += [(write.task, write.value) for write in reversed(_in_order(own))]
+                if seed := self.value(channel, put.versions.get(channel)):
+                    return History(seed, writes[::-1])
+        return History(None, writes[::-1])
+
+    def head(self) -> Head:
+        put = self.puts[self.latest]
+        values: dict[str, Stored] = {
+            channel: value
+            for channel, version in put.versions.items()
+            if (value := self.value(channel, version))
+        }
+        writes = [
+            Writes(
+                put.thread,
+                put.ns,
+                put.id,
+                w.task,
+                w.path,
+                [(w.number, w.channel, self.whole(w.value))],
+            )
+            for w in self.writes(put.id)
+        ]
+        histories = {}
+        for channel in put.versions.keys() - values:
+            history = self.history(put.id, channel)
+            whole: list[tuple[str, Stored]] = [
+                (task, self.whole(value)) for task, value in history.writes
+            ]
+            histories[channel] = History(history.seed, whole)
+        put = replace(put, metadata=self.whole(put.metadata))
+        return Head(replace(put, values=values, splices={}), writes, histories)
 
 
 class CheckpointIndex:
-    def __init__(self) -> None:
-        self.namespaces: dict[tuple[str, str], CheckpointNamespace] = defaultdict(
-            CheckpointNamespace
-        )
+    def __init__(self, snapshot: Snapshot | None = None) -> None:
+        self.namespaces: dict[tuple[str, str], CheckpointNamespace] = {}
+        self.shared = SharedBytes()
+        self.first_seq = snapshot.seq if snapshot else 0
+        """It cannot go back to before this sequence."""
+        self._heads = snapshot.heads if snapshot else []
         self._records: list[tuple[int, list[Change]]] = []
+        self._unstored: list[Change] = []
+        self._start_from_heads()
 
     @property
     def seq(self) -> int:
-        return self._records[-1][0] if self._records else 0
+        return self._records[-1][0] if self._records else self.first_seq
+
+    def namespace(self, thread: str, ns: str) -> CheckpointNamespace:
+        return self.namespaces.get((thread, ns)) or CheckpointNamespace(self.shared)
+
+    def has(self, seq: int, checkpoint: str) -> bool:
+        """Whether a record and a checkpoint were ever stored, even if they are void now."""
+        changes = (change for _, some in reversed(self._records) for change in some)
+        stored = itertools.chain(changes, (head.put for head in self._heads))
+        return (
+            seq == self.first_seq or any(seq == one for one, _ in reversed(self._records))
+        ) and any(isinstance(change, Put) and change.id == checkpoint for change in stored)
+
+    def needs_older_records(self, change: Change) -> bool:
+        if not self.first_seq:
+            return False
+        if isinstance(change, Revert):
+            return change.to < self.first_seq
+        if isinstance(change, Put) and not self.namespace(change.thread, change.ns).can_splice(
+            change
+        ):
+            return True
+        return not all(map(self.shared.can_join, values_in(change)))
+
+    def prepend(self, older: list[tuple[int, list[Change]]]) -> None:
+        """Replace the snapshot by the records that it stands for."""
+        self._records[:0], self._heads, self.first_seq = older, [], 0
+        for change in (change for _, changes in older for change in changes):
+            for data in values_in(change):
+                self.shared.add(data)
+        self._revert(self.seq)
+        for change in self._unstored.copy():
+            self._index(change)
 
     def apply(self, change: Change) -> None:
+        for data in values_in(change):
+            self.shared.add(data)
+        self._unstored.append(change)
+        self._index(change)
+
+    def stored(self, seq: int, changes: list[Change]) -> None:
+        """Note where changes that were applied have been stored."""
+        self._records.append((seq, changes))
+        done = set(map(id, changes))
+        self._unstored = [change for change in self._unstored if id(change) not in done]
+
+    def heads(self) -> list[Head]:
+        """A subgraph call's namespace names its task, and is never read once that has ended."""
+        spaces = self.namespaces.items()
+        return [space.head() for (_, ns), space in spaces if ":" not in ns and space.puts]
+
+    def _index(self, change: Change) -> None:
         match change:
             case Put() | Writes():
-                self.namespaces[change.thread, change.ns].add(change)
+                key = change.thread, change.ns
+                self.namespaces.setdefault(key, self.namespace(*key)).add(change)
             case Forget():
                 for key in [key for key in self.namespaces if key[0] == change.thread]:
                     del self.namespaces[key]
             case Revert():
                 self._revert(change.to)
 
-    def stored(self, seq: int, changes: list[Change]) -> None:
-        """Note where changes that were applied have been stored."""
-        self._records.append((seq, changes))
+    def _start_from_heads(self) -> None:
+        self.namespaces.clear()
+        for head in self._heads:
+            self._index(head.put)
+            for writes in head.writes:
+                self._index(writes)
+            self.namespaces[head.put.thread, head.put.ns].base = head
 
     def _revert(self, limit: int) -> None:
+
         counting: list[Change] = []
         for seq, changes in reversed(self._records):
             for change in reversed(changes) if seq <= limit else ():
@@ -156,6 +307,6 @@ class CheckpointIndex:
                     limit = change.to
                     break
                 counting.append(change)
-        self.namespaces.clear()
+        self._start_from_heads()
         for change in reversed(counting):
-            self.apply(change)
+            self._index(change)

@@ -16,7 +16,9 @@ answer to an interrupt, and loses the results of parallel tools that had finishe
 import asyncio
 from dataclasses import dataclass, field
 
+from runwire.core.records import CheckpointPosition
 from runwire.nats.fencing import Fenced, FencedWriter
+from runwire.nats.headers import FORMAT_HEADER
 from runwire.nats.journal import Assembler, Journal
 from runwire_worker.persistence.checkpoint_index import (
     Change,
@@ -24,7 +26,12 @@ from runwire_worker.persistence.checkpoint_index import (
     Revert,
     decode_changes,
     encode_changes,
+    format_of,
 )
+from runwire_worker.persistence.checkpoint_snapshots import read_snapshot
+
+# A task's writes wait this many seconds for the checkpoint that usually follows them.
+_MERGE_WAIT = 0.005
 
 
 @dataclass
@@ -41,31 +48,67 @@ class CheckpointLog:
 
     def __init__(self, journal: Journal, key: str, epoch: int, loaded: LoadedCheckpoints) -> None:
         self.loaded = loaded
-        self.index = loaded.index
+
         self._journal = journal
         self._writer = FencedWriter(journal, key, epoch, loaded.seq)
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Change] = []
         self._next: asyncio.Task[None] | None = None
         self._last: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self.failure: BaseException | None = None
 
-    async def load(self) -> None:
-        assembler = Assembler()
-        for stored in await self._journal.read(self.loaded.seq):
-            self._writer.check(stored)
+    @property
+    def index(self) -> CheckpointIndex:
+        return self.loaded.index
+
+    async def load(self, *, from_snapshot: bool = False) -> None:
+        """Read the records that are not in memory yet."""
+        loaded, assembler = self.loaded, Assembler()
+        if from_snapshot and not loaded.seq and (found := await read_snapshot(self._journal)):
+            loaded.index, loaded.size = CheckpointIndex(found[0]), found[1]
+            loaded.seq = self._writer.last = loaded.index.seq
+        messages = await self._journal.read(loaded.seq)
+        for last in messages[-1:]:
+            self._writer.check(last)
+        for stored in messages:
             entry = assembler.feed(stored)
             if entry and entry.data:
                 changes = decode_changes(entry.data)
                 for change in changes:
+                    if self.index.needs_older_records(change):
+                        await self.load_older()
                     self.index.apply(change)
                 self._stored(entry.seq, changes, len(entry.data))
-            self.loaded.seq = self._writer.last = stored.seq
+            loaded.seq = self._writer.last = stored.seq
+
+    async def load_older(self) -> None:
+        """Read the records that a snapshot stands for, if the index began with one."""
+        if end := self.index.first_seq:
+            messages = [stored for stored in await self._journal.read(0) if stored.seq <= end]
+            entries = [entry for entry in map(Assembler().feed, messages) if entry and entry.data]
+            if self.index.first_seq:
+                self.index.prepend([(entry.seq, decode_changes(entry.data)) for entry in entries])
+                self.loaded.size += sum(len(entry.data) for entry in entries)
+
+    async def reaches(self, position: CheckpointPosition) -> bool:
+        """Whether the log has a position. Otherwise NATS has lost its tail."""
+        if not position.seq or position.checkpoint_id is None:
+            return True
+        if position.seq < self.index.first_seq:
+            await self.load_older()
+        return self.index.has(position.seq, position.checkpoint_id)
 
     async def save(self, change: Change) -> None:
         self._apply(change)
         self._enqueue(change)
         await self.flush()
+
+    def save_with_next(self, change: Change) -> None:
+        """Save in one write with the next change, unless that is slow to come."""
+        self._apply(change)
+        self._waiting.append(change)
+        self._timer = self._timer or self._loop.call_later(_MERGE_WAIT, self._start_write)
 
     def save_soon(self, change: Change) -> None:
         """Save without waiting. A sync caller that waited could block the loop that writes."""
@@ -73,6 +116,7 @@ class CheckpointLog:
         self._loop.call_soon_threadsafe(self._enqueue, change)
 
     async def flush(self) -> None:
+        self._start_write()
         if self._last:
             # A write that has begun goes on when its caller is cancelled.
             await asyncio.shield(self._last)
@@ -80,6 +124,8 @@ class CheckpointLog:
             raise self.failure
 
     async def revert(self, seq: int) -> None:
+        if seq < self.index.first_seq:
+            await self.load_older()
         if seq != self.index.seq:
             await self.save(Revert(seq))
 
@@ -94,7 +140,13 @@ class CheckpointLog:
 
     def _enqueue(self, change: Change) -> None:
         self._waiting.append(change)
-        if self._next is None:
+        self._start_write()
+
+    def _start_write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._waiting and self._next is None:
             self._next = self._last = asyncio.create_task(self._write(self._last))
 
     async def _write(self, previous: asyncio.Task[None] | None) -> None:
@@ -105,7 +157,7 @@ class CheckpointLog:
             return
         try:
             data = encode_changes(changes)
-            await self._writer.write(data, {})
+            await self._writer.write(data, {FORMAT_HEADER: str(format_of(changes))})
         except Exception as error:
             self.failure = error
         else:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import random
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +17,6 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
     get_checkpoint_id,
     get_checkpoint_metadata,
-    writes_sort_key,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -25,7 +24,8 @@ from runwire_worker.persistence.checkpoint_index import (
     CheckpointNamespace,
     Forget,
     Put,
-    Write,
+    Stored,
+    Typed,
     Writes,
 )
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
@@ -40,11 +40,6 @@ def _place(config: RunnableConfig) -> tuple[str, str]:
 def _config(put: Put, checkpoint: str) -> RunnableConfig:
     place = {"thread_id": put.thread, "checkpoint_ns": put.ns, "checkpoint_id": checkpoint}
     return {"configurable": place}
-
-
-def _in_order(writes: Iterable[Write]) -> list[Write]:
-    """Sort writes as the graph applied them, which is not the order in which they arrived."""
-    return sorted(writes, key=lambda write: writes_sort_key(write.path, write.task, write.number))
 
 
 class JetStreamSaver(BaseCheckpointSaver[str]):
@@ -84,7 +79,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         matches = (
             self._tuple(space, put)
             for put, space in found
-            if not filter or filter.items() <= self.serde.loads_typed(put.metadata).items()
+            if not filter or filter.items() <= self._load(put.metadata).items()
         )
         return itertools.islice(matches, limit)
 
@@ -114,7 +109,11 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         self.log.save_soon(self._writes(config, writes, task_id, task_path))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self.get_tuple(config)
+        found = self.get_tuple(config)
+        if found is None and get_checkpoint_id(config):
+            await self.log.load_older()
+            found = self.get_tuple(config)
+        return found
 
     async def alist(
         self,
@@ -124,8 +123,16 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in self.list(config, filter=filter, before=before, limit=limit):
-            yield found
+        # The records behind a snapshot are read only if the caller goes on that far.
+        given = set()
+        for _ in range(2 if self.log.index.first_seq else 1):
+            for found in self.list(config, filter=filter, before=before, limit=limit):
+                if (key := (*_place(found.config), found.checkpoint["id"])) not in given:
+                    given.add(key)
+                    yield found
+            if len(given) == limit:
+                return
+            await self.log.load_older()
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -145,7 +152,11 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         put = self._put(config, checkpoint, metadata, new_versions)
-        await self.log.save(put)
+        if metadata.get("source") == "input":
+            # The step that follows only unpacks the input, and then saves again.
+            self.log.save_with_next(put)
+        else:
+            await self.log.save(put)
         return _config(put, put.id)
 
     async def aput_writes(
@@ -155,27 +166,28 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        await self.log.save(self._writes(config, writes, task_id, task_path))
+        self.log.save_with_next(self._writes(config, writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self.log.save(Forget(thread_id))
 
     def _namespace(self, config: RunnableConfig) -> CheckpointNamespace:
-        return self.log.index.namespaces.get(_place(config)) or CheckpointNamespace()
+        return self.log.index.namespace(*_place(config))
+
+    def _load(self, value: Stored) -> Any:
+        return self.serde.loads_typed((value[0], self.log.index.shared.join(value[1])))
+
+    def _shorten(self, value: Typed) -> Stored:
+        shared = self.log.index.shared
+        return value[0], shared.split(value[1])
 
     def _history(self, config: RunnableConfig, channel: str) -> DeltaChannelHistory:
-        """The nearest ancestor's whole value, and every write since."""
-        space, load = self._namespace(config), self.serde.loads_typed
-        history: DeltaChannelHistory = {"writes": []}
-        for put in space.ancestors(get_checkpoint_id(config) or space.latest):
-            for _, task, _, written, value in reversed(_in_order(space.writes(put.id))):
-                if written == channel:
-                    history["writes"].append((task, channel, load(value)))
-            if seed := space.value(channel, put.versions.get(channel)):
-                history["seed"] = load(seed)
-                break
-        history["writes"].reverse()
-        return history
+        space = self._namespace(config)
+        found = space.history(get_checkpoint_id(config) or space.latest, channel)
+        writes = [(task, channel, self._load(value)) for task, value in found.writes]
+        return (
+            {"writes": writes, "seed": self._load(found.seed)} if found.seed else {"writes": writes}
+        )
 
     def _put(
         self,
@@ -196,13 +208,13 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             if old and (difference := splice(old[1], data)):
                 splices[channel] = space.newest[channel], kind, difference
             else:
-                whole[channel] = kind, data
+                whole[channel] = self._shorten((kind, data))
         return Put(
             *_place(config),
             id=checkpoint["id"],
             parent=get_checkpoint_id(config),
             checkpoint=dump(rest),
-            metadata=dump(get_checkpoint_metadata(config, metadata)),
+            metadata=self._shorten(dump(get_checkpoint_metadata(config, metadata))),
             versions=versions,
             values=whole,
             splices=splices,
@@ -212,13 +224,17 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
     ) -> Writes:
         dumped = [
-            (WRITES_IDX_MAP.get(channel, number), channel, self.serde.dumps_typed(value))
+            (
+                WRITES_IDX_MAP.get(channel, number),
+                channel,
+                self._shorten(self.serde.dumps_typed(value)),
+            )
             for number, (channel, value) in enumerate(writes)
         ]
         return Writes(*_place(config), config["configurable"]["checkpoint_id"], task, path, dumped)
 
     def _tuple(self, space: CheckpointNamespace, put: Put) -> CheckpointTuple:
-        load = self.serde.loads_typed
+        load = self._load
         checkpoint = load(put.checkpoint)
         checkpoint["channel_versions"] = dict(put.versions)
         checkpoint["channel_values"] = {
@@ -231,7 +247,5 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             checkpoint=checkpoint,
             metadata=load(put.metadata),
             parent_config=_config(put, put.parent) if put.parent else None,
-            pending_writes=[
-                (w.task, w.channel, load(w.value)) for w in _in_order(space.writes(put.id))
-            ],
+            pending_writes=[(w.task, w.channel, load(w.value)) for w in space.writes(put.id)],
         )

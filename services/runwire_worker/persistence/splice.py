@@ -32,14 +32,14 @@ def splice(old: bytes, new: bytes) -> Splice | None:
     at = new.find(old[_HEAD : 4 * _HEAD], 0, 5 * _HEAD)
     start, at = (_HEAD, at) if at >= 0 else (0, 0)
     view, most = memoryview(old), min(len(old) - start, len(new) - at)
-    kept = _longest(most, lambda a, b: new.startswith(view[start + a : start + b], at + a))
-    tail = _longest(most - kept, lambda a, b: new.endswith(view[-b:][: b - a], 0, len(new) - a))
+    kept = longest(most, lambda a, b: new.startswith(view[start + a : start + b], at + a))
+    tail = longest(most - kept, lambda a, b: new.endswith(view[-b:][: b - a], 0, len(new) - a))
     if kept + tail < _WORTH_IT // 2:
         return None
     return Splice(new[:at], start, start + kept, new[at + kept : len(new) - tail], len(old) - tail)
 
 
-def _longest(most: int, matches: Callable[[int, int], bool]) -> int:
+def longest(most: int, matches: Callable[[int, int], bool]) -> int:
     """Bisect, and never compare again what has matched."""
     least = 0
     while least < most:

@@ -27,6 +27,7 @@ from runwire.errors import SetupError, quote
 from runwire.nats.connection import Connection
 from runwire.settings import WorkerSettings
 from runwire.storage.lease import Ownership, answer_questions
+from runwire.storage.work_queue import forget_dead_pulls
 from runwire.tasks import Tasks, until_first_ends
 from runwire_worker.supervisor.blame import judge
 from runwire_worker.supervisor.graph_process import GraphProcess
@@ -204,6 +205,8 @@ class Supervisor:
         await self._give_back(given_back)
 
     async def _give_back(self, holds: list[Hold]) -> None:
+        for agent in {hold.agent for hold in holds}:
+            await forget_dead_pulls(self._connection, agent)
         for hold in holds:
             await self._connection.publish(hold.reply, b"-NAK")
 

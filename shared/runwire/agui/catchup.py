@@ -1,7 +1,7 @@
 """Builds the snapshot events that bring a late or stale viewer up to date with a view."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,8 @@ from runwire.agui.view import View
 
 # The official client gives up on a frame above 10 MB.
 FRAME_BYTES = 9_000_000
+
+_Item = TypeVar("_Item")
 
 _PLACEHOLDER = Message(id="runwire:reset", role="reasoning", content="")
 
@@ -35,10 +37,27 @@ def snapshots(held: list[Message], wanted: list[Message]) -> list[ev.Event]:
 
 
 def state_snapshot(state: Any) -> list[ev.Event]:
-    """A snapshot, followed by patches if the state is too large for one frame."""
+    """A snapshot, followed by patches if the state is too large for one frame.
+
+    The official client copies the whole state for each event, so there are as few as possible.
+    """
     (_, root), *rest = _split(state, "")
-    deltas = (ev.StateDelta(delta=[{"op": "add", "path": p, "value": v}]) for p, v in rest)
+    steps = [{"op": "add", "path": path, "value": value} for path, value in rest]
+    deltas = (ev.StateDelta(delta=some) for some in _in_frames(steps))
     return [ev.StateSnapshot(snapshot=root), *deltas]
+
+
+def _in_frames(items: list[_Item]) -> list[list[_Item]]:
+    frames: list[list[_Item]] = []
+    room = 0
+    for item in items:
+        size = _size(item) + 1
+        if size > room:
+            frames.append([])
+            room = FRAME_BYTES
+        frames[-1].append(item)
+        room -= size
+    return frames
 
 
 def subagent_state(subagent: str, old: Any, new: Any) -> list[ev.Event]:
@@ -73,17 +92,8 @@ def history_runs(thread_id: str, run_id: str, messages: list[Message]) -> list[e
     """
     if _size(messages) <= FRAME_BYTES:
         return []
-    parts: list[list[Message]] = [[]]
-    room = FRAME_BYTES
-    for message in messages:
-        size = _size(message) + 1
-        if size > room:
-            parts.append([])
-            room = FRAME_BYTES
-        parts[-1].append(message)
-        room -= size
     events: list[ev.Event] = []
-    for number, part in enumerate(parts):
+    for number, part in enumerate(_in_frames(messages)):
         part_id = f"{run_id}:history:{number}"
         events.append(ev.run_started(thread_id, part_id, part))
         if number == 0:

@@ -107,6 +107,19 @@ def check_id(field: str, value: str, longest: int = MAX_ID_LENGTH) -> str:
     return value
 
 
+def count_exceeds(body: bytes, most: int) -> bool:
+    """Whether a JSON text has more values than `most`, without building them."""
+
+    def count(text: bytes) -> int:
+        return text.count(b",") + text.count(b"[") + text.count(b"{")
+
+    if len(body) <= most or count(body) <= most:
+        return False
+    plain = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # A value has at most two strings: its key, and itself.
+    return plain.count(b'"') > 4 * most or count(b"".join(plain.split(b'"')[::2])) > most
+
+
 def parse_body(body: bytes, shape: type[Body], expected: str) -> Body:
     try:
         return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=shape)

@@ -90,14 +90,15 @@ def _diff_lists(old: list[Any], new: list[Any], path: str) -> Patch | None:
 
 
 def apply(document: Any, patch: Patch) -> Any:
-    """The patched document. Only the containers along each path are copied."""
+    """The patched document. Only the containers along the paths are copied, each of them once."""
+    copies: dict[int, Any] = {}
     try:
         for step in patch:
             if step["op"] == "move":
                 value = jsonpointer.resolve_pointer(document, step["from"])
-                document = _step(document, {"op": "remove", "path": step["from"]})
+                document = _step(document, {"op": "remove", "path": step["from"]}, copies)
                 step = {"op": "add", "path": step["path"], "value": value}
-            document = _step(document, step)
+            document = _step(document, step, copies)
     except (
         jsonpatch.JsonPatchException,
         jsonpointer.JsonPointerException,
@@ -109,16 +110,26 @@ def apply(document: Any, patch: Patch) -> Any:
     return document
 
 
-def _step(document: Any, step: dict[str, Any]) -> Any:
+def _step(document: Any, step: dict[str, Any], copies: dict[int, Any]) -> Any:
+    """`copies` holds the containers that this patch has made, and may therefore change."""
+
+    def own(container: Any) -> Any:
+        if id(container) not in copies:
+            container = copy.copy(container)
+            copies[id(container)] = container
+        return container
+
     parts = jsonpointer.JsonPointer(step["path"]).parts
     if not parts:
         return step["value"]
-    document = parent = copy.copy(document)
+    document = parent = own(document)
     for part in parts[:-1]:
         key = int(part) if isinstance(parent, list) else part
-        parent[key] = child = copy.copy(parent[key])
+        parent[key] = child = own(parent[key])
         parent = child
-    if step["op"] == "replace" and isinstance(parent, dict) and parts[-1] in parent:
+    if isinstance(parent, dict) and (
+        step["op"] == "add" or (step["op"] == "replace" and parts[-1] in parent)
+    ):
         parent[parts[-1]] = step["value"]
         return document
     return jsonpatch.JsonPatch([step]).apply(document, in_place=True)

@@ -65,6 +65,23 @@ def end_started(
     return _ended(run, stored, [*unstored, *closing], change)
 
 
+def end_again(thread: Thread, run: Run, events: Sequence[ev.Event]) -> Ended:
+    """End a run whose events are complete, after NATS has lost its "ended" record.
+
+    Which checkpoint it ended at is lost too. So its messages are kept, and its questions are not.
+    """
+    view = thread.view_before(run).apply_all(events[:-1])
+    position = replace(_position_from_log(thread, run, view), retry=None, decisions=[])
+    change = thread.change_to(view, [], position)
+    return Ended(
+        run=run.id, at=time.time(), stored=len(events) - 1, closing=[events[-1]], change=change
+    )
+
+
+def store_damaged(what: str) -> ev.RunError:
+    return ev.RunError(code="store_damaged", message=f"NATS has lost {what}. Send a new message.")
+
+
 def _discard(
     thread: Thread, run: Run, view: View, usage: list[ev.Usage] | None
 ) -> tuple[list[ev.Event], ThreadChange]:

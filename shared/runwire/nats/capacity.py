@@ -2,10 +2,13 @@
 
 JetStream does not tell a client how large the server's store is. But it refuses a stream whose
 `max_bytes` would not fit. So Runwire keeps one empty stream, and sets its `max_bytes` to the bytes
-in use plus a margin. If the server refuses that, the store is nearly full.
+in use plus a margin. If the server refuses that, the store is nearly full. The reservation is given
+up at once, since it would count against other deployments on the same server.
 """
 
 import asyncio
+import math
+import random
 import time
 from contextlib import suppress
 
@@ -15,6 +18,9 @@ from runwire.nats.connection import BrokerError, Unavailable
 from runwire.nats.jetstream import NO_STREAM, JetStream
 
 _FRESH_FOR = 0.1
+# Until then a request with plenty of room does not wait for a new check.
+_USABLE_FOR = 2.0
+_TRIES = 3
 _PATIENCE = 0.25
 _LEAST_MARGIN, _MOST_MARGIN = 128 << 10, 256 << 20
 # An input is stored in the log, in the events and in checkpoints.
@@ -27,7 +33,7 @@ class Capacity:
     def __init__(self, bus: JetStream, replicas: int) -> None:
         self._bus = bus
         self._replicas = replicas
-        self._needed = self._reserved = 0
+        self._needed = self._proven = 0
         self._refused: int | None = None
         self._checked = (0.0, 0)
         self._checking: asyncio.Task[None] | None = None
@@ -36,11 +42,13 @@ class Capacity:
         """Whether an input of `size` bytes fits. If NATS does not answer in time, assume so."""
         extra = _COPIES * size
         at, connects = self._checked
-        stale = time.monotonic() > at + _FRESH_FOR or connects != self._bus.connects
-        if stale or self._needed + extra > self._reserved:
+        age = time.monotonic() - at if connects == self._bus.connects else math.inf
+        tight = self._needed + extra > self._proven
+        if tight or age > _FRESH_FOR:
             if self._checking is None or self._checking.done():
                 self._checking = asyncio.create_task(self._check(extra))
-            await asyncio.wait([self._checking], timeout=_PATIENCE)
+            if tight or age > _USABLE_FOR:
+                await asyncio.wait([self._checking], timeout=_PATIENCE)
         if self._refused is not None and self._needed + extra >= self._refused:
             return False
         self._needed += extra
@@ -48,16 +56,24 @@ class Capacity:
 
     async def _check(self, extra: int) -> None:
         if self._checked[1] != self._bus.connects:
-            self._reserved = 0
+            self._proven = 0
         self._checked, self._refused = (time.monotonic(), self._bus.connects), None
         with suppress(Unavailable, BrokerError):
             used = (await self._bus.call("$JS.API.INFO"))["storage"] // self._replicas
             self._needed = used + min(max(used // 2, _LEAST_MARGIN), _MOST_MARGIN)
             wanted = self._needed + extra
-            if wanted > self._reserved and not (
-                await self._reserve(wanted + wanted // 8) or await self._reserve(wanted)
-            ):
+            if wanted > self._proven and not await self._has_room(wanted):
                 self._refused = wanted
+
+    async def _has_room(self, wanted: int) -> bool:
+        """A refusal is tried again, in case another process held its reservation just then."""
+        for size in (wanted + wanted // 8, *[wanted] * _TRIES):
+            if await self._reserve(size):
+                self._proven = size
+                await self._reserve(1)
+                return True
+            await asyncio.sleep(random.uniform(0.002, 0.02))
+        return False
 
     async def _reserve(self, size: int, verb: str = "UPDATE") -> bool:
         names = self._bus.subjects
@@ -77,5 +93,4 @@ class Capacity:
             if error.code != _INSUFFICIENT_STORAGE:
                 raise
             return False
-        self._reserved = size
         return True

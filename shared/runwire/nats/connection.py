@@ -14,7 +14,13 @@ import nats.errors
 
 from runwire.errors import SetupError
 from runwire.nats.credentials import credentials, hint_for
-from runwire.nats.fast_client import FastClient, Incoming, Receive, Unsubscribe
+from runwire.nats.fast_client import (
+    FastClient,
+    Incoming,
+    Receive,
+    TooManySubscriptions,
+    Unsubscribe,
+)
 from runwire.nats.subjects import Subjects
 from runwire.settings import ConnectionSettings
 
@@ -24,6 +30,7 @@ RECONNECT_WAIT = 0.25
 _REQUEST_TIMEOUT = 2.0
 # The server closes a connection whose headers and body together pass its limit.
 _HEADER_ROOM = 16 * 1024
+_LEAST_PAYLOAD = 2 * _HEADER_ROOM
 
 
 class Unavailable(Exception):
@@ -41,13 +48,14 @@ class BrokerError(Exception):
         super().__init__(error.get("description", "unknown JetStream error"))
         self.code: int = error.get("err_code", 0)
         self.temporary = self.code not in _STORE_FULL and (
-            error.get("code") == 503 or self.code in _TEMPORARY
+            error.get("code") in (429, 503) or self.code in _TEMPORARY
         )
         """The same request may succeed a moment later."""
 
 
-# No leader, no stream (it is being made again), a stream offline, a write still in the cluster.
-_TEMPORARY = frozenset({10009, 10059, 10118, 10164})
+# No leader, no stream (it is being made again), a stream offline, a write still in the cluster,
+# too many requests.
+_TEMPORARY = frozenset({10009, 10059, 10118, 10164, 10167})
 STORE_FAILED = 10077
 """The stream did not store a message: it is full, or the server is shutting down."""
 # These come with status 503 too, but waiting does not help.
@@ -116,6 +124,14 @@ class Connection:
             raise SetupError(f"Cannot use --nats ({error}). Give nats://HOST:PORT.") from None
         await self._client.listen(self._inbox + "*", self._answered)
         self._note_connected()
+        # An account's limits arrive before the answer to a first ping.
+        with suppress(nats.errors.Error):
+            await self._client.flush(int(_REQUEST_TIMEOUT))
+        if self._client.max_payload < _LEAST_PAYLOAD:
+            raise SetupError(
+                f"NATS has a max_payload of {self._client.max_payload} bytes, for the server or for"
+                f" this account. Runwire needs at least {_LEAST_PAYLOAD}."
+            )
 
     async def close(self) -> None:
         self._quiet = True
@@ -126,7 +142,14 @@ class Connection:
     async def until_closed(self) -> None:
         """Raise once the server has closed the connection for good, as for bad credentials."""
         await self._closed.wait()
-        raise SetupError(f"{self._label} closed the connection: {self._client.last_error}.")
+        raise self._closed_error()
+
+    def raise_if_closed(self) -> None:
+        if self._closed.is_set():
+            raise self._closed_error()
+
+    def _closed_error(self) -> SetupError:
+        return SetupError(f"{self._label} closed the connection: {self._client.last_error}.")
 
     def unique_id(self) -> str:
         return f"{self._id}.{next(self._numbers)}"
@@ -140,7 +163,12 @@ class Connection:
             await self._client.publish(subject, data, reply)
 
     async def subscribe(self, subject: str, receive: Receive) -> Unsubscribe:
-        return await self._client.listen(subject, receive)
+        try:
+            return await self._client.listen(subject, receive)
+        except TooManySubscriptions as error:
+            raise BrokerError({"description": str(error)}) from None
+        except nats.errors.ConnectionClosedError:
+            raise self._closed_error() from None
 
     async def request(
         self,

@@ -7,6 +7,7 @@ holds nats-py to one minor version.
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,16 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 log = logging.getLogger("runwire.bus")
+
+
+# The NATS protocol identifies errors by fixed texts, and has no codes for them.
+_SUBSCRIPTIONS_EXCEEDED = "maximum subscriptions exceeded"
+_LIMIT_BELIEVED = 30.0
+
+
+class TooManySubscriptions(Exception):
+    def __init__(self) -> None:
+        super().__init__("the connection is at the server's or the account's max_subscriptions")
 
 
 class Incoming(msgspec.Struct, frozen=True, gc=False):
@@ -53,8 +64,13 @@ class FastClient(Client):
         super().__init__()
         self._receivers: dict[int, Receive] = {}
         self._no_queue: asyncio.Queue[Msg] = asyncio.Queue()
+        self._most_subscriptions: tuple[int, float] = (0, 0)
+        """The limit that the server was last found to have, and until when to believe it."""
 
     async def listen(self, subject: str, receive: Receive) -> Unsubscribe:
+        most, until = self._most_subscriptions
+        if len(self._receivers) >= most and time.monotonic() < until:
+            raise TooManySubscriptions
         sid = self._sid + 1
         self._receivers[sid] = receive
         try:
@@ -71,6 +87,19 @@ class FastClient(Client):
                 await subscription.unsubscribe()
 
         return unsubscribe
+
+    async def _process_info(self, info: dict[str, Any], initial_connection: bool = False) -> None:
+        """An account's own limit comes in a second INFO, which nats-py does not apply."""
+        self._max_payload = info.get("max_payload", self._max_payload)
+        await super()._process_info(info, initial_connection)
+
+    async def _process_err(self, err_msg: str) -> None:
+        """nats-py closes the connection on this error, although the server keeps it open."""
+        if _SUBSCRIPTIONS_EXCEEDED in err_msg:
+            self._most_subscriptions = len(self._receivers) - 1, time.monotonic() + _LIMIT_BELIEVED
+            await self._error_cb(TooManySubscriptions())
+        else:
+            await super()._process_err(err_msg)
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

@@ -4,7 +4,8 @@ The rules:
 
 1. Every write carries its writer's epoch, and expects the subject's last sequence.
 2. A writer whose write is refused reads the last message. If that has a higher epoch, the writer
-   raises `Fenced`. Otherwise it tries again after that message.
+   raises `Fenced`. So it does if NATS has lost what it wrote. Otherwise it tries again after that
+   message.
 3. A new owner writes an empty marker before it reads the subject.
 
 This is enough because the marker changes the subject's last sequence. The old owner's next write
@@ -23,11 +24,15 @@ _SUSPICIOUS_PAUSE = 1.0
 
 
 class Fenced(Exception):
-    """The run has another owner now."""
+    """The run has another owner now, or what NATS holds is not what this owner left there."""
 
 
 class FencedWriter:
-    def __init__(self, journal: Journal, key: str, epoch: int, last: int = 0) -> None:
+    def __init__(
+        self, journal: Journal, key: str, epoch: int, last: int = 0, *, exclusive: bool = False
+    ) -> None:
+        """With `exclusive`, no write is expected under this key but those known to this writer."""
+        self._exclusive = exclusive
         self.last = last
         self._journal = journal
         self._key = key
@@ -48,6 +53,8 @@ class FencedWriter:
         while not await self._append(data, headers):
             found = await self._journal.last()
             self.check(found)
+            if found and found.headers[KEY_HEADER] == self._key and self._shows_loss(found):
+                raise Fenced(self._journal.subject)
             self.last = found.seq if found else 0
         if time.monotonic() - began > _SUSPICIOUS_PAUSE:
             # Check now, because the caller may start its next tool as soon as this returns.
@@ -61,6 +68,10 @@ class FencedWriter:
             self.last = found.seq if found else 0
             if await self._append(b"", headers(found)):
                 return
+
+    def _shows_loss(self, found: StoredMessage) -> bool:
+        is_own = int(found.headers[EPOCH_HEADER]) == self._epoch
+        return self._exclusive or is_own or found.seq < self.last
 
     async def _append(self, data: bytes, headers: dict[str, str]) -> bool:
         try:

@@ -18,6 +18,7 @@ NO_STREAM = 10059
 _NAME_IN_USE = 10058
 _SUBJECTS_OVERLAP = 10065
 _NO_PEERS = 10005
+_MAX_BYTES_REQUIRED = 10113
 
 
 class JetStream(Connection, ABC):
@@ -30,6 +31,7 @@ class JetStream(Connection, ABC):
     async def wait_for_streams(self) -> None:
         warned = False
         while True:
+            self.raise_if_closed()
             try:
                 return await self.ensure_streams()
             except (Unavailable, BrokerError) as error:
@@ -75,6 +77,11 @@ class JetStream(Connection, ABC):
             raise SetupError(
                 f"Another NATS stream stores subjects under {self.settings.prefix!r}."
                 " Choose another --prefix, or change that stream."
+            )
+        if getattr(error, "code", 0) == _MAX_BYTES_REQUIRED:
+            raise SetupError(
+                "This NATS account has max_bytes_required, and Runwire's streams have no size limit"
+                " of their own. Turn that off, and limit the account's storage instead."
             )
         if isinstance(error, BrokerError) and not error.temporary:
             raise SetupError(f"NATS refused to create a stream: {error}.")

@@ -10,6 +10,7 @@ is not used, because its answer to a repeat differs between server versions.
 
 import asyncio
 import base64
+import random
 from contextlib import suppress
 from typing import Any
 
@@ -129,10 +130,29 @@ class Journal:
     def __init__(self, bus: JetStream, kind: str, subject: str) -> None:
         self.bus = bus
         self.subject = subject
-        self._stream = bus.subjects.stream(kind)
+        self.last_write = ""
+        """The id of the write that `append` stored last."""
+        self._kind, self._stream = kind, bus.subjects.stream(kind)
         # On NATS 2.9 a wildcard filter gets slower with each subject in the stream, so none is used
         # to read a whole stream.
         self._whole = subject == bus.subjects.under(kind)
+
+    def beside(self, token: str) -> "Journal":
+        """The journal whose subject has one more token."""
+        return Journal(self.bus, self._kind, f"{self.subject}.{token}")
+
+    async def replace(self, data: bytes, headers: dict[str, str]) -> None:
+        """Store a write, and remove the earlier ones once it is complete."""
+        while True:
+            last = await self.last()
+            try:
+                await self.append(data, last.seq if last else 0, headers)
+            except Conflict:
+                await asyncio.sleep(random.uniform(0, 0.02))
+                continue
+            if last:
+                await self.purge(before=last.seq + 1)
+            return
 
     async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
         """Store a write if `after` is still the subject's last sequence. Return its sequence."""
@@ -145,6 +165,7 @@ class Journal:
                 headers[PIECE_HEADER] = f"{number + 1}/{count}"
             headers[AFTER_HEADER] = headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
             after = await self._publish(data[number * size : (number + 1) * size], after, headers)
+        self.last_write = write
         return after
 
     async def _publish(self, data: bytes, after: int, headers: dict[str, str]) -> int:
@@ -201,7 +222,7 @@ class Journal:
     async def page(
         self, after: int, size: int = 1000, *, bodies: bool = True
     ) -> tuple[list[StoredMessage], bool]:
-        """Some messages that follow `after`, and whether there may be more."""
+        """Some messages that follow `after`, and whether there may be more. Size 0 gives a few."""
         page: list[StoredMessage] = []
         for _ in range(_SINGLE_READS):
             stored = await self.next(after)
@@ -209,8 +230,9 @@ class Journal:
                 return page, False
             page.append(stored)
             after = stored.seq
-        with suppress(Unavailable, BrokerError, TimeoutError):
-            await self._pull(after, page, size, bodies)
+        if size:
+            with suppress(Unavailable, BrokerError, TimeoutError):
+                await self._pull(after, page, size, bodies)
         # A consumer may be on a replica that lags, so only a direct read from the leader can tell
         # that there is no more.
         return page, True

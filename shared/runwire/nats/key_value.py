@@ -1,7 +1,5 @@
 """A key-value store in which each key is a subject. Unlike NATS KV, a value can have any size."""
 
-import asyncio
-import random
 from collections import defaultdict
 from contextlib import suppress
 
@@ -15,18 +13,7 @@ class KeyValue:
         self._kind = kind
 
     async def put(self, subject: str, value: bytes, headers: dict[str, str] | None = None) -> None:
-        """Store a value. The old one is purged only after the new one is complete."""
-        journal = Journal(self._bus, self._kind, subject)
-        while True:
-            last = await journal.last()
-            try:
-                await journal.append(value, last.seq if last else 0, headers or {})
-            except Conflict:
-                await asyncio.sleep(random.uniform(0, 0.02))
-                continue
-            if last:
-                await journal.purge(before=last.seq + 1)
-            return
+        await Journal(self._bus, self._kind, subject).replace(value, headers or {})
 
     async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> None:
         """Replace a value if it is still `old`. Otherwise do nothing."""

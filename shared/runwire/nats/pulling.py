@@ -1,6 +1,7 @@
 """Pulling from a durable consumer."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -24,21 +25,68 @@ async def consumer_info(bus: JetStream, kind: str, name: str) -> dict[str, Any] 
         return None
 
 
-async def create_durable(bus: JetStream, kind: str, config: dict[str, Any]) -> None:
+async def _create_durable(bus: JetStream, kind: str, config: dict[str, Any]) -> None:
     stream = bus.subjects.stream(kind)
     body = {"stream_name": stream, "config": config}
     await bus.api(f"CONSUMER.DURABLE.CREATE.{stream}.{config['durable_name']}", body)
 
 
+async def is_ahead(bus: JetStream, kind: str, info: dict[str, Any]) -> bool:
+    """Whether a stream has lost messages that a consumer was given. It would skip as many."""
+    state = (await bus.api(f"STREAM.INFO.{bus.subjects.stream(kind)}"))["state"]
+    return bool(info["delivered"]["stream_seq"] > state["last_seq"])
+
+
+async def delete_durable(bus: JetStream, kind: str, name: str) -> None:
+    try:
+        await bus.api(f"CONSUMER.DELETE.{bus.subjects.stream(kind)}.{name}")
+    except BrokerError as error:
+        if error.code != _NO_CONSUMER:
+            raise
+
+
+async def ensure_durable(
+    bus: JetStream,
+    kind: str,
+    config: dict[str, Any],
+    start: Callable[[], Awaitable[dict[str, Any]]],
+) -> dict[str, Any]:
+    """Create or update a consumer, and return its configuration.
+
+    `start` gives the fields that say where a new one begins. Processes that create it together may
+    each pick another start, and the first wins.
+    """
+    refusal = None
+    while (info := await consumer_info(bus, kind, config["durable_name"])) is None:
+        if refusal:
+            raise refusal
+        try:
+            await _create_durable(bus, kind, config | await start())
+        except BrokerError as error:
+            refusal = error
+    found: dict[str, Any] = info["config"]
+    if found["ack_wait"] != config["ack_wait"]:
+        await _create_durable(bus, kind, found | {"ack_wait": config["ack_wait"]})
+    return found
+
+
 class Puller:
-    def __init__(self, bus: JetStream, kind: str, config: dict[str, Any], take: Receive) -> None:
+    def __init__(
+        self,
+        bus: JetStream,
+        kind: str,
+        name: str,
+        ensure: Callable[[], Awaitable[None]],
+        take: Receive,
+    ) -> None:
+        """`ensure` makes sure that the consumer exists. It is called again after any trouble."""
         self.backlog = 0
         """How many messages waited behind the last one that came."""
         self._bus = bus
-        self._config = config
+        self._ensure = ensure
         self._take = take
-        self._kind = kind
-        self._path = f"{bus.subjects.stream(kind)}.{config['durable_name']}"
+
+        self._path = f"{bus.subjects.stream(kind)}.{name}"
         self._inbox = bus.new_inbox()
         self._credit = 0
         self._healthy = True
@@ -46,12 +94,12 @@ class Puller:
         self._unsubscribe: Unsubscribe | None = None
 
     async def open(self) -> None:
-        await create_durable(self._bus, self._kind, self._config)
+        await self._ensure()
         self._unsubscribe = await self._bus.subscribe(self._inbox, self._receive)
-        self._bus.on_reconnect.add(self._spent.set)
+        self._bus.on_reconnect.add(self._reconnected)
 
     async def close(self) -> None:
-        self._bus.on_reconnect.discard(self._spent.set)
+        self._bus.on_reconnect.discard(self._reconnected)
         if self._unsubscribe:
             await self._unsubscribe()
 
@@ -62,7 +110,7 @@ class Puller:
         """
         if not self._healthy:
             await asyncio.sleep(0.1)
-            await create_durable(self._bus, self._kind, self._config)
+            await self._ensure()
         self._credit, self._healthy = count, False
         self._spent.clear()
         request = msgspec.json.encode({"batch": count, "expires": _PULL_SECONDS * 10**9})
@@ -70,6 +118,10 @@ class Puller:
         with suppress(TimeoutError):
             async with asyncio.timeout(_PULL_SECONDS + 1):
                 await self._spent.wait()
+
+    def _reconnected(self) -> None:
+        self._healthy = False
+        self._spent.set()
 
     async def _receive(self, message: Incoming) -> None:
         if code := message.status:

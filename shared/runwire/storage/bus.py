@@ -1,25 +1,54 @@
-"""The bus: a connection to NATS that also creates Runwire's streams."""
+"""The bus: a connection to NATS that also creates Runwire's streams.
+
+Events and checkpoints can be spread over several streams, or shards, by thread. The first shard has
+the plain name, and its description holds the count. So all processes agree, whatever their flags.
+"""
 
 import logging
 import math
+import re
+import zlib
 from typing import Any
 
 from runwire.errors import SetupError
 from runwire.nats.jetstream import JetStream
+from runwire.nats.journal import Journal
 from runwire.nats.subjects import Subjects
-from runwire.settings import BusSettings
+from runwire.settings import BusSettings, ConnectionSettings
 
 log = logging.getLogger("runwire.bus")
 
 _SAFE_REPLICAS = (2, 10, 27)
+_COMPRESSES = (2, 10, 0)
+_SHARDED = ("events", "checkpoints")
+_SHARD_COUNT = "shards="
 _LEFT_AS_IT_IS = (
     "The stream %s was made with another %s, and stays so. `nats stream edit` changes it."
 )
 
 
+_SHARDS_STAY = "The streams for %s were made with --shards %d, and stay so."
+
+
 class Bus(JetStream):
     retention = math.inf
     """Seconds that the stream keeps events, which an operator may have changed."""
+
+    def __init__(self, settings: ConnectionSettings, role: str) -> None:
+        super().__init__(settings, role)
+        self.streams: list[str] = []
+        """The names of the streams, in a process that creates them."""
+        self.shards: dict[str, list[str]] = {}
+        """For events and checkpoints, each shard's kind: `events`, `events-1` and so on."""
+
+    def shard_of(self, kind: str, agent: str, thread_id: str) -> str:
+        shards = self.shards[kind]
+        return shards[zlib.crc32(f"{agent}.{thread_id}".encode()) % len(shards)]
+
+    def journal(self, kind: str, agent: str, thread_id: str, *ids: str) -> Journal:
+        """The journal for some of a thread's events or checkpoints, in that thread's shard."""
+        shard = self.shard_of(kind, agent, thread_id)
+        return Journal(self, shard, self.subjects.of(shard, agent, thread_id, *ids))
 
     async def open(self) -> None:
         """Connect, and create the missing streams. Without `BusSettings`, only wait for them."""
@@ -38,36 +67,61 @@ class Bus(JetStream):
         await self.wait_for_streams()
 
     async def ensure_streams(self) -> None:
-        if not isinstance(self.settings, BusSettings):
-            await self.call(f"$JS.API.STREAM.INFO.{self.subjects.stream('events')}")
+        settings = self.settings
+        if not isinstance(settings, BusSettings):
+            info = await self.call(f"$JS.API.STREAM.INFO.{self.subjects.stream('events')}")
+            self.shards["events"] = _shards_of("events", info["config"])
             return
-        for config in _stream_configs(self.subjects, self.settings):
-            found = await self.find_or_create_stream(config)
-            if "max_age" in config:
-                self.retention = found["max_age"] / 1e9 or math.inf
-            for key, flag in (("max_age", "--retention"), ("num_replicas", "--replicas")):
-                if found[key] != config.get(key, found[key]):
-                    log.warning(_LEFT_AS_IT_IS, config["name"], flag)
+        streams: list[str] = []
+        for kind, options in _stream_options(self.subjects, settings, self.server_version).items():
+            count = {"description": f"{_SHARD_COUNT}{settings.shards}"} if kind in _SHARDED else {}
+            shards = _shards_of(kind, await self._ensure_stream(kind, options | count, settings))
+            for shard in shards[1:]:
+                await self._ensure_stream(shard, options, settings)
+            if kind in _SHARDED:
+                self.shards[kind] = shards
+                if len(shards) != settings.shards:
+                    log.warning(_SHARDS_STAY, kind, len(shards))
+            streams += map(self.subjects.stream, shards)
+        self.streams = streams
 
-
-def _stream_configs(subjects: Subjects, settings: BusSettings) -> list[dict[str, Any]]:
-    def stream(kind: str, republish: str | None = None, **limits: int) -> dict[str, Any]:
-        source = subjects.under(kind)
-        return {
-            "name": subjects.stream(kind),
+    async def _ensure_stream(
+        self, kind: str, options: dict[str, Any], settings: BusSettings
+    ) -> dict[str, Any]:
+        source = self.subjects.under(kind)
+        config = options | {
+            "name": self.subjects.stream(kind),
             "subjects": [source],
             "storage": "file",
             "num_replicas": settings.replicas,
-            "republish": republish and {"src": source, "dest": subjects.under(republish)},
-            **limits,
         }
+        if "republish" in options:
+            config["republish"] = {"src": source, "dest": options["republish"]}
+        found = await self.find_or_create_stream(config)
+        if kind == "events":
+            self.retention = found["max_age"] / 1e9 or math.inf
+        for key, flag in (("max_age", "--retention"), ("num_replicas", "--replicas")):
+            if found[key] != config.get(key, found[key]):
+                log.warning(_LEFT_AS_IT_IS, config["name"], flag)
+        return found
 
-    return [
-        stream("threads", republish="log"),
-        stream("events", republish="live", max_age=int(settings.retention * 1e9)),
-        stream("checkpoints"),
-        stream("store"),
-        stream("agents"),
-        stream("listing"),
-        stream("keys"),
-    ]
+
+def _shards_of(kind: str, config: dict[str, Any]) -> list[str]:
+    found = re.search(rf"{_SHARD_COUNT}(\d+)", config.get("description", ""))
+    return [kind, *(f"{kind}-{number}" for number in range(1, int(found[1]) if found else 1))]
+
+
+def _stream_options(
+    subjects: Subjects, settings: BusSettings, server: tuple[int, int, int]
+) -> dict[str, dict[str, Any]]:
+    compressed = {"compression": "s2"} if server >= _COMPRESSES else {}
+    max_age = int(settings.retention * 1e9)
+    return {
+        "threads": {**compressed, "republish": subjects.under("log")},
+        "events": {**compressed, "republish": subjects.under("live"), "max_age": max_age},
+        "checkpoints": compressed,
+        "store": compressed,
+        "agents": {},
+        "listing": {},
+        "keys": {},
+    }

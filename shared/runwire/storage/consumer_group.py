@@ -7,8 +7,9 @@ always makes progress.
 """
 
 import asyncio
+import logging
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Literal
 
@@ -17,32 +18,43 @@ from cachetools import LRUCache
 from runwire.errors import SetupError, quote
 from runwire.nats.connection import BrokerError
 from runwire.nats.fast_client import Incoming
-from runwire.nats.headers import AFTER_HEADER
+from runwire.nats.headers import AFTER_HEADER, WRITE_HEADER
 from runwire.nats.journal import Journal, StoredMessage, check_format, delivered
-from runwire.nats.pulling import Puller, consumer_info, create_durable
+from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
 from runwire.nats.subjects import subject_token
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
 
 Start = Literal["beginning", "now"] | datetime
 
+log = logging.getLogger("runwire.bus")
+
+# After NATS has lost events, a group goes back this far, to be sure of those that came since.
+_REWIND = timedelta(minutes=10)
+
 _AHEAD = 64
 _MOST_OPEN = 4096
 
 
 class ConsumerGroup:
-    def __init__(self, bus: Bus, name: str, agent: str | None, lease: float) -> None:
+    """One member's part in a group, on one shard of the events."""
+
+    def __init__(self, bus: Bus, shard: str, name: str, agent: str | None, lease: float) -> None:
         self._bus = bus
+        self._shard = shard
+        self._newest: StoredMessage | None = None
         self._name = name
         self._durable = f"group_{subject_token(name)}"
-        self._filter = bus.subjects.under("events", agent) if agent else ""
+        self._filter = bus.subjects.under(shard, agent) if agent else ""
         self._lease = lease
-        self._journal = Journal(bus, "events", bus.subjects.under("events"))
+        self._journal = Journal(bus, shard, bus.subjects.under(shard))
         self._replies: dict[int, str] = {}
         """The reply subject of each message that this member has not yet acknowledged."""
         self._waiting: dict[int, StoredMessage] = {}
         self._handed: LRUCache[str, int] = LRUCache(4 * _MOST_OPEN)
         self._floor = 0
+        self._restart_after: int | None = None
+        """Where the group begins if its consumer has to be created again."""
         self._arrived = asyncio.Event()
         self._wants_more = asyncio.Event()
         self._tasks = Tasks()
@@ -50,13 +62,8 @@ class ConsumerGroup:
 
     async def open(self, start: Start) -> None:
         """`start` counts only for a group that does not exist yet."""
-        config = await self._config(start)
-        if config.get("filter_subject", "") != self._filter:
-            raise SetupError(
-                f"The group {quote(self._name)} exists with another `agent`. Use a new name."
-            )
-        self._floor = config["opt_start_seq"] - 1
-        self._puller = Puller(self._bus, "events", config, self._take)
+        ensure = partial(self._ensure, start)
+        self._puller = Puller(self._bus, self._shard, self._durable, ensure, self._take)
         await self._puller.open()
         self._wants_more.set()
         self._tasks.start_loop("pull events", partial(self._pull, self._puller))
@@ -71,13 +78,24 @@ class ConsumerGroup:
             # This makes the server drop our last pull. NATS 2.9 would lose a redelivery to it.
             with suppress(TimeoutError, BrokerError):
                 async with asyncio.timeout(1):
-                    await consumer_info(self._bus, "events", self._durable)
+                    await consumer_info(self._bus, self._shard, self._durable)
         for reply in self._replies.values():
             await self._bus.publish(reply, b"-NAK")
 
-    async def next(self) -> StoredMessage:
+    def take_due(self) -> StoredMessage | None:
+        """The next message, if one is here and need not wait for another."""
+        stored = next(filter(self._is_due, self._waiting.values()), None)
+        if stored:
+            check_format(stored)
+            del self._waiting[stored.seq]
+            self._handed[stored.subject] = stored.seq
+            if len(self._waiting) < _AHEAD:
+                self._wants_more.set()
+        return stored
+
+    async def until_due(self) -> None:
         pause = 0.005
-        while (stored := next(filter(self._is_due, self._waiting.values()), None)) is None:
+        while not any(map(self._is_due, self._waiting.values())):
             self._wants_more.set()
             self._arrived.clear()
             with suppress(TimeoutError):
@@ -86,12 +104,6 @@ class ConsumerGroup:
             if self._waiting and not any(map(self._is_due, self._waiting.values())):
                 await self._read_floor(stuck=pause > 0.2)
                 pause = min(2 * pause, 0.25)
-        check_format(stored)
-        del self._waiting[stored.seq]
-        self._handed[stored.subject] = stored.seq
-        if len(self._waiting) < _AHEAD:
-            self._wants_more.set()
-        return stored
 
     async def ack(self, seq: int) -> None:
         if reply := self._replies.pop(seq, None):
@@ -102,7 +114,7 @@ class ConsumerGroup:
         return after <= self._floor or self._handed.get(stored.subject) == after
 
     async def _read_floor(self, *, stuck: bool) -> None:
-        if info := await consumer_info(self._bus, "events", self._durable):
+        if info := await consumer_info(self._bus, self._shard, self._durable):
             self._floor = max(self._floor, info["ack_floor"]["stream_seq"])
         if stuck:
             # The floor does not pass a message that expired or was deleted before its delivery.
@@ -113,6 +125,8 @@ class ConsumerGroup:
 
     async def _take(self, message: Incoming) -> None:
         stored = delivered(message)
+        if self._newest is None or stored.seq > self._newest.seq:
+            self._newest = stored
         if stored.seq not in self._replies:
             self._waiting[stored.seq] = stored
             self._arrived.set()
@@ -131,32 +145,53 @@ class ConsumerGroup:
             for reply in list(self._replies.values()):
                 await self._bus.publish(reply, b"+WPI")
 
-    async def _config(self, start: Start) -> dict[str, Any]:
-        """Members that begin together may each pick a start. The first to create it wins."""
-        refusal = None
-        while (info := await consumer_info(self._bus, "events", self._durable)) is None:
-            if refusal:
-                raise refusal
-            try:
-                await create_durable(self._bus, "events", await self._new_config(start))
-            except BrokerError as error:
-                refusal = error
-        return {**info["config"], "ack_wait": int(self._lease * 1e9)}
+    async def _ensure(self, start: Start) -> None:
+        if await self._stream_went_back():
+            log.error(
+                "NATS has lost the newest events. The group %s goes back, and may get some again.",
+                quote(self._name),
+            )
+            info = await consumer_info(self._bus, self._shard, self._durable)
+            recent = await self._sequence_before(datetime.now(UTC) - _REWIND)
+            self._restart_after = min(recent, info["ack_floor"]["stream_seq"]) if info else 0
+            await delete_durable(self._bus, self._shard, self._durable)
+            self._floor, self._newest, self._waiting, self._replies = 0, None, {}, {}
+            self._handed.clear()
 
-    async def _new_config(self, start: Start) -> dict[str, Any]:
-        return {
+        async def place() -> dict[str, Any]:
+            after = self._restart_after
+            after = await self._sequence_before(start) if after is None else after
+            return {"deliver_policy": "by_start_sequence", "opt_start_seq": after + 1}
+
+        config = {
             "durable_name": self._durable,
             "filter_subject": self._filter,
-            "deliver_policy": "by_start_sequence",
-            "opt_start_seq": await self._sequence_before(start) + 1,
             "ack_policy": "explicit",
+            "ack_wait": int(self._lease * 1e9),
             "max_ack_pending": _MOST_OPEN,
         }
+        found = await ensure_durable(self._bus, self._shard, config, place)
+        if found.get("filter_subject", "") != self._filter:
+            raise SetupError(
+                f"The group {quote(self._name)} exists with another `agent`. Use a new name."
+            )
+        self._floor = max(self._floor, found["opt_start_seq"] - 1)
+        self._restart_after = self._floor
+
+    async def _stream_went_back(self) -> bool:
+        info = await consumer_info(self._bus, self._shard, self._durable)
+        if info and await is_ahead(self._bus, self._shard, info):
+            return True
+        if (newest := self._newest) is None:
+            return False
+        if found := await self._journal.at(newest.seq):
+            return found.headers[WRITE_HEADER] != newest.headers[WRITE_HEADER]
+        return bool((await self._journal.stream_state())["last_seq"] < newest.seq)
 
     async def _sequence_before(self, start: Start) -> int:
         if not isinstance(start, datetime):
             return 0 if start == "beginning" else (await self._journal.stream_state())["last_seq"]
-        stream = self._bus.subjects.stream("events")
+        stream = self._bus.subjects.stream(self._shard)
         config = {
             "deliver_policy": "by_start_time",
             "opt_start_time": start.astimezone(UTC).isoformat(),

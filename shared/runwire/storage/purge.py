@@ -13,6 +13,7 @@ from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import Assembler, Journal
 from runwire.storage.bus import Bus
 from runwire.storage.listing import Listing
+from runwire.storage.segments import SEGMENTS, SNAPSHOT
 
 _AT_ONCE = 64
 
@@ -43,7 +44,7 @@ async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
 
 
 async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> None:
-    journal = Journal(bus, "events", bus.subjects.of("events", agent, thread_id, run.run))
+    journal = bus.journal("events", agent, thread_id, run.run)
     after, more = 0, True
     while more:
         page, more = await journal.page(after, bodies=False)
@@ -52,8 +53,8 @@ async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> 
 
 
 async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
-    subject = bus.subjects.of("checkpoints", agent, thread_id, incarnation)
-    await Journal(bus, "checkpoints", subject).clear()
+    for part in ((), (SNAPSHOT,), (SEGMENTS,)):
+        await bus.journal("checkpoints", agent, thread_id, incarnation, *part).clear()
 
 
 async def _delete(journal: Journal, seqs: Sequence[int]) -> None:

@@ -78,7 +78,8 @@ def ids_of(stored: StoredMessage) -> tuple[str, str, str]:
 async def batches_until(bus: Bus, last: StoredMessage) -> list[Batch]:
     """What is still stored of a run, up to one of its messages."""
     batcher = Batcher(last.headers[KEY_HEADER])
-    earlier = [s for s in await Journal(bus, "events", last.subject).read(0) if s.seq < last.seq]
+    journal = Journal(bus, last.subject.split(".")[1], last.subject)
+    earlier = [stored for stored in await journal.read(0) if stored.seq < last.seq]
     return [batch for stored in (*earlier, last) if (batch := batcher.feed(stored))]
 
 
@@ -99,7 +100,7 @@ class RunEvents:
         self.run = run
         self.thread = thread
         self._log = Journal(bus, "threads", bus.subjects.of("threads", *ids[:2]))
-        self.bus, self.journal = bus, Journal(bus, "events", bus.subjects.of("events", *ids))
+        self.bus, self.journal = bus, bus.journal("events", *ids)
         self.headers = dict(
             zip((AGENT_HEADER, THREAD_HEADER, RUN_HEADER), map(escape_header, ids), strict=True)
         )
@@ -192,7 +193,7 @@ class EventWriter:
     def __init__(self, events: RunEvents, epoch: int) -> None:
         self.events = events
         self.count = 0
-        self._writer = FencedWriter(events.journal, events.run.key, epoch)
+        self._writer = FencedWriter(events.journal, events.run.key, epoch, exclusive=True)
 
     async def fence(self) -> None:
         def headers(last: StoredMessage | None) -> dict[str, str]:

@@ -14,20 +14,23 @@ final. If the new owner dies on the way, the next one repeats the steps with a h
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from msgspec.structs import replace
 
 from runwire.agui.events import Event, Terminal
 from runwire.agui.reports import model_calls, total_usage
-from runwire.core.ending import cancelled, end_started, end_unstarted
+from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
 from runwire.core.lifecycle import ENDING_GRACE, Probe
 from runwire.core.plan import plan_run
 from runwire.core.records import Claimed, Deleted, Ended, Record
 from runwire.core.thread import Run, Thread
 from runwire.nats.fencing import Fenced, FencedWriter
-from runwire.nats.journal import Journal
+from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
+from runwire.nats.journal import Conflict, Journal
 from runwire.storage.bus import Bus
+from runwire.storage.headers import OFFSET_HEADER
 from runwire.storage.lease import Ownership, ask_owner
 from runwire.storage.purge import purge_late_writes
 from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
@@ -35,8 +38,7 @@ from runwire.storage.thread_log import ThreadLog
 
 
 def checkpoint_journal(bus: Bus, thread: Thread) -> Journal:
-    subject = bus.subjects.of("checkpoints", thread.agent, thread.id, thread.incarnation)
-    return Journal(bus, "checkpoints", subject)
+    return bus.journal("checkpoints", thread.agent, thread.id, thread.incarnation)
 
 
 async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
@@ -65,6 +67,27 @@ async def fence(thread: Thread, writer: EventWriter, epoch: int) -> list[Event]:
     return events
 
 
+async def lift_stale_fences(thread_log: ThreadLog, run: Run, epoch: int) -> bool:
+    """After `Fenced`: return whether the claim at `epoch` is still the newest, and clear its way.
+
+    A fence that no claim in the log accounts for comes from a part of the log that NATS has lost.
+    The fences are read before the log, so the fence of a real later owner is never lifted.
+    """
+    bus, thread = thread_log.bus, thread_log.thread
+    events = RunEvents(bus, thread, run)
+    fences = [(one, await one.last()) for one in (events.journal, checkpoint_journal(bus, thread))]
+    if not (await thread_log.refresh()).is_open_at(run, epoch):
+        return False
+    for journal, last in fences:
+        if last and int(last.headers[EPOCH_HEADER]) > epoch:
+            headers = {KEY_HEADER: last.headers[KEY_HEADER], EPOCH_HEADER: str(epoch)}
+            if journal is events.journal:
+                headers |= events.headers | {OFFSET_HEADER: str(events.count_at(last))}
+            with suppress(Conflict):
+                await journal.append(b"", last.seq, headers)
+    return True
+
+
 async def close_run_events(thread_log: ThreadLog, run: Run) -> None:
     """Store whatever is missing of an ended run's closing events."""
     thread = thread_log.thread
@@ -90,8 +113,12 @@ async def force_end(thread_log: ThreadLog, run: Run, terminal: Terminal, worker_
 
     epoch = await thread_log.append(first_write)
     if epoch is not None and run.ended is None:
-        with suppress(Fenced):
+        try:
             await _end_claimed(thread_log, thread, run, terminal, epoch)
+        except Fenced:
+            if not thread.deleted and await lift_stale_fences(thread_log, run, epoch):
+                with suppress(Fenced):
+                    await _end_claimed(thread_log, thread, run, terminal, epoch)
         if run.ended is None or thread.deleted:
             await thread_log.refresh()
         if thread.deleted:
@@ -113,6 +140,8 @@ async def _end_claimed(
             return None
         if not events:
             return end_unstarted(thread, run, terminal, stored=writer.count)
+        if isinstance(events[-1], Terminal):
+            return end_again(thread, run, events)
         rest = plan_run(thread, run).opening[len(events) :]
         view = thread.view_before(run).apply_all(events + rest)
         counted = replace(terminal, usage=total_usage(model_calls(events)))
@@ -121,8 +150,16 @@ async def _end_claimed(
     await thread_log.append(ended)
 
 
-async def delete_thread(thread_log: ThreadLog, thread: Thread, worker_id: str) -> int | None:
-    """End a thread's runs, and store its tombstone. None if someone else deleted it first."""
+async def delete_thread(
+    thread_log: ThreadLog,
+    thread: Thread,
+    worker_id: str,
+    each_step: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+) -> int | None:
+    """End a thread's runs, and store its tombstone. None if someone else deleted it first.
+
+    There can be many runs, so a caller's time limit goes around `each_step`.
+    """
 
     def tombstone(current: Thread) -> Deleted | None:
         idle = current is thread and not thread.pending and not thread.unclosed
@@ -131,8 +168,10 @@ async def delete_thread(thread_log: ThreadLog, thread: Thread, worker_id: str) -
     while not thread.deleted:
         # The last first, so that no worker starts a queued one.
         for run in reversed(thread.pending.copy()):
-            await force_end(thread_log, run, cancelled(thread, run), worker_id)
-        await close_ended(thread_log)
-        if seq := await thread_log.append(tombstone):
-            return seq
+            async with each_step():
+                await force_end(thread_log, run, cancelled(thread, run), worker_id)
+        async with each_step():
+            await close_ended(thread_log)
+            if seq := await thread_log.append(tombstone):
+                return seq
     return None

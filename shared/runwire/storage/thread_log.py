@@ -31,11 +31,13 @@ from runwire.core.records import (
 )
 from runwire.core.thread import Thread
 from runwire.nats.fast_client import Incoming, Unsubscribe
-from runwire.nats.headers import AFTER_HEADER, FORMAT_HEADER, escape_header
+from runwire.nats.headers import AFTER_HEADER, FORMAT_HEADER, WRITE_HEADER, escape_header
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage, republished
+from runwire.storage.audit import queues_checked
 from runwire.storage.bus import Bus
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER, WAKE_HEADER
-from runwire.storage.summary import summary_after, summary_of
+from runwire.storage.segments import read_segments
+from runwire.storage.summary import summary_after
 from runwire.telemetry.metrics import count_record
 
 # What a thread counts for in a cache before its records. It limits the number of small threads.
@@ -61,6 +63,8 @@ class ThreadLog:
         self.behind = False
         """NATS is known to hold records that this copy lacks."""
         self._seq = 0
+        self._write = ""
+        """The write id of the record at `_seq`. After a loss, NATS gives out sequences again."""
         self._journal = Journal(bus, "threads", bus.subjects.of("threads", agent, thread_id))
         self._headers = {
             AGENT_HEADER: escape_header(agent),
@@ -71,11 +75,17 @@ class ThreadLog:
         self._listeners: list[Callable[[], None]] = []
         self._checked_on = bus.connects
 
+    @property
+    def seq(self) -> int:
+        """The sequence of the last record that this copy has."""
+        return self._seq
+
     def offer(self, stored: StoredMessage) -> None:
         """Apply a record that NATS pushed to this process, if it is the next one."""
-        if stored.seq <= self._seq:
+        is_checked = self._checked_on == self.bus.connects
+        if is_checked and stored.seq <= self._seq:
             return
-        if int(stored.headers[AFTER_HEADER]) == self._seq:
+        if is_checked and int(stored.headers[AFTER_HEADER]) == self._seq:
             self._absorb(stored)
         else:
             self.behind = True
@@ -87,12 +97,13 @@ class ThreadLog:
             await self._check_history()
         self.behind = False
         try:
-            more = True
+            more, is_cold = True, len(self.thread.runs) <= 1
             while more:
-                page, more = await self._journal.page(self._seq)
-                for stored in page:
-                    if stored.seq > self._seq:
-                        self._absorb(stored)
+                page, more = await self._journal.page(self._seq, 0 if is_cold else 1000)
+                self._absorb_new(page)
+                if more and is_cold and self.thread.runs:
+                    self._absorb_new(await read_segments(self.bus, self.thread))
+                is_cold = False
         except BaseException:
             self.behind = True
             raise
@@ -151,9 +162,10 @@ class ThreadLog:
         headers[SUMMARY_HEADER] = str(summary_after(self.thread, record))
         headers[FORMAT_HEADER] = str(format_of(record))
         data, thread = encode_record(record), self.thread
+        await queues_checked(self.bus, thread.agent)
         seq = await self._journal.append(data, after, headers)
         if self._seq < seq:
-            self._seq = seq
+            self._seq, self._write = seq, self._journal.last_write
             self._apply(seq, record, len(data))
         count_record(thread, record)
         return seq
@@ -170,6 +182,11 @@ class ThreadLog:
             return len(self.thread.pending) > 1 or claim is None or claim.lease is None
         return True
 
+    def _absorb_new(self, messages: list[StoredMessage]) -> None:
+        for stored in messages:
+            if stored.seq > self._seq:
+                self._absorb(stored)
+
     def _absorb(self, stored: StoredMessage) -> None:
         entry = self._assembler.feed(stored)
         record = decode_record(entry.data) if entry else None
@@ -177,7 +194,7 @@ class ThreadLog:
             # Records before this one are gone. Either a purge is under way and its tombstone
             # follows, or NATS lost them.
             self._start_over().damaged = after != 0
-        self._seq = stored.seq
+        self._seq, self._write = stored.seq, stored.headers[WRITE_HEADER]
         if entry and record:
             self._apply(entry.seq, record, len(entry.data))
 
@@ -209,14 +226,12 @@ class ThreadLog:
     async def _check_history(self) -> None:
         """Start again if the broker no longer holds what is cached: its data may be gone."""
         connects, seq, thread = self.bus.connects, self._seq, self.thread
-        if seq and not await self._still_stored(seq, thread) and self.thread is thread:
+        if seq and not await self._still_stored(seq, self._write) and self.thread is thread:
             self._start_over()
             self._seq = 0
             self._notify()
         self._checked_on = connects
 
-    async def _still_stored(self, seq: int, thread: Thread) -> bool:
-        last = await self._journal.next(seq - 1)
-        if last is None or last.seq != seq:
-            return False
-        return not thread.runs or summary_of(last).incarnation == thread.incarnation
+    async def _still_stored(self, seq: int, write: str) -> bool:
+        found = await self._journal.at(seq)
+        return found is not None and found.headers[WRITE_HEADER] == write

@@ -1,18 +1,31 @@
 """An agent's work queue: a durable consumer on the logs of its threads.
 
-A delivery is not a job. It only tells a worker to run `next_step` on that thread.
+A delivery is not a job. It only tells a worker to run `next_step` on that thread. So a consumer can
+be deleted and created again at any time, as long as it starts before the oldest open run.
 """
 
+import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 from urllib.parse import unquote
 
+from runwire.errors import quote
+from runwire.nats.connection import BrokerError, Connection, Unavailable
 from runwire.nats.fast_client import Incoming
-from runwire.nats.journal import StoredMessage, delivered, parse_reply
-from runwire.nats.pulling import Puller, consumer_info
+from runwire.nats.journal import Journal, StoredMessage, delivered, parse_reply
+from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
 from runwire.nats.subjects import subject_token
 from runwire.storage.bus import Bus
 from runwire.storage.headers import THREAD_HEADER, WAKE_HEADER
+from runwire.storage.summary import summary_of
+
+log = logging.getLogger("runwire.bus")
+
+# A new consumer looks for open runs among this many of the newest records.
+_RECORDS_SEARCHED = 200_000
 
 
 def _consumer(agent: str) -> str:
@@ -25,6 +38,48 @@ async def first_open(bus: Bus, agent: str) -> int | None:
     if info is None or not (info["num_pending"] or info["num_ack_pending"]):
         return None
     return int(info["ack_floor"]["stream_seq"]) + 1
+
+
+async def forget_dead_pulls(connection: Connection, agent: str) -> None:
+    """NATS 2.9 would send a redelivery to a dead process, until it is asked about the consumer."""
+    stream = connection.subjects.stream("threads")
+    with suppress(Unavailable, BrokerError):
+        await connection.call(f"$JS.API.CONSUMER.INFO.{stream}.{_consumer(agent)}")
+
+
+async def drop_if_ahead(bus: Bus, agent: str) -> None:
+    """Delete a consumer that would skip new runs. A worker then creates it again."""
+    info = await consumer_info(bus, "threads", _consumer(agent))
+    if info and await is_ahead(bus, "threads", info):
+        log.error(
+            "NATS has lost the newest records of the thread log. The work queue of %s had come to"
+            " sequence %d, which is past the end, so it is rebuilt. Runs that were accepted in the"
+            " lost part are gone.",
+            quote(agent),
+            info["delivered"]["stream_seq"],
+        )
+        await delete_durable(bus, "threads", _consumer(agent))
+
+
+async def _start_of_open_runs(bus: Bus, agent: str) -> dict[str, Any]:
+    own = bus.subjects.of("threads", agent) + "."
+    if await Journal(bus, "threads", own + "*").next(0) is None:
+        return {"deliver_policy": "all"}
+    journal = Journal(bus, "threads", bus.subjects.under("threads"))
+    last = (await journal.stream_state())["last_seq"]
+    read, more = max(0, last - _RECORDS_SEARCHED), True
+    busy_since: dict[str, int] = {}
+    while more and read < last:
+        page, more = await journal.page(read, bodies=False)
+        for stored in page:
+            read = stored.seq
+            if stored.subject.startswith(own) and not stored.unfinished:
+                if (summary := summary_of(stored)).queued or summary.running:
+                    busy_since.setdefault(stored.subject, read)
+                else:
+                    busy_since.pop(stored.subject, None)
+    first = min([last + 1, *busy_since.values()])
+    return {"deliver_policy": "by_start_sequence", "opt_start_seq": first}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +117,14 @@ def work_queue(
     config = {
         "durable_name": _consumer(agent),
         "filter_subject": bus.subjects.of("threads", agent) + ".*",
-        "deliver_policy": "all",
         "ack_policy": "explicit",
         "ack_wait": int(lease * 1e9),
         "max_ack_pending": -1,
         "max_waiting": 16384,
     }
-    return Puller(bus, "threads", config, receive)
+
+    async def ensure() -> None:
+        await drop_if_ahead(bus, agent)
+        await ensure_durable(bus, "threads", config, partial(_start_of_open_runs, bus, agent))
+
+    return Puller(bus, "threads", _consumer(agent), ensure, receive)

@@ -4,6 +4,7 @@ import math
 import time
 from functools import partial
 
+import msgspec
 from aiohttp import web
 
 from runwire.agui.input import RunAgentInput
@@ -33,6 +34,7 @@ from runwire_edge.api.agui.streaming import (
 from runwire_edge.api.params import CALLER, EDGE, Choice, Count, body_of, path_id, thread_of
 from runwire_edge.api.responses import json_response
 from runwire_edge.api.route_table import RouteTable
+from runwire_edge.fanout.viewer import send_json
 from runwire_edge.runs import lookup
 from runwire_edge.runs.abort import abort_run
 from runwire_edge.runs.delete import delete
@@ -77,9 +79,14 @@ async def get_threads(request: web.Request) -> web.Response:
 
 
 @routes.add(f"GET {_THREAD}", "A thread", {200: ThreadBody})
-async def get_thread(request: web.Request) -> web.Response:
+async def get_thread(request: web.Request) -> web.StreamResponse:
     async with thread_of(request, "read") as access:
-        return json_response(thread_body(*await lookup.read_view(access)))
+
+        async def build() -> tuple[bytes, None]:
+            return msgspec.json.encode(thread_body(*await lookup.read_view(access))), None
+
+        async with access.edge.snapshots.shared(None, build) as (body, _):
+            return await send_json(request, body)
 
 
 @routes.add(f"DELETE {_THREAD}", "Delete a thread", {204: ()})

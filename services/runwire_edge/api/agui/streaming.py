@@ -64,7 +64,7 @@ async def stream_response(
     follow: Callable[[Viewer, Cursor | None], Awaitable[None]],
 ) -> web.StreamResponse:
     """Run one of the `follow` operations. If it has nothing to send, the answer is 204."""
-    viewer = Viewer(request, access.caller, access.agent.name, dialect)
+    viewer = Viewer(request, access.caller, access.agent.name, dialect, access.edge.snapshots)
     with suppress(ConnectionError):
         await follow(viewer, cursor_of(request))
     return viewer.response if viewer.response.prepared else web.Response(status=204)

@@ -214,6 +214,8 @@ class PythonSession:
                     for task, channel, value in reversed(pending)
                     if channel == "messages"
                 ]
+                if found.checkpoint["id"] == position.checkpoint_id:
+                    break
         return writes[::-1]
 
     def _as_state(self, value: Any) -> dict[str, Any]:
