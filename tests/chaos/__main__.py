@@ -15,7 +15,13 @@ from tests.harness.stack import Stack
 
 async def main(options, folder, fork_server):
     async with Stack(folder, fork_server=fork_server) as stack:
-        return await campaign(stack, options.runs, options.seed, fencing=not options.no_fencing)
+        return await campaign(
+            stack,
+            options.runs,
+            options.seed,
+            fencing=not options.no_fencing,
+            cluster=options.cluster,
+        )
 
 
 if __name__ == "__main__":
@@ -23,6 +29,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--no-fencing", action="store_true", help="show that the checker can fail")
+    parser.add_argument("--cluster", action="store_true", help="use three NATS nodes")
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and the broker's data")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, ForkServer() as fork_server:

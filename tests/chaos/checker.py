@@ -168,7 +168,7 @@ def check_writers(messages):
     """On each subject, no write may follow one of a later owner."""
     newest = {}
     for subject, headers, _ in messages:
-        epoch = int(headers["Runwire-Epoch"])
+        epoch = int(headers.get("Runwire-Epoch", 0))  # Snapshots have none.
         if epoch < newest.setdefault(subject, epoch):
             yield 5, f"{subject} was written by a worker that had lost the run"
         newest[subject] = max(epoch, newest[subject])

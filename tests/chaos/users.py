@@ -35,7 +35,7 @@ class Story:
             "runs": self.runs,
             "followers": [follower.result() for follower in self.followers],
             "final": await self._json("GET", ""),
-            "reload": await self._stitch("GET", "/events?follow=false", ends_run),
+            "reload": await self.stitch("GET", "/events?follow=false", ends_run),
             "ledger": self.thread.ledger.read(),
         }
 
@@ -64,17 +64,17 @@ class Story:
         path = f"/runs/{name}"
         run["posted"], *run["viewers"], _ = await asyncio.gather(
             self._post(body, run),
-            *(self._later(self._stitch("GET", path + "/events", ends_run)) for _ in range(2)),
+            *(self._later(self.stitch("GET", path + "/events", ends_run)) for _ in range(2)),
             self._later(self._json("POST", path + "/abort"))
             if kind == "stop"
             else asyncio.sleep(0),
         )
-        run["replay"] = await self._stitch("GET", path + "/events", ends_run)
+        run["replay"] = await self.stitch("GET", path + "/events", ends_run)
         self.runs.append(run)
         return run["posted"][-1].get("outcome", {}).get("interrupts", [None])[0]
 
     async def _post(self, body, run):
-        events = await self._stitch("POST", None, ends_run, json=body)
+        events = await self.stitch("POST", None, ends_run, json=body)
         run["status_at_end"] = (await self._json("GET", f"/runs/{run['id']}"))["status"]
         return events
 
@@ -87,7 +87,7 @@ class Story:
             started = [event["runId"] for event in events if event["type"] == "RUN_STARTED"]
             return ends_run(events) and started[-1] == f"r{RUNS_PER_THREAD - 1}"
 
-        return await self._later(self._stitch("GET", "/events", ends_last_run))
+        return await self._later(self.stitch("GET", "/events", ends_last_run))
 
     async def _attempts(self, method, path):
         deadline = time.monotonic() + PATIENCE
@@ -108,7 +108,7 @@ class Story:
                 return response.body
         return None
 
-    async def _stitch(self, method, path, done, **options):
+    async def stitch(self, method, path, done, **options):
         """Read a stream to its end, resuming by cursor. Events after the last cursor come again."""
         events, cursor = [], None
         async for url in self._attempts(method, path):

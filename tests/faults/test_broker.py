@@ -5,14 +5,11 @@ import shutil
 import signal
 
 import pytest
-from nats.errors import NoRespondersError
 
+from tests.harness.cluster import ask_cluster, start_cluster
 from tests.harness.network import FaultyProxy, jetstream
-from tests.harness.processes import ROOT, Nats, eventually, free_port, runwire
+from tests.harness.processes import Nats, eventually, runwire
 from tests.harness.script import call, gate, of_type, said, script, task, tokens
-
-CLUSTER_NATS = ROOT / ".tools/cluster/nats-server"
-NO_PEERS = 10005
 
 
 async def busy_runs(own, count):
@@ -79,44 +76,6 @@ async def test_an_edge_that_was_cut_off_fills_the_gap_up_to_the_last_event(own):
         await thread.agrees(follower, second)
 
 
-async def ask_cluster(own, name, body=None):
-    """Gives no answer from a node that has not joined the others yet."""
-    try:
-        return await jetstream(own.env["RUNWIRE_NATS"], name, body)
-    except (TimeoutError, NoRespondersError):
-        return {}
-
-
-async def start_cluster(own):
-    assert CLUSTER_NATS.exists(), "the newer nats-server is missing: run `make setup`"
-    ports = [free_port() for _ in range(3)]
-    routes = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
-    nodes = {}
-    for number, port in enumerate(ports):
-        cluster = (
-            "--cluster_name",
-            "test",
-            "--cluster",
-            f"nats://127.0.0.1:{port}",
-            "--routes",
-            routes,
-        )
-        nodes[f"n{number}"] = own.keep(
-            Nats(own.folder, "-n", f"n{number}", *cluster, program=CLUSTER_NATS)
-        )
-    own.env |= {"RUNWIRE_NATS": ",".join(n.url for n in nodes.values()), "RUNWIRE_REPLICAS": "3"}
-    starting = asyncio.create_task(own.start(edges=2, workers=2))
-    # A few new clusters of NATS 2.10.27 refuse any replicated stream until they are restarted.
-    while not (await asyncio.wait([starting], timeout=15))[0]:
-        probe = await ask_cluster(own, "STREAM.CREATE.probe", {"name": "probe", "num_replicas": 3})
-        if probe.get("error", {}).get("err_code") == NO_PEERS:
-            for node in nodes.values():
-                node.kill()
-            await asyncio.gather(*(node.restart() for node in nodes.values()))
-    await starting
-    return nodes
-
-
 @pytest.mark.timeout(300)
 async def test_a_cluster_survives_the_loss_of_any_node(own):
     nodes = await start_cluster(own)
@@ -156,6 +115,21 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
         await eventually(agents_answer, 60)
         await check_untroubled(threads, runs)
         await node.restart()
+
+
+@pytest.mark.timeout(300)
+async def test_the_leaders_of_the_shards_are_spread_over_a_cluster(own):
+    own.env["RUNWIRE_SHARDS"] = "6"
+    await start_cluster(own, workers=1)
+
+    async def evenly_spread():
+        names = ["runwire_events", *(f"runwire_events-{number}" for number in range(1, 6))]
+        infos = [await ask_cluster(own, f"STREAM.INFO.{name}") for name in names]
+        leaders = [info.get("cluster", {}).get("leader") for info in infos]
+        return [leaders.count(node) for node in ("n0", "n1", "n2")] == [2, 2, 2]
+
+    await eventually(evenly_spread, 90)
+    assert (await own.thread().run("hello")).outcome == "success"
 
 
 async def test_replicas_are_refused_on_an_old_server(own):

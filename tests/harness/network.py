@@ -18,6 +18,8 @@ class FaultyProxy:
         self._version = version
         self._port = server.port
         self._plugged = True
+        self._open = asyncio.Event()
+        self._open.set()
         self._writers = set()
         self._pipes = set()
         self._cut_after = None
@@ -39,6 +41,14 @@ class FaultyProxy:
     def plug(self):
         self._plugged = True
 
+    async def partition(self, seconds):
+        """Pass nothing on for a while, and close nothing. What was sent arrives late."""
+        self._open.clear()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self._open.set()
+
     def lose_answer_to(self, text):
         """Pass on the next write that holds a text, then drop the connections."""
         self._cut_after = text
@@ -56,7 +66,10 @@ class FaultyProxy:
         self._pipes.add(asyncio.current_task())
         if not self._plugged:
             return writer.close()
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        try:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        except OSError:
+            return writer.close()
         self._writers |= {writer, far_writer}
         return await asyncio.gather(
             self._pipe(reader, far_writer, True), self._pipe(far_reader, writer, False)
@@ -70,6 +83,7 @@ class FaultyProxy:
                         rb'"version":"[^"]*"', b'"version":"%b"' % self._version.encode(), data
                     )
                 self.bytes_from_server += 0 if outgoing else len(data)
+                await self._open.wait()
                 if self._delay:
                     await asyncio.sleep(self._delay)
                 writer.write(data)

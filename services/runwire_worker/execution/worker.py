@@ -156,7 +156,9 @@ class Worker:
         try:
             threads = Journal(self._bus, "threads", self._bus.subjects.under("threads"))
             if stored := await threads.at(hold.seq):
-                await self._handle(Delivery(hold.agent, stored, hold.reply), adoption)
+                await self._handle(
+                    Delivery(hold.agent, stored, hold.reply, self._bus.connects), adoption
+                )
         finally:
             self._supervisor.drop(hold.reply)
 
@@ -168,11 +170,13 @@ class Worker:
             leave = await self._purge(thread_log, delivery)
         else:
             leave = await self._take_steps(thread_log, delivery, adoption)
+        if await delivery.is_void(self._bus):
+            return
         if leave is Leave.ACKNOWLEDGE:
             await delivery.ack(self._bus)
         elif leave is Leave.GIVE_BACK:
             await delivery.give_back(self._bus)
-        elif leave is Leave.DEFER:
+        elif leave is Leave.DEFER and thread_log.thread.pending:
             delay = self._shares.defer(thread_log.thread.pending[0].user, time.monotonic())
             await delivery.give_back(self._bus, delay)
 
@@ -200,6 +204,8 @@ class Worker:
                     await force_end(thread_log, run, terminal, self.id)
                 case ProbeOwner(run):
                     probe = await probe_owner(thread_log, run)
+                case Claim() if await delivery.is_void(self._bus):
+                    return Leave.KEEP_DELIVERY
                 case Claim():
                     outcome = await self._claim(thread_log, step, delivery)
                     if isinstance(outcome, Leave):

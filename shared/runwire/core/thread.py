@@ -311,7 +311,8 @@ class Thread:
         run.end_by = run.end_by or record.end_by
 
     def _spend_lease(self, run: Run) -> None:
-        if run.claim and run.claim.lease is not None:
+        # A lease above its claim comes from a part of the log that NATS has lost.
+        if run.claim and run.claim.lease is not None and run.claim.lease < run.epoch:
             self.spent_leases.add(run.claim.lease)
 
     def _end(self, run: Run, record: Ended) -> None:

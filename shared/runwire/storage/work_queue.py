@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from runwire.errors import quote
 from runwire.nats.connection import BrokerError, Connection, Unavailable
 from runwire.nats.fast_client import Incoming
+from runwire.nats.headers import WRITE_HEADER
 from runwire.nats.journal import Journal, StoredMessage, delivered, parse_reply
 from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
 from runwire.nats.subjects import subject_token
@@ -87,6 +88,8 @@ class Delivery:
     agent: str
     stored: StoredMessage
     reply: str
+    connects: int
+    """How often the process had connected to NATS when this came."""
 
     @property
     def thread_id(self) -> str:
@@ -95,6 +98,13 @@ class Delivery:
     @property
     def times_delivered(self) -> int:
         return parse_reply(self.reply).times_delivered
+
+    async def is_void(self, bus: Bus) -> bool:
+        """Whether NATS has lost the record since. Its sequence may then stand for another one."""
+        if bus.connects == self.connects:
+            return False
+        found = await Journal(bus, "threads", self.stored.subject).at(self.stored.seq)
+        return found is None or found.headers[WRITE_HEADER] != self.stored.headers[WRITE_HEADER]
 
     async def ack(self, bus: Bus) -> None:
         await bus.publish(self.reply, b"+ACK")
@@ -108,7 +118,7 @@ def work_queue(
     bus: Bus, agent: str, lease: float, take: Callable[[Delivery], Awaitable[None]]
 ) -> Puller:
     async def receive(message: Incoming) -> None:
-        delivery = Delivery(agent, delivered(message), message.reply)
+        delivery = Delivery(agent, delivered(message), message.reply, bus.connects)
         if WAKE_HEADER in delivery.stored.headers and not delivery.stored.unfinished:
             await take(delivery)
         else:
