@@ -89,7 +89,7 @@ $(CLUSTER_NATS):
 $(NEWEST_NATS):
 	deploy/fetch-nats.sh --newest $@
 
-$(CLIENTS): tests/js/package.json $(wildcard clients/js/index.* clients/js/package.json)
+$(CLIENTS): tests/js/package.json $(wildcard clients/js/*.js clients/js/*.ts clients/js/package.json)
 	rm -rf tests/js/node_modules/@runwire tests/js/node_modules/.package-lock.json
 	cd tests/js && npm install --no-audit --no-fund
 	touch $@

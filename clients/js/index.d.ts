@@ -2,6 +2,7 @@ import {
   HttpAgent,
   type AgentSubscriber,
   type HttpAgentConfig,
+  type Interrupt,
   type Message,
   type RunAgentParameters,
   type RunAgentResult,
@@ -45,4 +46,88 @@ export class RunwireAgent extends HttpAgent {
   /** Stop the run on the server. Its stream then ends with the outcome `cancelled`. */
   abortRun(): void;
   clone(): RunwireAgent;
+}
+
+export type Status = "queued" | "running" | "success" | "interrupted" | "cancelled" | "error";
+
+/** Times are milliseconds since 1970. */
+export interface ThreadEntry {
+  threadId: string;
+  title: string;
+  status: Status;
+  createdAt: number;
+  updatedAt: number;
+  metadata: Record<string, unknown>;
+}
+
+export interface ThreadFilters {
+  status?: Status;
+  /** Words of the title. */
+  q?: string;
+  metadata?: Record<string, string | number | boolean | null>;
+  sort?: "created" | "updated";
+}
+
+export interface Feedback {
+  score?: number | null;
+  comment?: string | null;
+}
+
+export interface RunEntry {
+  threadId: string;
+  runId: string;
+  status: Status;
+  attempts: number;
+  traceId: string;
+  acceptedAt: number;
+  startedAt?: number;
+  endedAt?: number;
+  agentVersion?: string;
+  error?: { code: string; message: string };
+  feedback?: Feedback;
+}
+
+export interface Thread extends Pick<ThreadEntry, "threadId" | "title" | "metadata"> {
+  messages: Message[];
+  state: Record<string, unknown>;
+  interrupts: Interrupt[];
+  runs: RunEntry[];
+}
+
+export interface Waiting extends Pick<Thread, "threadId" | "title" | "interrupts"> {
+  agent: string;
+  since: number;
+}
+
+/** `url` is that of an edge. A refusal is thrown as an error with `status` and `payload`. */
+export class RunwireClient {
+  constructor(config: {
+    url: string;
+    headers?: Record<string, string>;
+    patience?: number;
+    fetch?: typeof fetch;
+  });
+  agents(): Promise<{ name: string; workers: number; capabilities: Record<string, unknown> }[]>;
+  /** What waits for this caller's answer, over all agents, oldest first. */
+  inbox(): AsyncGenerator<Waiting>;
+  /** Newest first. Pages are fetched as they are needed. */
+  threads(agent: string, filters?: ThreadFilters): AsyncGenerator<ThreadEntry>;
+  thread(agent: string, threadId: string): Promise<Thread>;
+  runs(agent: string, threadId: string): AsyncGenerator<RunEntry>;
+  /** Set the title, or merge keys into the metadata. */
+  updateThread(
+    agent: string,
+    threadId: string,
+    changes: { title?: string; metadata?: Record<string, unknown> },
+  ): Promise<ThreadEntry>;
+  /** Gives the id of the copy. */
+  copyThread(agent: string, threadId: string, to?: string): Promise<string>;
+  deleteThread(agent: string, threadId: string): Promise<void>;
+  /** A token that can only read this thread, for `ttl` seconds. */
+  readToken(
+    agent: string,
+    threadId: string,
+    options?: { ttl?: number },
+  ): Promise<{ token: string; expiresAt: number }>;
+  feedback(agent: string, threadId: string, runId: string, feedback: Feedback): Promise<RunEntry>;
 }

@@ -1,7 +1,10 @@
 import { HttpAgent, runHttpRequest, transformHttpEventStream } from "@ag-ui/client";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 
-const PASSING = [502, 503, 504];
+import { PASSING, backOff, refusal } from "./http.js";
+
+export { RunwireClient } from "./client.js";
+
 // An edge sends a keep-alive every 15 s by default.
 const SILENCE = 90_000;
 
@@ -215,8 +218,7 @@ class Link {
     if (failing >= this.#agent.patience) {
       throw new StreamCutError(`Cannot reach the edge: ${cause.message}`, { cause });
     }
-    const wait = Math.min(2000, 100 + failing / 2) * (0.5 + Math.random() / 2);
-    await new Promise((resolve) => setTimeout(resolve, wait));
+    await backOff(failing);
   }
 
   #fetch(url, init) {
@@ -233,10 +235,3 @@ class Link {
   }
 }
 
-/** As HttpAgent reports a status. */
-async function refusal(response) {
-  const text = await response.text();
-  const json = response.headers.get("Content-Type")?.includes("application/json");
-  const details = { status: response.status, payload: json ? JSON.parse(text) : text };
-  return Object.assign(new Error(`HTTP ${response.status}: ${text}`), details);
-}

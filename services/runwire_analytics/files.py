@@ -5,7 +5,6 @@ file is large. So there are no small files, and no reader ever meets a row twice
 the last run in it, and after a crash the sink leaves out what a file already holds.
 """
 
-import itertools
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -50,13 +49,13 @@ class Progress(msgspec.Struct, kw_only=True):
     gaps: list[Gap] = []
 
 
-def _mark_of(shard: int) -> str:
-    """What the names of a shard's files have that those of the first shard lack."""
-    return f"-s{shard}" if shard else ""
+def _mark_of(kind: str) -> str:
+    """What the names of a stream's files have that those of the first shard of events lack."""
+    return "" if kind == "events" else f"-{kind}"
 
 
-def read_progress(folder: Path, shard: int = 0) -> Progress | None:
-    path = folder / f"_sink{_mark_of(shard)}.json"
+def read_progress(folder: Path, kind: str = "events") -> Progress | None:
+    path = folder / f"_sink{_mark_of(kind)}.json"
     if not path.exists():
         return None
     try:
@@ -72,14 +71,14 @@ def read_progress(folder: Path, shard: int = 0) -> Progress | None:
 
 
 def read_gaps(folder: Path) -> list[Gap]:
-    every = (read_progress(folder, shard) for shard in itertools.count())
-    return [
-        gap for progress in itertools.takewhile(bool, every) if progress for gap in progress.gaps
-    ]
+    shards = (path.stem.removeprefix("_sink-") for path in folder.glob("_sink-events-*.json"))
+    every = [read_progress(folder, kind) for kind in ("events", *shards)]
+    return [gap for progress in every if progress for gap in progress.gaps]
 
 
-def save_progress(folder: Path, shard: int, progress: Progress) -> None:
-    target = folder / f"_sink{_mark_of(shard)}.json"
+def save_progress(folder: Path, kind: str, progress: Progress) -> None:
+    progress.format = FORMAT_VERSION
+    target = folder / f"_sink{_mark_of(kind)}.json"
     _replace(folder, target, lambda path: path.write_bytes(msgspec.json.encode(progress)))
 
 
@@ -87,7 +86,7 @@ def files_of(folder: Path, table: str) -> list[Path]:
     return sorted((folder / table).glob("day=*/part-*.parquet"))
 
 
-def add_rows(folder: Path, shard: int, table: str, rows: list[tuple[Place, Row]]) -> None:
+def add_rows(folder: Path, kind: str, table: str, rows: list[tuple[Place, Row]]) -> None:
     """`rows` are in the order of their places, and hold whole runs."""
     days: dict[int, list[tuple[Place, Row]]] = {}
     for placed in rows:
@@ -97,7 +96,7 @@ def add_rows(folder: Path, shard: int, table: str, rows: list[tuple[Place, Row]]
         _add_to_day(
             folder,
             folder / table / f"day={date}",
-            f"part{_mark_of(shard)}-",
+            f"part{_mark_of(kind)}{'_' if _mark_of(kind) else '-'}",
             SCHEMAS[table],
             placed_rows,
         )
@@ -112,6 +111,9 @@ def _add_to_day(
             held = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
             rows = [placed for placed in rows if placed[0] > held]
             full = file.metadata.num_rows >= _FULL_ROWS or last.stat().st_size >= _FULL_BYTES
+            full |= not file.schema_arrow.equals(
+                schema
+            )  # A file of an older format stays as it is.
             number = int(last.stem.removeprefix(stem)) + full
             earlier = None if full else last
     if not rows:

@@ -16,6 +16,11 @@ from runwire_analytics.schema import SCHEMAS
 # DuckDB opens a file more than once, and the sink may replace one of the newest in between.
 _HELD_OPEN = 16
 
+# Feedback on a run replaces the feedback before it.
+_NEWEST_FIRST = (
+    "row_number() OVER (PARTITION BY agent, thread_id, run_id, run_ended_at ORDER BY given_at DESC)"
+)
+
 
 class Tables:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
@@ -54,10 +59,26 @@ def tables_in(folder: Path) -> Iterator[Tables]:
             newest = [held.enter_context(path.open("rb")) for path in paths[:_HELD_OPEN]]
             sources = [f"/dev/fd/{file.fileno()}" for file in newest]
             sources += [glob.escape(str(path)) for path in paths[_HELD_OPEN:]]
-            rows = (
-                connection.read_parquet(sources, hive_partitioning=False)
-                if sources
-                else connection.from_arrow(schema.empty_table())
-            )
+            rows = connection.from_arrow(schema.empty_table())
+            if sources:
+                stored = connection.read_parquet(
+                    sources, hive_partitioning=False, union_by_name=True
+                )
+                # Files of an older format lack some columns.
+                missing = {
+                    c: kind
+                    for c, kind in zip(rows.columns, rows.types, strict=True)
+                    if c not in stored.columns
+                }
+                rows = stored.project(
+                    ", ".join(
+                        f'CAST(NULL AS {missing[c]}) AS "{c}"' if c in missing else f'"{c}"'
+                        for c in rows.columns
+                    )
+                )
+            if table == "feedback":
+                rows = (
+                    rows.project(f"*, {_NEWEST_FIRST} AS n").filter("n = 1").project("* EXCLUDE n")
+                )
             rows.project("*, CAST(run_ended_at AS DATE) AS day").create_view(table)
         yield Tables(connection)

@@ -1,30 +1,60 @@
 """The report's questions, as SQL."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from runwire.errors import SetupError, quote
 from runwire_analytics.files import read_gaps
-from runwire_analytics.query import tables_in
+from runwire_analytics.query import Tables, tables_in
 from runwire_analytics.rows import Row
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _PERIOD = "run_ended_at >= $since AND run_ended_at < $until"
+
+_UNPRICED = "cost_usd IS NULL AND (total_tokens IS NOT NULL OR error IS NULL)"
+_NOTES = {
+    "Runs by outcome": "An interrupted run did not fail: it waits for a person to answer.",
+    "Versions": "Oldest first. The cost of a run is averaged over the runs that have a price.",
+}
 
 
 def _percentiles(column: str) -> str:
     return ", ".join(f"quantile_cont({column}, 0.{n}) AS p{n}_ms" for n in (50, 95, 99))
 
 
+def _cost_by(*columns: str) -> tuple[str, str]:
+    labels = ", ".join(columns)
+    return (
+        "cost_usd",
+        f"""SELECT {labels}, sum(cost_usd) AS cost_usd, count(*) AS calls,
+            count(*) FILTER ({_UNPRICED}) AS calls_with_no_price
+        FROM model_calls WHERE {_PERIOD} GROUP BY ALL ORDER BY cost_usd DESC, {labels} LIMIT 50""",
+    )
+
+
+def _versions(condition: str) -> str:
+    return f"""SELECT agent, agent_version, count(*) AS runs,
+        100 * count(*) FILTER (status = 'error') / count(*) AS error_percent,
+        quantile_cont(duration_ms, 0.5) AS p50_ms, quantile_cont(duration_ms, 0.95) AS p95_ms,
+        quantile_cont(first_token_ms, 0.5) AS p50_first_token_ms, avg(cost_usd) AS per_run_usd,
+        count(*) - count(cost_usd) AS runs_with_no_price,
+        count(score) AS scores, avg(score) AS mean_score
+    FROM runs LEFT JOIN (SELECT agent, thread_id, run_id, run_ended_at, score FROM feedback)
+        USING (agent, thread_id, run_id, run_ended_at)
+    WHERE {_PERIOD} AND {condition} GROUP BY 1, 2 ORDER BY 1, min(run_ended_at)"""
+
+
 # By title: the column that its chart draws, and the query. The first columns label the bars.
 _QUESTIONS = {
     "Runs by outcome": (
         "runs",
-        f"""SELECT status AS outcome, error_code, count(*) AS runs,
+        f"""SELECT status AS outcome, error_code, exception_type, count(*) AS runs,
             100 * count(*) / sum(count(*)) OVER () AS percent
-        FROM runs WHERE {_PERIOD} GROUP BY 1, 2 ORDER BY runs DESC, 1, 2""",
+        FROM runs WHERE {_PERIOD} GROUP BY 1, 2, 3 ORDER BY runs DESC, 1, 2, 3""",
     ),
     "Runs by day": (
         "runs",
@@ -50,6 +80,10 @@ _QUESTIONS = {
             CAST(sum(total_tokens) AS BIGINT) AS total_tokens
         FROM model_calls WHERE {_PERIOD} GROUP BY 1, 2 ORDER BY total_tokens DESC, 1, 2""",
     ),
+    "Cost by user": _cost_by("user_id"),
+    "Cost by agent": _cost_by("agent"),
+    "Cost by model": _cost_by("provider", "model"),
+    "Versions": ("error_percent", _versions("agent_version IS NOT NULL")),
     "Slowest tools": (
         "p95_ms",
         f"""SELECT tool_name, count(*) AS calls, {_percentiles("duration_ms")}
@@ -83,6 +117,10 @@ class Section:
     columns: list[str]
     rows: list[Row]
 
+    @property
+    def note(self) -> str:
+        return _NOTES.get(self.title, "") if self.rows else ""
+
 
 @dataclass(frozen=True)
 class Report:
@@ -92,23 +130,64 @@ class Report:
 
 
 def build_report(folder: Path, since: str, until: str) -> Report:
-    now = datetime.now(UTC)
-    start, end = _moment("--since", since, now), _moment("--until", until, now)
-    if start >= end:
-        raise SetupError("--since must come before --until.")
+    period = _period(since, until)
     with tables_in(folder) as tables:
         sections = [
-            Section(title, charted, *tables.query(sql, {"since": start, "until": end}))
+            Section(title, charted, *tables.query(sql, period))
             for title, (charted, sql) in _QUESTIONS.items()
         ]
+        return Report(_title("runs", period), _warnings(folder, tables, period), sections)
 
+
+def compare_versions(
+    folder: Path, agent: str, versions: Sequence[str], since: str, until: str
+) -> Report:
+    """With no `versions`, the agent's two newest are compared."""
+    period = _period(since, until)
+    with tables_in(folder) as tables:
+        sql = _versions("agent = $agent AND agent_version IS NOT NULL")
+        columns, rows = tables.query(sql, {**period, "agent": agent})
+        known = {row["agent_version"]: row for row in rows}
+        wanted = list(versions) or list(known)[-2:]
+        if len(wanted) < 2 or not known.keys() >= set(wanted):
+            found = ", ".join(map(quote, known)) or "none"
+            raise SetupError(f"Name two versions of {quote(agent)}. This period has: {found}.")
+        section = Section("Comparison", "error_percent", columns, [known[one] for one in wanted])
+        return Report(
+            _title(f"runs of {agent}", period), _warnings(folder, tables, period), [section]
+        )
+
+
+def _title(what: str, period: dict[str, datetime]) -> str:
+    start, end = (f"{moment:%Y-%m-%d %H:%M}" for moment in period.values())
+    return f"Runwire: {what} that ended from {start} to {end} UTC"
+
+
+def _warnings(folder: Path, tables: Tables, period: dict[str, datetime]) -> list[str]:
+    sql = f"SELECT DISTINCT model FROM model_calls WHERE {_PERIOD} AND {_UNPRICED} ORDER BY 1"
+    unpriced = [quote(row["model"] or "unnamed") for row in tables.query(sql, period)[1]]
     warnings = [
         f"Retention outran the sink: at {gap.noticed_at} it found {gap.messages} messages gone."
         for gap in read_gaps(folder)
-        if datetime.fromisoformat(gap.noticed_at) >= start
+        if datetime.fromisoformat(gap.noticed_at) >= period["since"]
     ]
-    title = f"Runwire: runs that ended from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"
-    return Report(title, warnings, sections)
+    if unpriced:
+        warnings.append(
+            f"The cost of some calls to {', '.join(unpriced)} is unknown, and is left out of the"
+            " sums. The sink takes prices from --prices."
+        )
+    return warnings
+
+
+def _period(since: str, until: str) -> dict[str, datetime]:
+    now = datetime.now(UTC)
+    start, end = _moment("--since", since, now), _moment("--until", until, now)
+    with suppress(ValueError, OverflowError):
+        date.fromisoformat(until.strip())
+        end += timedelta(days=1)  # A date with no time includes that day.
+    if start >= end:
+        raise SetupError("--since must come before --until.")
+    return {"since": start, "until": end}
 
 
 def _moment(flag: str, text: str, now: datetime) -> datetime:

@@ -12,6 +12,7 @@ from runwire.agui import reports
 from runwire.agui.closing import stand_in_id
 from runwire.agui.view import result_message
 from runwire.core.thread import status_of
+from runwire_analytics.prices import Prices
 
 Row = dict[str, Any]
 
@@ -28,10 +29,13 @@ class FinishedRun:
     events: Sequence[ev.Event]
     complete: bool
     """None of its events had expired."""
+    user_id: str | None = None
+    agent_version: str | None = None
+    exception_type: str | None = None
 
 
-def rows_of(run: FinishedRun, *, content: bool) -> dict[str, list[Row]]:
-    reader = _Reader(content)
+def rows_of(run: FinishedRun, prices: Prices, *, content: bool) -> dict[str, list[Row]]:
+    reader = _Reader(content, prices, run.accepted_at)
     for event in run.events:
         if content or not isinstance(event, _DELTAS):
             reader.read(event)
@@ -43,7 +47,8 @@ def rows_of(run: FinishedRun, *, content: bool) -> dict[str, list[Row]]:
         "approvals": reader.approvals,
     }
     ids = {"agent": run.agent, "thread_id": run.thread_id, "run_id": run.run_id}
-    common = {**ids, "run_ended_at": run.events[-1].timestamp}
+    who = {"user_id": run.user_id, "agent_version": run.agent_version}
+    common = {**ids, **who, "run_ended_at": run.events[-1].timestamp}
     return {table: [common | row for row in rows] for table, rows in tables.items()}
 
 
@@ -52,7 +57,8 @@ def _between(start: int | None, end: int | None) -> int | None:
 
 
 class _Reader:
-    def __init__(self, content: bool) -> None:
+    def __init__(self, content: bool, prices: Prices, accepted_at: int) -> None:
+        self._prices, self._accepted_at = prices, accepted_at
         self.model_calls: list[Row] = []
         self.tool_calls: dict[str, Row] = {}
         """By id: a call that a takeover repeats has one row, of its last execution."""
@@ -114,8 +120,15 @@ class _Reader:
             "interrupts": len(outcome.interrupts) if isinstance(outcome, ev.Interrupted) else 0,
             **{key: sum(call[key] or 0 for call in self.model_calls) for key in reports.COUNTS},
             "complete": run.complete,
+            "exception_type": run.exception_type,
+            "cost_usd": self._cost(),
             "output": self._text(self._answer),
         }
+
+    def _cost(self) -> float | None:
+        """None if any call has no price. One that failed before it reported tokens is left out."""
+        costs = [c["cost_usd"] for c in self.model_calls if c["total_tokens"] or not c["error"]]
+        return None if None in costs else sum(costs)
 
     def _text(self, item: str | None) -> str | None:
         return "".join(self._texts[item]) if item in self._texts else None
@@ -131,8 +144,10 @@ class _Reader:
     def _report(self, event: ev.Custom) -> None:
         match event.name:
             case ev.MODEL_CALL:
-                call = msgspec.structs.asdict(msgspec.convert(event.value, reports.ModelCall))
-                self.model_calls.append(call | {"subagent_run_id": event.subagent_run_id})
+                call = msgspec.convert(event.value, reports.ModelCall)
+                cost = self._prices.cost(call, call.started_at or self._accepted_at)
+                own = {"subagent_run_id": event.subagent_run_id, "cost_usd": cost}
+                self.model_calls.append(msgspec.structs.asdict(call) | own)
             case ev.TOOL_STARTED:
                 self._started[event.value["toolCallId"]] = event.timestamp
                 self._statuses.pop(event.value["toolCallId"], None)

@@ -2,10 +2,13 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TEXT, _COUNT, _MS, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TIME = pa.timestamp("ms", tz="UTC")
+
+_NUMBER = pa.float64()
+_WHO = {"user_id": _TEXT, "agent_version": _TEXT}
 
 _RUN = {"agent": _TEXT, "thread_id": _TEXT, "run_id": _TEXT, "run_ended_at": _TIME}
 _TIMED = {"started_at": _TIME, "duration_ms": _MS}
@@ -32,6 +35,8 @@ _COLUMNS = {
         "complete": _FLAG,
         "input": _TEXT,
         "output": _TEXT,
+        "exception_type": _TEXT,
+        "cost_usd": _NUMBER,
     },
     "model_calls": {
         "subagent_run_id": _TEXT,
@@ -42,6 +47,7 @@ _COLUMNS = {
         "first_chunk_ms": _MS,
         "error": _TEXT,
         **_TOKENS,
+        "cost_usd": _NUMBER,
     },
     "tool_calls": {
         "subagent_run_id": _TEXT,
@@ -68,6 +74,7 @@ _COLUMNS = {
         "decision": _TEXT,
         "wait_ms": _MS,
     },
+    "feedback": {"given_at": _TIME, "score": _NUMBER, "comment": _TEXT},
 }
 
-SCHEMAS = {table: pa.schema(_RUN | columns) for table, columns in _COLUMNS.items()}
+SCHEMAS = {table: pa.schema(_RUN | columns | _WHO) for table, columns in _COLUMNS.items()}

@@ -66,6 +66,7 @@ class _Dev:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         self._url = f"http://{f'[{host}]' if ':' in host else host}:{self._port}"
         self._env = {key: os.environ.get(key, value) for key, value in _DEFAULTS.items()}
+        self._env["RUNWIRE_INDEX_DIR"] = os.getenv("RUNWIRE_INDEX_DIR") or str(self._data / "index")
         self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
         prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
         link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})

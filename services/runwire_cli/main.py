@@ -15,7 +15,11 @@ from runwire_cli.settings import DevSettings
 
 _ELSEWHERE = {
     "analytics": "runwire_cli.analytics",
-    **dict.fromkeys(("run", "watch", "abort", "threads"), "runwire_cli.terminal.commands"),
+    **dict.fromkeys(("run", "watch", "abort"), "runwire_cli.terminal.commands"),
+    **dict.fromkeys(
+        ("threads", "inbox", "runs", "rename", "copy", "delete", "token", "feedback"),
+        "runwire_cli.terminal.thread_commands",
+    ),
 }
 
 

@@ -6,6 +6,7 @@ from aiohttp import web
 
 from runwire_edge.api import operator_routes
 from runwire_edge.api.agui import routes as agui
+from runwire_edge.api.agui import thread_routes
 from runwire_edge.api.authentication import authenticate
 from runwire_edge.api.copilotkit import routes as copilotkit
 from runwire_edge.api.openapi import openapi_document
@@ -25,7 +26,13 @@ async def get_document(request: web.Request) -> web.Response:
     return json_response(DOCUMENT)
 
 
-ROUTES = [*agui.routes, *copilotkit.routes, *operator_routes.routes, *_document_route]
+ROUTES = [
+    *agui.routes,
+    *thread_routes.routes,
+    *copilotkit.routes,
+    *operator_routes.routes,
+    *_document_route,
+]
 DOCUMENT: dict[str, Any] = openapi_document(ROUTES)
 
 

@@ -14,6 +14,7 @@ from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.run_counts import RunCounts
 from runwire.storage.thread_cache import ThreadCache
+from runwire.storage.usage import DailyUsage
 from runwire.tasks import Tasks
 from runwire_edge.access.authenticator import Authenticator
 from runwire_edge.access.caller import Caller
@@ -25,6 +26,7 @@ from runwire_edge.access.read_tokens import ReadTokens
 from runwire_edge.fanout.snapshots import Snapshots
 from runwire_edge.fanout.viewer import OpenViewers
 from runwire_edge.fanout.watch import ThreadWatches
+from runwire_edge.index.thread_index import ThreadIndex
 from runwire_edge.nats_guard import NatsGuard, unavailable
 
 _SWEEP_EVERY = 0.25
@@ -40,6 +42,8 @@ class Edge:
         self.agents = AgentRegistry(bus)
         self.run_counts = RunCounts(bus)
         self.capacity = Capacity(bus, settings.replicas)
+        self.usage = DailyUsage(bus)
+        self.index = ThreadIndex(self.nats, settings.index_dir)
         self.threads = ThreadCache(bus)
         self.watches = ThreadWatches(self.threads, self.tasks)
         self.viewers = OpenViewers()

@@ -17,6 +17,14 @@ def unavailable(cause: str) -> Refusal:
     return Refusal(503, "unavailable", f"{cause} It is safe to send the same request again.")
 
 
+def store_full() -> Refusal:
+    message = (
+        "The store of NATS is full, but for the room that running work needs."
+        " Delete threads, or give JetStream more storage."
+    )
+    return Refusal(503, "store_full", message, retry_after=30)
+
+
 def cursor_expired() -> Refusal:
     message = (
         "These events are no longer stored. Reload the thread from its /events, with no cursor."

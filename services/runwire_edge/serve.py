@@ -38,6 +38,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
 
     async def connect() -> None:
         await edge.nats.open()
+        loops.start_loop("keep the index", edge.index.follow)
         loops.start_loop("audit the store", partial(audit_forever, bus))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))
@@ -50,6 +51,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     async with AsyncExitStack() as resources:
         await resources.enter_async_context(exporting("runwire-edge", scraped=True))
         _add_gauges(edge)
+        resources.enter_context(edge.index.opened())
         resources.push_async_callback(bus.close)
         resources.push_async_callback(loops.cancel)
         await resources.enter_async_context(

@@ -10,17 +10,14 @@ from typing import Any
 from langgraph.types import StateSnapshot
 from msgspec.structs import replace
 
-from runwire.agui import events as ev
-from runwire.agui.closing import waiting_outcome
 from runwire.agui.input import check_id
 from runwire.agui.view import View
-from runwire.core.records import Accepted, CheckpointPosition, Ended, Identity, Imported, RunRequest
-from runwire.core.thread import Thread
+from runwire.core.ending import imported
+from runwire.core.records import Accepted, CheckpointPosition, Identity, Imported, RunRequest
 from runwire.errors import Refusal, SetupError, quote
 from runwire.settings import BusSettings
 from runwire.storage.agent_registry import AgentRegistry
 from runwire.storage.bus import Bus
-from runwire.storage.listing import Listing
 from runwire.storage.takeover import delete_thread
 from runwire.storage.thread_log import ThreadLog
 from runwire.telemetry.spans import new_trace
@@ -123,13 +120,10 @@ async def _import(
     if thread.runs:
         # All that the log has under this id is runs that were refused.
         await delete_thread(log, thread, "import")
-    record, listing = _record(agent, compiled.shape, thread_id, user, snapshot), Listing(bus, agent)
-    assert record.ended.change is not None
+    record = _record(agent, compiled.shape, thread_id, user, snapshot)
     accepted = replace(record.accepted, thread_metadata=users.as_metadata(user))
-    listed = await listing.add(thread_id, accepted, record.ended.change.messages)
-    record = replace(record, accepted=replace(accepted, listed=listed))
+    record = replace(record, accepted=accepted)
     if await log.append(lambda current: None if current.runs else record) is None:
-        await listing.remove(listed)
         raise SetupError("a run came for it meanwhile. Import again.")
     return f"imported for {quote(user)}"
 
@@ -149,10 +143,6 @@ def _record(
     position = CheckpointPosition(
         checkpoint_id=checkpoint, needs_seal=bool(snapshot.next) and not interrupts
     )
-    outcome = waiting_outcome(view, interrupts)
-    finished = ev.RunFinished(
-        thread_id=thread_id, run_id=_RUN, outcome=outcome, timestamp=int(now * 1000)
-    )
     accepted = Accepted(
         run=_RUN,
         at=now,
@@ -162,10 +152,7 @@ def _record(
         trace=new_trace(),
         identity=Identity(sub=user),
     )
-    change = Thread(agent, thread_id).change_to(view, interrupts, position)
-    closing: list[ev.Event] = [ev.run_started(thread_id, _RUN), finished]
-    ended = Ended(run=_RUN, at=now, stored=0, closing=closing, change=change)
-    return Imported(at=now, accepted=accepted, ended=ended)
+    return imported(agent, thread_id, accepted, view, interrupts, position)
 
 
 def _view(shape: GraphShape, values: dict[str, Any]) -> View:

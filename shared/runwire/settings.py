@@ -92,6 +92,11 @@ class EdgeSettings(ServiceSettings):
     max_queued: int = Field(100, ge=1, description="Runs that may wait on one thread.")
     max_rate: int = Field(6000, ge=0, description="Requests a minute for each user. 0: any.")
     max_streams: int = Field(500, ge=0, description="Open streams for each user. 0: any.")
+
+    daily_tokens: int = Field(0, ge=0, description="Tokens a UTC day for each user. 0: any.")
+    index_dir: str = Field(
+        "", description="A folder for the index of threads. By default temporary."
+    )
     thread_ttl: float = Field(
         0, ge=0, allow_inf_nan=False, description="Delete threads idle this many seconds. 0: never."
     )

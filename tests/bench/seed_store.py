@@ -10,7 +10,7 @@ from runwire.nats.headers import AFTER_HEADER, KEY_HEADER
 from runwire.storage.headers import WAKE_HEADER
 from tests.harness.processes import eventually
 
-KINDS = ("listing", "checkpoints", "events", "threads")
+KINDS = ("checkpoints", "events", "threads")
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from runwire.consumer import Consumer
 from tests.harness.processes import eventually
 from tests.harness.script import approve, call, gate, results, said, script
 
-STREAMS = ["threads", "events", "checkpoints", "store", "agents", "keys"]
+STREAMS = ["threads", "events", "checkpoints", "store", "agents", "keys", "usage"]
 
 
 async def backup(stack):
@@ -41,6 +41,7 @@ async def test_runs_go_on_and_the_model_sees_what_viewers_see(own, kind, consume
     assert thread.model_saw() == [m or "" for m in conversation_of(run.messages)[:-1]]
     assert len(said(run.messages, "user")) == (2 if kind == "threads" else 6)
     await thread.agrees(run)
+    assert [listed["status"] for listed in await own.listing()] == ["success"] * 2
     if kind == "checkpoints" or (kind == "threads" and not consumers):
         assert "NATS has lost" in own.logs()
 

@@ -158,4 +158,4 @@ async def test_an_edge_dies_at_every_write(own, when):
 
     kinds = await each_write(case, when)
     fences = {"events fence", "checkpoints fence"}
-    assert kinds == {"listing", "accepted", "abort", "claimed", *fences, "ended", "terminal"}
+    assert kinds == {"accepted", "abort", "claimed", *fences, "ended", "terminal"}

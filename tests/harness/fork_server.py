@@ -40,8 +40,6 @@ def kind_of(subject, data):
             return "terminal" if b'{"type":"RUN_FINISHED"' in data else "events"
         case "checkpoints":
             return "checkpoint"
-        case "listing":
-            return "listing"
 
 
 def die_at(place, when):

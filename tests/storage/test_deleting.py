@@ -10,7 +10,7 @@ from tests.harness.network import jetstream, numbered, stored
 from tests.harness.processes import eventually
 from tests.harness.script import call, gate, said, script, task, tokens
 
-KINDS = ("threads", "events", "checkpoints", "listing")
+KINDS = ("threads", "events", "checkpoints")
 
 
 async def only_the_tombstone_is_left(stack, thread):

@@ -1,7 +1,6 @@
 """The commands of the terminal client."""
 
 import functools
-import itertools
 import json
 import shlex
 import signal
@@ -10,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from typing import Any
 
 import click
@@ -26,11 +24,11 @@ from runwire_cli.terminal.screens import Screen, screen_for
 EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
 
 
-class _JsonObject(click.ParamType[dict[str, Any]]):
+class JsonObject(click.ParamType[dict[str, Any]]):
     name = "json"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(parsed := _json_or_text(value), dict):
+        if not isinstance(parsed := json_or_text(value), dict):
             self.fail('It must be a JSON object, such as \'{"region": "eu"}\'.', param, ctx)
         return parsed
 
@@ -64,9 +62,9 @@ def client_command(command: Callable[..., None]) -> click.Command:
 @click.option("--approve", multiple=True, metavar="ID", help="Approve an open interrupt.")
 @click.option("--reject", multiple=True, metavar="ID", help="Reject one.")
 @click.option("--answer", type=(str, str), multiple=True, metavar="ID VALUE", help="Answer one.")
-@click.option("--context", type=_JsonObject(), help="The run's context, as a JSON object.")
-@click.option("--config", type=_JsonObject(), help="Its config, as a JSON object.")
-@click.option("--state", type=_JsonObject(), help="State or input keys, as a JSON object.")
+@click.option("--context", type=JsonObject(), help="The run's context, as a JSON object.")
+@click.option("--config", type=JsonObject(), help="Its config, as a JSON object.")
+@click.option("--state", type=JsonObject(), help="State or input keys, as a JSON object.")
 @click.option("--retry", is_flag=True, help="Go on with the thread's failed or stopped run.")
 def run(
     client: Client,
@@ -90,7 +88,7 @@ def run(
         raise click.UsageError("Give a PROMPT, a --state, or the --thread to go on with.")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
-    answers: dict[str, Any] = {key: _json_or_text(value) for key, value in answer}
+    answers: dict[str, Any] = {key: json_or_text(value) for key, value in answer}
     answers |= {key: {"approved": key not in reject} for key in (*approve, *reject)}
     target, screen = client.agent(agent), screen_for(as_json)
     interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
@@ -156,7 +154,7 @@ def _conclude(agent: str, current: Run) -> None:
     click.echo(f"To go on: {again} {how}", err=True)
 
 
-def _json_or_text(value: str) -> Any:
+def json_or_text(value: str) -> Any:
     with suppress(ValueError):
         return json.loads(value)
     return value
@@ -181,16 +179,3 @@ def abort(client: Client, agent: str, thread: str, run_id: str | None, as_json: 
     """Stop a run: by default, the thread's run in progress."""
     ended = client.agent(agent).abort(thread, run_id)
     click.echo(json_line(ended) if as_json else f"{one_line(ended['runId'])}: {ended['status']}")
-
-
-@client_command
-@click.argument("agent", required=False)
-@click.option("--limit", type=click.IntRange(1), default=50, help="Threads of each agent.")
-def threads(client: Client, agent: str | None, limit: int, as_json: bool) -> None:
-    """List threads, newest first: those of one agent, or of each."""
-    for name in [agent] if agent else [known["name"] for known in client.agents()]:
-        for thread in itertools.islice(client.agent(name).threads(), limit):
-            when = f"{datetime.fromtimestamp(thread['updatedAt'] / 1000):%Y-%m-%d %H:%M}"
-            cells = (name, thread["threadId"], thread["status"], when, thread["title"])
-            row = "\t".join(one_line(cell, 256) for cell in cells)
-            click.echo(json_line({"agent": name, **thread}) if as_json else row)

@@ -70,6 +70,24 @@ class Count:
 
 
 @dataclass(frozen=True)
+class Text:
+    """A query option that is any text."""
+
+    name: str
+    longest: int
+
+    def read(self, request: web.Request) -> str:
+        given = request.query.get(self.name, "").encode(errors="replace").decode()
+        if len(given) > self.longest:
+            raise _invalid_option(self.name, given, f"at most {self.longest} characters")
+        return given
+
+    def describe(self) -> dict[str, Any]:
+        schema = {"type": "string", "maxLength": self.longest}
+        return {"name": self.name, "in": "query", "schema": schema}
+
+
+@dataclass(frozen=True)
 class Header:
     name: str
 
@@ -80,7 +98,7 @@ class Header:
         return {"name": self.name, "in": "header", "schema": {"type": "string"}}
 
 
-Option = Choice[Any] | Count | Header
+Option = Choice[Any] | Count | Text | Header
 
 
 def _invalid_option(name: str, given: str, allowed: str) -> Refusal:

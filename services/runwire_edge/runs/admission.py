@@ -66,7 +66,7 @@ def admit(
     except RecursionError:
         raise _too_deep("The input", depth) from None
     for field, value in plain.items():
-        _check_values(_FIELDS.get(field, field), value, depth)
+        check_values(_FIELDS.get(field, field), value, depth)
     for key, value in request.input.items():
         checked.check(key, value, agent.input.get(key, {}))
     for key, value in request.state.items():
@@ -112,13 +112,13 @@ def _too_deep(field: str, limit: int) -> Refusal:
     return invalid(f"{field} nests deeper than {limit} levels (--max-depth). Flatten it.")
 
 
-def _check_values(field: str, value: Any, limit: int, depth: int = 0) -> None:
+def check_values(field: str, value: Any, limit: int, depth: int = 0) -> None:
     """Refuse what a checkpoint cannot hold, or would take for an instruction."""
     if depth > limit:
         raise _too_deep(f"`{field}`", limit)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            _check_values(field, item, limit, depth + 1)
+            check_values(field, item, limit, depth + 1)
     elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise invalid(f"`{field}` holds an integer above 64 bits. Send it as a string.")
 

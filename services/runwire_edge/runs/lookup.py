@@ -2,14 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from runwire.agui.view import View
 from runwire.core.thread import Run, Thread
 from runwire.storage.agent_registry import AgentInfo
 from runwire.storage.lease import live_workers
-from runwire.storage.listing import ListedThread, Listing
-from runwire_edge.access.caller import Caller
 from runwire_edge.edge import Edge
 from runwire_edge.fanout.playback import current_view
 from runwire_edge.fanout.watch import end_overdue
@@ -33,25 +31,6 @@ async def count_workers(edge: Edge) -> Counter[str]:
     """Count the live workers of each agent."""
     async with edge.nats.guard():
         return Counter(name for served in await live_workers(edge.bus) for name in served)
-
-
-async def list_threads(
-    edge: Edge, caller: Caller, agent_name: str, cursor: int | None, limit: int
-) -> Page[ListedThread]:
-    user = caller.identity.sub if caller.identity and not caller.admin else None
-    agent = await edge.agent(agent_name)
-    asked: dict[str, Any] = {
-        "metadata": {},
-        "values": {},
-        "status": None,
-        "limit": limit,
-        "offset": 0,
-    }
-    shows = None
-    if allowed := (await edge.authorize(caller, "search", asked)).filter:
-        user, shows = None, allowed.matches if allowed.conditions else None
-    async with edge.nats.guard():
-        return Page(*await Listing(edge.bus, agent.name).page(user, cursor, limit, shows))
 
 
 async def read_thread(access: ThreadAccess) -> Thread:

@@ -1,9 +1,11 @@
 """Submitting a run: storing its "accepted" record."""
 
+import math
 import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -13,10 +15,10 @@ from runwire.core.records import Accepted, RunConfig
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal, quote
 from runwire.project.user import assistant_id_of
-from runwire.storage.listing import Listing
+from runwire.storage.usage import DAY
 from runwire.telemetry.spans import sending
 from runwire_edge.access.project_auth import as_uuid, storable
-from runwire_edge.nats_guard import unavailable
+from runwire_edge.nats_guard import store_full, unavailable
 from runwire_edge.runs.admission import CheckedState, admit
 from runwire_edge.runs.thread_access import ThreadAccess
 
@@ -76,11 +78,16 @@ async def submit(access: ThreadAccess, submission: Submission) -> Submitted:
         await access.refresh()
         await submission.checked.check_ahead(access.agent, access.thread, submission.given)
     async with edge.nats.guard():
-        fits = await edge.capacity.fits(submission.size)
+        refusal = await _lack_of_budget(access, submission.size)
+        if len(submission.given.messages) > 1 and not access.watch.log.thread.runs:
+            # The thread probably exists. For a new one, the first write finds that out for free.
+            await access.watch.log.refresh()
         with sending(edge.bus.subjects, access.watch.log.thread, run_id) as trace:
 
             def build_record(thread: Thread) -> Accepted:
-                _check_limits(thread, submission.if_busy, edge.settings.max_queued, fits)
+                _check_limits(thread, submission.if_busy, edge.settings.max_queued)
+                if refusal:
+                    raise refusal
                 record = _accepted(access, thread, submission, key, trace)
                 if thread.runs:
                     return record
@@ -114,43 +121,45 @@ async def _metadata_if_new(access: ThreadAccess, submission: Submission) -> dict
     return metadata
 
 
+async def _lack_of_budget(access: ThreadAccess, size: int) -> Refusal | None:
+    """The refusal for a new run. A request that repeats an accepted run is not refused."""
+    edge, identity, now = access.edge, access.caller.identity, time.time()
+    limit = edge.settings.daily_tokens
+    if (
+        limit
+        and (spent := await edge.usage.tokens(identity.sub if identity else None, now)) > limit
+    ):
+        reset = (now // DAY + 1) * DAY
+        message = (
+            f"You have used {spent} tokens today, and the limit is {limit} (--daily-tokens)."
+            f" It resets at {datetime.fromtimestamp(reset, UTC):%Y-%m-%dT%H:%M:%SZ}."
+        )
+        return Refusal(429, "daily_tokens", message, retry_after=math.ceil(reset - now))
+    return None if await edge.capacity.fits(size) else store_full()
+
+
 async def _store(access: ThreadAccess, run_id: str, build: Callable[[Thread], Accepted]) -> Run:
-    """Append the record. For a new thread, add its entry to the listing first."""
-    thread_log, listing = access.watch.log, Listing(access.edge.bus, access.agent.name)
     refusal: Refusal | None = None
-    first: Accepted | None = None
 
     def decide(thread: Thread) -> Accepted | None:
         # A refusal is kept, not raised, so that `append` decides again on a freshly read thread.
         nonlocal refusal
         refusal = None
         try:
-            if not access.intact_thread().runs:
-                return first
-            return None if run_id in thread.by_id else build(thread)
+            return None if run_id in access.intact_thread().by_id else build(thread)
         except Refusal as refused:
             refusal = refused
             return None
 
     while True:
-        first = None
-        thread = thread_log.thread if thread_log.thread.runs else await thread_log.refresh()
-        if not (thread.runs or thread.damaged):
-            first = build(thread)
-            listed = await listing.add(thread.id, first, first.request.messages)
-            first = replace(first, listed=listed)
-        await thread_log.append(decide)
-        thread = thread_log.thread
-        run = thread.by_id.get(run_id) if access.allowed else None
-        if first and not (thread.runs and thread.runs[0].accepted.listed == first.listed):
-            await listing.remove(first.listed)
-        if run:
+        await access.watch.log.append(decide)
+        if access.allowed and (run := access.thread.by_id.get(run_id)):
             return run
         if refusal:
             raise refusal
 
 
-def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int, fits: bool) -> None:
+def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int) -> None:
     if thread.pending and if_busy == "reject":
         message = (
             f"The thread is busy with run {quote(thread.pending[0].id)}. Wait for it, or set"
@@ -161,12 +170,6 @@ def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int, fits: bool) 
     if if_busy == "enqueue" and queued >= max_queued:
         message = f"{queued} runs wait on this thread, which is the limit (--max-queued)."
         raise Refusal(429, "too_many_queued", message)
-    if not fits:
-        message = (
-            "The store of NATS is full, but for the room that running work needs."
-            " Delete threads, or give JetStream more storage."
-        )
-        raise Refusal(503, "store_full", message, retry_after=30)
 
 
 def _accepted(
@@ -189,6 +192,7 @@ def _accepted(
         ),
         metadata=storable(submission.details["metadata"]) if access.caller.filter else {},
         headers=submission.headers,
+        metered=bool(settings.daily_tokens),
         start_by=now + settings.queue_timeout,
         trace=trace,
         supersedes=if_busy if if_busy in ("interrupt", "rollback") else None,

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
@@ -14,8 +16,8 @@ from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
 from runwire.core.ending import cancelled, end_again, end_started, end_unstarted, store_damaged
 from runwire.core.lifecycle import reason_to_end
-from runwire.core.plan import from_empty_graph, plan_run
-from runwire.core.records import CheckpointPosition, Record, Released
+from runwire.core.plan import Plan, empty_position, plan_run
+from runwire.core.records import CheckpointPosition, Ended, Record, Released
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
@@ -96,6 +98,7 @@ class Attempt:
         journal = checkpoint_journal(thread_log.bus, thread)
         self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
         self._session: GraphSession | None = None
+        self._exception: str | None = None
 
     def hand_over(self, *, now: bool) -> None:
         """Release the run to another worker: once its running nodes have finished, or at once."""
@@ -127,7 +130,7 @@ class Attempt:
             return await self._end(transcript, finished, plan.position)
         if not await self._checkpoints.reaches(plan.position):
             log.error("%s: NATS has lost the thread's newest checkpoints", self._name())
-            plan = from_empty_graph(plan, self._opened)
+            plan = Plan(plan.opening, empty_position(self._opened), runs_graph=True)
             if self._plan.answers:
                 lost = store_damaged("the step that this run was to continue")
                 return await self._end(await self._write_opening(), lost, plan.position)
@@ -344,7 +347,8 @@ class Attempt:
         """Store the record that ends this attempt."""
 
         def decide(thread: Thread) -> Record | None:
-            return record(thread) if thread.is_open_at(self._run, self._epoch) else None
+            made = record(thread) if thread.is_open_at(self._run, self._epoch) else None
+            return replace(made, exception=self._exception) if isinstance(made, Ended) else made
 
         if self._session:
             await self._session.close(_CANCEL_TIMEOUT)
@@ -362,6 +366,8 @@ class Attempt:
         if isinstance(error, InvalidInput):
             return ev.RunError(code="invalid_input", message=f"{str(error)[:500]}.")
         log.error("%s failed", self._name(), exc_info=error)
+        is_ours = isinstance(error, StepLimitReached)
+        self._exception = type((error.__cause__ if is_ours else None) or error).__name__
         if isinstance(error, StepLimitReached):
             return ev.RunError(code="recursion_limit", message="The agent took too many steps.")
         message = f"The agent failed with {type(error).__name__}. The worker's log has the details."

@@ -24,7 +24,8 @@ class CheckpointCache:
         """
         loaded, written_at = self._threads.pop(thread.incarnation, (LoadedCheckpoints(), 0))
         previous = next((r.epoch for r in reversed(thread.runs[: run.number]) if r.epoch), 0)
-        return loaded, run.epoch == run.first_epoch and written_at == previous
+        is_copy = thread.copied_from is not None and not written_at
+        return loaded, run.epoch == run.first_epoch and written_at == previous and not is_copy
 
     def put(self, thread: Thread, loaded: LoadedCheckpoints, epoch: int) -> None:
         self._threads[thread.incarnation] = (loaded, epoch)

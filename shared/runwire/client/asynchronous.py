@@ -1,8 +1,10 @@
 """The async client."""
 
+import json
+import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 from weakref import WeakSet
 
 from runwire.agui import events as ev
@@ -16,6 +18,14 @@ from runwire.client.transport import Transport, path_of
 DEFAULT_URL = "http://127.0.0.1:8420"
 
 Json = dict[str, Any]
+
+
+class ThreadFilters(TypedDict, total=False):
+    status: str | None
+    q: str | None
+    """Words of the title."""
+    metadata: Mapping[str, Any] | None
+    sort: Literal["created", "updated"] | None
 
 
 class _Awaited(Scope[Sub]):
@@ -102,14 +112,47 @@ class AsyncAgent:
     async def thread(self, thread_id: str) -> Json:
         return dict(await self._transport.json("GET", self._path("threads", thread_id)))
 
-    async def threads(self) -> AsyncGenerator[Json, None]:
+    def threads(self, **filters: Unpack[ThreadFilters]) -> AsyncGenerator[Json, None]:
         """Newest first. Pages are fetched as they are needed."""
-        query: str | None = ""
-        while query is not None:
-            page = await self._transport.json("GET", self._path("threads") + query)
-            for thread in page["threads"]:
-                yield thread
-            query = f"?cursor={page['nextCursor']}" if page["nextCursor"] else None
+        given: dict[str, Any] = dict(filters)
+        metadata = given.pop("metadata", None) or {}
+        if unknown := given.keys() - ThreadFilters.__annotations__.keys():
+            raise TypeError(f"threads() takes no {min(unknown)!r}.")
+        query = {name: value for name, value in given.items() if value is not None}
+        for key, value in metadata.items():
+            query[f"metadata.{key}"] = value if isinstance(value, str) else json.dumps(value)
+        return self._transport.pages(self._path("threads"), "threads", query)
+
+    def runs(self, thread_id: str) -> AsyncGenerator[Json, None]:
+        """A thread's runs, newest first."""
+        return self._transport.pages(self._path("threads", thread_id, "runs"), "runs", {})
+
+    async def update_thread(
+        self, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Json:
+        """Rename a thread, or merge keys into its metadata."""
+        body = {"title": title, "metadata": dict(metadata or {})}
+        return dict(await self._transport.json("PATCH", self._path("threads", thread_id), body))
+
+    async def copy_thread(self, thread_id: str, to: str | None = None) -> str:
+        """Copy a thread, and give the id of the copy."""
+        path, body = self._path("threads", thread_id, "copy"), {"threadId": to or str(uuid.uuid4())}
+        return str((await self._transport.json("POST", path, body))["threadId"])
+
+    async def delete_thread(self, thread_id: str) -> None:
+        await self._transport.json("DELETE", self._path("threads", thread_id))
+
+    async def read_token(self, thread_id: str, *, ttl: int | None = None) -> Json:
+        """A `token` that can only read this thread, for `ttl` seconds, and its `expiresAt`."""
+        query = "" if ttl is None else f"?ttl={ttl}"
+        path = self._path("threads", thread_id, "tokens") + query
+        return dict(await self._transport.json("POST", path))
+
+    async def feedback(
+        self, thread_id: str, run_id: str, score: float | None = None, comment: str | None = None
+    ) -> Json:
+        path = self._path("threads", thread_id, "runs", run_id, "feedback")
+        return dict(await self._transport.json("PUT", path, {"score": score, "comment": comment}))
 
     def _path(self, *segments: str) -> str:
         return path_of("agents", self.name, *segments)
@@ -164,6 +207,10 @@ class AsyncClient:
 
     async def agents(self) -> list[Json]:
         return list((await self._transport.json("GET", "/agents"))["agents"])
+
+    def inbox(self) -> AsyncGenerator[Json, None]:
+        """The threads that wait for this caller's answer, over all agents, oldest first."""
+        return self._transport.pages("/inbox", "waiting", {})
 
     async def close(self) -> None:
         """Stop reading all runs. They go on."""

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 from runwire.agui import events as ev
 from runwire.agui.messages import Interrupt
-from runwire.client.asynchronous import DEFAULT_URL, AsyncAgent, AsyncClient, Json
+from runwire.client.asynchronous import DEFAULT_URL, AsyncAgent, AsyncClient, Json, ThreadFilters
 from runwire.client.body import Input, Options
 from runwire.client.handles import Scope, Sub, SubagentScope, Values
 from runwire.client.projection import RunScope
@@ -124,8 +124,30 @@ class Agent:
     def thread(self, thread_id: str) -> Json:
         return _block(self._inner.thread(thread_id))
 
-    def threads(self) -> Iterator[Json]:
-        return _each(self._inner.threads())
+    def threads(self, **filters: Unpack[ThreadFilters]) -> Iterator[Json]:
+        return _each(self._inner.threads(**filters))
+
+    def runs(self, thread_id: str) -> Iterator[Json]:
+        return _each(self._inner.runs(thread_id))
+
+    def update_thread(
+        self, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Json:
+        return _block(self._inner.update_thread(thread_id, title=title, metadata=metadata))
+
+    def copy_thread(self, thread_id: str, to: str | None = None) -> str:
+        return _block(self._inner.copy_thread(thread_id, to))
+
+    def delete_thread(self, thread_id: str) -> None:
+        _block(self._inner.delete_thread(thread_id))
+
+    def read_token(self, thread_id: str, *, ttl: int | None = None) -> Json:
+        return _block(self._inner.read_token(thread_id, ttl=ttl))
+
+    def feedback(
+        self, thread_id: str, run_id: str, score: float | None = None, comment: str | None = None
+    ) -> Json:
+        return _block(self._inner.feedback(thread_id, run_id, score, comment))
 
 
 class Client:
@@ -146,6 +168,9 @@ class Client:
 
     def agents(self) -> list[Json]:
         return _block(self._inner.agents())
+
+    def inbox(self) -> Iterator[Json]:
+        return _each(self._inner.inbox())
 
     def close(self) -> None:
         _block(self._inner.close())

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
@@ -101,15 +101,28 @@ class Transport:
         self._patience = patience
         self._reached = False
 
-    async def json(self, method: str, path: str) -> Any:
+    async def json(self, method: str, path: str, body: Any = None) -> Any:
         failing = _Failing()
         while True:
             try:
                 async with _Held() as held:
-                    response = await self._open(held, method, path)
-                    return await response.json()
+                    data = None if body is None else msgspec.json.encode(body)
+                    response = await self._open(held, method, path, data)
+                    return None if response.status == 204 else await response.json()
             except (aiohttp.ClientError, TimeoutError, Refused) as error:
                 await self._wait(failing, error)
+
+    async def pages(
+        self, path: str, field: str, query: dict[str, str]
+    ) -> AsyncGenerator[Any, None]:
+        """The items of a listing. Pages are fetched as they are needed."""
+        while True:
+            page = await self.json("GET", f"{path}?{urlencode(query)}")
+            for item in page[field]:
+                yield item
+            if not page["nextCursor"]:
+                return
+            query = query | {"cursor": page["nextCursor"]}
 
     async def stream(
         self, path: str, start: tuple[str, bytes] | None = None, *, endless: bool = False

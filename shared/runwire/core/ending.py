@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui.catchup import snapshots, state_snapshot
-from runwire.agui.closing import close_items, close_run
-from runwire.agui.messages import without
+from runwire.agui.closing import close_items, close_run, waiting_outcome
+from runwire.agui.messages import Interrupt, without
 from runwire.agui.view import View
 from runwire.core.plan import plan_run
-from runwire.core.records import CheckpointPosition, Ended, ThreadChange
+from runwire.core.records import Accepted, CheckpointPosition, Ended, Imported, ThreadChange
 from runwire.core.thread import Run, Thread
 
 
@@ -76,6 +76,25 @@ def end_again(thread: Thread, run: Run, events: Sequence[ev.Event]) -> Ended:
     return Ended(
         run=run.id, at=time.time(), stored=len(events) - 1, closing=[events[-1]], change=change
     )
+
+
+def imported(
+    agent: str,
+    thread_id: str,
+    accepted: Accepted,
+    view: View,
+    interrupts: list[Interrupt],
+    position: CheckpointPosition,
+) -> Imported:
+    """The record that creates a thread with a history."""
+    run_id, now, outcome = accepted.run, accepted.at, waiting_outcome(view, interrupts)
+    finished = ev.RunFinished(
+        thread_id=thread_id, run_id=run_id, outcome=outcome, timestamp=int(now * 1000)
+    )
+    change = Thread(agent, thread_id).change_to(view, interrupts, position)
+    closing: list[ev.Event] = [ev.run_started(thread_id, run_id), finished]
+    ended = Ended(run=run_id, at=now, stored=0, closing=closing, change=change)
+    return Imported(at=now, accepted=accepted, ended=ended)
 
 
 def store_damaged(what: str) -> ev.RunError:

@@ -95,13 +95,12 @@ def plan_run(thread: Thread, run: Run) -> Plan:
     return _append(thread, run, force=True) if request.invokes else plan
 
 
-def from_empty_graph(plan: Plan, opened: View) -> Plan:
-    """The plan for when its checkpoint is lost: an empty graph is given all that viewers have."""
-    position = CheckpointPosition(
-        missing_messages=[message.id for message in opened.messages if message.for_model],
-        missing_keys=sorted(opened.state),
+def empty_position(view: View) -> CheckpointPosition:
+    """The position of an empty graph, which is to be given all that viewers have."""
+    return CheckpointPosition(
+        missing_messages=[message.id for message in view.messages if message.for_model],
+        missing_keys=sorted(view.state),
     )
-    return Plan(plan.opening, position, runs_graph=True)
 
 
 def _retry(thread: Thread, run: Run, point: RetryPoint) -> Plan:

@@ -138,7 +138,9 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     supersedes: Literal["interrupt", "rollback"] | None = None
     identity: Identity | None = None
     listed: list[int] = []
-    """In a thread's first run, the sequences of its entries in the listing."""
+    """In a first run that an earlier release accepted, its entries in the listing stream."""
+    metered: bool = False
+    """Its user has a daily limit, so its tokens must be counted before its end is shown."""
     metadata: dict[str, Any] = {}
     """What the project's auth handlers attached to the run."""
     thread_metadata: dict[str, Any] = {}
@@ -175,6 +177,8 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """How many of the run's events were stored before `closing`."""
     closing: list[Event]
     change: ThreadChange | None = None
+    exception: str | None = None
+    """The type of the exception that failed the run."""
 
 
 class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
@@ -182,6 +186,24 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
 
     accepted: Accepted
     ended: Ended
+    title: str | None = None
+    """Set if someone had chosen the title."""
+    copied_from: str | None = None
+    """The incarnation of the thread that this one is a copy of."""
+
+
+class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):
+    """Someone renamed the thread, or merged keys into its metadata."""
+
+    title: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Rated(_Record, frozen=True, kw_only=True, tag="rated"):
+    """Someone gave feedback on a run. It replaces any earlier feedback."""
+
+    score: float | None = None
+    comment: str | None = None
 
 
 class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
@@ -192,7 +214,7 @@ class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     """The ids of the checkpoints that the thread was imported at."""
 
 
-Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Deleted
+Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Patched | Rated | Deleted
 
 encode_record = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
@@ -201,6 +223,8 @@ decode_record = _decoder.decode
 
 def format_of(record: Record) -> int:
     """The oldest stored format whose readers understand a record."""
+    if isinstance(record, Patched | Rated) or (isinstance(record, Imported) and record.copied_from):
+        return 2
     if isinstance(record, Accepted):
         asked = record.request
         is_new = asked.config or asked.input or asked.invokes or asked.retry or asked.edit

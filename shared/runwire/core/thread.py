@@ -19,11 +19,14 @@ from runwire.core.records import (
     Deleted,
     Ended,
     Imported,
+    Patched,
+    Rated,
     Record,
     Released,
     RunConfig,
     ThreadChange,
 )
+from runwire.core.title import title_from
 
 RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
 
@@ -70,6 +73,7 @@ class Run:
     discard: bool = False
     """A later run asked for a rollback, so this run must leave no trace in the thread."""
     ended: Ended | None = None
+    feedback: Rated | None = None
     before: ThreadState = field(default_factory=ThreadState)
     after: ThreadState = field(default_factory=ThreadState)
     replaced: list[Message] = field(default_factory=list)
@@ -146,6 +150,13 @@ class Thread:
         """Some of its records are missing from NATS."""
         self.imported: str | None = None
         """The checkpoint that it was imported at."""
+        self.copied_from: str | None = None
+        self.title = ""
+        self.is_renamed = False
+        self.updated = 0.0
+        self.metadata: dict[str, Any] = {}
+        self.status: RunStatus = "success"
+        """The status of the thread as a whole."""
         self.runs: list[Run] = []
         self.by_id: dict[str, Run] = {}
         self.pending: list[Run] = []
@@ -174,10 +185,6 @@ class Thread:
         """The user who started the thread."""
         return self.runs[0].user if self.runs else None
 
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return self.runs[0].accepted.thread_metadata if self.runs else {}
-
     def tombstone_at(self, now: float) -> Deleted:
         """Build the tombstone. It repeats the last one's names, in case that purge is pending."""
         last = self.tombstone or Deleted(at=now)
@@ -195,7 +202,17 @@ class Thread:
         return self.by_id.get(run.id) is run and run.ended is None and run.epoch == epoch
 
     def apply(self, seq: int, record: Record) -> None:
+        if not isinstance(record, Deleted | Rated):
+            self.updated = record.at
+            self.status = self.status_after(
+                record.ended if isinstance(record, Imported) else record
+            )
         match record:
+            case Patched():
+                self._rename(record.title)
+                self.metadata = self.metadata | record.metadata
+            case Rated():
+                self.by_id[record.run].feedback = record
             case Accepted():
                 self._accept(record)
             case Claimed():
@@ -210,8 +227,12 @@ class Thread:
             case Imported():
                 self._import(record)
 
-    def status_after(self, record: Accepted | Claimed | Released | AbortAsked | Ended) -> RunStatus:
+    def status_after(
+        self, record: Accepted | Claimed | Released | AbortAsked | Ended | Patched | Rated
+    ) -> RunStatus:
         """The status of the thread as a whole, once a record is applied."""
+        if isinstance(record, Patched | Rated):
+            return self.status
         if not isinstance(record, Ended):
             running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
             return "running" if running else "queued"
@@ -265,7 +286,13 @@ class Thread:
             position=position,
         )
 
+    def _rename(self, title: str | None) -> None:
+        if title is not None:
+            self.title, self.is_renamed = title, True
+
     def _accept(self, record: Accepted) -> None:
+        if not self.runs:
+            self.title, self.metadata = title_from(record.request.messages), record.thread_metadata
         if record.supersedes:
             for earlier in self.pending:
                 earlier.abort_at = earlier.abort_at or record.at
@@ -292,7 +319,9 @@ class Thread:
     def _import(self, record: Imported) -> None:
         self._accept(record.accepted)
         self._end(run := self.runs[0], record.ended)
-        self.imported = self.state.position.checkpoint_id
+        self._rename(record.title)
+        self.copied_from = record.copied_from
+        self.imported = None if record.copied_from else self.state.position.checkpoint_id
         # No checkpoint is known for the imported messages. So an edit of one starts from an empty
         # graph, which is given the whole state.
         state = self.state.values
@@ -331,6 +360,8 @@ class Thread:
     def _splice(self, run: Run, change: ThreadChange) -> None:
         run.replaced = self.messages[change.start :]
         self.messages = self.messages[: change.start] + change.messages
+        if change.start == 0 and not self.is_renamed:
+            self.title = title_from(change.messages) or self.title
         unchanged = {message.id: message for message in run.replaced}
         for message in change.messages:
             if unchanged.get(message.id) != message:

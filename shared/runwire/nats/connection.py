@@ -29,8 +29,8 @@ log = logging.getLogger("runwire.bus")
 RECONNECT_WAIT = 0.25
 _REQUEST_TIMEOUT = 2.0
 # The server closes a connection whose headers and body together pass its limit.
-_HEADER_ROOM = 16 * 1024
-_LEAST_PAYLOAD = 2 * _HEADER_ROOM
+_HEADER_ROOM = 24 * 1024
+_LEAST_PAYLOAD = 32 * 1024
 
 
 class Unavailable(Exception):
@@ -157,10 +157,16 @@ class Connection:
     def new_inbox(self) -> str:
         return f"{self._inbox}own.{next(self._numbers)}"
 
-    async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
+    async def publish(
+        self,
+        subject: str,
+        data: bytes = b"",
+        reply: str = "",
+        headers: dict[str, str] | None = None,
+    ) -> None:
         """Send a message if connected. It can be lost, so the caller needs a way to notice."""
         with suppress(nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
-            await self._client.publish(subject, data, reply)
+            await self._client.publish(subject, data, reply, headers)
 
     async def subscribe(self, subject: str, receive: Receive) -> Unsubscribe:
         try:

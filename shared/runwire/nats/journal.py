@@ -220,16 +220,22 @@ class Journal:
         return await self._get({"seq": after + 1, "next_by_subj": self.subject})
 
     async def page(
-        self, after: int, size: int = 1000, *, bodies: bool = True
+        self, after: int, size: int = 1000, *, bodies: bool = True, until: int | None = None
     ) -> tuple[list[StoredMessage], bool]:
-        """Some messages that follow `after`, and whether there may be more. Size 0 gives a few."""
+        """Some messages that follow `after`, and whether there may be more.
+
+        Size 0 gives a few. `until` is the last sequence that the caller needs, if it knows one.
+        """
         page: list[StoredMessage] = []
-        for _ in range(_SINGLE_READS):
+        is_far = until is not None and until - after > _SINGLE_READS
+        for _ in range(1 if is_far else _SINGLE_READS):
             stored = await self.next(after)
             if stored is None:
                 return page, False
             page.append(stored)
             after = stored.seq
+            if after == until:
+                return page, False
         if size:
             with suppress(Unavailable, BrokerError, TimeoutError):
                 await self._pull(after, page, size, bodies)
@@ -244,24 +250,14 @@ class Journal:
             messages += page
         return messages
 
-    async def latest(self, before: int | None, count: int) -> list[StoredMessage]:
-        """Up to `count` messages that precede a sequence, newest first.
-
-        JetStream reads forward only, so windows are read that widen while they are sparse.
-        """
-        if before is None:
-            before = last.seq + 1 if (last := await self.last()) else 0
-        found: list[StoredMessage] = []
-        width = count
-        while before > 1 and len(found) < count:
-            start = max(0, before - 1 - width)
-            page, more = await self.page(start, 2 * count)
-            if more and page[-1].seq < before - 1:
-                width //= 2
-                continue
-            found += reversed([stored for stored in page if stored.seq < before])
-            before, width = start + 1, width * 4
-        return found[:count]
+    async def whole(self, last_piece: StoredMessage) -> Entry | None:
+        """The write that a message ends, with any earlier pieces. None if one of them is gone."""
+        pieces, assembler = [last_piece], Assembler()
+        for _ in range(int(last_piece.headers.get(PIECE_HEADER, "1").partition("/")[0]) - 1):
+            if (earlier := await self.at(int(pieces[-1].headers[AFTER_HEADER]))) is None:
+                return None
+            pieces.append(earlier)
+        return [assembler.feed(piece) for piece in reversed(pieces)][-1]
 
     async def delete(self, seq: int) -> None:
         """Remove one message, if it is still there."""

@@ -20,6 +20,8 @@ log = logging.getLogger("runwire.bus")
 
 _SAFE_REPLICAS = (2, 10, 27)
 _COMPRESSES = (2, 10, 0)
+
+_USAGE_DAYS = 90
 _SHARDED = ("events", "checkpoints")
 _SHARD_COUNT = "shards="
 _LEFT_AS_IT_IS = (
@@ -122,6 +124,8 @@ def _stream_options(
         "checkpoints": compressed,
         "store": compressed,
         "agents": {},
-        "listing": {},
+        "listing": {},  # Only earlier releases write to it.
+        "feedback": {"max_age": max_age},
+        "usage": {"max_age": _USAGE_DAYS * 86_400 * 10**9},
         "keys": {},
     }

@@ -11,3 +11,8 @@ SUMMARY_HEADER = "Runwire-Summary"
 """The thread's `Summary` after this record."""
 WAKE_HEADER = "Runwire-Wake"
 """Present if a worker must act on the thread when this record is delivered."""
+
+USER_HEADER = "Runwire-User"
+VERSION_HEADER = "Runwire-Version"
+EXCEPTION_HEADER = "Runwire-Exception"
+"""On a run's closing events: who sent it, the agent's version, and the type of what failed it."""

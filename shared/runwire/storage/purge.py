@@ -7,13 +7,14 @@ is, so its records are removed last.
 import asyncio
 from collections.abc import Sequence
 
-from runwire.core.records import Accepted, Imported, decode_record
+from runwire.core.records import Accepted, Imported, Rated, decode_record
 from runwire.core.thread import Run, Thread
 from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import Assembler, Journal
 from runwire.storage.bus import Bus
-from runwire.storage.listing import Listing
+from runwire.storage.feedback import feedback_journal
 from runwire.storage.segments import SEGMENTS, SNAPSHOT
+from runwire.storage.summary import summary_of
 
 _AT_ONCE = 64
 
@@ -22,14 +23,17 @@ async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> 
     """Remove all that precedes a tombstone. A later thread with the same id is left alone."""
     log = Journal(bus, "threads", bus.subjects.of("threads", agent, thread_id))
     earlier, assembler = [s for s in await log.read(0) if s.seq < tombstone], Assembler()
+    summaries = {stored.seq: summary_of(stored) for stored in earlier}
     for entry in filter(None, map(assembler.feed, earlier)):
         record = decode_record(entry.data)
         first = record.accepted if isinstance(record, Imported) else record
         if isinstance(first, Accepted):
             await _purge_events(bus, agent, thread_id, first)
-            if first.listed:
+            if summaries[entry.seq].incarnation == first.key:
                 await _purge_checkpoints(bus, agent, thread_id, first.key)
-                await Listing(bus, agent).remove(first.listed)
+            await _delete(Journal(bus, "listing", bus.subjects.under("listing")), first.listed)
+        elif isinstance(record, Rated):
+            await feedback_journal(bus, agent, thread_id, summaries[entry.seq].incarnation).clear()
     await _delete(log, [stored.seq for stored in earlier])
 
 

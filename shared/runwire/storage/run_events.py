@@ -22,13 +22,20 @@ from runwire.storage.bus import Bus
 from runwire.storage.headers import (
     ACCEPTED_HEADER,
     AGENT_HEADER,
+    EXCEPTION_HEADER,
     OFFSET_HEADER,
     RUN_HEADER,
     THREAD_HEADER,
+    USER_HEADER,
+    VERSION_HEADER,
 )
 from runwire.storage.summary import summary_of
+from runwire.storage.usage import record_usage
 
 _TERMINALS = (b'{"type":"RUN_FINISHED"', b'{"type":"RUN_ERROR"')
+
+# Characters of a user, a version or an exception's type. Headers have little room.
+_LONGEST = 256
 
 
 class Batch(msgspec.Struct, frozen=True, gc=False):
@@ -150,6 +157,8 @@ class RunEvents:
         if time.time() - ended.at > self.bus.retention / 2:
             return
         after, count = known or await self._closing_start()
+        if count < total:
+            await record_usage(self.bus, self.run)
         while count < total:
             if not count and await self._was_deleted():
                 return
@@ -184,6 +193,12 @@ class RunEvents:
             EPOCH_HEADER: str(self.run.epoch),
             OFFSET_HEADER: str(count),
         }
+        about = {
+            USER_HEADER: self.run.user,
+            VERSION_HEADER: self.run.version,
+            EXCEPTION_HEADER: self.run.ended.exception if self.run.ended else None,
+        }
+        own |= {name: escape_header(text[:_LONGEST]) for name, text in about.items() if text}
         return self.headers | own
 
 

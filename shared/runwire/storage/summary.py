@@ -1,7 +1,6 @@
 """The summary header on each record of a thread's log.
 
-Listings, expiry and run counts read it from a thread's last record, and so need not load the
-thread.
+The index, the work queues and the run counts read it, and so need not load the thread.
 """
 
 from typing import NamedTuple
@@ -24,6 +23,11 @@ class Summary(NamedTuple):
     def __str__(self) -> str:
         return " ".join(map(str, self))
 
+    @classmethod
+    def parse(cls, text: str) -> "Summary":
+        incarnation, status, at, queued, running = text.split()[:5]
+        return cls(incarnation, status, float(at), int(queued), int(running))
+
 
 def summary_after(thread: Thread, record: Record) -> Summary:
     if isinstance(record, Deleted):
@@ -40,5 +44,4 @@ def summary_after(thread: Thread, record: Record) -> Summary:
 
 def summary_of(stored: StoredMessage) -> Summary:
     check_format(stored)
-    incarnation, status, at, queued, running = stored.headers[SUMMARY_HEADER].split()[:5]
-    return Summary(incarnation, status, float(at), int(queued), int(running))
+    return Summary.parse(stored.headers[SUMMARY_HEADER])

@@ -24,6 +24,8 @@ from runwire.core.records import (
     Deleted,
     Ended,
     Imported,
+    Patched,
+    Rated,
     Record,
     decode_record,
     encode_record,
@@ -175,7 +177,7 @@ class ThreadLog:
         if isinstance(record, Claimed):
             # A claim without a lease leaves nothing to redeliver if its owner dies.
             return record.lease is None
-        if isinstance(record, Imported):
+        if isinstance(record, Imported | Patched | Rated):
             return False
         if isinstance(record, Ended):
             claim = self.thread.by_id[record.run].claim

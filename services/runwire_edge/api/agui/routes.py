@@ -13,13 +13,11 @@ from runwire_edge.api.agui.serializers import (
     RunBody,
     RunPage,
     ThreadBody,
-    ThreadPage,
     TokenBody,
     agent_list,
     run_body,
     run_page,
     thread_body,
-    thread_page,
 )
 from runwire_edge.api.agui.streaming import (
     START_ANSWERS,
@@ -31,7 +29,8 @@ from runwire_edge.api.agui.streaming import (
     start_run,
     stream_response,
 )
-from runwire_edge.api.params import CALLER, EDGE, Choice, Count, body_of, path_id, thread_of
+from runwire_edge.api.agui.thread_routes import CURSOR, DEFAULT_LIMIT, LIMIT, RUN, THREAD
+from runwire_edge.api.params import EDGE, Choice, Count, body_of, path_id, thread_of
 from runwire_edge.api.responses import json_response
 from runwire_edge.api.route_table import RouteTable
 from runwire_edge.fanout.viewer import send_json
@@ -42,11 +41,7 @@ from runwire_edge.runs.follow import follow_run, follow_thread
 
 routes = RouteTable()
 
-_THREAD = "/agents/{agent}/threads/{thread}"
-_RUN = _THREAD + "/runs/{run}"
 
-_LIMIT, _DEFAULT_LIMIT = Count("limit", 200), 50
-_CURSOR = Count("cursor", 1 << 62, opaque=True)
 _TTL, _DEFAULT_TTL = Count("ttl", 86_400), 900
 _FOLLOW = Choice("follow", ("true", "false"))
 _RESET = Choice("reset", ("false", "true"))
@@ -68,17 +63,7 @@ async def get_agents(request: web.Request) -> web.Response:
     return json_response(agent_list(await lookup.list_agents(request.app[EDGE]), workers))
 
 
-@routes.add(
-    "GET /agents/{agent}/threads", "Threads, newest first", {200: ThreadPage}, _LIMIT, _CURSOR
-)
-async def get_threads(request: web.Request) -> web.Response:
-    limit, cursor = _LIMIT.read(request) or _DEFAULT_LIMIT, _CURSOR.read(request)
-    agent = path_id(request, "agent")
-    page = await lookup.list_threads(request.app[EDGE], request[CALLER], agent, cursor, limit)
-    return json_response(thread_page(page))
-
-
-@routes.add(f"GET {_THREAD}", "A thread", {200: ThreadBody})
+@routes.add(f"GET {THREAD}", "A thread", {200: ThreadBody})
 async def get_thread(request: web.Request) -> web.StreamResponse:
     async with thread_of(request, "read") as access:
 
@@ -89,7 +74,7 @@ async def get_thread(request: web.Request) -> web.StreamResponse:
             return await send_json(request, body)
 
 
-@routes.add(f"DELETE {_THREAD}", "Delete a thread", {204: ()})
+@routes.add(f"DELETE {THREAD}", "Delete a thread", {204: ()})
 async def delete_named_thread(request: web.Request) -> web.Response:
     async with thread_of(request, "delete") as access:
         await delete(access)
@@ -97,7 +82,7 @@ async def delete_named_thread(request: web.Request) -> web.Response:
 
 
 @routes.add(
-    f"GET {_THREAD}/events",
+    f"GET {THREAD}/events",
     "A thread's history and runs",
     STREAM_ANSWERS,
     *STREAM_OPTIONS,
@@ -111,7 +96,7 @@ async def get_thread_events(request: web.Request) -> web.StreamResponse:
         return await stream_response(request, access, dialect_of(request), follow)
 
 
-@routes.add(f"POST {_THREAD}/tokens", "Mint a read-only token", {201: TokenBody}, _TTL)
+@routes.add(f"POST {THREAD}/tokens", "Mint a read-only token", {201: TokenBody}, _TTL)
 async def post_token(request: web.Request) -> web.Response:
     expires = math.ceil(time.time()) + (_TTL.read(request) or _DEFAULT_TTL)
     async with thread_of(request, "read") as access:
@@ -119,22 +104,22 @@ async def post_token(request: web.Request) -> web.Response:
     return json_response(TokenBody(token=token, expires_at=expires * 1000), status=201)
 
 
-@routes.add(f"GET {_THREAD}/runs", "Runs, newest first", {200: RunPage}, _LIMIT, _CURSOR)
+@routes.add(f"GET {THREAD}/runs", "Runs, newest first", {200: RunPage}, LIMIT, CURSOR)
 async def get_runs(request: web.Request) -> web.Response:
-    limit, cursor = _LIMIT.read(request) or _DEFAULT_LIMIT, _CURSOR.read(request)
+    limit, cursor = LIMIT.read(request) or DEFAULT_LIMIT, CURSOR.read(request)
     async with thread_of(request, "read") as access:
         page = await lookup.list_runs(access, cursor, limit)
     return json_response(run_page(path_id(request, "thread"), page))
 
 
-@routes.add(f"GET {_RUN}", "A run", {200: RunBody})
+@routes.add(f"GET {RUN}", "A run", {200: RunBody})
 async def get_run(request: web.Request) -> web.Response:
     async with thread_of(request, "read") as access:
         run = await lookup.read_run(access, path_id(request, "run"))
     return json_response(run_body(path_id(request, "thread"), run))
 
 
-@routes.add(f"GET {_RUN}/events", "A run's events", STREAM_ANSWERS, *STREAM_OPTIONS, _HISTORY)
+@routes.add(f"GET {RUN}/events", "A run's events", STREAM_ANSWERS, *STREAM_OPTIONS, _HISTORY)
 async def get_run_events(request: web.Request) -> web.StreamResponse:
     history = _HISTORY.read(request) == "true"
     async with thread_of(request, "read") as access:
@@ -142,7 +127,7 @@ async def get_run_events(request: web.Request) -> web.StreamResponse:
         return await stream_response(request, access, dialect_of(request), follow)
 
 
-@routes.add(f"POST {_RUN}/abort", "Stop a run", {200: RunBody, 202: RunBody})
+@routes.add(f"POST {RUN}/abort", "Stop a run", {200: RunBody, 202: RunBody})
 async def post_abort(request: web.Request) -> web.Response:
     async with thread_of(request, "update") as access:
         run = await abort_run(access, path_id(request, "run"))

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any, cast
 
+import msgspec
 from msgspec import UNSET, UnsetType
 
 from runwire.agui import events as ev
@@ -10,8 +11,8 @@ from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
 from runwire.core.thread import Run, RunStatus, Thread
 from runwire.storage.agent_registry import AgentInfo
-from runwire.storage.listing import ListedThread
 from runwire_edge.api.responses import JsonBody, Problem
+from runwire_edge.index.rows import ThreadRow
 from runwire_edge.runs.lookup import Page
 
 
@@ -23,6 +24,11 @@ class AgentBody(JsonBody, frozen=True, kw_only=True):
 
 class AgentList(JsonBody, frozen=True, kw_only=True):
     agents: list[AgentBody]
+
+
+class FeedbackBody(JsonBody, frozen=True, kw_only=True):
+    score: float | None
+    comment: str | None
 
 
 class RunBody(JsonBody, frozen=True, kw_only=True):
@@ -38,6 +44,7 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     usage: list[ev.Usage] | UnsetType = UNSET
     outcome: ev.Success | ev.Interrupted | ev.Cancelled | UnsetType = UNSET
     error: Problem | UnsetType = UNSET
+    feedback: FeedbackBody | UnsetType = UNSET
 
 
 class RunPage(JsonBody, frozen=True, kw_only=True):
@@ -47,6 +54,7 @@ class RunPage(JsonBody, frozen=True, kw_only=True):
 
 class ThreadBody(JsonBody, frozen=True, kw_only=True):
     thread_id: str
+    title: str
     messages: list[Message]
     state: dict[str, Any]
     interrupts: list[Interrupt]
@@ -60,10 +68,28 @@ class ThreadEntry(JsonBody, frozen=True, kw_only=True):
     status: RunStatus
     created_at: int
     updated_at: int
+    metadata: dict[str, Any]
 
 
 class ThreadPage(JsonBody, frozen=True, kw_only=True):
     threads: list[ThreadEntry]
+    next_cursor: str | None
+
+
+class CopyBody(JsonBody, frozen=True, kw_only=True):
+    thread_id: str
+
+
+class Waiting(JsonBody, frozen=True, kw_only=True):
+    agent: str
+    thread_id: str
+    title: str
+    since: int
+    interrupts: list[Interrupt]
+
+
+class Inbox(JsonBody, frozen=True, kw_only=True):
+    waiting: list[Waiting]
     next_cursor: str | None
 
 
@@ -98,6 +124,9 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         usage=(terminal.usage or []) if terminal else UNSET,
         outcome=terminal.outcome if isinstance(terminal, ev.RunFinished) else UNSET,
         error=error or UNSET,
+        feedback=FeedbackBody(score=rated.score, comment=rated.comment)
+        if (rated := run.feedback)
+        else UNSET,
     )
 
 
@@ -108,6 +137,7 @@ def run_page(thread_id: str, page: Page[Run]) -> RunPage:
 def thread_body(thread: Thread, view: View) -> ThreadBody:
     return ThreadBody(
         thread_id=thread.id,
+        title=thread.title,
         messages=view.messages,
         state=view.state,
         interrupts=view.interrupts,
@@ -116,18 +146,44 @@ def thread_body(thread: Thread, view: View) -> ThreadBody:
     )
 
 
-def thread_page(page: Page[ListedThread]) -> ThreadPage:
+def thread_entry(thread: Thread) -> ThreadEntry:
+    return ThreadEntry(
+        thread_id=thread.id,
+        title=thread.title,
+        status=thread.status,
+        created_at=int(thread.runs[0].accepted.at * 1000),
+        updated_at=int(thread.updated * 1000),
+        metadata=thread.metadata,
+    )
+
+
+def thread_page(page: Page[ThreadRow]) -> ThreadPage:
     entries = [
         ThreadEntry(
-            thread_id=thread.thread_id,
-            title=thread.title,
-            status=cast(RunStatus, thread.status),
-            created_at=int(thread.created * 1000),
-            updated_at=int(thread.updated * 1000),
+            thread_id=row.thread_id,
+            title=row.title,
+            status=cast(RunStatus, row.status),
+            created_at=int(row.created * 1000),
+            updated_at=int(row.updated * 1000),
+            metadata=msgspec.json.decode(row.metadata),
         )
-        for thread in page.items
+        for row in page.items
     ]
     return ThreadPage(threads=entries, next_cursor=_next(page))
+
+
+def inbox(page: Page[ThreadRow]) -> Inbox:
+    waiting = [
+        Waiting(
+            agent=row.agent,
+            thread_id=row.thread_id,
+            title=row.title,
+            since=int(row.asked_at * 1000),
+            interrupts=msgspec.json.decode(row.interrupts, type=list[Interrupt]),
+        )
+        for row in page.items
+    ]
+    return Inbox(waiting=waiting, next_cursor=_next(page))
 
 
 def _next(page: Page[Any]) -> str | None:

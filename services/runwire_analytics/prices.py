@@ -1,0 +1,78 @@
+"""What a model call cost, by the prices that `genai-prices` ships and by a file of overrides."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import genai_prices
+import msgspec
+
+from runwire.agui import events as ev
+from runwire.errors import SetupError
+
+Dollars = Annotated[float, msgspec.Meta(ge=0)]
+_MILLION = 1_000_000
+
+
+class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. Cached input costs as much as other input, unless set."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+    cache_write_input: Dollars | None = None
+
+    def of(self, usage: ev.Usage) -> float:
+        read, written = usage.cached_input_tokens or 0, usage.cache_write_input_tokens or 0
+        parts = (
+            (max(0, (usage.input_tokens or 0) - read - written), self.input),
+            (read, self.cached_input),
+            (written, self.cache_write_input),
+            (usage.output_tokens or 0, self.output),
+        )
+        return (
+            sum(count * (self.input if rate is None else rate) for count, rate in parts) / _MILLION
+        )
+
+
+def read_overrides(path: str) -> dict[str, Price]:
+    """Prices by `model` or by `provider:model`."""
+    try:
+        text = Path(path).expanduser().read_text("utf-8-sig") if path else "{}"
+        return msgspec.json.decode(text, type=dict[str, Price])
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        example = '{"my-model": {"input": 3, "output": 15}}'
+        raise SetupError(f"--prices {path}: {error}. Write JSON such as {example}.") from None
+
+
+class Prices:
+    def __init__(self, overrides: dict[str, Price]) -> None:
+        self._overrides = overrides
+        self._unknown: set[tuple[str | None, str]] = set()
+
+    def cost(self, usage: ev.Usage, at: int) -> float | None:
+        """Dollars at a time in milliseconds. None for an unknown model, or with no token counts."""
+        provider, model = usage.provider, usage.model
+        if model is None or (usage.input_tokens is None and usage.output_tokens is None):
+            return None
+        if price := self._overrides.get(f"{provider}:{model}") or self._overrides.get(model):
+            return price.of(usage)
+        if (provider, model) in self._unknown:
+            return None
+        counts = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cached_input_tokens,
+            cache_write_tokens=usage.cache_write_input_tokens,
+        )
+        try:
+            moment = datetime.fromtimestamp(at / 1000, UTC)
+            found = genai_prices.calc_price(
+                counts, model, provider_id=provider, genai_request_timestamp=moment
+            )
+        except LookupError:
+            self._unknown.add((provider, model))
+            return None
+        except ValueError:  # The counts contradict each other.
+            return None
+        return float(found.total_price)

@@ -1,0 +1,123 @@
+"""The index's SQLite file. Every method blocks, so the edge calls them in threads."""
+
+import queue
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from runwire.nats.journal import Entry
+from runwire_edge.index.rows import ThreadRow, ids_in, row_after
+from runwire_edge.index.terms import terms_of
+
+# A file of another version is built again.
+_VERSION = 1
+_READERS = 2
+WAITING = "status = 'interrupted' AND interrupts != '[]'"
+
+_ORDERED = [
+    ("agent", *filters, *order)
+    for filters in ((), ("user",), ("status",), ("user", "status"))
+    for order in ((), ("changed",))
+]
+_SCHEMA = f"""
+CREATE TABLE position (seq, write);
+INSERT INTO position VALUES (0, '');
+CREATE TABLE threads (id INTEGER PRIMARY KEY, {", ".join(ThreadRow.__struct_fields__[1:])});
+CREATE UNIQUE INDEX by_thread_id ON threads (thread_id, agent);
+CREATE INDEX by_changed ON threads (changed);
+CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
+CREATE INDEX waiting_by_user ON threads (user, asked) WHERE {WAITING};
+{"".join(f"CREATE INDEX by_{'_'.join(on)} ON threads ({', '.join(on)});" for on in _ORDERED)}
+CREATE VIRTUAL TABLE terms USING fts5 (text, tokenize = ascii, columnsize = 0);
+PRAGMA user_version = {_VERSION};
+"""
+_PUT = f"REPLACE INTO threads VALUES ({', '.join('?' * len(ThreadRow.__struct_fields__))})"
+
+Result = TypeVar("Result")
+
+
+class Position(NamedTuple):
+    """The last record that the index has."""
+
+    seq: int
+    write: str
+
+
+class Database:
+    def __init__(self, folder: Path, *, fresh: bool) -> None:
+        """Open the index in a folder. With `fresh`, or if it cannot be used, begin a new one."""
+        self._path = folder / "index.sqlite"
+        if fresh or not self._is_usable():
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            self._path.touch(0o600)
+            with closing(self._connect()) as creating:
+                creating.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {_SCHEMA} COMMIT;")
+        self._writer = self._connect()
+        self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
+        for _ in range(_READERS):
+            self._readers.put(self._connect())
+        self.position = Position(*self._writer.execute("SELECT * FROM position").fetchone())
+
+    def close(self) -> None:
+        for reader in [self._readers.get() for _ in range(_READERS)]:
+            reader.close()
+            self._readers.put(reader)  # A late query then fails, and does not wait for ever.
+        self._writer.close()
+
+    def read(self, ask: Callable[[sqlite3.Connection], Result]) -> Result:
+        reader = self._readers.get()
+        try:
+            return ask(reader)
+        finally:
+            self._readers.put(reader)
+
+    def apply(self, entries: Sequence[Entry], position: Position) -> None:
+        """The rows and the position change in one transaction, so a crash cannot part them."""
+        before: dict[tuple[str, str], ThreadRow | None] = {}
+        after: dict[tuple[str, str], ThreadRow | None] = {}
+        for entry in entries:
+            if (ids := ids_in(entry)) not in before:
+                before[ids] = after[ids] = self._row(*ids)
+            after[ids] = row_after(after[ids], entry)
+        with self._writer:
+            for ids, row in after.items():
+                self._replace(before[ids], row)
+            self._writer.execute("UPDATE position SET seq = ?, write = ?", position)
+        self.position = position
+
+    def _row(self, agent: str, thread_id: str) -> ThreadRow | None:
+        sql = "SELECT * FROM threads INDEXED BY by_thread_id WHERE thread_id = ? AND agent = ?"
+        found = self._writer.execute(sql, (thread_id, agent)).fetchone()
+        return ThreadRow(*found) if found else None
+
+    def _replace(self, old: ThreadRow | None, new: ThreadRow | None) -> None:
+        execute = self._writer.execute
+        same_terms = (
+            old and new and (old.id, old.title, old.metadata) == (new.id, new.title, new.metadata)
+        )
+        if old and not same_terms:
+            execute("DELETE FROM threads WHERE id = ?", (old.id,))
+            execute("DELETE FROM terms WHERE rowid = ?", (old.id,))
+        if new:
+            execute(_PUT, msgspec.structs.astuple(new))
+        if new and not same_terms:
+            terms = terms_of(new.agent, new.user, new.title, msgspec.json.decode(new.metadata))
+            execute("INSERT INTO terms (rowid, text) VALUES (?, ?)", (new.id, terms))
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, check_same_thread=False)
+        # A power cut can lose the newest transactions, which are then read from NATS again.
+        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;")
+        connection.execute("SELECT 1 FROM sqlite_master").fetchall()
+        return connection
+
+    def _is_usable(self) -> bool:
+        with suppress(sqlite3.Error), closing(self._connect()) as connection:
+            return bool(connection.execute("PRAGMA user_version").fetchone()[0] == _VERSION)
+        return False

@@ -1,0 +1,75 @@
+"""The questions that the index answers, as SQL."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from runwire_edge.index.database import WAITING
+from runwire_edge.index.rows import ThreadRow
+from runwire_edge.index.terms import tag
+
+Order = Literal["created", "updated", "asked"]
+
+_COLUMN = {"created": "id", "updated": "changed", "asked": "asked"}
+# With more matches than this, walking an ordered index soon fills a page. With fewer, sorting does.
+_FEW_MATCHES = 2000
+
+
+@dataclass(frozen=True)
+class Query:
+    agent: str | None = None
+    user: str | None = None
+    status: str | None = None
+    conditions: Sequence[str] = ()
+    """From `terms.py`. All must hold."""
+    order: Order = "created"
+    """Newest first. `asked` is oldest first, and gives only the threads that wait for an answer."""
+    cursor: int | None = None
+    limit: int = 50
+
+    def cursor_at(self, row: ThreadRow) -> int:
+        return int(getattr(row, _COLUMN[self.order]))
+
+
+def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
+    column, is_inbox = _COLUMN[query.order], query.order == "asked"
+    equal = {"agent": query.agent, "user": query.user, "status": query.status}
+    equal = {name: value for name, value in equal.items() if value is not None}
+    source, order = f"threads INDEXED BY {_index_for(query)}", f"threads.{column}"
+    where = [f"{name} = :{name}" for name in equal] + ([WAITING] if is_inbox else [])
+    tags = [tag(name, equal[name]) for name in ("agent", "user") if name in equal]
+    match = " AND ".join([*query.conditions, *tags])
+    if query.conditions:
+        in_own_order = query.order == "created" and query.status is None
+        if in_own_order or _has_few_matches(database, match):
+            source = "terms CROSS JOIN threads ON threads.id = terms.rowid"
+            order = "terms.rowid" if query.order == "created" else order
+            where.append("terms MATCH :match")
+        else:
+            where.append("EXISTS (SELECT 1 FROM terms(:match) WHERE rowid = threads.id)")
+    if query.cursor is not None:
+        where.append(f"{order} {'>' if is_inbox else '<'} :cursor")
+    sql = (
+        f"SELECT threads.* FROM {source} WHERE {' AND '.join(where) or 1}"
+        f" ORDER BY {order} {'ASC' if is_inbox else 'DESC'} LIMIT :limit"
+    )
+    values = {**equal, "match": match, "cursor": query.cursor, "limit": query.limit}
+    return [ThreadRow(*row) for row in database.execute(sql, values)]
+
+
+def longest_idle(database: sqlite3.Connection, after: int, limit: int) -> list[ThreadRow]:
+    sql = "SELECT * FROM threads INDEXED BY by_changed WHERE changed > ? ORDER BY changed LIMIT ?"
+    return [ThreadRow(*row) for row in database.execute(sql, (after, limit))]
+
+
+def _index_for(query: Query) -> str:
+    if query.order == "asked":
+        return "waiting" if query.user is None else "waiting_by_user"
+    parts = ["agent", *(name for name in ("user", "status") if getattr(query, name) is not None)]
+    return "_".join(["by", *parts, *(["changed"] if query.order == "updated" else [])])
+
+
+def _has_few_matches(database: sqlite3.Connection, match: str) -> bool:
+    sql = "SELECT 1 FROM terms(?) LIMIT 1 OFFSET ?"
+    return database.execute(sql, (match, _FEW_MATCHES)).fetchone() is None

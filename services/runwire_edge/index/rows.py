@@ -1,0 +1,113 @@
+"""A thread's row in the index, and how a record of the thread log changes it. No I/O.
+
+This follows `Thread.apply`, but decodes only the few fields that a row needs.
+"""
+
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from msgspec.structs import replace
+
+from runwire.agui.messages import Message
+from runwire.core.title import title_from
+from runwire.nats.journal import Entry
+from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER
+from runwire.storage.summary import DELETED, Summary
+
+
+class ThreadRow(msgspec.Struct):
+    id: int
+    """The sequence of the thread's first record."""
+    agent: str
+    thread_id: str
+    incarnation: str
+    user: str | None
+    created: float
+    title: str = ""
+    is_renamed: bool = False
+    metadata: str = "{}"
+    status: str = "queued"
+    updated: float = 0
+    changed: int = 0
+    """The sequence of the record that `updated` comes from."""
+    interrupts: str = "[]"
+    asked: int = 0
+    """The sequence of the record that first had one of the open interrupts."""
+    asked_at: float = 0
+
+
+class _Messages(msgspec.Struct):
+    messages: list[msgspec.Raw] = []
+
+    def title(self) -> str:
+        return title_from(msgspec.json.decode(raw, type=Message) for raw in self.messages)
+
+
+class _Change(_Messages):
+    start: int = 0
+    interrupts: list[dict[str, Any]] = []
+
+
+class _Identity(msgspec.Struct):
+    sub: str
+
+
+class _Record(msgspec.Struct):
+    """The fields of all kinds of record together."""
+
+    type: str = ""
+    key: str = ""
+    request: _Messages | None = None
+    identity: _Identity | None = None
+    thread_metadata: dict[str, Any] = {}
+    change: _Change | None = None
+    title: str | None = None
+    metadata: dict[str, Any] = {}
+    accepted: "_Record | None" = None
+    ended: "_Record | None" = None
+
+
+_decode = msgspec.json.Decoder(_Record).decode
+
+
+def ids_in(entry: Entry) -> tuple[str, str]:
+    return unquote(entry.headers[AGENT_HEADER]), unquote(entry.headers[THREAD_HEADER])
+
+
+def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
+    """None for a deleted thread, and for one whose first record is gone."""
+    summary = Summary.parse(entry.headers[SUMMARY_HEADER])
+    if summary.status == DELETED:
+        return None
+    record = _decode(entry.data)
+    if row is None or row.incarnation != summary.incarnation:
+        first = record.accepted or record
+        if first.request is None or first.key != summary.incarnation:
+            return None
+        user = first.identity.sub if first.identity else None
+        row = ThreadRow(entry.seq, *ids_in(entry), first.key, user, summary.at)
+        row.title, row.metadata = first.request.title(), _as_text(first.thread_metadata)
+    if record.type == "rated":
+        return row
+    row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
+    if change := (record.ended or record).change:
+        _apply_change(row, change)
+    if record.title is not None:
+        row.title, row.is_renamed = record.title, True
+    if record.type == "patched":
+        row.metadata = _as_text(msgspec.json.decode(row.metadata) | record.metadata)
+    return row
+
+
+def _apply_change(row: ThreadRow, change: _Change) -> None:
+    if change.start == 0 and not row.is_renamed:
+        row.title = change.title() or row.title
+    before = {interrupt["id"] for interrupt in msgspec.json.decode(row.interrupts)}
+    if before.isdisjoint(interrupt["id"] for interrupt in change.interrupts):
+        row.asked, row.asked_at = row.changed, row.updated
+    row.interrupts = _as_text(change.interrupts)
+
+
+def _as_text(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

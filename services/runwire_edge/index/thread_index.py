@@ -1,0 +1,154 @@
+"""Keeps the index in step with the thread log, and answers from it.
+
+The rules:
+
+1. NATS is the truth. The index reads the stream of all thread logs in order, and stores how far it
+   has come together with its rows.
+2. A query first asks NATS where the stream ends, and waits until the index has come that far. So a
+   caller reads its own writes on any edge, and no answer is partial.
+3. After each connect, the index checks that NATS still has the very record that it ended with. If
+   not, NATS may have been restored from a backup, and the index is built again. So it is after any
+   error of SQLite.
+
+Between queries the index catches up only now and then, because a batch costs less than its records
+one by one.
+"""
+
+import asyncio
+import logging
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from runwire.errors import Refusal, SetupError
+from runwire.folder_lock import lock_folder
+from runwire.nats.headers import WRITE_HEADER
+from runwire.nats.journal import Journal, NewerFormat
+from runwire.storage.headers import SUMMARY_HEADER
+from runwire_edge.index.database import Database, Position
+from runwire_edge.nats_guard import NatsGuard, unavailable
+
+log = logging.getLogger("runwire.edge")
+
+_CATCH_UP_EVERY = 2.0
+_PATIENCE = 3.0
+_PAGE = 500
+
+Result = TypeVar("Result")
+
+
+class ThreadIndex:
+    def __init__(self, nats: NatsGuard, folder: str) -> None:
+        """With no `folder`, the index has a temporary one."""
+        self._nats, self._bus = nats, nats.bus
+        self._folder = folder
+        self._journal = Journal(self._bus, "threads", self._bus.subjects.under("threads"))
+        self._writing = ThreadPoolExecutor(1, "runwire-index")
+        self._database: Database
+        self._checked_on = 0
+        self._reached = 0
+        """The index has all records up to this sequence."""
+        self._is_broken = False
+        self._newer: NewerFormat | None = None
+        self._wanted, self._advanced = asyncio.Event(), asyncio.Event()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with ExitStack() as held:
+            if self._folder:
+                held.enter_context(lock_folder(self._path, "runwire edge", "--index-dir"))
+            try:
+                self._database = self._open(fresh=False)
+            except (OSError, sqlite3.Error) as error:
+                raise SetupError(f"Cannot keep the index ({error}). Set --index-dir.") from None
+            yield
+
+    async def ask(self, question: Callable[[sqlite3.Connection], Result]) -> Result:
+        async with self._nats.guard():
+            end = (await self._journal.stream_state())["last_seq"]
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                while not self._has_reached(end):
+                    if self._newer:
+                        raise Refusal(503, "newer_format", str(self._newer))
+                    self._wanted.set()
+                    await self._advanced.wait()
+            return await asyncio.to_thread(self._database.read, question)
+        except TimeoutError:
+            done = 100 * min(self._reached, end) // max(end, 1)
+            raise unavailable(f"This edge is building its index of threads: {done}%.") from None
+        except sqlite3.Error as error:
+            self._note_broken(error)
+            raise unavailable("This edge must build its index of threads again.") from None
+
+    async def follow(self) -> None:
+        while True:
+            self._wanted.clear()
+            try:
+                await self._catch_up()
+            except NewerFormat as error:
+                self._newer = error
+            except sqlite3.Error as error:
+                self._note_broken(error)
+            self._announce()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), _CATCH_UP_EVERY)
+
+    @property
+    def _path(self) -> Path:
+        return Path(self._folder).expanduser()
+
+    def _has_reached(self, end: int) -> bool:
+        is_sound = self._checked_on == self._bus.connects and not self._is_broken
+        return is_sound and self._reached >= end
+
+    def _note_broken(self, error: sqlite3.Error) -> None:
+        log.warning("The index of threads failed (%s), and is built again", error)
+        self._is_broken = True
+
+    def _announce(self) -> None:
+        self._advanced.set()
+        self._advanced.clear()
+
+    async def _catch_up(self) -> None:
+        connects = self._bus.connects
+        end = (await self._journal.stream_state())["last_seq"]
+        if self._checked_on != connects or self._is_broken or end < self._reached:
+            await self._check()
+            self._checked_on, self._newer = connects, None
+        while self._reached < end and connects == self._bus.connects:
+            page, more = await self._journal.page(self._reached, _PAGE, until=end)
+            ends = [one for one in page if SUMMARY_HEADER in one.headers and not one.unfinished]
+            entries = [entry for last in ends if (entry := await self._journal.whole(last))]
+            if connects != self._bus.connects:
+                return
+            if ends:
+                position = Position(ends[-1].seq, ends[-1].headers[WRITE_HEADER])
+                await self._in_thread(partial(self._database.apply, entries, position))
+            self._reached = max(page[-1].seq if page else 0, 0 if more else end)
+            self._announce()
+
+    async def _check(self) -> None:
+        seq, write = self._database.position
+        found = await self._journal.at(seq) if seq else None
+        if self._is_broken or (seq and not (found and found.headers[WRITE_HEADER] == write)):
+            log.info("The index of threads does not match NATS, and is built again")
+            self._is_broken = True
+            await self._in_thread(self._database.close)
+            self._database = await self._in_thread(partial(self._open, fresh=True))
+        self._reached, self._is_broken = self._database.position.seq, False
+
+    def _open(self, *, fresh: bool) -> Database:
+        if self._folder:
+            return Database(self._path, fresh=fresh)
+        # The open files stay usable, and nothing is left behind however the edge ends.
+        with tempfile.TemporaryDirectory(prefix="runwire-index-") as folder:
+            return Database(Path(folder), fresh=True)
+
+    async def _in_thread(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._writing, work)
