@@ -9,14 +9,16 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import cost, growth, scaling, store, telemetry, viewers
+from tests.bench import cost, growth, index, round_trips, scaling, store, telemetry, viewers
 from tests.bench.figures import Report
 
-COSTS = {"cost": cost.measure, "viewers": viewers.measure}
+COSTS = {"cost": cost.measure, "viewers": viewers.measure, "round-trips": round_trips.measure}
 GROWTH = {
     "long-threads": growth.long_threads,
     "many-threads": growth.many_threads,
-    "listings": growth.listings,
+    "cold-workers": growth.cold_workers,
+    "index": index.pages,
+    "index-cost": index.cost,
     "large-states": growth.large_states,
     "many-runs": growth.many_runs,
     "store": store.measure,
@@ -24,6 +26,7 @@ GROWTH = {
     "paced-runs": scaling.paced_runs,
     "writes": scaling.writes,
     "one-stream": scaling.one_stream,
+    "shards": scaling.shards,
     "tracing": telemetry.tracing,
     "sink": telemetry.sink,
 }
@@ -32,7 +35,7 @@ PARTS = COSTS | GROWTH
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
-    parser.add_argument("--growth", action="store_true", help="All but the first two parts.")
+    parser.add_argument("--growth", action="store_true", help="All but the first three parts.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
     options = parser.parse_args()

@@ -3,6 +3,8 @@
 import asyncio
 import uuid
 
+import psutil
+
 from tests.bench import chart
 from tests.bench.figures import median, percentile, samples
 from tests.bench.reply import Reply
@@ -20,6 +22,10 @@ LOADS = {
 }
 
 
+# As a multiple of the bare graph's.
+TARGETS = dict(zip([*LOADS][:3], (1.1, 1.25, 1.7), strict=True)) | {FIRST_TOKEN: 1.5}
+
+
 async def measure(report, options):
     totals, parts = samples(), samples()
     async with runwire() as ours:
@@ -34,6 +40,7 @@ async def measure(report, options):
                     parts[title][name].append(seconds * unit)
                 if title == MINIMAL:
                     totals[FIRST_TOKEN][one.name].append(median(firsts) * 1e3)
+        supervisor = psutil.Process(ours.parts["worker"].pid).memory_info().rss / 1e6
         delays = [await token_delays(ours) for _ in range(options.rounds)]
         downloads = [await download(one) for one in (ours, peer)]
 
@@ -42,6 +49,11 @@ async def measure(report, options):
         series = [by_name[name] for name in ("Runwire", "peer", "bare")]
         share = median(series[0]) / median(series[1])
         report.judged(title, *series, value=share, most=LOADS[title][2] if title in LOADS else 0.6)
+    report.table("To the bare graph", "Ratio", "Target")
+    for title, most in TARGETS.items():
+        ratio = median(totals[title]["Runwire"]) / median(totals[title]["bare"])
+        report.judged(title, value=ratio, most=most)
+    report.judged("The supervisor's resident memory (MB)", value=supervisor, most=40)
     report.table("By part", "Worker", "Edge", "nats-server")
     for title, by_name in parts.items():
         report.row(title, *([median(by_name[name])] for name in ours.parts))

@@ -11,9 +11,6 @@ from tests.bench.seed_store import broker, copy_thread
 from tests.bench.servers import AGENTS, beside, in_turns, megabytes, runwire
 
 TURN = Reply(50)
-PAGE = 20
-# nats-server drops the blocks that it has not read for ten seconds.
-UNTIL_COLD = 12
 STORED = "Opening an idle thread that no process has in memory"
 
 
@@ -34,18 +31,30 @@ async def long_threads(report, options):
                 found[turn]["Runwire"].append(used.total() * 1e3 / 20)
                 found[turn]["bare"].append(bare.total() * 1e3 / 20)
                 found[turn]["own"].append((used.total() - bare.total()) * 1e3 / 20)
-        for _ in range(options.rounds):
-            await replace_worker(ours)
-            for turn, thread in threads.items():
-                async with ours.metered() as used:
-                    await ours.load(TURN, thread=thread)
-                found[turn]["cold"].append(used.total() * 1e3)
-    report.table("CPU of a turn (ms)", "Runwire", "Bare graph", "Runwire's own", "On a cold worker")
+
+    report.table("CPU of a turn (ms)", "Runwire", "Bare graph", "Runwire's own")
     for turn, series in found.items():
         report.row(f"Turn {turn}", *series.values())
     report.table("Long threads", "Judged", "Target")
     ratio = median(found[300]["own"]) / median(found[30]["own"])
     report.judged("Runwire's own CPU, turn 300 to turn 30", value=ratio, most=2)
+
+
+async def cold_workers(report, options):
+    """Cold turns are spread over the runs between two snapshots."""
+    thread, done = uuid.uuid4().hex, 0
+    report.table("CPU of a turn (ms)", "Warm worker", "Cold worker", "Ratio", "Target")
+    async with runwire() as ours:
+        for turn in (300, 1000):
+            await ours.load(TURN, waves=turn - done, thread=thread)
+            warm, cold, done = [], [], turn + 3 * options.rounds
+            for _ in range(options.rounds):
+                await replace_worker(ours)
+                for series in (cold, [], warm):
+                    async with ours.metered() as used:
+                        await ours.load(TURN, thread=thread)
+                    series.append(used.total() * 1e3)
+            report.judged(f"Turn {turn:,}", warm, cold, value=median(cold) / median(warm), most=2.5)
 
 
 async def replace_worker(ours):
@@ -77,62 +86,6 @@ async def many_threads(report, options):
             report.row(title, small, large, [ratio], "")
         else:
             report.judged(title, small, large, value=ratio, most=1.5)
-
-
-async def listings(report, options):
-    """The agent `rare` has 20 threads, spread evenly among those of `bench`."""
-    found, cold, middle = samples(), samples(), {}
-    agents = [f"{name}=tests.bench.agent:agent" for name in ("bench", "rare")]
-    async with runwire(*agents) as few, runwire(*agents) as many:
-        for ours, count in ((few, 100), (many, 100_000)):
-            async with broker(ours.stack) as nats:
-                for number in range(PAGE):
-                    await copy_thread(ours, nats, TURN, count // PAGE - 2)
-                    await ours.run(Reply(), "rare")
-                    if number == PAGE // 2:
-                        _, middle[ours] = await page(ours, "bench")
-        for ours in in_turns([few, many], options.rounds):
-            pages = {
-                "The first page": ("bench", None),
-                "A page from the middle": ("bench", middle[ours]),
-                "20 threads spread among the others": ("rare", None),
-            }
-            for title, which in pages.items():
-                found[title][ours].append(median([(await page(ours, *which))[0] for _ in range(9)]))
-            await asyncio.sleep(UNTIL_COLD)
-            listing = asyncio.create_task(page(ours, "rare"))
-            waits = await waits_during(ours, listing)
-            cold["The same, not cached"][ours].append(listing.result()[0])
-            cold["Longest wait of another request meanwhile"][ours].append(max(waits))
-    report.table("Listing (ms)", "100 threads", "100,000 threads", "Ratio", "Target")
-    for title, by_store in found.items():
-        small, large = by_store[few], by_store[many]
-        report.judged(title, small, large, value=median(large) / median(small), most=1.5)
-    for title, by_store in cold.items():
-        small, large = by_store[few], by_store[many]
-        report.row(title, small, large, [median(large) / median(small)], "")
-
-
-async def waits_during(ours, task):
-    """Milliseconds that each of a series of requests takes, for a thread that does not exist."""
-    waits = []
-    while not task.done():
-        began = time.monotonic()
-        url = f"{ours.url}/agents/bench/threads/{uuid.uuid4()}/runs"
-        async with ours.http.get(url, raise_for_status=False) as response:
-            assert response.status == 404
-        waits.append((time.monotonic() - began) * 1e3)
-        await asyncio.sleep(0.005)
-    return waits
-
-
-async def page(ours, agent, cursor=None):
-    """Milliseconds for a full page, and the cursor of the next."""
-    query, began = {"limit": PAGE} | ({"cursor": cursor} if cursor else {}), time.monotonic()
-    async with ours.http.get(f"{ours.url}/agents/{agent}/threads", params=query) as response:
-        body = await response.json()
-    assert len(body["threads"]) == PAGE
-    return (time.monotonic() - began) * 1e3, body["nextCursor"]
 
 
 async def join(ours, thread):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import os
 import random
 import signal
 import statistics
@@ -45,6 +46,17 @@ async def takeover(stack, rng, number):
     return took
 
 
+async def graph_process_dies(stack, rng):
+    thread, run, worker = await begin(stack, rng, TALK)
+    began = time.perf_counter()
+    os.kill(worker.graph_processes[0], signal.SIGKILL)
+    await run.until("TEXT_MESSAGE_START", 2)
+    took = time.perf_counter() - began
+    await thread.abort(run.id)
+    await asyncio.sleep(1)
+    return took
+
+
 async def abort(stack, rng, turn, dead=False):
     thread, run, worker = await begin(stack, rng, turn)
     if dead:
@@ -60,6 +72,7 @@ async def abort(stack, rng, turn, dead=False):
 
 
 CASES = {
+    "Takeover after a graph process dies": (10, graph_process_dies),
     "Takeover after kill -9": (10, takeover, signal.SIGKILL),
     "Takeover after a freeze": (10, takeover, signal.SIGSTOP),
     "Abort in a model call": (20, abort, TALK),

@@ -1,13 +1,20 @@
 """More workers, one worker's limit, and one stream's."""
 
 import asyncio
+import tempfile
 import time
+from pathlib import Path
 
+from runwire.settings import BusSettings
+from runwire.storage.bus import Bus
+from runwire.storage.leaders import spread_leaders
 from tests.bench.figures import percentile
 from tests.bench.reply import Reply
 from tests.bench.seed_store import broker, last_sequence, read_after
 from tests.bench.servers import AGENTS, cpu, runwire
+from tests.harness.cluster import start_cluster
 from tests.harness.processes import eventually
+from tests.harness.stack import Stack
 
 
 async def workers(report, options):
@@ -110,3 +117,36 @@ async def one_stream(report, options):
         writer.close()
     report.table("One stream", "Writes a second", "CPU per write (µs)", "Bytes per write")
     report.row("Flat out", rates, costs, str(len(frames[-1])))
+
+
+async def shards(report, options):
+    """Batches of tokens, by compare-and-swap from 200 writers, on a cluster of three nodes."""
+    heads = ("Writes a second", "CPU per write, all nodes (µs)", "Leaders on each node")
+    report.table("Replicas and shards", *heads)
+    for replicas, count in ((1, 1), (1, 6), (3, 1), (3, 6)):
+        with tempfile.TemporaryDirectory() as folder:
+            async with Stack(Path(folder), RUNWIRE_SHARDS=str(count)) as stack:
+                nodes = await start_cluster(stack, edges=1, workers=0, replicas=replicas)
+                bus = Bus(
+                    BusSettings(nats=stack.env["RUNWIRE_NATS"], replicas=replicas, shards=count),
+                    "bench",
+                )
+                await bus.open()
+                await spread_leaders(bus)
+                began, used = time.monotonic(), sum(map(cpu, nodes.values()))
+                await asyncio.gather(*(write_batches(bus, number, 150) for number in range(200)))
+                rate = 30_000 / (time.monotonic() - began)
+                cost = (sum(map(cpu, nodes.values())) - used) * 1e6 / 30_000
+                infos = [
+                    await bus.api(f"STREAM.INFO.runwire_{kind}") for kind in bus.shards["events"]
+                ]
+                await bus.close()
+        leaders = [info["cluster"]["leader"] for info in infos]
+        spread = ", ".join(str(leaders.count(name)) for name in nodes)
+        report.row(f"{replicas} and {count}", [rate], [cost], spread)
+
+
+async def write_batches(bus, number, count):
+    journal, last = bus.journal("events", "bench", f"t{number}", "run"), 0
+    for _ in range(count):
+        last = await journal.append(b"x" * 250, last, {"Padding": "x" * 300})

@@ -22,12 +22,13 @@ AGENTS = ("bench=tests.bench.agent:agent", "demo=runwire_worker.demo:agent")
 
 
 def cpu(process):
-    """Seconds, from Linux's clock for that process. /proc counts in steps of 10 ms."""
-    return time.clock_gettime(~process.pid << 3 | 2)
+    """Seconds, from Linux's clock for each process. /proc counts in steps of 10 ms."""
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in (process.pid, *process.graph_processes))
 
 
 def megabytes(process):
-    return psutil.Process(process.pid).memory_info().rss / 1e6
+    pids = (process.pid, *process.graph_processes)
+    return sum(psutil.Process(pid).memory_info().rss for pid in pids) / 1e6
 
 
 class Seen(NamedTuple):

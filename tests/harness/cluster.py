@@ -20,7 +20,7 @@ async def ask_cluster(own, name, body=None):
         return {}
 
 
-async def start_cluster(own, edges=2, workers=2):
+async def start_cluster(own, edges=2, workers=2, replicas=3):
     assert CLUSTER_NATS.exists(), "the newer nats-server is missing: run `make setup`"
     ports = [free_port() for _ in range(3)]
     routes = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
@@ -37,7 +37,10 @@ async def start_cluster(own, edges=2, workers=2):
         nodes[f"n{number}"] = own.keep(
             Nats(own.folder, "-n", f"n{number}", *cluster, program=CLUSTER_NATS)
         )
-    own.env |= {"RUNWIRE_NATS": ",".join(n.url for n in nodes.values()), "RUNWIRE_REPLICAS": "3"}
+    own.env |= {
+        "RUNWIRE_NATS": ",".join(n.url for n in nodes.values()),
+        "RUNWIRE_REPLICAS": str(replicas),
+    }
     starting = asyncio.create_task(own.start(edges, workers))
     # A few new clusters of NATS 2.10.27 refuse any replicated stream until they are restarted.
     while not (await asyncio.wait([starting], timeout=15))[0]:

@@ -79,6 +79,7 @@ class History:
         self._note_step(saved, ranks.keys())
         kept = ranks.keys() | also_kept
         gone = withdrawn(held, kept, self.known) | self._superseded(held, saved, kept)
+        self.known.trimmed = {m.id for m in held if m.for_model} - kept - gone
         wanted = with_paired_calls(without(held, gone) if gone else held, kept)
         self._transcript.replace_messages(self._saved.corrected(wanted, saved, None))
         self._add(saved, ranks)

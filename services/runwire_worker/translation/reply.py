@@ -164,6 +164,6 @@ class Reply:
 
 def free_call_id(view: View, model_id: str) -> str:
     repeat = 0
-    while view.issuer(call_id := repeated_call_id(model_id, repeat)):
+    while view.uses_call_id(call_id := repeated_call_id(model_id, repeat)):
         repeat += 1
     return call_id

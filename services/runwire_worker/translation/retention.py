@@ -34,9 +34,13 @@ class Provenance:
     """Those that were in the graph's state at some time."""
     read: set[str] = field(default_factory=set)
     answered: set[str] = field(default_factory=set)
+    trimmed: set[str] = field(default_factory=set)
+    """Those that have left the graph's state and stayed. That is not decided a second time."""
 
     def stays_anyway(self, message_id: str) -> bool:
         if message_id in self.opened and message_id not in self.doubtful:
+            return True
+        if message_id in self.trimmed:
             return True
         return message_id in self.answered and message_id in self.saved
 

@@ -76,6 +76,10 @@ class View:
         message_id = self._issuers.get(call_id)
         return None if message_id is None else self._by_id[message_id]
 
+    def uses_call_id(self, call_id: str) -> bool:
+        """Whether a call has this id, or a result whose call was trimmed."""
+        return call_id in self._issuers or call_id in self._orphans
+
     def call(self, call_id: str) -> ToolCall | None:
         issuer = self.issuer(call_id)
         return (
@@ -158,6 +162,7 @@ class View:
     def _hold(self, messages: Iterable[Message]) -> None:
         self._by_id: dict[str, Message] = {}
         self._issuers: dict[str, str] = {}
+        self._orphans: frozenset[str] = frozenset()
         self.open_calls: dict[str, str | None] = {}
         """The tool calls that have no result, each with the subagent that made it."""
         for message in messages:
@@ -173,6 +178,8 @@ class View:
                     self.open_calls[call.id] = message.subagent_run_id
         elif message.tool_call_id is not None:
             self.open_calls.pop(message.tool_call_id, None)
+            if message.tool_call_id not in self._issuers:
+                self._orphans |= {message.tool_call_id}
 
     def _start_run(self, event: ev.RunStarted) -> None:
         self.run = event
