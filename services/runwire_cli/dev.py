@@ -40,6 +40,8 @@ _DEFAULTS = {
     "RUNWIRE_CORS_ORIGINS": "local",
     "RUNWIRE_ARTIFACTS": "true",
     "RUNWIRE_CLIENT_KEYS": "*",
+    "RUNWIRE_LANGGRAPH_API": "true",
+    "RUNWIRE_SHOW_ERRORS": "true",
 }
 
 
@@ -205,6 +207,7 @@ class _Dev:
         click.echo(f"\nRunwire is ready. Open {self._url}, or point an AG-UI client at:\n")
         for source in self._project.sources:
             click.echo(f"  {self._url}/agents/{quote(source.name, safe='')}/runs")
+        click.echo(f"\nLangGraph's own clients take the URL {self._url}.")
         if DEMO in self._targets and not self._settings.model:
             click.echo("\nThe demo's model is scripted. For a real one, add --model provider:name.")
         click.echo(f"\nNATS is at {self._nats}, and its data in {self._data}. Ctrl-C stops all.\n")

@@ -9,6 +9,7 @@ from runwire_edge.api.agui import routes as agui
 from runwire_edge.api.agui import thread_routes
 from runwire_edge.api.authentication import authenticate
 from runwire_edge.api.copilotkit import routes as copilotkit
+from runwire_edge.api.langgraph.routes import langgraph_routes
 from runwire_edge.api.openapi import openapi_document
 from runwire_edge.api.origins import ORIGINS, Origins
 from runwire_edge.api.params import EDGE
@@ -45,6 +46,8 @@ def build_app(edge: Edge) -> web.Application:
         r for r in ROUTES if not (http.disable_meta and r.path in ("/openapi.json", "/metrics"))
     ]
     app.add_routes(definition for route in served for definition in route.definitions())
+    if edge.settings.langgraph_api:
+        app.add_routes(langgraph_routes(http))
     if edge.project.app:
         # Only an edge that serves such an application needs its packages.
         from runwire_edge.api.project_app import ProjectApp

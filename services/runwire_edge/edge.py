@@ -1,6 +1,7 @@
 """The resources that all requests to an edge share, and their background work."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,10 @@ from runwire.http_server import own_metrics
 from runwire.nats.capacity import Capacity
 from runwire.settings import EdgeSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
+from runwire.storage.assistants import Assistant
 from runwire.storage.bus import Bus
+from runwire.storage.crons import Cron
+from runwire.storage.documents import Documents
 from runwire.storage.run_counts import RunCounts
 from runwire.storage.thread_cache import ThreadCache
 from runwire.storage.usage import DailyUsage
@@ -20,9 +24,9 @@ from runwire_edge.access.authenticator import Authenticator
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.client_keys import ClientKeys
 from runwire_edge.access.project import EdgeProject
-from runwire_edge.access.project_auth import ThreadAction
 from runwire_edge.access.quotas import Quotas
 from runwire_edge.access.read_tokens import ReadTokens
+from runwire_edge.access.webhook_rules import WebhookRules
 from runwire_edge.fanout.snapshots import Snapshots
 from runwire_edge.fanout.viewer import OpenViewers
 from runwire_edge.fanout.watch import ThreadWatches
@@ -31,6 +35,7 @@ from runwire_edge.nats_guard import NatsGuard, unavailable
 
 _SWEEP_EVERY = 0.25
 _AGENT_PATIENCE = 0.5
+_AGENTS_FRESH_FOR = 2.0
 
 
 class Edge:
@@ -40,6 +45,9 @@ class Edge:
         self.nats = NatsGuard(bus)
         self.tasks = Tasks()
         self.agents = AgentRegistry(bus)
+        self.assistants = Documents(bus, "assistants", Assistant)
+        self.crons = Documents(bus, "crons", Cron)
+        self.webhook_rules = WebhookRules(project.webhooks, disabled=project.http.disable_webhooks)
         self.run_counts = RunCounts(bus)
         self.capacity = Capacity(bus, settings.replicas)
         self.usage = DailyUsage(bus)
@@ -54,8 +62,9 @@ class Edge:
         self.client_keys = ClientKeys(settings.client_keys)
         self.authenticator = Authenticator(settings, self.read_tokens, project)
         self._draining = False
-        self._fresh_agents: TTLCache[str, AgentInfo] = TTLCache(1024, ttl=2)
+        self._fresh_agents: TTLCache[str, AgentInfo] = TTLCache(1024, _AGENTS_FRESH_FOR)
         self._known_agents: LRUCache[str, AgentInfo] = LRUCache(1024)
+        self._all_agents: tuple[float, list[AgentInfo]] = (0, [])
 
     @property
     def ready(self) -> bool:
@@ -82,13 +91,23 @@ class Edge:
             self._fresh_agents[name] = agent
         return agent
 
+    async def all_agents(self, *, fresh: bool = False) -> list[AgentInfo]:
+        read_at, agents = self._all_agents
+        if fresh or time.monotonic() > read_at + _AGENTS_FRESH_FOR:
+            async with self.nats.guard():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_AGENT_PATIENCE if agents else None):
+                        agents = await self.agents.all()
+            self._all_agents = time.monotonic(), agents
+        return agents
+
     async def authorize(
-        self, caller: Caller, action: ThreadAction, value: dict[str, Any]
+        self, caller: Caller, action: str, value: dict[str, Any], resource: str = "threads"
     ) -> Caller:
         """Return the caller as limited for one action. The project's handlers can refuse it."""
         if self.project.auth is None or caller.project_user is None:
             return caller
-        return await self.project.auth.authorize(caller, action, value)
+        return await self.project.auth.authorize(caller, action, value, resource)
 
     async def update_run_counts(self) -> None:
         """While NATS is unavailable, the last counts are kept."""

@@ -17,8 +17,11 @@ from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
 from runwire_edge.access.project import load_project
 from runwire_edge.app import build_app
+from runwire_edge.background.loopback import Loopback
+from runwire_edge.background.scheduler import Scheduler
+from runwire_edge.background.webhooks import Webhooks
 from runwire_edge.edge import Edge
-from runwire_edge.runs.expiry import expire_idle
+from runwire_edge.runs.expiry import expire_idle, expire_temporary
 
 log = logging.getLogger("runwire.edge")
 
@@ -33,12 +36,16 @@ def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     bus, loops = Bus(settings, "edge"), Tasks()
     edge = Edge(bus, settings, load_project(settings))
-    app = build_app(edge)
+    app, webhooks = build_app(edge), Webhooks(edge)
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
     async def connect() -> None:
         await edge.nats.open()
         loops.start_loop("keep the index", edge.index.follow)
+        loops.start_loop("serve graphs", Loopback(edge).serve)
+        loops.start_loop("start the runs of crons", Scheduler(edge).run)
+        loops.start_loop("deliver webhooks", webhooks.run)
+        loops.start_loop("expire temporary threads", partial(expire_temporary, edge))
         loops.start_loop("audit the store", partial(audit_forever, bus))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))

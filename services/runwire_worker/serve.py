@@ -9,9 +9,11 @@ from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry.exporting import exporting
 from runwire_worker.execution.activity import record_activity
+from runwire_worker.execution.loopback_client import LoopbackClient
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
+from runwire_worker.loading.sdk_transport import install_transport
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
 
@@ -28,6 +30,7 @@ async def serve(
             exporting("runwire-worker", scraped=bool(settings.metrics_port))
         )
         bus = Bus(settings, "worker")
+        install_transport(LoopbackClient(bus).send)
         store = JetStreamStore(bus)
         resources.push_async_callback(store.close)
         agents = await load(project, resources, store, settings.agent_version)

@@ -69,6 +69,10 @@ class EdgeSettings(ServiceSettings):
     client_keys: str = Field(
         "", description="The context and config keys that clients may set, with commas, or *."
     )
+
+    langgraph_api: bool = Field(False, description="Serve the LangGraph server API at the root.")
+    webhook_url: str = Field("", description="Gets each run that fails or waits for a person.")
+    webhook_secret: str = Field("", description="Signs webhooks, as Standard Webhooks describes.")
     jwt_secret: str = Field("", description="Accept JWTs signed with this, by HS256.")
     jwks_url: str = Field("", description="Accept JWTs signed by the keys at this URL.")
     jwt_issuer: str = Field("", description="The `iss` that a JWT must have.")
@@ -133,4 +137,6 @@ class WorkerSettings(ServiceSettings):
         "", description="Recorded with each run. By default, a digest of the code."
     )
     artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
+
+    show_errors: bool = Field(False, description="Send clients the text of an agent's exception.")
     max_attempts: int = Field(3, ge=1, description="Processes that one run may lose.")

@@ -10,7 +10,7 @@ from tests.harness.script import answer, call, script, task, tokens
 from tests.harness.stack import Stream
 
 RUNS_PER_THREAD = 5
-PATIENCE = 120
+PATIENCE = 600
 TERMINAL = ("RUN_FINISHED", "RUN_ERROR")
 # A frozen edge says nothing, not even its keep-alives.
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=6)

@@ -6,7 +6,7 @@ import pytest
 from runwire.agui import events as ev
 from runwire.agui.input import Answer
 from runwire.agui.messages import Message
-from runwire.core.plan import plan_run
+from runwire.core.graph_plan import plan_run
 from runwire.core.records import CheckpointPosition, Claimed, SeenMessage, ThreadChange
 from tests.unit.threads import Log, question, reply, user
 

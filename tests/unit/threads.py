@@ -6,7 +6,7 @@ from runwire.agui import events as ev
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt, Message
 from runwire.core.ending import cancelled, end_started, end_unstarted
-from runwire.core.plan import plan_run
+from runwire.core.graph_plan import plan_run
 from runwire.core.records import (
     AbortAsked,
     Accepted,

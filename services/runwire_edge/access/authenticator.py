@@ -3,11 +3,12 @@
 import ipaddress
 import logging
 
+from runwire.core.records import Principal
 from runwire.errors import Refusal, SetupError, quote
 from runwire.settings import EdgeSettings
 from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.access.api_keys import ApiKeys
-from runwire_edge.access.caller import Caller, unauthorized
+from runwire_edge.access.caller import ANYONE, Caller, unauthorized
 from runwire_edge.access.jwts import Jwts
 from runwire_edge.access.project import EdgeProject
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX, ReadTokens
@@ -45,6 +46,14 @@ class Authenticator:
     def is_ours(self, token: str) -> bool:
         """Whether a token is one of Runwire's own, which a project's `auth` would not know."""
         return token.startswith(READ_TOKEN_PREFIX) or self._keys.find(token) is not None
+
+    def acting_as(self, principal: Principal) -> Caller:
+        """The caller for a run or a cron. It never has more power here than its user would."""
+        if not self.enabled:
+            return Caller.acting_as(principal) if principal.identity else ANYONE
+        if principal.identity is None or (principal.by_project and self._project.auth is None):
+            raise unauthorized("This edge does not know the user that this request acts for.")
+        return Caller.acting_as(principal)
 
     def check_guarded(self, agent: AgentInfo) -> None:
         """Refuse a run, or warn, if the agent's project declares an `auth` that is not applied."""

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from runwire.core.records import Identity
+from runwire.core.records import Identity, Principal
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
+from runwire.project.user import user_of
 from runwire_edge.access.metadata_filter import MetadataFilter
 
 
@@ -29,6 +30,19 @@ class Caller:
     """What the project's `authenticate` gave. Its handlers then decide what the caller may do."""
     filter: MetadataFilter | None = None
     """The threads that those handlers allow for one action. None until they have been asked."""
+    from_graph: bool = False
+    """A run makes this request, as its user."""
+
+    @classmethod
+    def acting_as(cls, principal: Principal) -> "Caller":
+        identity = principal.identity
+        user = user_of(identity) if identity and principal.by_project else None
+        return cls(identity, admin=principal.admin, project_user=user)
+
+    @property
+    def principal(self) -> Principal:
+        by_project = self.project_user is not None
+        return Principal(identity=self.identity, admin=self.admin, by_project=by_project)
 
     @property
     def account(self) -> str | ReadScope | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.errors import SetupError
-from runwire.project.config import HttpSection, apply_env, read_project
+from runwire.project.config import HttpSection, WebhooksSection, apply_env, read_project
 from runwire.project.importing import explaining, import_object
 from runwire.settings import EdgeSettings
 from runwire_edge.access.project_auth import ProjectAuth
@@ -16,6 +16,7 @@ class EdgeProject:
     auth: ProjectAuth | None = None
     auth_path: str = ""
     http: HttpSection = field(default_factory=HttpSection)
+    webhooks: WebhooksSection = field(default_factory=WebhooksSection)
     app: Any = None
     """The project's own Starlette or FastAPI application."""
 
@@ -39,4 +40,10 @@ def load_project(settings: EdgeSettings) -> EdgeProject:
     app = load(http.app, "`http.app`") if http.app else None
     if http.app and not hasattr(app, "router"):
         raise SetupError("`http.app` must name a Starlette or FastAPI application.")
-    return EdgeProject(auth, declared.path if declared else "", http, app)
+    return EdgeProject(
+        auth,
+        declared.path if declared else "",
+        http,
+        project.declared.webhooks or WebhooksSection(),
+        app,
+    )

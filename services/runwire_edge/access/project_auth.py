@@ -6,7 +6,7 @@ import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 from pydantic import BaseModel
@@ -80,25 +80,27 @@ class ProjectAuth:
         return Caller(identity, admin=self._admin_scope in scopes, project_user=user)
 
     async def authorize(
-        self, caller: Caller, action: ThreadAction, value: dict[str, Any]
+        self, caller: Caller, action: str, value: dict[str, Any], resource: str
     ) -> Caller:
         """Ask the most specific handler, which may change `value`. With none, all is allowed."""
         from langgraph_sdk import Auth
 
         assert caller.identity is not None
         handlers = self._auth._handlers
-        places = (("threads", action), ("threads", "*"), ("*", action), ("*", "*"))
+        places = ((resource, action), (resource, "*"), ("*", action), ("*", "*"))
         found = next((handlers[p] for p in places if p in handlers), self._auth._global_handlers)
         context = Auth.types.AuthContext(
-            caller.identity.scopes, caller.project_user, "threads", action
+            caller.identity.scopes, caller.project_user, cast(Any, resource), cast(Any, action)
         )
         with _refusing(403, "forbidden"):
             answer = await found[-1](ctx=context, value=value) if found else None
         if answer is False:
-            raise Refusal(403, "forbidden", f"The project does not allow you `threads.{action}`.")
+            raise Refusal(
+                403, "forbidden", f"The project does not allow you `{resource}.{action}`."
+            )
         if answer is not None and answer is not True and not isinstance(answer, dict):
             raise TypeError(
-                f"The handler of `threads.{action}` returned a {type(answer).__name__}."
+                f"The handler of `{resource}.{action}` returned a {type(answer).__name__}."
             )
         conditions = storable(answer) if isinstance(answer, dict) else {}
         return dataclasses.replace(caller, filter=MetadataFilter(conditions))

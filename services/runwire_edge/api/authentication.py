@@ -11,7 +11,7 @@ from runwire_edge.api.origins import ORIGINS
 from runwire_edge.api.params import CALLER, EDGE
 from runwire_edge.runs.thread_access import unknown_thread
 
-_PUBLIC_ROUTES = ("/healthz", "/readyz", "/", "/console/{name}")
+_PUBLIC_ROUTES = ("/healthz", "/readyz", "/ok", "/info", "/", "/console/{name}")
 
 
 @web.middleware

@@ -10,7 +10,10 @@ from runwire.project.config import CorsSection
 from runwire_edge.access.authenticator import is_loopback
 from runwire_edge.fanout.viewer import TRACE_HEADER
 
-_EXPOSED = f"Location, Retry-After, {TRACE_HEADER}"
+_EXPOSED = (
+    f"Location, Content-Location, Retry-After, {TRACE_HEADER}, "
+    "X-Pagination-Next, X-Pagination-Total"
+)
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:]+)\]|([\w.-]+))(?::\d+)?")
 
 

@@ -20,6 +20,8 @@ from runwire_edge.runs.thread_access import ThreadAccess, open_thread
 EDGE = web.AppKey("edge", Edge)
 CALLER = web.RequestKey("caller", Caller)
 
+REQUEST_ID = web.RequestKey("request_id", str)
+"""Set for a graph's own request."""
 _BODY_TIMEOUT = 120
 
 Value = TypeVar("Value", bound=str)

@@ -1,6 +1,7 @@
 """JSON responses, and the middleware that turns every failure into one JSON error format."""
 
 import logging
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,10 @@ from aiohttp.typedefs import Handler
 from runwire.errors import Refusal, quote
 
 log = logging.getLogger("runwire.edge")
+
+
+_LANGGRAPH_PATHS = re.compile(r"/(threads|runs|assistants|store|ok|info|mcp|a2a|ui)(/|$)")
+_SCHEMA_VIOLATIONS = ("invalid_input", "invalid_json", "invalid_option", "invalid_cursor")
 
 
 class JsonBody(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -47,6 +52,11 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
         refusal = Refusal(405, "method_not_allowed", f"This route takes {allowed}.")
     except web.HTTPNotFound:
         message = f"There is no route {quote(request.path)}. Post runs to /agents/{{agent}}/runs."
+        if _LANGGRAPH_PATHS.match(request.path):
+            message = (
+                f"This edge does not serve {request.method} {quote(request.path)}. The LangGraph "
+                "API needs --langgraph-api, and docs/langgraph-api.md lists its routes."
+            )
         refusal = Refusal(404, "unknown_route", message)
     except web.RequestPayloadError:
         refusal = Refusal(400, "invalid_body", "The body does not match its `Content-Encoding`.")
@@ -61,5 +71,8 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
         headers["WWW-Authenticate"] = "Bearer"
     body = ErrorBody(error=Problem(code=refusal.code, message=str(refusal)))
     response = json_response(body, refusal.status)
+    if _LANGGRAPH_PATHS.match(request.path):
+        status = 422 if refusal.code in _SCHEMA_VIOLATIONS else refusal.status
+        response = json_response({"detail": str(refusal)}, status)
     response.headers.update(headers | refusal.headers)
     return response

@@ -17,7 +17,7 @@ from opentelemetry.util.types import AttributeValue
 
 from runwire.telemetry import spans
 
-_TRACED = re.compile(r"/agents/|/copilotkit")
+_TRACED = re.compile(r"/(agents/|copilotkit|threads|runs|assistants|store|inbox)")
 
 
 @web.middleware

@@ -51,8 +51,12 @@ class Viewer:
         self.request = request
         self.caller = caller
         self.dialect = dialect
+        self.reconnects = request.method != "POST"
+        """Its client comes back by itself if it is cut."""
         self.snapshots = snapshots
         self.response = web.StreamResponse(headers=SSE_HEADERS)
+        self.filler = KEEP_ALIVE
+        """What keeps a silent response open."""
         self.was_cut = False
         self.backlog: Callable[[], int] = int
         """How many bytes have arrived for it since it last took any."""
@@ -96,7 +100,7 @@ class Viewer:
     async def sweep(self, now: float, keepalive: float, buffer: int) -> None:
         """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
         silence = now - self._written_at
-        if self.request.method == "GET" and time.time() >= self.caller.expires:
+        if self.reconnects and time.time() >= self.caller.expires:
             self.cut()
         elif self._writing:
             slow = silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer)
@@ -105,7 +109,7 @@ class Viewer:
                 self.cut()
         elif silence >= keepalive:
             with suppress(ConnectionError):
-                await self.offer(KEEP_ALIVE)
+                await self.offer(self.filler)
 
 
 class OpenViewers:
@@ -146,7 +150,7 @@ class OpenViewers:
         until = time.monotonic() + timeout
         while self._viewers:
             for viewer in list(self._viewers):
-                if viewer.request.method != "POST" or time.monotonic() >= until:
+                if viewer.reconnects or time.monotonic() >= until:
                     viewer.cut()
             await asyncio.sleep(0.05)
 

@@ -9,12 +9,15 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from runwire.core.thread import NO_AGENT
 from runwire.nats.journal import Entry
+from runwire.storage.headers import SUMMARY_HEADER
+from runwire.storage.summary import DELETED, Summary
 from runwire_edge.index.rows import ThreadRow, ids_in, row_after
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 1
+_VERSION = 2
 _READERS = 2
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
@@ -28,6 +31,9 @@ CREATE TABLE position (seq, write);
 INSERT INTO position VALUES (0, '');
 CREATE TABLE threads (id INTEGER PRIMARY KEY, {", ".join(ThreadRow.__struct_fields__[1:])});
 CREATE UNIQUE INDEX by_thread_id ON threads (thread_id, agent);
+CREATE TABLE temporary (thread_id, agent, created, PRIMARY KEY (thread_id, agent)) WITHOUT ROWID;
+CREATE INDEX temporary_by_age ON temporary (created);
+CREATE INDEX by_user_changed ON threads (user, changed);
 CREATE INDEX by_changed ON threads (changed);
 CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
 CREATE INDEX waiting_by_user ON threads (user, asked) WHERE {WAITING};
@@ -81,13 +87,24 @@ class Database:
         """The rows and the position change in one transaction, so a crash cannot part them."""
         before: dict[tuple[str, str], ThreadRow | None] = {}
         after: dict[tuple[str, str], ThreadRow | None] = {}
+        deleted = []
         for entry in entries:
             if (ids := ids_in(entry)) not in before:
                 before[ids] = after[ids] = self._row(*ids)
             after[ids] = row_after(after[ids], entry)
+            if Summary.parse(entry.headers[SUMMARY_HEADER]).status == DELETED:
+                deleted.append(ids)
         with self._writer:
             for ids, row in after.items():
-                self._replace(before[ids], row)
+                self._replace(before[ids], None if row and row.temporary else row)
+            for row in filter(None, after.values()):
+                if row.temporary:
+                    values = row.thread_id, row.agent, row.created
+                    self._writer.execute("REPLACE INTO temporary VALUES (?, ?, ?)", values)
+                elif row.had_no_agent and before[row.agent, row.thread_id] is None:
+                    self._replace(self._row(NO_AGENT, row.thread_id), None)
+            sql = "DELETE FROM temporary WHERE agent = ? AND thread_id = ?"
+            self._writer.executemany(sql, [ids for ids in deleted if after[ids] is None])
             self._writer.execute("UPDATE position SET seq = ?, write = ?", position)
         self.position = position
 

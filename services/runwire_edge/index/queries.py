@@ -1,9 +1,10 @@
 """The questions that the index answers, as SQL."""
 
+import json
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from runwire_edge.index.database import WAITING
 from runwire_edge.index.rows import ThreadRow
@@ -56,6 +57,52 @@ def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
     )
     values = {**equal, "match": match, "cursor": query.cursor, "limit": query.limit}
     return [ThreadRow(*row) for row in database.execute(sql, values)]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search of the LangGraph API: over all agents, in any order, and paged by offset."""
+
+    user: str | None = None
+    statuses: Sequence[str] = ()
+    thread_ids: Sequence[str] | None = None
+    conditions: Sequence[str] = ()
+    column: Literal["thread_id", "status", "created", "changed"] = "changed"
+    descending: bool = True
+
+    def rows(self, database: sqlite3.Connection, limit: int, offset: int) -> list[ThreadRow]:
+        source, values = self._source(database)
+        order = f"{self.column} {'DESC' if self.descending else 'ASC'}"
+        sql = f"SELECT * FROM {source} ORDER BY {order} LIMIT :limit OFFSET :offset"
+        return [
+            ThreadRow(*row)
+            for row in database.execute(sql, values | {"limit": limit, "offset": offset})
+        ]
+
+    def count(self, database: sqlite3.Connection) -> int:
+        source, values = self._source(database)
+        return int(database.execute(f"SELECT count(*) FROM {source}", values).fetchone()[0])
+
+    def _source(self, database: sqlite3.Connection) -> tuple[str, dict[str, Any]]:
+        match, where = " AND ".join(self.conditions), ["1"]
+        if self.user is not None:
+            where.append("user = :user")
+        if self.statuses:
+            where.append("status IN (SELECT value FROM json_each(:statuses))")
+        if self.thread_ids is not None:
+            where.append("thread_id IN (SELECT value FROM json_each(:ids))")
+        if match and _has_few_matches(database, match):
+            where.append("id IN (SELECT rowid FROM terms(:match))")
+        elif match:
+            where.append("EXISTS (SELECT 1 FROM terms(:match) WHERE rowid = threads.id)")
+        lists = {"statuses": json.dumps(self.statuses), "ids": json.dumps(self.thread_ids)}
+        return f"threads WHERE {' AND '.join(where)}", {"user": self.user, "match": match, **lists}
+
+
+def oldest_temporary(database: sqlite3.Connection, before: float) -> list[tuple[str, str]]:
+    """The agents and ids of some temporary threads."""
+    sql = "SELECT agent, thread_id FROM temporary WHERE created < ? ORDER BY created LIMIT 1000"
+    return database.execute(sql, (before,)).fetchall()
 
 
 def longest_idle(database: sqlite3.Connection, after: int, limit: int) -> list[ThreadRow]:

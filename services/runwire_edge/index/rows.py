@@ -35,6 +35,8 @@ class ThreadRow(msgspec.Struct):
     asked: int = 0
     """The sequence of the record that first had one of the open interrupts."""
     asked_at: float = 0
+    temporary: bool = False
+    had_no_agent: bool = False
 
 
 class _Messages(msgspec.Struct):
@@ -53,6 +55,11 @@ class _Identity(msgspec.Struct):
     sub: str
 
 
+class _Origin(msgspec.Struct):
+    at: float
+    user: str | None
+
+
 class _Record(msgspec.Struct):
     """The fields of all kinds of record together."""
 
@@ -60,6 +67,8 @@ class _Record(msgspec.Struct):
     key: str = ""
     request: _Messages | None = None
     identity: _Identity | None = None
+    origin: _Origin | None = None
+    temporary: bool = False
     thread_metadata: dict[str, Any] = {}
     change: _Change | None = None
     title: str | None = None
@@ -86,7 +95,9 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         if first.request is None or first.key != summary.incarnation:
             return None
         user = first.identity.sub if first.identity else None
-        row = ThreadRow(entry.seq, *ids_in(entry), first.key, user, summary.at)
+        origin = first.origin or _Origin(summary.at, user)
+        row = ThreadRow(entry.seq, *ids_in(entry), first.key, origin.user, origin.at)
+        row.temporary, row.had_no_agent = first.temporary, first.origin is not None
         row.title, row.metadata = first.request.title(), _as_text(first.thread_metadata)
     if record.type == "rated":
         return row

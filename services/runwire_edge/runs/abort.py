@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from runwire.core.records import AbortAsked
 from runwire.core.thread import Run, Thread
+from runwire.storage.scheduled_runs import start_scheduled
 from runwire.storage.thread_log import ThreadLog
 from runwire_edge.fanout.watch import end_overdue
 from runwire_edge.runs.thread_access import ThreadAccess
@@ -36,6 +37,16 @@ async def abort_open_run(access: ThreadAccess, run_id: str | None) -> bool:
     return run is not None
 
 
+async def cancel_run(access: ThreadAccess, run_id: str, *, discard: bool, wait: bool) -> None:
+    """Abort a run, also one for later. With `discard` it leaves no trace in the thread."""
+    edge, thread_log = access.edge, access.watch.log
+    async with edge.nats.guard():
+        await start_scheduled(thread_log, lambda scheduled: scheduled.run == run_id)
+        await _store_abort(thread_log, run := access.run(run_id), discard=discard)
+    watching = edge.tasks.start("abort a run", abort_and_watch(access, run))
+    await asyncio.wait([watching], timeout=_WATCH_TIMEOUT if wait else 0)
+
+
 async def abort_and_watch(access: ThreadAccess, run: Run) -> None:
     """Abort a run and watch its thread until it has ended. This may outlive the request."""
     async with access.edge.watches.of(access.agent.name, access.watch.log.thread.id) as watch:
@@ -55,10 +66,10 @@ async def _abort_and_wait(access: ThreadAccess, run: Run) -> None:
         await asyncio.wait([watching], timeout=_ANSWER_TIMEOUT)
 
 
-async def _store_abort(thread_log: ThreadLog, run: Run) -> None:
+async def _store_abort(thread_log: ThreadLog, run: Run, *, discard: bool = False) -> None:
     def decide(thread: Thread) -> AbortAsked | None:
         if thread.by_id.get(run.id) is not run or run.ended or run.abort_at:
             return None
-        return AbortAsked(run=run.id, at=time.time())
+        return AbortAsked(run=run.id, at=time.time(), discard=discard)
 
     await thread_log.append(decide)

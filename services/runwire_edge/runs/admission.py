@@ -22,6 +22,8 @@ from runwire_edge.fanout.legacy_interrupts import legacy_answers
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
 
+_METADATA_BYTES = 64 << 10
+
 _ERRORS_COMPARED = 100
 
 # What clients call the fields of a stored request.
@@ -121,6 +123,12 @@ def check_values(field: str, value: Any, limit: int, depth: int = 0) -> None:
             check_values(field, item, limit, depth + 1)
     elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise invalid(f"`{field}` holds an integer above 64 bits. Send it as a string.")
+
+
+def check_metadata(metadata: dict[str, Any], depth: int) -> None:
+    check_values("metadata", metadata, depth)
+    if len(msgspec.json.encode(metadata)) > _METADATA_BYTES:
+        raise Refusal(413, "too_large", f"`metadata` can take at most {_METADATA_BYTES} bytes.")
 
 
 def _check_state(key: str, value: Any, schema: dict[str, Any]) -> None:

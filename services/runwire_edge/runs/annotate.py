@@ -3,27 +3,20 @@
 import time
 from typing import Any
 
-import msgspec
-
 from runwire.core.records import Patched, Rated
 from runwire.core.thread import Run, Thread
 from runwire.errors import Refusal
 from runwire.storage.feedback import publish_feedback
-from runwire_edge.runs.admission import check_values
+from runwire_edge.runs.admission import check_metadata
 from runwire_edge.runs.thread_access import ThreadAccess
-
-_METADATA_BYTES = 64 << 10
 
 
 async def patch_thread(access: ThreadAccess, title: str | None, metadata: dict[str, Any]) -> Thread:
-    check_values("metadata", metadata, access.edge.settings.max_depth)
 
     def record(_: Thread) -> Patched | None:
         thread = access.existing_thread()
         merged = thread.metadata | metadata
-        if len(msgspec.json.encode(merged)) > _METADATA_BYTES:
-            message = f"A thread's `metadata` can take at most {_METADATA_BYTES} bytes."
-            raise Refusal(413, "too_large", message)
+        check_metadata(merged, access.edge.settings.max_depth)
         if access.caller.filter and not access.caller.filter.matches(merged):
             raise Refusal(403, "forbidden", "With that `metadata` the thread would not be yours.")
         if title is None and merged == thread.metadata:
@@ -51,3 +44,16 @@ async def rate_run(
         await access.watch.log.append(record)
         await publish_feedback(access.edge.bus, access.thread, access.run(run_id), rated)
     return access.run(run_id)
+
+
+async def unlist_run(access: ThreadAccess, run: Run) -> None:
+    """Take an ended run out of the LangGraph API. What it did to the thread stays."""
+    if run.ended is None:
+        raise Refusal(409, "run_not_ended", "Cancel the run before you delete it.")
+
+    def record(thread: Thread) -> Patched | None:
+        is_there = thread.by_id.get(run.id) is run and not run.unlisted
+        return Patched(at=time.time(), unlisted_run=run.id) if is_there else None
+
+    async with access.edge.nats.guard():
+        await access.watch.log.append(record)

@@ -18,9 +18,9 @@ from runwire.core.thread import Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.copying import copy_checkpoints
 from runwire.telemetry.spans import new_trace
-from runwire_edge.access.project_auth import storable
+from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.nats_guard import store_full
-from runwire_edge.runs.thread_access import ThreadAccess, open_thread
+from runwire_edge.runs.thread_access import ThreadAccess, watch_thread
 
 _RUN = "copied"
 
@@ -30,7 +30,9 @@ async def copy_thread(access: ThreadAccess, thread_id: str) -> None:
     await access.refresh()
     edge, source = access.edge, access.existing_thread()
     details: dict[str, Any] = {"metadata": dict(source.metadata), "if_exists": "raise"}
-    async with open_thread(edge, access.caller, source.agent, thread_id, "create", details) as new:
+    details["thread_id"] = as_uuid(thread_id)
+    caller = await edge.authorize(access.caller, "create", details)
+    async with watch_thread(edge, caller, access.agent, thread_id) as new:
         await new.refresh()
         if not new.watch.log.thread.runs:
             record = _record(source, new, storable(details["metadata"]))

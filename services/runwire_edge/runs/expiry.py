@@ -1,4 +1,4 @@
-"""Deletes threads that have been idle for longer than `--thread-ttl`."""
+"""Deletes threads that are idle for longer than `--thread-ttl`, and temporary ones in the end."""
 
 import asyncio
 import logging
@@ -13,12 +13,14 @@ from runwire.nats.connection import BrokerError
 from runwire.nats.journal import NewerFormat
 from runwire.storage.purge import purge_thread
 from runwire_edge.edge import Edge
-from runwire_edge.index.queries import longest_idle
+from runwire_edge.index.queries import longest_idle, oldest_temporary
 from runwire_edge.index.rows import ThreadRow
 
 log = logging.getLogger("runwire.edge")
 
 _POLL_EVERY = 5.0
+
+_TEMPORARY_POLL_EVERY = 60.0
 _PAGE = 200
 
 
@@ -46,8 +48,32 @@ async def _expire_before(edge: Edge, limit: float) -> None:
 
 async def _expire(edge: Edge, row: ThreadRow) -> None:
     def tombstone(thread: Thread) -> Deleted | None:
-        is_idle = thread.runs and not thread.pending and thread.updated <= row.updated
+        is_idle = (
+            thread.runs
+            and not (thread.pending or thread.scheduled)
+            and thread.updated <= row.updated
+        )
         return thread.tombstone_at(time.time()) if is_idle else None
 
     if seq := await edge.threads.get(row.agent, row.thread_id).append(tombstone):
         await purge_thread(edge.bus, row.agent, row.thread_id, seq)
+
+
+async def expire_temporary(edge: Edge) -> None:
+    """A temporary thread lasts as long as its events, so its run can be rejoined and analysed."""
+
+    def tombstone(thread: Thread) -> Deleted | None:
+        is_busy = thread.pending or thread.scheduled
+        is_over = thread.runs and not is_busy and thread.updated < time.time() - edge.bus.retention
+        return thread.tombstone_at(time.time()) if is_over else None
+
+    while True:
+        await asyncio.sleep(min(_TEMPORARY_POLL_EVERY, edge.bus.retention / 2))
+        with suppress(Refusal, BrokerError, NewerFormat):
+            deleted = True
+            while deleted:
+                limit, deleted = time.time() - edge.bus.retention, False
+                for ids in await edge.index.ask(partial(oldest_temporary, before=limit)):
+                    if seq := await edge.threads.get(*ids).append(tombstone):
+                        await purge_thread(edge.bus, *ids, seq)
+                        deleted = True

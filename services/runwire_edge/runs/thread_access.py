@@ -77,6 +77,15 @@ async def open_thread(
     agent = await edge.agent(agent_name)
     details["thread_id"] = as_uuid(thread_id)
     caller = await edge.authorize(caller, action, details)
+    async with watch_thread(edge, caller, agent, thread_id) as access:
+        yield access
+
+
+@asynccontextmanager
+async def watch_thread(
+    edge: Edge, caller: Caller, agent: AgentInfo, thread_id: str
+) -> AsyncIterator[ThreadAccess]:
+    """As `open_thread`, for a caller whom the project's handlers have already been asked about."""
     async with AsyncExitStack() as held:
         async with edge.nats.guard():
             watch = await held.enter_async_context(edge.watches.of(agent.name, thread_id))

@@ -14,19 +14,28 @@ from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
-from runwire.core.ending import cancelled, end_again, end_started, end_unstarted, store_damaged
+from runwire.core.ending import (
+    cancelled,
+    end_again,
+    end_started,
+    end_unchanged,
+    end_unstarted,
+    store_damaged,
+)
+from runwire.core.graph_plan import plan_run
 from runwire.core.lifecycle import reason_to_end
-from runwire.core.plan import Plan, empty_position, plan_run
+from runwire.core.plan import Plan, empty_position
 from runwire.core.records import CheckpointPosition, Ended, Record, Released
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
 from runwire.settings import WorkerSettings
-from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
+from runwire.storage.run_events import EventsGone, EventWriter, RunEvents, frame_writer
 from runwire.storage.takeover import checkpoint_journal, close_ended, fence
 from runwire.storage.thread_log import ThreadLog
 from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude
 from runwire_worker.execution.event_buffer import EventBuffer, Ticker
+from runwire_worker.execution.frame_buffer import FrameBuffer
 from runwire_worker.execution.graph_runner import GraphRunner
 from runwire_worker.execution.ignored_input import warn_of_ignored_input
 from runwire_worker.execution.invocations import Dismissed, Done
@@ -38,6 +47,7 @@ from runwire_worker.graphs.interface import (
     InvalidInput,
     StepLimitReached,
 )
+from runwire_worker.graphs.json_values import clean
 from runwire_worker.graphs.parts import Part
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.telemetry.observer import Observer, observing
@@ -54,6 +64,8 @@ _CANCEL_TIMEOUT = 0.5
 _CLOSE_TIMEOUT = 30.0
 # A last batch up to this size goes into the "ended" record, which saves a write.
 _SMALL_TAIL = 2048
+
+_LONGEST_ERROR = 4000
 
 _GraphTask = asyncio.Task[Done | Dismissed]
 
@@ -95,6 +107,7 @@ class Attempt:
         self._earlier: list[ev.Event] = []
         """The events that earlier owners stored."""
         self._writer = EventWriter(RunEvents(thread_log.bus, thread, run), epoch)
+        self._frame_writer = frame_writer(thread_log.bus, thread, run, epoch)
         journal = checkpoint_journal(thread_log.bus, thread)
         self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
         self._session: GraphSession | None = None
@@ -122,6 +135,10 @@ class Attempt:
         plan, had_owner = self._plan, self._epoch != self._run.first_epoch
         if had_owner and not await self._take_over():
             return None
+        if plan.refusal:
+            return await self._end_without_graph(
+                ev.RunError(code="invalid_input", message=plan.refusal)
+            )
         if not self._resources.checkpoints_current:
             await self._checkpoints.load(from_snapshot=self._run.number >= SNAPSHOT_EVERY)
         if not plan.runs_graph:
@@ -130,8 +147,8 @@ class Attempt:
             return await self._end(transcript, finished, plan.position)
         if not await self._checkpoints.reaches(plan.position):
             log.error("%s: NATS has lost the thread's newest checkpoints", self._name())
-            plan = Plan(plan.opening, empty_position(self._opened), runs_graph=True)
-            if self._plan.answers:
+            plan = Plan(plan.opening, empty_position(self._opened), True, direct=plan.direct)
+            if self._plan.answers or (self._run.graph and self._run.graph.continues):
                 lost = store_damaged("the step that this run was to continue")
                 return await self._end(await self._write_opening(), lost, plan.position)
         if (session := await self._open_session()) is None:
@@ -141,6 +158,8 @@ class Attempt:
             return await self._end_without_graph(error)
         # The checkpoint is prepared before the first event, so a stored event proves that it was.
         failure = None if self._earlier else await self._prepare(runner)
+        if failure and plan.direct and failure.code == "invalid_input":
+            return await self._end_without_graph(failure)
         transcript, artifacts = await self._write_opening(), self._resources.settings.artifacts
         translator = Translator(transcript, session.shape, runner.provenance(), artifacts=artifacts)
         if failure:
@@ -155,7 +174,7 @@ class Attempt:
     async def _take_over(self) -> bool:
         """Fence out earlier owners and read their events. With False, the attempt is over."""
         try:
-            self._earlier = await fence(self._thread, self._writer, self._epoch)
+            self._earlier = await fence(self._thread, self._writer, self._epoch, self._frame_writer)
         except EventsGone:
             log.error("%s: NATS has lost some of its events", self._name())
             lost, count = store_damaged("some of this run's events"), self._writer.count
@@ -225,8 +244,17 @@ class Attempt:
         translator: Translator,
         observer: Observer | None,
     ) -> None:
-        buffer = EventBuffer(translator.transcript, self._writer, self._resources.ticker)
+        buffer = EventBuffer(translator.transcript, self._writer.write, self._resources.ticker)
         buffer.schedule()
+        buffers, frames = [buffer], FrameBuffer()
+        if self._frame_writer:
+            buffers.append(
+                EventBuffer(frames, self._frame_writer.write_lines, self._resources.ticker)
+            )
+            frames.added = buffers[-1].schedule
+            session.stream_to(frames, show_errors=self._resources.settings.show_errors)
+            if self._frame_writer.count:
+                frames.announce_takeover(self._run)
 
         def receive(part: Part) -> None:
             translator.feed(part)
@@ -236,13 +264,17 @@ class Attempt:
             runner.run(translator, receive, observer, continues=bool(self._earlier))
         )
         try:
-            stop = await self._supervise(graph, buffer.task)
+            stop = await self._supervise(graph, *(one.task for one in buffers))
             if not graph.done():
                 graph.cancel()
                 await asyncio.wait([graph], timeout=_CANCEL_TIMEOUT)
-            await buffer.close()
+            for one in buffers:
+                await one.close()
+            if self._frame_writer:
+                await self._frame_writer.write_lines(frames.take())
         finally:
-            buffer.task.cancel()
+            for one in buffers:
+                one.task.cancel()
             graph.cancel()
             graph.add_done_callback(lambda task: task.cancelled() or task.exception())
         await self._conclude(session, runner, translator, graph, stop)
@@ -283,9 +315,16 @@ class Attempt:
             self._checkpoints.refuse_writes()
         terminal = stop or cancelled(self._thread, self._run)
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
+            case Conclusion.FAIL, InvalidInput() as error if self._is_update:
+                # Ending with no checkpoint of its own would drop the thread's open interrupts.
+                await self._end(transcript, self._failure(error), None, keeps_thread=True)
             case Conclusion.FINISH, Done(interrupts):
                 finished = self._finished(transcript.view, interrupts)
-                finished.result = None if interrupts else session.result(transcript.view.state)
+                finished.result = (
+                    None
+                    if interrupts and not self._is_update
+                    else session.result(transcript.view.state)
+                )
                 position = await runner.position(translator)
                 await self._end(transcript, finished, position, translator.models.reports)
             case Conclusion.FAIL, BaseException() as error:
@@ -323,6 +362,8 @@ class Attempt:
         terminal: ev.Terminal,
         position: CheckpointPosition | None,
         calls: Sequence[reports.ModelCall] = (),
+        *,
+        keeps_thread: bool = False,
     ) -> None:
         terminal.usage = reports.total_usage(calls)
         view, tail = transcript.view, transcript.take()
@@ -330,6 +371,9 @@ class Attempt:
             await self._writer.write(tail)
             tail = []
         stored = self._writer.count
+        if keeps_thread:
+            await self._append(lambda _: end_unchanged(self._run, stored, [*tail, terminal]))
+            return await close_ended(self._log)
         await self._append(
             lambda thread: end_started(
                 thread, self._run, view, terminal, stored=stored, unstored=tail, position=position
@@ -337,7 +381,11 @@ class Attempt:
         )
         self.checkpoints_reusable = self._checkpoints.failure is None
         await self._writer.close()
-        self._thread.mark_closed(self._run)
+        return self._thread.mark_closed(self._run)
+
+    @property
+    def _is_update(self) -> bool:
+        return bool(self._run.graph and self._run.graph.supersteps)
 
     async def _release(self, events: list[ev.Event]) -> None:
         await self._writer.write(events)
@@ -348,7 +396,10 @@ class Attempt:
 
         def decide(thread: Thread) -> Record | None:
             made = record(thread) if thread.is_open_at(self._run, self._epoch) else None
-            return replace(made, exception=self._exception) if isinstance(made, Ended) else made
+            if isinstance(made, Ended):
+                frames = self._frame_writer.count if self._frame_writer else None
+                return replace(made, exception=self._exception, frames=frames)
+            return made
 
         if self._session:
             await self._session.close(_CANCEL_TIMEOUT)
@@ -360,7 +411,7 @@ class Attempt:
         return ev.RunFinished(thread_id=self._thread.id, run_id=self._run.id, outcome=outcome)
 
     def _failure(self, error: BaseException) -> ev.RunError:
-        """The error's text can hold a key or a password, so only the log gets it."""
+        """The error's text can hold a key or a password, so by default only the log has it."""
         if self._checkpoints.failure:
             raise self._checkpoints.failure
         if isinstance(error, InvalidInput):
@@ -371,6 +422,8 @@ class Attempt:
         if isinstance(error, StepLimitReached):
             return ev.RunError(code="recursion_limit", message="The agent took too many steps.")
         message = f"The agent failed with {type(error).__name__}. The worker's log has the details."
+        if self._resources.settings.show_errors:
+            message = clean(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
         return ev.RunError(code="agent_error", message=message)
 
     def _name(self) -> str:

@@ -27,6 +27,9 @@ class CheckpointCache:
         is_copy = thread.copied_from is not None and not written_at
         return loaded, run.epoch == run.first_epoch and written_at == previous and not is_copy
 
+    def peek(self, incarnation: str) -> LoadedCheckpoints | None:
+        return self._threads.get(incarnation, (None, 0))[0]
+
     def put(self, thread: Thread, loaded: LoadedCheckpoints, epoch: int) -> None:
         self._threads[thread.incarnation] = (loaded, epoch)
 

@@ -6,9 +6,11 @@ NATS message, so the tick decides how much CPU a token takes.
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
-from runwire.storage.run_events import EventWriter
-from runwire_worker.translation.transcript import Transcript
+_Batch = TypeVar("_Batch", covariant=True)
+_Written = TypeVar("_Written")
 
 
 class Ticker:
@@ -28,10 +30,26 @@ class Ticker:
             event.set()
 
 
+class Unwritten(Protocol[_Batch]):
+    """Events or frames that wait to be stored."""
+
+    urgent: bool
+
+    @property
+    def waiting(self) -> bool: ...
+
+    def take(self) -> _Batch: ...
+
+
 class EventBuffer:
-    def __init__(self, transcript: Transcript, writer: EventWriter, ticker: Ticker) -> None:
-        self._transcript = transcript
-        self._writer = writer
+    def __init__(
+        self,
+        unwritten: Unwritten[_Written],
+        store: Callable[[_Written], Awaitable[None]],
+        ticker: Ticker,
+    ) -> None:
+        self._unwritten = unwritten
+        self._store: Callable[[], Awaitable[None]] = lambda: store(unwritten.take())
         self._ticker = ticker
         self._due = asyncio.Event()
         self._scheduled = False
@@ -39,15 +57,15 @@ class EventBuffer:
         self.task = asyncio.create_task(self._write())
 
     def schedule(self) -> None:
-        """Arrange for the transcript's waiting events to be written."""
-        if self._transcript.urgent:
+        """Arrange for the waiting events to be written."""
+        if self._unwritten.urgent:
             self._due.set()
-        elif not self._scheduled and self._transcript.waiting:
+        elif not self._scheduled and self._unwritten.waiting:
             self._scheduled = True
             self._ticker.set_on_tick(self._due)
 
     async def close(self) -> None:
-        """Wait for the write in flight. Later events stay in the transcript."""
+        """Wait for the write in flight. Later events stay unwritten."""
         self._closed = True
         self._due.set()
         await self.task
@@ -59,4 +77,4 @@ class EventBuffer:
                 return
             self._due.clear()
             self._scheduled = False
-            await self._writer.write(self._transcript.take())
+            await self._store()

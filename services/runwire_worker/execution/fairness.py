@@ -36,6 +36,10 @@ class UserShares:
     def __contains__(self, user: object) -> bool:
         return isinstance(user, str) and self._running[user] >= self._limit
 
+    @property
+    def total(self) -> int:
+        return self._running.total()
+
     @contextmanager
     def counting(self, user: str | None) -> Iterator[None]:
         self._running[user] += 1

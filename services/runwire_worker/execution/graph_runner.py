@@ -1,5 +1,6 @@
 """Runs a plan on a graph session, and keeps the checkpoints in step with the thread log."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from runwire.agui import events as ev
 from runwire.agui.approvals import CheckedAnswers, Decision
 from runwire.agui.closing import missing_results, stand_in_id
 from runwire.agui.view import View
+from runwire.core.graph_plan import is_fork
 from runwire.core.plan import Plan
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
@@ -28,9 +30,11 @@ from runwire_worker.execution.invocations import (
 from runwire_worker.execution.omissions import invoke_with_omissions
 from runwire_worker.graphs.interface import (
     CallObserver,
+    Direct,
     GraphInput,
     GraphSession,
     Permissions,
+    PromptRejected,
     Resume,
     Start,
 )
@@ -60,14 +64,17 @@ class GraphRunner:
         """The name of the invocations that give the graph no messages."""
         self._changed = may_ask_otherwise(thread.state.interrupts, plan.position, shape)
         self._step_gone = False
+        self._forks = run.graph is not None and is_fork(thread, run.graph)
+        self._replaced: set[str] = set()
+        """The messages that go if the graph lacks them after a fork, an update or a direct run."""
 
     def provenance(self) -> Provenance:
         """What is known of the agent's messages as the run opens."""
         position = self._plan.position
         return Provenance(
-            doubtful={*position.unread, *position.waiting},
+            doubtful={*position.unread, *position.waiting, *self._replaced},
             opened={message.id for message in self._opened.messages},
-            turn_over=set() if self._plan.answers else set(position.unread),
+            turn_over=set() if self._plan.answers or self._replaced else set(position.unread),
             saved=set(position.unread),
         )
 
@@ -78,7 +85,9 @@ class GraphRunner:
     async def prepare(self) -> None:
         """Bring the checkpoint to the plan's position and state. This is safe to repeat."""
         await self._rewind()
-        if self._plan.answers is None:
+        if self._plan.direct:
+            await self._prepare_direct()
+        elif self._plan.answers is None:
             await self._update_state()
         elif (
             self._changed
@@ -102,6 +111,8 @@ class GraphRunner:
         continues: bool,
     ) -> Done | Dismissed:
         self._restrict()
+        if self._plan.direct:
+            return await self._run_direct(translator, receive, observer)
         stage, asked = await self._first_stage(continues), self._thread.state.interrupts
         waiting = asked if stage is Stage.ANSWERS_DUE else []
         has_messages, changed = bool(self._missing), self._changed and not continues
@@ -126,6 +137,7 @@ class GraphRunner:
             if sends_messages:
                 self._missing = []
             stage, waiting = step.then, translator.finish_invocation()
+        self._session.end_stream()
         if isinstance(step, Dismissed):
             return step
         answered = {one.id for one in asked if one.id in self._answers.decisions}
@@ -155,6 +167,33 @@ class GraphRunner:
         await self._settle_unfinished(translator, stopped=stopped)
         retry = self._plan.retry_point(self._run, self._missing, from_head=False)
         return replace(await self.position(translator), needs_seal=True, retry=retry)
+
+    async def _prepare_direct(self) -> None:
+        asked = self._run.graph
+        assert asked is not None
+        self._replaced = {*self._thread.state.position.missing_messages}.difference(self._missing)
+        if self._forks or asked.supersteps:
+            has_state = self._forks or self._plan.position.checkpoint_id
+            kept = {*await self._session.message_ids_at(asked.checkpoint)} if has_state else set()
+            newest_first = (message.id for message in reversed(self._opened.messages))
+            self._replaced.update(itertools.takewhile(lambda i: i not in kept, newest_first))
+            self._replaced.update(kept if asked.supersteps else ())
+        elif not asked.continues:
+            await self._update_state()
+
+    async def _run_direct(
+        self, translator: Translator, receive: Callable[[Part], None], observer: CallObserver | None
+    ) -> Done:
+        translator.history.touch(self._missing)
+        state = {k: v for k, v in self._missing_state().items() if k in self._shape.input_keys}
+        given = Direct(translator.transcript.view.messages, self._missing, state, self._forks)
+        try:
+            await self._session.invoke(given, self._name, receive, observer)
+        except PromptRejected as rejected:
+            raise rejected.__cause__ or rejected from None
+        self._session.end_stream()
+        self._missing = []
+        return Done(translator.finish_invocation())
 
     @property
     def _pauses(self) -> bool:
@@ -212,7 +251,7 @@ class GraphRunner:
         translator.close_invocation()
         saved, state = await self._writes(), await self._session.read_state()
         kept = salvage(translator, saved, state, stopped=stopped)
-        due = kept.union(self._missing) - translator.history.known.saved
+        due = kept.union(self._missing) - translator.history.known.saved - {*translator.history.ids}
         messages = translator.transcript.view.messages
         self._missing = [
             message.id for message in messages if message.for_model and message.id in due

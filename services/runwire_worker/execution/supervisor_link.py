@@ -26,7 +26,7 @@ from runwire_worker.supervisor.messages import (
     Ready,
     Scrape,
 )
-from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, SharedState
+from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, OVERBOOKING, SharedState
 
 _PR_SET_PDEATHSIG = 1
 
@@ -44,7 +44,7 @@ class SupervisorLink:
         [launch] = self._receive()
         assert isinstance(launch, Launch)
         self.launch = launch
-        self._free_slots = list(range(launch.settings["concurrency"]))
+        self._free_slots = list(range(OVERBOOKING * launch.settings["concurrency"]))
 
     @property
     def leases_kept(self) -> bool:

@@ -30,7 +30,9 @@ from runwire.nats.pulling import Puller
 from runwire.settings import WorkerSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
+from runwire.storage.headers import DUE_HEADER
 from runwire.storage.purge import purge_late_writes, purge_thread
+from runwire.storage.scheduled_runs import start_scheduled
 from runwire.storage.summary import DELETED, summary_of
 from runwire.storage.takeover import close_run_events, force_end, lift_stale_fences, probe_owner
 from runwire.storage.thread_cache import ThreadCache
@@ -42,15 +44,19 @@ from runwire_worker.execution.attempt import Attempt, AttemptResources
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
 from runwire_worker.execution.event_buffer import Ticker
 from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
+from runwire_worker.execution.loopback_client import acting_for
+from runwire_worker.execution.query_server import QueryServer
 from runwire_worker.execution.snapshots import save_snapshots
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.graphs.interface import Graph
 from runwire_worker.supervisor.messages import Adopt
+from runwire_worker.supervisor.shared_state import OVERBOOKING
 
 log = logging.getLogger("runwire.worker")
 
 _LARGEST_PULL = 32
 _HAND_OVER_TIMEOUT = 3.0
+_LONGEST_DELAY = 3600.0
 # After this many losses, a mismatch with what NATS holds counts as an attempt.
 _MOST_RESUMES = 10
 
@@ -70,6 +76,11 @@ class Worker:
         self._settings = settings
         self._threads = ThreadCache(bus)
         self._checkpoints = CheckpointCache()
+        self._queries = QueryServer(
+            bus, graphs, self._checkpoints, show_errors=settings.show_errors
+        )
+        self._parents: set[Attempt] = set()
+        """The attempts that have called the LangGraph API, and so may wait for other runs."""
         self._ticker = Ticker(settings.tick)
         self._shares = UserShares(settings.concurrency, settings.user_share)
         self._peers = PeerLoads(bus, self._load)
@@ -85,6 +96,7 @@ class Worker:
         self._bus.on_reconnect.add(self._reconnected)
         if self._supervisor.launch.isolated:
             return
+        await self._queries.start()
         await self._announce()
         for queue in self._queues:
             await queue.open()
@@ -107,6 +119,7 @@ class Worker:
                 attempt.hand_over(now=now)
             await self._deliveries.wait(timeout)
         await self._deliveries.cancel()
+        await self._queries.stop()
 
     async def _announce(self) -> None:
         for graph in self._graphs.values():
@@ -123,7 +136,7 @@ class Worker:
 
     async def _pull(self, queue: Puller) -> None:
         while True:
-            free = self._settings.concurrency - len(self._deliveries)
+            free = self._free_slots
             if not self._supervisor.leases_kept:
                 # A run that started now could not keep its lease.
                 await asyncio.sleep(0.02)
@@ -134,13 +147,20 @@ class Worker:
                 self._slot_freed.clear()
                 await self._slot_freed.wait()
 
+    @property
+    def _free_slots(self) -> int:
+        slots = self._settings.concurrency
+        return min(slots + len(self._parents), OVERBOOKING * slots) - len(self._deliveries)
+
     def _load(self) -> Load:
         process = f"{self.id}.{os.getpid()}"
         return Load(process, list(self._graphs), len(self._deliveries), self._settings.concurrency)
 
     async def _take(self, delivery: Delivery) -> None:
-        full = len(self._deliveries) >= self._settings.concurrency
-        if self._stopping or full or self._peers.should_pass_on(delivery):
+        if (wait := float(delivery.stored.headers.get(DUE_HEADER, 0)) - time.time()) > 0:
+            await delivery.give_back(self._bus, min(wait, _LONGEST_DELAY))
+            return
+        if self._stopping or self._free_slots <= 0 or self._peers.should_pass_on(delivery):
             await delivery.give_back(self._bus)
             return
         name = f"serve thread {quote(delivery.thread_id)}"
@@ -168,6 +188,9 @@ class Worker:
         thread_log.offer(delivery.stored)
         if summary_of(delivery.stored).status == DELETED:
             leave = await self._purge(thread_log, delivery)
+        elif DUE_HEADER in delivery.stored.headers:
+            await start_scheduled(thread_log, lambda scheduled: scheduled.due <= time.time())
+            leave = Leave.ACKNOWLEDGE
         else:
             leave = await self._take_steps(thread_log, delivery, adoption)
         if await delivery.is_void(self._bus):
@@ -189,12 +212,14 @@ class Worker:
             await thread_log.refresh()
         probe = self._probe_from(adoption, thread_log.thread) if adoption else None
         while True:
+            is_lent = self._shares.total >= self._settings.concurrency
             me = AsWorker(
                 delivery.stored.seq,
                 self._settings.max_attempts,
                 self._stopping,
                 probe,
                 self._shares,
+                is_lent,
             )
             step, probe = next_step(thread_log.thread, time.time(), me), None
             match step:
@@ -317,10 +342,18 @@ class Worker:
         self._attempts.add(attempt)
         if self._stopping:
             attempt.hand_over(now=False)
+
+        def lend_slot() -> None:
+            if attempt in self._attempts:
+                self._parents.add(attempt)
+                self._slot_freed.set()
+
         try:
-            await attempt.run()
+            with acting_for(run, lend_slot):
+                await attempt.run()
         finally:
             self._attempts.remove(attempt)
+            self._parents.discard(attempt)
         if attempt.checkpoints_reusable and connects == self._bus.connects:
             self._checkpoints.put(thread, loaded, epoch)
             await save_snapshots(thread_log, run, loaded)

@@ -13,6 +13,7 @@ from runwire.agui.messages import Message
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
 from runwire.storage.agent_registry import AgentInfo
+from runwire.storage.worker_queries import WorkerQuery
 from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
@@ -105,7 +106,19 @@ class Omit:
     """Those that are removed."""
 
 
-GraphInput = Start | Resume | Omit
+@dataclass(frozen=True)
+class Direct:
+    """Give the graph the run's `GraphRequest`. The messages with these ids go before its input."""
+
+    history: Sequence[Message]
+    ids: Sequence[str]
+    state: dict[str, Any]
+    """As in `Start`."""
+    forks: bool
+    """It starts from the checkpoint that the request names."""
+
+
+GraphInput = Start | Resume | Omit | Direct
 
 
 @dataclass(frozen=True)
@@ -169,6 +182,15 @@ class CallObserver(Protocol):
     ) -> None: ...
 
 
+class FrameSink(Protocol):
+    """Takes the frames of a run of the LangGraph API. Call it on the event loop."""
+
+    def add(self, event: str, data: bytes, *, urgent: bool = False) -> None: ...
+
+    def replace(self, key: str, event: str, data: Callable[[], bytes]) -> None:
+        """Add a frame that makes the unwritten one with the same key needless."""
+
+
 class GraphSession(Protocol):
     """A graph at work on one thread, for one attempt at a run."""
 
@@ -177,6 +199,15 @@ class GraphSession(Protocol):
 
     def restrict(self, permissions: Permissions) -> None:
         """Hold the invocations that follow to these permissions."""
+
+    def stream_to(self, frames: FrameSink, *, show_errors: bool) -> None:
+        """Have the invocations that follow give the stream modes that the run asks for."""
+
+    def end_stream(self) -> None:
+        """Say that the last invocation's interrupts stand."""
+
+    async def message_ids_at(self, checkpoint: dict[str, Any]) -> Sequence[str]:
+        """The ids of a checkpoint's messages. Raises `InvalidInput` if it does not exist."""
 
     def result(self, state: dict[str, Any]) -> Any:
         """The output of the invocation that has finished with this public state, as JSON."""
@@ -246,3 +277,8 @@ class Graph(Protocol):
 
     async def purge_deleted(self, thread: Thread) -> None:
         """Remove from the graph's own checkpointer the deleted thread that had this id."""
+
+    async def answer(
+        self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
+    ) -> bytes:
+        """Answer in the JSON of the LangGraph API, or raise `Refusal`. It changes no thread."""

@@ -44,6 +44,14 @@ def to_json(value: Any) -> Any:
         return f"<{type(value).__name__}>"
 
 
+def encode_json(value: Any) -> bytes:
+    """The JSON of `to_json(value)`, in one pass for most values."""
+    try:
+        return _encode(value)
+    except Exception:
+        return _encode(to_json(value))
+
+
 def clean(text: str) -> str:
     """Return a plain `str` that UTF-8 can encode. Lone surrogates are replaced."""
     if type(text) is str and text.isascii():

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
-from langgraph.checkpoint.base import writes_sort_key
 from msgspec.structs import replace
 
 from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
@@ -101,7 +100,7 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 def _in_order(writes: Iterable[Write]) -> list[Write]:
     """Sort writes as the graph applied them, which is not the order in which they arrived."""
-    return sorted(writes, key=lambda write: writes_sort_key(write.path, write.task, write.number))
+    return sorted(writes, key=lambda write: (write.path, write.task, write.number))
 
 
 @dataclass(slots=True, eq=False)

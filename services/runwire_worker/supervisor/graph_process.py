@@ -19,7 +19,7 @@ from runwire_worker.supervisor.messages import (
     Ready,
     Scrape,
 )
-from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, SharedState
+from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, OVERBOOKING, SharedState
 
 _SCRAPE_TIMEOUT = 2.0
 
@@ -52,7 +52,7 @@ class GraphProcess:
     async def start(cls, command: Sequence[str], launch: Launch, name: str) -> "GraphProcess":
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as memory:
-            memory.truncate(SharedState.size_for(launch.settings["concurrency"]))
+            memory.truncate(SharedState.size_for(OVERBOOKING * launch.settings["concurrency"]))
             channel, state = Channel(ours), SharedState(memory.fileno())
             channel.send(launch)
             process = await spawn(command, [theirs.fileno(), memory.fileno()])

@@ -9,6 +9,8 @@ import time
 _HEARTBEAT, _LEASES_UNTIL, _ON_LOOP, _FIRST_SLOT = range(4)
 _CELL = 8
 HEARTBEAT_EVERY = 0.25
+OVERBOOKING = 8
+"""Runs that wait for children lend them their slots, up to this many times `--concurrency`."""
 
 
 class SharedState:

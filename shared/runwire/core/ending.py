@@ -15,7 +15,7 @@ from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import close_items, close_run, waiting_outcome
 from runwire.agui.messages import Interrupt, without
 from runwire.agui.view import View
-from runwire.core.plan import plan_run
+from runwire.core.graph_plan import plan_run
 from runwire.core.records import Accepted, CheckpointPosition, Ended, Imported, ThreadChange
 from runwire.core.thread import Run, Thread
 
@@ -27,6 +27,11 @@ def cancelled(thread: Thread, run: Run) -> ev.RunFinished:
 def end_unstarted(thread: Thread, run: Run, terminal: ev.Terminal, stored: int = 0) -> Ended:
     """End a run that has no events to go by. It leaves the thread as it was."""
     return _ended(run, stored, [ev.run_started(thread.id, run.id), terminal], None)
+
+
+def end_unchanged(run: Run, stored: int, closing: list[ev.Event]) -> Ended:
+    """End a run that has begun, and whose events have changed nothing."""
+    return _ended(run, stored, closing, None)
 
 
 def end_started(

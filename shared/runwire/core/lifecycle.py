@@ -73,6 +73,8 @@ class AsWorker:
     """The result of the step before, if that was `ProbeOwner`."""
     users_at_share: Container[str] = ()
     """The users who may start no further run on this worker."""
+    children_only: bool = False
+    """Its only free slots are those that waiting parents have lent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +121,7 @@ class Leave(Enum):
     """It is the lease of a live owner, and must come again if that owner dies."""
     GIVE_BACK = auto()
     DEFER = auto()
-    """The run must wait for its user's share of the slots, so the delivery comes again later."""
+    """The run must wait for a slot that it may use, so the delivery comes again later."""
 
 
 Step = CloseRun | ForceEnd | ProbeOwner | Claim | Leave
@@ -164,7 +166,10 @@ def _worker_step(thread: Thread, now: float, worker: AsWorker) -> Step:
             f"The run was lost with its worker {run.counted_attempts} times, so it was given up."
         )
         return ForceEnd(run, ev.RunError(code="too_many_attempts", message=message))
-    if phase is RunPhase.QUEUED and run.user is not None and run.user in worker.users_at_share:
+    at_share = (
+        phase is RunPhase.QUEUED and run.user is not None and run.user in worker.users_at_share
+    )
+    if (at_share or worker.children_only) and not run.accepted.is_child:
         return Leave.DEFER
     return Leave.GIVE_BACK if worker.stopping else Claim(run, spared)
 

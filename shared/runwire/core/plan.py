@@ -9,6 +9,8 @@ over computes the same plan. The first rule that applies wins:
 4. The last message is a user message of the history: rewind to it, as an edit or a regeneration.
 5. Otherwise only a graph that does not work on messages runs.
 
+A run of the LangGraph API is planned in `graph_plan.py`, which uses the first three rules too.
+
 A rewind returns to the `CheckpointPosition` from before the run that added the message, and gives
 the graph the messages between there and the target. That is enough because every run records the
 position it ended at, and checkpoints are kept as long as their thread.
@@ -47,6 +49,10 @@ class Plan:
     """The interrupts that stay open, because the answers were refused."""
     retry: RetryPoint | None = None
     """Set if the run goes on with the last one."""
+    direct: bool = False
+    """The graph is given the run's `GraphRequest` as it is."""
+    refusal: str | None = None
+    """Why the run cannot start."""
 
     @property
     def resumes(self) -> bool:
@@ -73,17 +79,17 @@ class Plan:
         )
 
 
-def plan_run(thread: Thread, run: Run) -> Plan:
+def plan_agui_run(thread: Thread, run: Run) -> Plan:
     request = run.accepted.request
     if thread.state.interrupts:
-        return _answer(thread, run)
+        return plan_answer(thread, run, request)
     plan = _append(thread, run)
     if plan.runs_graph:
         return plan
     if request.retry:
         failed = thread.last_status in ("error", "cancelled")
         if point := thread.state.position.retry:
-            return _retry(thread, run, point)
+            return plan_retry(thread, run, point)
         if not failed:
             return plan
         if plan.position.missing_messages:
@@ -103,7 +109,7 @@ def empty_position(view: View) -> CheckpointPosition:
     )
 
 
-def _retry(thread: Thread, run: Run, point: RetryPoint) -> Plan:
+def plan_retry(thread: Thread, run: Run, point: RetryPoint) -> Plan:
     """Take back what ended the last run: its stand-in results, and text that was cut short."""
     position = thread.state.position
     added = set(position.missing_messages).difference(point.messages)
@@ -131,14 +137,14 @@ def _retry(thread: Thread, run: Run, point: RetryPoint) -> Plan:
     return Plan(opening, position, runs_graph=True, answers=answers, retry=point)
 
 
-def _answer(thread: Thread, run: Run) -> Plan:
-    request, current = run.accepted.request, thread.state
+def plan_answer(thread: Thread, run: Run, request: RunRequest) -> Plan:
+    current = thread.state
     new = _new(thread, request)
     held = [m for m in new if m.role not in ("tool", "assistant")]
     results = _frontend_results(thread, run, new)
     state, keys = _state_change(thread, run, current.values)
     opening = [ev.run_started(thread.id, run.id, held), *map(_result_event, results), *state]
-    position = _with_missing(current.position, held + results, keys)
+    position = with_missing(current.position, held + results, keys)
     named = {answer.interrupt_id for answer in request.resume} if request.partial else ()
     asked = [i for i in current.interrupts if i.id in named] or current.interrupts
     answers = check_answers(asked, request.resume)
@@ -186,7 +192,7 @@ def _append(thread: Thread, run: Run, *, force: bool = False) -> Plan:
     opening = [ev.run_started(thread.id, run.id, appended), *map(_result_event, results), *state]
     if results:
         opening.append(_continues(thread, run, {}))
-    return Plan(opening, _with_missing(thread.state.position, added, keys), runs_graph)
+    return Plan(opening, with_missing(thread.state.position, added, keys), runs_graph)
 
 
 def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
@@ -209,7 +215,7 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
         needs_seal=base.position.needs_seal or bool(base.interrupts),
     )
     unsaved = [message for message in view.messages if message.id not in saved]
-    return Plan(opening, _with_missing(position, unsaved, list(changes)), runs_graph=True)
+    return Plan(opening, with_missing(position, unsaved, list(changes)), runs_graph=True)
 
 
 def _new(thread: Thread, request: RunRequest) -> list[Message]:
@@ -274,7 +280,7 @@ def _asked_at(thread: Thread, interrupt: Interrupt) -> float:
     return run.ended.at
 
 
-def _with_missing(
+def with_missing(
     position: CheckpointPosition, messages: list[Message], keys: list[str]
 ) -> CheckpointPosition:
     return replace(

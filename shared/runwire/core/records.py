@@ -13,6 +13,7 @@ from runwire.agui.events import Event
 from runwire.agui.input import Answer, Context, Tool
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.patch import Patch
+from runwire.core.graph_request import GraphRequest
 
 
 class _Stored(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
@@ -58,6 +59,8 @@ class RunRequest(_Stored, frozen=True, kw_only=True):
     retry: bool = False
     edit: bool = False
     """The last message is an edit, even if it had this content before."""
+    graph: GraphRequest | None = None
+    """Set for a run of the LangGraph API. `messages` is then only what viewers are shown."""
 
 
 class RetryPoint(_Stored, frozen=True, kw_only=True):
@@ -118,6 +121,22 @@ class Identity(_Stored, frozen=True, kw_only=True):
     claims: dict[str, Any] = {}
 
 
+class Principal(_Stored, frozen=True, kw_only=True):
+    """A caller, as needed to act for them later."""
+
+    identity: Identity | None = None
+    admin: bool = False
+    by_project: bool = False
+    """The project's `auth` identified them, so its handlers decide what they may do."""
+
+
+class ThreadOrigin(_Stored, frozen=True, kw_only=True):
+    """When and by whom a thread was created, if that was before it had an agent."""
+
+    at: float
+    user: str | None
+
+
 class _Timed(_Stored, frozen=True, kw_only=True, tag_field="type"):
     at: float
 
@@ -147,6 +166,26 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """In a thread's first run, what they attached to the thread."""
     headers: dict[str, str] = {}
     """The request headers that the project wants in `configurable`."""
+    admin: bool = False
+    by_project: bool = False
+    origin: ThreadOrigin | None = None
+    temporary: bool = False
+    """In a first run: the thread exists only for this run, and is in no listing."""
+    is_child: bool = False
+    """Another run started it, and may be waiting for it."""
+    notifies: bool = False
+    """The operator's webhook is told if it fails, or waits for a person."""
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(identity=self.identity, admin=self.admin, by_project=self.by_project)
+
+
+class Scheduled(_Record, frozen=True, kw_only=True, tag="scheduled"):
+    """A run for later. When it is due, a worker appends its "accepted" record."""
+
+    due: float
+    accepted: Accepted
 
 
 class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
@@ -169,6 +208,9 @@ class Released(_Record, frozen=True, kw_only=True, tag="released"):
 class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
     """A client asked to stop the run."""
 
+    discard: bool = False
+    """It must leave no trace in the thread."""
+
 
 class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """The run is over. This record alone decides its outcome."""
@@ -179,6 +221,8 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     change: ThreadChange | None = None
     exception: str | None = None
     """The type of the exception that failed the run."""
+    frames: int | None = None
+    """How many frames of the LangGraph API the run has, if its owner ended it."""
 
 
 class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
@@ -193,10 +237,11 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
 
 
 class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):
-    """Someone renamed the thread, or merged keys into its metadata."""
+    """Someone renamed the thread, merged keys into its metadata, or deleted a run's entry."""
 
     title: str | None = None
     metadata: dict[str, Any] = {}
+    unlisted_run: str | None = None
 
 
 class Rated(_Record, frozen=True, kw_only=True, tag="rated"):
@@ -214,7 +259,18 @@ class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     """The ids of the checkpoints that the thread was imported at."""
 
 
-Record = Accepted | Claimed | Released | AbortAsked | Ended | Imported | Patched | Rated | Deleted
+Record = (
+    Accepted
+    | Scheduled
+    | Claimed
+    | Released
+    | AbortAsked
+    | Ended
+    | Imported
+    | Patched
+    | Rated
+    | Deleted
+)
 
 encode_record = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
@@ -223,12 +279,14 @@ decode_record = _decoder.decode
 
 def format_of(record: Record) -> int:
     """The oldest stored format whose readers understand a record."""
-    if isinstance(record, Patched | Rated) or (isinstance(record, Imported) and record.copied_from):
-        return 2
-    if isinstance(record, Accepted):
-        asked = record.request
-        is_new = asked.config or asked.input or asked.invokes or asked.retry or asked.edit
-        return 2 if is_new or record.headers else 1
+    match record:
+        case Patched() | Rated() | Scheduled() | AbortAsked(discard=True):
+            return 2
+        case Imported() if record.copied_from or record.accepted.origin:
+            return 2
+        case Accepted(request=asked):
+            is_new = asked.config or asked.input or asked.invokes or asked.retry or asked.edit
+            return 2 if is_new or asked.graph or record.headers or record.origin else 1
     ended = record.ended if isinstance(record, Imported) else record
     if isinstance(ended, Ended) and ended.change:
         if ended.change.interrupts and ended.change.position.decisions:

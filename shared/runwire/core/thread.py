@@ -6,11 +6,14 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from runwire.agui import events as ev
 from runwire.agui import patch
 from runwire.agui.input import Context, Tool
 from runwire.agui.messages import Content, Interrupt, Message
 from runwire.agui.view import View
+from runwire.core.graph_request import GraphRequest
 from runwire.core.records import (
     AbortAsked,
     Accepted,
@@ -24,7 +27,9 @@ from runwire.core.records import (
     Record,
     Released,
     RunConfig,
+    Scheduled,
     ThreadChange,
+    ThreadOrigin,
 )
 from runwire.core.title import title_from
 
@@ -32,6 +37,11 @@ RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", 
 
 # Clients add these props by themselves.
 _TRANSPORT_PROPS = ("runwire", "command")
+
+NO_AGENT = "."
+"""Stands for the agent of a thread that has had no run yet. No agent can have this name."""
+CREATED = "created"
+"""The id of the run that only creates a thread."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +84,8 @@ class Run:
     """A later run asked for a rollback, so this run must leave no trace in the thread."""
     ended: Ended | None = None
     feedback: Rated | None = None
+    unlisted: bool = False
+    """It was deleted through the LangGraph API."""
     before: ThreadState = field(default_factory=ThreadState)
     after: ThreadState = field(default_factory=ThreadState)
     replaced: list[Message] = field(default_factory=list)
@@ -86,6 +98,10 @@ class Run:
     @property
     def key(self) -> str:
         return self.accepted.key
+
+    @property
+    def graph(self) -> GraphRequest | None:
+        return self.accepted.request.graph
 
     @property
     def user(self) -> str | None:
@@ -161,6 +177,10 @@ class Thread:
         self.by_id: dict[str, Run] = {}
         self.pending: list[Run] = []
         """The runs that have not ended. Only the first can be running."""
+        self.scheduled: dict[str, Scheduled] = {}
+        """The runs for later, by id."""
+        self.configurable: dict[str, Any] = {}
+        """The keys that runs of the LangGraph API have set."""
         self.unclosed: list[Run] = []
         """Ended runs whose terminal event is not known to be stored."""
         self.spent_leases: set[int] = set()
@@ -183,7 +203,12 @@ class Thread:
     @property
     def user(self) -> str | None:
         """The user who started the thread."""
-        return self.runs[0].user if self.runs else None
+        return self.origin.user if self.runs else None
+
+    @property
+    def origin(self) -> ThreadOrigin:
+        first = self.runs[0]
+        return first.accepted.origin or ThreadOrigin(at=first.accepted.at, user=first.user)
 
     def tombstone_at(self, now: float) -> Deleted:
         """Build the tombstone. It repeats the last one's names, in case that purge is pending."""
@@ -211,6 +236,11 @@ class Thread:
             case Patched():
                 self._rename(record.title)
                 self.metadata = self.metadata | record.metadata
+                if record.unlisted_run:
+                    self.by_id[record.unlisted_run].unlisted = True
+            case Scheduled():
+                self._supersede(record.accepted)
+                self.scheduled[record.run] = record
             case Rated():
                 self.by_id[record.run].feedback = record
             case Accepted():
@@ -222,16 +252,18 @@ class Thread:
                 self._spend_lease(self.by_id[record.run])
             case AbortAsked():
                 self.by_id[record.run].abort_at = record.at
+                self.by_id[record.run].discard |= record.discard
             case Ended():
                 self._end(self.by_id[record.run], record)
             case Imported():
                 self._import(record)
 
     def status_after(
-        self, record: Accepted | Claimed | Released | AbortAsked | Ended | Patched | Rated
+        self,
+        record: Accepted | Claimed | Released | AbortAsked | Ended | Patched | Rated | Scheduled,
     ) -> RunStatus:
         """The status of the thread as a whole, once a record is applied."""
-        if isinstance(record, Patched | Rated):
+        if isinstance(record, Patched | Rated | Scheduled):
             return self.status
         if not isinstance(record, Ended):
             running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
@@ -290,13 +322,18 @@ class Thread:
         if title is not None:
             self.title, self.is_renamed = title, True
 
-    def _accept(self, record: Accepted) -> None:
-        if not self.runs:
-            self.title, self.metadata = title_from(record.request.messages), record.thread_metadata
+    def _supersede(self, record: Accepted) -> None:
         if record.supersedes:
+            self.scheduled = {}
             for earlier in self.pending:
                 earlier.abort_at = earlier.abort_at or record.at
                 earlier.discard |= record.supersedes == "rollback"
+
+    def _accept(self, record: Accepted) -> None:
+        if not self.runs:
+            self.title, self.metadata = title_from(record.request.messages), record.thread_metadata
+        if self.scheduled.pop(record.run, None) is None:
+            self._supersede(record)
         tools, context = (self.runs[-1].tools, self.runs[-1].context) if self.runs else ([], [])
         request = record.request
         run = Run(
@@ -310,7 +347,13 @@ class Thread:
             request.config or run.config,
             request.input,
         )
-        if self.runs and (request.resume or request.retry):
+        if request.graph:
+            self.configurable = self.configurable | request.graph.configurable
+            if self.runs and request.graph.continues:
+                last, own = self.runs[-1], run.config
+                run.props = last.props
+                run.config = replace(own, context=last.config.context | own.context)
+        elif self.runs and (request.resume or request.retry):
             _inherit(run, self.runs[-1])
         self.runs.append(run)
         self.pending.append(run)
@@ -319,6 +362,8 @@ class Thread:
     def _import(self, record: Imported) -> None:
         self._accept(record.accepted)
         self._end(run := self.runs[0], record.ended)
+        if self.agent == NO_AGENT:
+            self.mark_closed(run)  # Nobody can watch it.
         self._rename(record.title)
         self.copied_from = record.copied_from
         self.imported = None if record.copied_from else self.state.position.checkpoint_id

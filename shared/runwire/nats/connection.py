@@ -168,9 +168,9 @@ class Connection:
         with suppress(nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
             await self._client.publish(subject, data, reply, headers)
 
-    async def subscribe(self, subject: str, receive: Receive) -> Unsubscribe:
+    async def subscribe(self, subject: str, receive: Receive, queue: str = "") -> Unsubscribe:
         try:
-            return await self._client.listen(subject, receive)
+            return await self._client.listen(subject, receive, queue)
         except TooManySubscriptions as error:
             raise BrokerError({"description": str(error)}) from None
         except nats.errors.ConnectionClosedError:
@@ -183,6 +183,11 @@ class Connection:
         headers: dict[str, str] | None = None,
         timeout: float = _REQUEST_TIMEOUT,
     ) -> bytes:
+        return (await self.exchange(subject, data, headers, timeout)).data
+
+    async def exchange(
+        self, subject: str, data: bytes, headers: dict[str, str] | None, timeout: float
+    ) -> Incoming:
         if not self.connected:
             raise Unavailable("not connected to NATS")
         loop = asyncio.get_running_loop()
@@ -202,7 +207,7 @@ class Connection:
             raise Unavailable("NATS did not answer")
         if answer.status == "503":
             raise NoResponders(f"nothing listens on {subject}")
-        return answer.data
+        return answer
 
     async def call(
         self, subject: str, data: bytes = b"", headers: dict[str, str] | None = None

@@ -67,7 +67,7 @@ class FastClient(Client):
         self._most_subscriptions: tuple[int, float] = (0, 0)
         """The limit that the server was last found to have, and until when to believe it."""
 
-    async def listen(self, subject: str, receive: Receive) -> Unsubscribe:
+    async def listen(self, subject: str, receive: Receive, queue: str = "") -> Unsubscribe:
         most, until = self._most_subscriptions
         if len(self._receivers) >= most and time.monotonic() < until:
             raise TooManySubscriptions
@@ -75,7 +75,7 @@ class FastClient(Client):
         self._receivers[sid] = receive
         try:
             # With a future it starts no task, and still subscribes again after a reconnect.
-            subscription = await self.subscribe(subject, future=asyncio.Future())
+            subscription = await self.subscribe(subject, queue, future=asyncio.Future())
         except BaseException:
             del self._receivers[sid]
             raise

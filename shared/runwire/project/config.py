@@ -53,6 +53,25 @@ class HttpSection(Section):
     enable_custom_route_auth: bool = False
     middleware_order: Literal["auth_first", "middleware_first"] | None = None
     disable_meta: bool = False
+    disable_assistants: bool = False
+    disable_threads: bool = False
+    disable_runs: bool = False
+    disable_store: bool = False
+    disable_webhooks: bool = False
+
+
+class WebhookUrlSection(Section):
+    require_https: bool = True
+    allowed_domains: list[str] = []
+    allowed_ports: list[int] = []
+    max_url_length: int = 2048
+    disable_loopback: bool = True
+
+
+class WebhooksSection(Section):
+    env_prefix: str = "LG_WEBHOOK_"
+    url: WebhookUrlSection = WebhookUrlSection()
+    headers: dict[str, str] = {}
 
 
 class IndexSection(Section):
@@ -81,6 +100,7 @@ class ConfigFile(Section):
     auth: AuthSection | None = None
     http: HttpSection | None = None
     store: StoreSection | None = None
+    webhooks: WebhooksSection | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +128,7 @@ class ProjectFile:
 
     @property
     def concerns_edge(self) -> bool:
-        return bool(self.declared.auth or self.declared.http)
+        return bool(self.declared.auth or self.declared.http or self.declared.webhooks)
 
     def reference(self, spec: str, what: str) -> Reference:
         return parse_reference(spec, self.path.parent, what)

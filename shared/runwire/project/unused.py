@@ -13,8 +13,7 @@ _ABOUT_IMAGES = frozenset(
 )
 # Each of these turns off something that Runwire does not serve in any case.
 _ALREADY_SO = frozenset(
-    {"auth.disable_studio_auth", "http.disable_assistants", "http.disable_store", "http.disable_ui"}
-    | {"http.disable_mcp", "http.disable_a2a", "http.disable_webhooks"}
+    {"auth.disable_studio_auth", "http.disable_ui", "http.disable_mcp", "http.disable_a2a"}
 )
 _LOST = {
     "auth.cache": "`authenticate` is called for every request",
@@ -24,21 +23,23 @@ _LOST = {
     "checkpointer.serde": "checkpoints use LangGraph's default serializer",
     "checkpointer.ttl": "threads do not expire, unless an edge has --thread-ttl",
     "encryption": "nothing is encrypted by your handlers. Use JetStream's encryption at rest",
-    "http.disable_runs": "the AG-UI routes still start runs",
-    "http.disable_threads": "the AG-UI routes still serve threads",
     "http.logging_headers": "no request header is logged",
     "http.mount_prefix": "routes stay at the root. Let a proxy add the prefix",
     "priority": "runs start in the order in which they came",
     "store.path": "items are stored in NATS, unless you compile the graph with your store",
     "ui": "the components are not built or served",
     "ui_config": "the components are not built or served",
-    "webhooks": "no webhook is sent",
 }
 
 
 def unused_keys(project: ProjectFile) -> list[str]:
     """One warning for each key that is set and has no effect."""
+    http = project.declared.http
+    partly = [key for key in ("disable_runs", "disable_threads") if getattr(http, key, False)]
     return [
+        f"{project.path}: 'http.{key}' closes the LangGraph API's routes, and not those of AG-UI"
+        for key in partly
+    ] + [
         f"{project.path}: {quote(key)} has no effect: {_LOST.get(key, 'Runwire does not know it')}"
         for key, value in _undeclared(project.declared, "")
         if value and key not in _ABOUT_IMAGES | _ALREADY_SO

@@ -1,7 +1,8 @@
 """The bus: a connection to NATS that also creates Runwire's streams.
 
-Events and checkpoints can be spread over several streams, or shards, by thread. The first shard has
-the plain name, and its description holds the count. So all processes agree, whatever their flags.
+Events, frames and checkpoints can be spread over several streams, or shards, by thread. The first
+shard has the plain name, and its description holds the count. So all processes agree, whatever
+their flags.
 """
 
 import logging
@@ -22,7 +23,7 @@ _SAFE_REPLICAS = (2, 10, 27)
 _COMPRESSES = (2, 10, 0)
 
 _USAGE_DAYS = 90
-_SHARDED = ("events", "checkpoints")
+_SHARDED = ("events", "frames", "checkpoints")
 _SHARD_COUNT = "shards="
 _LEFT_AS_IT_IS = (
     "The stream %s was made with another %s, and stays so. `nats stream edit` changes it."
@@ -41,7 +42,7 @@ class Bus(JetStream):
         self.streams: list[str] = []
         """The names of the streams, in a process that creates them."""
         self.shards: dict[str, list[str]] = {}
-        """For events and checkpoints, each shard's kind: `events`, `events-1` and so on."""
+        """For what is sharded, each shard's kind: `events`, `events-1` and so on."""
 
     def shard_of(self, kind: str, agent: str, thread_id: str) -> str:
         shards = self.shards[kind]
@@ -121,7 +122,11 @@ def _stream_options(
     return {
         "threads": {**compressed, "republish": subjects.under("log")},
         "events": {**compressed, "republish": subjects.under("live"), "max_age": max_age},
+        "frames": {**compressed, "republish": subjects.under("liveframes"), "max_age": max_age},
         "checkpoints": compressed,
+        "assistants": {},
+        "crons": {"republish": subjects.under("cronlog")},
+        "webhooks": {"retention": "workqueue"},
         "store": compressed,
         "agents": {},
         "listing": {},  # Only earlier releases write to it.

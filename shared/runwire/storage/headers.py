@@ -16,3 +16,6 @@ USER_HEADER = "Runwire-User"
 VERSION_HEADER = "Runwire-Version"
 EXCEPTION_HEADER = "Runwire-Exception"
 """On a run's closing events: who sent it, the agent's version, and the type of what failed it."""
+
+DUE_HEADER = "Runwire-Due"
+"""On a "scheduled" record: when its run is due, in seconds since 1970."""

@@ -48,12 +48,13 @@ async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
 
 
 async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> None:
-    journal = bus.journal("events", agent, thread_id, run.run)
-    after, more = 0, True
-    while more:
-        page, more = await journal.page(after, bodies=False)
-        await _delete(journal, [s.seq for s in page if s.headers[KEY_HEADER] == run.key])
-        after = page[-1].seq if page else after
+    for kind in ("events", "frames") if run.request.graph else ("events",):
+        journal = bus.journal(kind, agent, thread_id, run.run)
+        after, more = 0, True
+        while more:
+            page, more = await journal.page(after, bodies=False)
+            await _delete(journal, [s.seq for s in page if s.headers[KEY_HEADER] == run.key])
+            after = page[-1].seq if page else after
 
 
 async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:

@@ -2,6 +2,9 @@
 
 A run has one subject. Each message on it is a batch of JSON lines, with a header that counts the
 events before it, so that a reader notices a gap.
+
+A run of the LangGraph API has a second subject, in the stream of frames, that works alike.
+Each line there is the name of an SSE event, a tab, and its JSON data.
 """
 
 import asyncio
@@ -31,6 +34,7 @@ from runwire.storage.headers import (
 )
 from runwire.storage.summary import summary_of
 from runwire.storage.usage import record_usage
+from runwire.storage.webhook_queue import queue_webhooks
 
 _TERMINALS = (b'{"type":"RUN_FINISHED"', b'{"type":"RUN_ERROR"')
 
@@ -102,12 +106,12 @@ def pack(lines: bytes, size: int) -> Iterator[bytes]:
 
 
 class RunEvents:
-    def __init__(self, bus: Bus, thread: Thread, run: Run) -> None:
+    def __init__(self, bus: Bus, thread: Thread, run: Run, kind: str = "events") -> None:
         ids = (thread.agent, thread.id, run.id)
         self.run = run
         self.thread = thread
         self._log = Journal(bus, "threads", bus.subjects.of("threads", *ids[:2]))
-        self.bus, self.journal = bus, bus.journal("events", *ids)
+        self.bus, self.journal = bus, bus.journal(kind, *ids)
         self.headers = dict(
             zip((AGENT_HEADER, THREAD_HEADER, RUN_HEADER), map(escape_header, ids), strict=True)
         )
@@ -159,6 +163,7 @@ class RunEvents:
         after, count = known or await self._closing_start()
         if count < total:
             await record_usage(self.bus, self.run)
+            await queue_webhooks(self.bus, self.thread, self.run)
         while count < total:
             if not count and await self._was_deleted():
                 return
@@ -218,7 +223,10 @@ class EventWriter:
         await self._writer.fence(headers)
 
     async def write(self, events: Sequence[Event]) -> None:
-        for lines in pack(encode_lines(events), self.events.bus.max_body):
+        await self.write_lines(encode_lines(events))
+
+    async def write_lines(self, data: bytes) -> None:
+        for lines in pack(data, self.events.bus.max_body):
             await self._writer.write(lines, self._headers())
             self.count += lines.count(b"\n")
 
@@ -227,3 +235,13 @@ class EventWriter:
 
     def _headers(self) -> dict[str, str]:
         return self.events.headers | {OFFSET_HEADER: str(self.count)}
+
+
+def kinds_of(run: Run) -> tuple[str, ...]:
+    """The streams that a run writes lines to."""
+    return ("events", "frames") if run.graph and run.graph.stream_mode else ("events",)
+
+
+def frame_writer(bus: Bus, thread: Thread, run: Run, epoch: int) -> EventWriter | None:
+    has_frames = "frames" in kinds_of(run)
+    return EventWriter(RunEvents(bus, thread, run, "frames"), epoch) if has_frames else None

@@ -22,8 +22,8 @@ from msgspec.structs import replace
 from runwire.agui.events import Event, Terminal
 from runwire.agui.reports import model_calls, total_usage
 from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
+from runwire.core.graph_plan import plan_run
 from runwire.core.lifecycle import ENDING_GRACE, Probe
-from runwire.core.plan import plan_run
 from runwire.core.records import Claimed, Deleted, Ended, Record
 from runwire.core.thread import Run, Thread
 from runwire.nats.fencing import Fenced, FencedWriter
@@ -33,7 +33,7 @@ from runwire.storage.bus import Bus
 from runwire.storage.headers import OFFSET_HEADER
 from runwire.storage.lease import Ownership, ask_owner
 from runwire.storage.purge import purge_late_writes
-from runwire.storage.run_events import EventsGone, EventWriter, RunEvents
+from runwire.storage.run_events import EventsGone, EventWriter, RunEvents, frame_writer, kinds_of
 from runwire.storage.thread_log import ThreadLog
 
 
@@ -56,9 +56,13 @@ async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
     return Probe(run, epoch, answer is Ownership.HELD, answer is Ownership.SPARED)
 
 
-async def fence(thread: Thread, writer: EventWriter, epoch: int) -> list[Event]:
+async def fence(
+    thread: Thread, writer: EventWriter, epoch: int, frames: EventWriter | None
+) -> list[Event]:
     """Fence out every earlier owner of a claimed run, and return the events that they stored."""
     await writer.fence()
+    if frames:
+        await frames.fence()
     checkpoints = checkpoint_journal(writer.events.bus, thread)
     await FencedWriter(checkpoints, thread.incarnation, epoch).fence(lambda _: {})
     events, _ = await writer.events.read()
@@ -74,15 +78,16 @@ async def lift_stale_fences(thread_log: ThreadLog, run: Run, epoch: int) -> bool
     The fences are read before the log, so the fence of a real later owner is never lifted.
     """
     bus, thread = thread_log.bus, thread_log.thread
-    events = RunEvents(bus, thread, run)
-    fences = [(one, await one.last()) for one in (events.journal, checkpoint_journal(bus, thread))]
+    streams = [RunEvents(bus, thread, run, kind) for kind in kinds_of(run)]
+    journals = [checkpoint_journal(bus, thread), *(stream.journal for stream in streams)]
+    fences = [await journal.last() for journal in journals]
     if not (await thread_log.refresh()).is_open_at(run, epoch):
         return False
-    for journal, last in fences:
+    for journal, last, stream in zip(journals, fences, [None, *streams], strict=True):
         if last and int(last.headers[EPOCH_HEADER]) > epoch:
             headers = {KEY_HEADER: last.headers[KEY_HEADER], EPOCH_HEADER: str(epoch)}
-            if journal is events.journal:
-                headers |= events.headers | {OFFSET_HEADER: str(events.count_at(last))}
+            if stream:
+                headers |= stream.headers | {OFFSET_HEADER: str(stream.count_at(last))}
             with suppress(Conflict):
                 await journal.append(b"", last.seq, headers)
     return True
@@ -131,7 +136,9 @@ async def _end_claimed(
 ) -> None:
     writer = EventWriter(RunEvents(thread_log.bus, thread, run), epoch)
     try:
-        events = await fence(thread, writer, epoch)
+        events = await fence(
+            thread, writer, epoch, frame_writer(thread_log.bus, thread, run, epoch)
+        )
     except EventsGone:
         events = []
 

@@ -27,6 +27,7 @@ from runwire.core.records import (
     Patched,
     Rated,
     Record,
+    Scheduled,
     decode_record,
     encode_record,
     format_of,
@@ -37,7 +38,13 @@ from runwire.nats.headers import AFTER_HEADER, FORMAT_HEADER, WRITE_HEADER, esca
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage, republished
 from runwire.storage.audit import queues_checked
 from runwire.storage.bus import Bus
-from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER, WAKE_HEADER
+from runwire.storage.headers import (
+    AGENT_HEADER,
+    DUE_HEADER,
+    SUMMARY_HEADER,
+    THREAD_HEADER,
+    WAKE_HEADER,
+)
 from runwire.storage.segments import read_segments
 from runwire.storage.summary import summary_after
 from runwire.telemetry.metrics import count_record
@@ -161,6 +168,8 @@ class ThreadLog:
 
     async def _store(self, record: Record, after: int) -> int:
         headers = self._headers | ({WAKE_HEADER: "1"} if self._wakes(record) else {})
+        if isinstance(record, Scheduled):
+            headers[DUE_HEADER] = str(record.due)
         headers[SUMMARY_HEADER] = str(summary_after(self.thread, record))
         headers[FORMAT_HEADER] = str(format_of(record))
         data, thread = encode_record(record), self.thread

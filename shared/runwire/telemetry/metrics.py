@@ -29,6 +29,10 @@ model_first_chunk = _timing(
 tool_duration = _timing(names.TOOL_DURATION, "The length of a tool call.")
 takeovers = _meter.create_counter(names.TAKEOVERS, "{run}", "Runs taken from a lost worker.")
 dropped = _meter.create_counter(names.VIEWERS_DROPPED, "{viewer}", "Viewers that were too slow.")
+
+cron_delay = _timing(names.CRON_DELAY, "From a cron's due time until its run is accepted.")
+cron_failures = _meter.create_counter(names.CRON_FAILURES, "{run}", "Cron runs that were refused.")
+webhooks = _meter.create_counter(names.WEBHOOKS, "{attempt}", "Attempts to deliver a webhook.")
 tokens = {
     field: _meter.create_counter(name, "{token}", "Tokens of model calls.")
     for field, name in names.USAGE_METRICS.items()

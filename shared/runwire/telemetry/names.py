@@ -53,3 +53,7 @@ PROVIDERS = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
 }
+
+CRON_DELAY = "runwire.cron.delay"
+CRON_FAILURES = "runwire.cron.failures"
+WEBHOOKS = "runwire.webhooks"

@@ -18,8 +18,9 @@ from runwire_edge.api.responses import json_response
 from runwire_edge.api.route_table import EVENT_STREAM
 from runwire_edge.fanout.dialect import STANDARD, Dialect
 from runwire_edge.fanout.viewer import TRACE_HEADER, Viewer
+from runwire_edge.runs.accept import IfBusy
 from runwire_edge.runs.follow import submit_and_follow
-from runwire_edge.runs.submit import IfBusy, Submission, submit
+from runwire_edge.runs.submit import Submission, submit
 from runwire_edge.runs.thread_access import ThreadAccess
 
 _LAST_EVENT_ID = Header("Last-Event-ID")

@@ -3,15 +3,19 @@
 import asyncio
 import copy
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.project.importing import explain
-from runwire.project.user import AttributeDict
+from runwire.project.user import AttributeDict, user_of
 from runwire.storage.agent_registry import AgentInfo
+from runwire.storage.worker_queries import Describe, ReadState, UseStore, WorkerQuery
+from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.python import internals, own_checkpointer
+from runwire_worker.graphs.python.api.reading import ThreadReader, describe_graph, use_store
 from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.description import About, describe
 from runwire_worker.graphs.python.factories import Factory
@@ -74,7 +78,10 @@ class PythonGraph:
             copy.deepcopy(run.config.context),
         )
         runtime = internals.server_runtime(
-            "threads.create_run", user, self._store, AttributeDict(context)
+            "threads.update" if run.graph and run.graph.supersteps else "threads.create_run",
+            user,
+            self._store,
+            AttributeDict(context),
         )
         built = self._factory.call(run_config(thread, run), runtime)
         graph = await built.get()
@@ -92,9 +99,30 @@ class PythonGraph:
                 if compiled.own_saver:
                     await own_checkpointer.purge_deleted(compiled.own_saver, thread)
 
+    async def answer(
+        self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
+    ) -> bytes:
+        if isinstance(query, UseStore):
+            store = self._known.store if self._known else self._store
+            assert store is not None
+            return encode_json(await use_store(store, query))
+        user = user_of(query.identity) if query.identity else None
+        if isinstance(query, Describe):
+            async with self.without_run("assistants.read", None, user, query.context) as compiled:
+                return encode_json(await describe_graph(compiled.graph, self.name, query))
+        assert checkpoints is not None
+        async with self.without_run("threads.read", query.place.thread_id, user) as compiled:
+            reader = ThreadReader(compiled, query.place, checkpoints, show_errors)
+            reading = reader.state(query) if isinstance(query, ReadState) else reader.history(query)
+            return encode_json(await reading)
+
     @asynccontextmanager
     async def without_run(
-        self, access: str, thread_id: str | None = None
+        self,
+        access: str,
+        thread_id: str | None = None,
+        user: Any = None,
+        context: Mapping[str, Any] | None = None,
     ) -> AsyncIterator[Compiled]:
         """The graph, for work other than a run. `access` tells a factory what that work is."""
         if self._factory is None:
@@ -102,8 +130,10 @@ class PythonGraph:
             yield self._known
             return
         config = agent_config(self.name)
+        config["configurable"] = {**(context or {}), **config["configurable"]}
         config["configurable"] |= {"thread_id": thread_id} if thread_id else {}
-        built = self._factory.call(config, internals.server_runtime(access, None, self._store))
+        config["configurable"] |= {"langgraph_auth_user": user} if user else {}
+        built = self._factory.call(config, internals.server_runtime(access, user, self._store))
         try:
             compiled = self._compile(await built.get())
             self._known = self._known or compiled

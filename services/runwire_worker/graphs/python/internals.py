@@ -198,6 +198,13 @@ def input_keys(graph: AnyPregel) -> list[str]:
     return list(graph.builder.schemas[graph.builder.input_schema])
 
 
+def merges_messages_by_id(graph: AnyPregel) -> bool:
+    """Whether `messages` has one of the reducers that make message objects and give them ids."""
+    channel = graph.channels.get("messages")
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    return "messages" in getattr(reducer, "__name__", "")
+
+
 def whole_input_type(graph: AnyPregel) -> Any:
     """The type of the input of a graph that takes one value, such as an entrypoint."""
     channel = graph.channels.get("__root__") or graph.channels.get(START)

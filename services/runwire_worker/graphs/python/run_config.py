@@ -25,7 +25,9 @@ def agent_config(agent: str) -> RunnableConfig:
 def run_config(thread: Thread, run: Run) -> RunnableConfig:
     accepted, given, identity = run.accepted, copy.deepcopy(run.config), run.accepted.identity
     names = {**agent_config(thread.agent)["metadata"], "thread_id": thread.id, "run_id": run.id}
+    names |= {"assistant_id": run.graph.assistant_id} if run.graph else {}
     configurable = {
+        **copy.deepcopy(thread.configurable if run.graph else {}),
         **({"user_id": identity.sub} if identity else {}),
         **accepted.headers,
         **given.context,
@@ -96,6 +98,6 @@ def _dataclass(schema: Any, given: dict[str, Any], ours: dict[str, Any]) -> Any:
 
 def _missing(where: str) -> InvalidInput:
     return InvalidInput(
-        f"`{where}` is required. Send it in `forwardedProps.context`, to an edge whose"
-        " --client-keys allows it"
+        f"`{where}` is required. Send it in the run's `context`. In AG-UI that is"
+        " `forwardedProps.context`, and the edge's --client-keys must allow it"
     )

@@ -1,7 +1,8 @@
 """The calls into LangGraph for one attempt at a run."""
 
 import copy
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -11,13 +12,17 @@ from langgraph.graph import START
 from langgraph.runtime import RunControl
 from langgraph.types import Command
 
+from runwire.core.graph_request import PROTOCOL_MODE, GraphRequest
 from runwire.core.records import CheckpointPosition
 from runwire.core.thread import Run, Thread
 from runwire_worker.graphs.interface import (
     CallObserver,
+    Direct,
     Drained,
+    FrameSink,
     GraphInput,
     GraphState,
+    InvalidInput,
     Omit,
     Permissions,
     PromptRejected,
@@ -28,6 +33,10 @@ from runwire_worker.graphs.interface import (
 from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import BreakpointReached, Part, SavedWrite
 from runwire_worker.graphs.python import internals, own_checkpointer
+from runwire_worker.graphs.python.api.modes import Modes
+from runwire_worker.graphs.python.api.protocol import ProtocolEvents
+from runwire_worker.graphs.python.api.requests import apply_supersteps, command_of, input_of
+from runwire_worker.graphs.python.api.shapes import place_of
 from runwire_worker.graphs.python.breakpoints import breakpoint_at, find_breakpoint
 from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.compiled import Compiled
@@ -65,6 +74,12 @@ class PythonSession:
         self._saver: Saver = compiled.own_saver or JetStreamSaver(checkpoints)
         self._graph = graph = copy.copy(compiled.graph)
         graph.checkpointer, graph.store = self._saver, compiled.store
+        self._has_breakpoints = compiled.has_breakpoints
+        self._modes: Modes | ProtocolEvents | None = None
+        if (asked := run.graph) and (asked.interrupt_before or asked.interrupt_after):
+            graph.interrupt_before_nodes = asked.interrupt_before or graph.interrupt_before_nodes
+            graph.interrupt_after_nodes = asked.interrupt_after or graph.interrupt_after_nodes
+            self._has_breakpoints = True
         self._control = RunControl()
         self._permissions = Permissions()
         self._gatekeepers: list[Gatekeeper] = []
@@ -88,6 +103,25 @@ class PythonSession:
         refuses = any(rule.refusal for rule in permissions.calls)
         self._gatekeepers = [Gatekeeper(permissions.calls)] if refuses else []
 
+    def stream_to(self, frames: FrameSink, *, show_errors: bool) -> None:
+        assert self._run.graph is not None
+        if PROTOCOL_MODE in self._run.graph.stream_mode:
+            self._modes = ProtocolEvents(frames, show_errors)
+        else:
+            self._modes = Modes(self._run.graph, frames, self._run.id, show_errors)
+
+    def end_stream(self) -> None:
+        if self._modes:
+            self._modes.end()
+
+    async def message_ids_at(self, checkpoint: dict[str, Any]) -> Sequence[str]:
+        if await self._saver.aget_tuple(self._at(checkpoint)) is None:
+            raise InvalidInput("The thread has no such checkpoint")
+        if checkpoint.get("checkpoint_ns"):
+            return (await self.read_state()).history.ids
+        values = (await self._graph.aget_state(self._at(checkpoint))).values
+        return history_of(items_of(as_state(values, None))).ids
+
     async def invoke(
         self,
         given: GraphInput,
@@ -97,8 +131,23 @@ class PythonSession:
         *,
         pause_before_model: bool = False,
     ) -> None:
+        config, modes = self._run_config, self._modes
+        if isinstance(given, Direct):
+            assert self._run.graph is not None
+            # After a takeover, the graph may have taken the request already.
+            is_taken = len(self._run.starts) > 1 and (await self.read_state()).invocation == name
+            if self._run.graph.supersteps:
+                return await self._update(self._run.graph, given, name, receive, is_taken)
+            if is_taken:
+                given = Resume({}, {})
+            elif given.forks:
+                options = config["configurable"] | self._run.graph.checkpoint
+                config = config | {"configurable": options}
         if reached := await self._unanswered_breakpoint(given, name):
             return receive(reached)
+        handlers = (
+            modes.begin(probes=isinstance(given, Resume) and not given.answers) if modes else []
+        )
         callbacks = Callbacks(receive, observer)
         parser = StreamParser(
             callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
@@ -106,9 +155,10 @@ class PythonSession:
         metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._graph.astream(
             await self._graph_input(given),
-            self._run_config | {"metadata": metadata, "callbacks": [*self._gatekeepers, callbacks]},
+            config
+            | {"metadata": metadata, "callbacks": [*self._gatekeepers, callbacks, *handlers]},
             context=self._context,
-            stream_mode=internals.STREAM_MODES,
+            stream_mode=[*{*internals.STREAM_MODES, *(modes.langgraph_modes if modes else ())}],
             subgraphs=True,
             version="v2",
             durability="sync",
@@ -118,7 +168,9 @@ class PythonSession:
         try:
             async with aclosing(stream):  # type: ignore[type-var]
                 async for raw in stream:
-                    if part := parser.parse(raw):
+                    if modes:
+                        modes.take(raw)
+                    if raw["type"] in internals.STREAM_MODES and (part := parser.parse(raw)):
                         receive(part)
         except GraphDrained as error:
             raise Drained from error
@@ -137,7 +189,7 @@ class PythonSession:
         self._control.request_drain()
 
     def result(self, state: dict[str, Any]) -> Any:
-        if self._compiled.schema.is_whole:
+        if self._compiled.schema.is_whole or (self._run.graph and self._run.graph.supersteps):
             return to_json(self._output)
         return (state or None) if self._compiled.returns_state else state.get("structured_response")
 
@@ -218,6 +270,33 @@ class PythonSession:
                     break
         return writes[::-1]
 
+    def _at(self, checkpoint: dict[str, Any]) -> RunnableConfig:
+        options = self._config["configurable"] | {"checkpoint_ns": ""} | checkpoint
+        return {"configurable": options, "metadata": self._stamp}
+
+    async def _update(
+        self,
+        asked: GraphRequest,
+        given: Direct,
+        name: str,
+        receive: Callable[[Part], None],
+        is_done: bool,
+    ) -> None:
+        """Apply a state update, and report the state before and after it as a step would."""
+        parser = StreamParser({}, self._as_state, is_whole=self._compiled.schema.is_whole)
+        snapshot = await self._graph.aget_state(self._config)
+        receive(parser.values((), snapshot.values))
+        updated = snapshot.config
+        if not is_done:
+            config = self._at(asked.checkpoint if given.forks else {})
+            config["metadata"] = self._stamp | internals.invocation_metadata(name)
+            updated = await apply_supersteps(self._graph, config, asked)
+            snapshot = await self._graph.aget_state(self._config)
+        self._output = place_of(updated)
+        receive(parser.values((), snapshot.values))
+        if snapshot.next:
+            receive(breakpoint_at(snapshot))
+
     def _as_state(self, value: Any) -> dict[str, Any]:
         return (
             as_state(value, self._reply_id) if self._compiled.schema.is_whole else values_of(value)
@@ -229,6 +308,14 @@ class PythonSession:
             case Start():
                 self._reply_id = f"{self._run.key}:reply" if given.ids else None
                 return await self._input.build(given, self.read_state)
+            case Direct():
+                assert self._run.graph is not None
+                self._reply_id = f"{self._run.key}:reply" if given.ids else None
+                return input_of(self._run.graph, given, self._compiled, given.state)
+            case Resume(answers=answers) if answers and self._run.graph:
+                command = command_of(self._run.graph, answers)
+                update = await self._not_yet_set(given.update) if given.update else None
+                return dataclasses.replace(command, update=command.update or update or None)
             case Resume():
                 update = await self._not_yet_set(given.update) if given.update else None
                 if not (given.answers or update):
@@ -256,7 +343,7 @@ class PythonSession:
         self, given: GraphInput, name: str
     ) -> BreakpointReached | None:
         """LangGraph goes past a breakpoint whenever it continues, as after a takeover."""
-        if not self._compiled.has_breakpoints or isinstance(given, Omit):
+        if not self._has_breakpoints or isinstance(given, Omit | Direct):
             return None
         if isinstance(given, Start) and (await self.read_state()).invocation != name:
             return None
@@ -264,9 +351,7 @@ class PythonSession:
         return reached if reached and reached.id not in self._permissions.breakpoints else None
 
     async def _breakpoint_after(self, running: set[str]) -> BreakpointReached | None:
-        if self._compiled.has_breakpoints and (
-            found := await find_breakpoint(self._graph, self._config)
-        ):
+        if self._has_breakpoints and (found := await find_breakpoint(self._graph, self._config)):
             return found
         if not running:
             return None

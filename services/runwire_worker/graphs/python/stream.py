@@ -57,7 +57,7 @@ class StreamParser:
             self.running.discard(data["id"])
             return _task_ended(ns, data)
         if kind == "values":
-            return None if part.get("interrupts") else self._values(ns, data)
+            return None if part.get("interrupts") else self.values(ns, data)
         if kind == "custom":
             return CustomValue(ns, data)
         call_id = data.get("tool_call_id")
@@ -72,7 +72,7 @@ class StreamParser:
                 return ToolProgress(ns, call_id, ev.TOOL_RAISED, {})
         return None
 
-    def _values(self, ns: Namespace, state: Any) -> StateValues:
+    def values(self, ns: Namespace, state: Any) -> StateValues:
         values = values_of(state) if ns else self._root_state(state)
         items = with_intercepted_calls(items_of(values), values)
         if ns:

@@ -1,0 +1,1 @@
+"""The LangGraph server API. docs/langgraph-api.md says what is served."""

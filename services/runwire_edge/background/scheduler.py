@@ -1,0 +1,118 @@
+"""Starts the runs of crons.
+
+The rules:
+
+1. Every edge keeps all crons in memory, and sleeps until the next is due.
+2. A run's id comes from its cron and its due time. So there is one, however many edges start it.
+3. The cron moves on to its next time only after the run is stored. If an edge dies in between,
+   another one does both.
+4. The next time is counted from now, so one run makes up for all that an outage has missed.
+"""
+
+import asyncio
+import heapq
+import logging
+import time
+import uuid
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
+
+from runwire.errors import Refusal, quote
+from runwire.nats.fast_client import Incoming
+from runwire.storage.crons import Cron
+from runwire.telemetry import metrics
+from runwire_edge.edge import Edge
+from runwire_edge.runs.crons import body_of_cron, with_next_due
+from runwire_edge.runs.graph_runs import RunOrder, start_run
+from runwire_edge.runs.locate import holders_of
+
+log = logging.getLogger("runwire.edge")
+
+# The announcement of a change can be lost.
+_READ_EVERY = 5.0
+_RETRY_AFTER = 1.0
+_AT_ONCE = 32
+
+
+class Scheduler:
+    def __init__(self, edge: Edge) -> None:
+        self._edge = edge
+        self._queue: list[tuple[float, str]] = []
+        """A heap of due times and cron ids. An entry can be out of date."""
+        self._wake = asyncio.Event()
+        edge.crons.changed = self._note
+
+    async def run(self) -> None:
+        bus = self._edge.bus
+
+        async def announced(_: Incoming) -> None:
+            self._wake.set()
+
+        unsubscribe = await bus.subscribe(bus.subjects.under("cronlog"), announced)
+        try:
+            while True:
+                self._wake.clear()
+                await self._edge.crons.all()
+                while due := self._take_due():
+                    await asyncio.gather(*map(self._fire, due))
+                wait = min([_READ_EVERY, *(at - time.time() for at, _ in self._queue[:1])])
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), max(wait, 0.001))
+        finally:
+            await unsubscribe()
+
+    def _note(self, cron: Cron) -> None:
+        if cron.due is not None:
+            heapq.heappush(self._queue, (cron.due, cron.id))
+            self._wake.set()
+
+    def _take_due(self) -> set[str]:
+        due: set[str] = set()
+        while self._queue and self._queue[0][0] <= time.time() and len(due) < _AT_ONCE:
+            due.add(heapq.heappop(self._queue)[1])
+        return due
+
+    async def _fire(self, cron_id: str) -> None:
+        edge = self._edge
+        try:
+            async with edge.nats.guard():
+                cron = await edge.crons.get(cron_id)
+            if cron and cron.due is not None and cron.due <= time.time():
+                goes_on = await self._start(cron, cron.due)
+                async with edge.nats.guard():
+                    await edge.crons.change(cron_id, partial(_moved_on, cron.due, goes_on))
+        except Refusal:
+            heapq.heappush(self._queue, (time.time() + _RETRY_AFTER, cron_id))
+
+    async def _start(self, cron: Cron, due: float) -> bool:
+        """Return False if the cron's thread is gone. Raises `Refusal` if trying again may help."""
+        edge, labels = self._edge, {gen_ai.GEN_AI_AGENT_NAME: cron.agent}
+        if cron.thread_id is not None:
+            holders = await holders_of(edge, cron.thread_id)
+            if not any(not t.runs or t.origin.at == cron.thread_created for _, t in holders):
+                return False
+        try:
+            body = body_of_cron(cron)
+            metadata = (body.metadata or {}) | {"cron_id": cron.id}
+            body = replace(
+                body, metadata=metadata, on_completion="keep" if cron.keeps_threads else None
+            )
+            run_id = str(uuid.uuid5(uuid.UUID(cron.id), str(due)))
+            order = RunOrder(replace(body, if_not_exists=None), run_id, cron.thread_id, body.modes)
+            async with start_run(edge, edge.authenticator.acting_as(cron.principal), order):
+                metrics.cron_delay.record(time.time() - due, labels)
+        except Exception as error:
+            if isinstance(error, Refusal) and error.status == 503:
+                raise
+            log.warning("The cron %s did not start its run: %s", quote(cron.id), error)
+            metrics.cron_failures.add(1, labels)
+        return True
+
+
+def _moved_on(due: float, goes_on: bool, cron: Cron | None) -> Cron | None:
+    if cron is None or not goes_on:
+        return None
+    return with_next_due(cron, max(due, time.time())) if cron.due == due else cron

@@ -1,0 +1,229 @@
+"""Delivers webhooks, each at least once.
+
+A webhook stays in its stream until a receiver has answered with 2xx, or it is given up. Any edge
+takes it, and another does if that edge dies. Only a few requests go to one receiver at a time, and
+the rest are put back, so a slow receiver holds up nobody else's.
+"""
+
+import asyncio
+import base64
+import hmac
+import io
+import logging
+import random
+import re
+import time
+from collections import Counter
+from typing import Any
+
+import aiohttp
+import msgspec
+from aiohttp.abc import AbstractResolver
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
+from yarl import URL
+
+from runwire.core.thread import Run, Thread
+from runwire.errors import Refusal, SetupError, quote
+from runwire.nats.fast_client import Incoming
+from runwire.nats.journal import check_format, delivered
+from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
+from runwire.storage.webhook_queue import DueWebhook
+from runwire.tasks import Tasks
+from runwire.telemetry import metrics, names
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
+from runwire_edge.api.agui.serializers import run_body
+from runwire_edge.api.langgraph.serializers import error_of, iso, run_json
+from runwire_edge.edge import Edge
+from runwire_edge.runs.graph_state import read_parts
+
+log = logging.getLogger("runwire.edge")
+
+_CONSUMER = "edges"
+_LEASE = 5.0
+_TIMEOUT = aiohttp.ClientTimeout(total=15)
+_PER_RECEIVER = 8
+_LONGEST_DELAY = 3600.0
+_GIVE_UP_AFTER = 86_400.0
+
+
+def signature(secret: str, delivery_id: str, timestamp: int, body: bytes) -> str:
+    digest = hmac.digest(
+        signing_key(secret), f"{delivery_id}.{timestamp}.".encode() + body, "sha256"
+    )
+    return f"v1,{base64.b64encode(digest).decode()}"
+
+
+def signing_key(secret: str) -> bytes:
+    """Standard Webhooks writes a key as `whsec_` and base64. Any other text is the key itself."""
+    if not secret.startswith("whsec_"):
+        return secret.encode()
+    try:
+        return base64.b64decode(secret.removeprefix("whsec_") + "==")
+    except ValueError:
+        raise SetupError(
+            "--webhook-secret starts with whsec_, so the rest must be base64."
+        ) from None
+
+
+def retry_delay(age: float) -> float:
+    """It grows with the time since the run ended: 1, 1, 2, 4 seconds and so on."""
+    return min(max(1.0, age), _LONGEST_DELAY)
+
+
+def guarded_session(rules: WebhookRules, resolver: AbstractResolver) -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(resolver=GuardedResolver(rules, resolver), limit=0)
+    return aiohttp.ClientSession(
+        connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()
+    )
+
+
+class Webhooks:
+    def __init__(self, edge: Edge) -> None:
+        settings = edge.settings
+        signing_key(settings.webhook_secret)
+        if settings.webhook_url and not re.match(r"https?://[^/\s]", settings.webhook_url):
+            raise SetupError("--webhook-url must be a URL, such as https://example.com/hook.")
+        self._edge = edge
+        self._sending: Counter[str] = Counter()
+        self._tasks = Tasks()
+        self._guarded: aiohttp.ClientSession
+        self._open: aiohttp.ClientSession
+        """For the operator's own address, which may be a private one."""
+
+    async def run(self) -> None:
+        bus = self._edge.bus
+        config: dict[str, Any] = {
+            "durable_name": _CONSUMER,
+            "ack_policy": "explicit",
+            "ack_wait": int(_LEASE * 1e9),
+        }
+        config |= {"max_ack_pending": -1}
+
+        async def from_the_start() -> dict[str, Any]:
+            return {"deliver_policy": "all"}
+
+        async def ensure() -> None:
+            info = await consumer_info(bus, "webhooks", _CONSUMER)
+            if info and await is_ahead(bus, "webhooks", info):
+                await delete_durable(bus, "webhooks", _CONSUMER)
+            await ensure_durable(bus, "webhooks", config, from_the_start)
+
+        puller = Puller(bus, "webhooks", _CONSUMER, ensure, self._take)
+        async with (
+            guarded_session(self._edge.webhook_rules, aiohttp.ThreadedResolver()) as self._guarded,
+            aiohttp.ClientSession(timeout=_TIMEOUT) as self._open,
+        ):
+            try:
+                await puller.open()
+                while True:
+                    await puller.pull(16)
+            finally:
+                await puller.close()
+                await self._tasks.cancel()
+
+    async def _take(self, message: Incoming) -> None:
+        check_format(delivered(message))
+        due = msgspec.json.decode(message.data, type=DueWebhook)
+        url = due.url or self._edge.settings.webhook_url
+        receiver = str(URL(url).origin()) if url else ""
+        if self._sending[receiver] >= _PER_RECEIVER:
+            await self._put_back(
+                message, min(retry_delay(time.time() - due.ended_at), 30) * random.random()
+            )
+        else:
+            self._sending[receiver] += 1
+            self._tasks.start("deliver a webhook", self._deliver(message, due, url, receiver))
+
+    async def _put_back(self, message: Incoming, delay: float) -> None:
+        await self._edge.bus.publish(message.reply, b'-NAK {"delay":%d}' % int(delay * 1e9))
+
+    async def _deliver(self, message: Incoming, due: DueWebhook, url: str, receiver: str) -> None:
+        sending = asyncio.create_task(self._send(due, url))
+        try:
+            while not (await asyncio.wait([sending], timeout=_LEASE / 3))[0]:
+                await self._edge.bus.publish(message.reply, b"+WPI")
+        finally:
+            sending.cancel()
+            self._sending -= Counter([receiver])
+        failure, age = sending.result(), time.time() - due.ended_at
+        outcome = (
+            "delivered" if failure is None else "given_up" if age > _GIVE_UP_AFTER else "failed"
+        )
+        metrics.webhooks.add(1, {gen_ai.GEN_AI_AGENT_NAME: due.agent, names.OUTCOME: outcome})
+        if failure:
+            then = "is given up" if outcome == "given_up" else "will be tried again"
+            log.warning(
+                "The webhook of run %s to %s %s: %s",
+                quote(due.run_id),
+                quote(receiver),
+                then,
+                failure,
+            )
+        if outcome == "failed":
+            await self._put_back(message, retry_delay(age))
+        else:
+            await self._edge.bus.publish(message.reply, b"+ACK")
+
+    async def _send(self, due: DueWebhook, url: str) -> str | None:
+        """Return why it failed, if it did."""
+        edge, now = self._edge, int(time.time())
+        if not url:
+            return "this edge has no --webhook-url"
+        if due.url and (problem := edge.webhook_rules.problem_with(url)):
+            return problem
+        try:
+            if (body := await self._body(due)) is None:
+                return None
+            headers = {
+                "Content-Type": "application/json",
+                "webhook-id": due.id,
+                "webhook-timestamp": str(now),
+            }
+            if secret := edge.settings.webhook_secret:
+                headers["webhook-signature"] = signature(secret, due.id, now, body)
+            session = self._guarded if due.url else self._open
+            headers = edge.webhook_rules.headers | headers if due.url else headers
+            async with session.post(
+                url, data=io.BytesIO(body), headers=headers, allow_redirects=False
+            ) as response:
+                return (
+                    None if 200 <= response.status < 300 else f"it answered with {response.status}"
+                )
+        except (aiohttp.ClientError, Refusal, TimeoutError, ValueError) as error:
+            return str(error) or "it did not answer in time"
+
+    async def _body(self, due: DueWebhook) -> bytes | None:
+        """None if the thread has been deleted, and with it all that there is to tell."""
+        edge = self._edge
+        async with edge.nats.guard():
+            thread = await edge.threads.get(due.agent, due.thread_id).refresh()
+        run = thread.by_id.get(due.run_id)
+        if run is None or run.key != due.run_key or run.ended is None:
+            return None
+        if due.url is None:
+            return msgspec.json.encode(_for_operator(thread, run))
+        state = await read_parts(edge, Caller.acting_as(run.accepted.principal), thread, run)
+        cancelled = {"error": "Cancelled", "message": "The run was cancelled."}
+        error = cancelled if run.status == "cancelled" else error_of(run)
+        more = {
+            "values": state.values,
+            "interrupts": state.interrupts if run.status == "interrupted" else [],
+            "run_started_at": iso(run.starts[0]) if run.starts else None,
+            "run_ended_at": iso(run.ended.at),
+            "webhook_sent_at": iso(time.time()),
+        }
+        return msgspec.json.encode(
+            run_json(thread, run) | more | ({"error": error} if error else {})
+        )
+
+
+def _for_operator(thread: Thread, run: Run) -> dict[str, Any]:
+    return {
+        "type": "run.failed" if run.status == "error" else "run.interrupted",
+        "agent": thread.agent,
+        "title": thread.title,
+        "userId": run.user,
+        "interrupts": run.after.interrupts,
+        **msgspec.to_builtins(run_body(thread.id, run)),
+    }

@@ -1,0 +1,95 @@
+"""Reading a thread's checkpoints, which only a worker can do."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.core.thread import NO_AGENT, Run, Thread
+from runwire.errors import Refusal
+from runwire.storage.worker_queries import ReadHistory, ReadState, ThreadPlace, ask_worker
+from runwire_edge.access.caller import Caller
+from runwire_edge.edge import Edge
+from runwire_edge.runs.thread_access import ThreadAccess
+
+Json = dict[str, Any]
+
+
+def _place(thread: Thread) -> ThreadPlace:
+    return ThreadPlace(
+        thread_id=thread.id,
+        incarnation=thread.incarnation,
+        position=thread.state.position,
+        runs=len(thread.runs),
+        is_running=bool(thread.pending and thread.pending[0].claim),
+        is_waiting=bool(thread.state.interrupts),
+    )
+
+
+def _has_checkpoints(thread: Thread) -> bool:
+    return thread.agent != NO_AGENT and any(
+        run.claim or run.after.position.checkpoint_id for run in reversed(thread.runs)
+    )
+
+
+async def read_state(
+    edge: Edge, caller: Caller, thread: Thread, checkpoint: Json, *, subgraphs: bool = False
+) -> bytes | None:
+    """A state as JSON. None if the thread has no checkpoint."""
+    if not _has_checkpoints(thread):
+        return None
+    query = ReadState(
+        identity=caller.identity, place=_place(thread), checkpoint=checkpoint, subgraphs=subgraphs
+    )
+    state = await ask_worker(edge.bus, thread.agent, query)
+    return None if state == b"null" else state
+
+
+async def read_history(access: ThreadAccess, **options: Any) -> bytes:
+    """The options are fields of `ReadHistory`."""
+    if not _has_checkpoints(thread := access.existing_thread()):
+        return b"[]"
+    query = ReadHistory(identity=access.caller.identity, place=_place(thread), **options)
+    return await ask_worker(access.edge.bus, thread.agent, query)
+
+
+class _Task(msgspec.Struct, frozen=True):
+    id: str
+    interrupts: list[Json]
+
+
+class StateParts(msgspec.Struct, frozen=True):
+    """The parts of a state that other answers repeat."""
+
+    values: msgspec.Raw = msgspec.Raw(b"null")
+    tasks: list[_Task] = []
+    interrupts: list[Json] = []
+
+
+async def read_parts(
+    edge: Edge, caller: Caller, thread: Thread, run: Run | None = None
+) -> StateParts:
+    """Of the thread as it is, or as an ended run left it."""
+    checkpoint_id = run.after.position.checkpoint_id if run else None
+    is_past = checkpoint_id and (
+        thread.pending or checkpoint_id != thread.state.position.checkpoint_id
+    )
+    try:
+        state = await read_state(
+            edge, caller, thread, {"checkpoint_id": checkpoint_id} if is_past else {}
+        )
+    except Refusal as refusal:
+        if refusal.status != 404:
+            raise
+        state = await read_state(edge, caller, thread, {})  # An edit has gone back past that run.
+    return msgspec.json.decode(state, type=StateParts) if state else StateParts()
+
+
+async def final_values(edge: Edge, caller: Caller, thread: Thread, run: Run) -> bytes:
+    """A run's output, with `__interrupt__` if it waits at one."""
+    parts = await read_parts(edge, caller, thread, run)
+    values = (
+        msgspec.json.decode(parts.values) if run.after.interrupts and parts.interrupts else None
+    )
+    if isinstance(values, dict):
+        return msgspec.json.encode(values | {"__interrupt__": parts.interrupts})
+    return bytes(parts.values)

@@ -1,0 +1,121 @@
+"""The stream modes of the LangGraph API, from the parts of LangGraph's own stream."""
+
+from functools import partial
+from typing import Any, cast
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
+from langgraph.types import StreamMode
+
+from runwire.core.graph_request import GraphRequest
+from runwire_worker.graphs.interface import FrameSink
+from runwire_worker.graphs.json_values import encode_json
+from runwire_worker.graphs.parts import Namespace
+from runwire_worker.graphs.python.api.events import EventsMode
+from runwire_worker.graphs.python.api.shapes import error_text, public_config, public_metadata
+from runwire_worker.graphs.python.whole_values import values_of
+
+# The API's names for LangGraph's modes. `events` comes from callbacks instead.
+_LANGGRAPH_MODES: dict[str, StreamMode] = {"messages-tuple": "messages"}
+
+
+class Modes:
+    """Gives the frames of one attempt."""
+
+    def __init__(
+        self, asked: GraphRequest, frames: FrameSink, run_id: str, show_errors: bool
+    ) -> None:
+        self._wanted = frozenset(asked.stream_mode)
+        self._subgraphs = asked.subgraphs
+        self._frames = frames
+        self._run_id = run_id
+        self._show_errors = show_errors
+        self._held: list[tuple[str, bytes]] | None = None
+        self._metadata: dict[str | None, bytes] = {}
+        """By message id. It is large, and the same for all of a message's chunks."""
+        self._partial: dict[str | None, list[Any]] = {}
+
+    @property
+    def langgraph_modes(self) -> list[StreamMode]:
+        return [
+            _LANGGRAPH_MODES.get(mode, cast(StreamMode, mode)) for mode in self._wanted - {"events"}
+        ]
+
+    def begin(self, *, probes: bool) -> list[BaseCallbackHandler]:
+        """Start an invocation. One that `probes` may reach interrupts that are already answered."""
+        self._held = [] if probes else None
+        if "events" not in self._wanted:
+            return []
+        return [EventsMode(self._frames, self._run_id, self._show_errors)]
+
+    def end(self) -> None:
+        for event, data in self._held or ():
+            self._frames.add(event, data)
+        self._held = None
+
+    def take(self, part: Any) -> None:
+        kind, ns, data = part["type"], part["ns"], part["data"]
+        if ns and not self._subgraphs:
+            return
+        if kind == "messages":
+            self._message(ns, *data)
+        elif kind in self._wanted:
+            interrupts = part.get("interrupts") or (kind == "updates" and "__interrupt__" in data)
+            if kind == "values" and interrupts:
+                data = values_of(data) | {"__interrupt__": interrupts}
+            frame = "|".join((kind, *ns)), encode_json(public_part(kind, data, self._show_errors))
+            if interrupts and self._held is not None:
+                self._held.append(frame)
+            else:
+                self._frames.add(*frame)
+
+    def _message(self, ns: Namespace, message: Any, metadata: dict[str, Any]) -> None:
+        is_first = message.id not in self._metadata
+        if is_first:
+            self._metadata[message.id] = encode_json(
+                public_metadata(metadata) | {"run_id": self._run_id}
+            )
+        about = self._metadata[message.id]
+        if "messages-tuple" in self._wanted:
+            data = b"[%b,%b]" % (encode_json(vars(message)), about)
+            self._frames.add("|".join(("messages", *ns)), data, urgent=is_first)
+        if "messages" not in self._wanted:
+            return
+        if is_first:
+            self._frames.add(
+                "messages/metadata",
+                b'{%b:{"metadata":%b}}' % (encode_json(message.id), about),
+                urgent=True,
+            )
+        if isinstance(message, BaseMessageChunk):
+            chunks = self._partial.setdefault(message.id, [])
+            chunks.append(message)
+            self._frames.replace(str(message.id), "messages/partial", partial(_so_far, chunks))
+        else:
+            self._frames.add("messages/complete", encode_json([message]))
+
+
+def _so_far(chunks: list[Any]) -> bytes:
+    chunks[:] = [chunks[0] + chunks[1:] if chunks[1:] else chunks[0]]
+    return encode_json([message_chunk_to_message(chunks[0])])
+
+
+def public_part(kind: str, data: Any, show_errors: bool) -> Any:
+    """A part's data, without private config and without the text of errors."""
+    match kind:
+        case "debug":
+            inner = "checkpoints" if data["type"] == "checkpoint" else "tasks"
+            return data | {"payload": public_part(inner, data["payload"], show_errors)}
+        case "checkpoints":
+            configs = {key: public_config(data[key]) for key in ("config", "parent_config")}
+            tasks = [
+                public_part("tasks", task, show_errors)
+                | {"state": public_config(task.get("state"))}
+                for task in data["tasks"]
+            ]
+            return data | configs | {"metadata": public_metadata(data["metadata"]), "tasks": tasks}
+        case "tasks" if data.get("error") is not None:
+            return data | {"error": error_text(data["error"], shown=show_errors)}
+        case "tools" if data["event"] == "tool-error" and not show_errors:
+            return data | {"message": error_text("", shown=False)}
+    return data

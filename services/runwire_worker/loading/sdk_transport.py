@@ -1,0 +1,53 @@
+"""Makes `langgraph_sdk.get_client()` with no URL reach Runwire.
+
+The SDK then builds a transport around the LangGraph server's own application. This is the only code
+that relies on how it does so, and tests/projects/test_background.py holds it to that.
+"""
+
+import os
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+
+import httpx
+from langgraph_sdk._async import client as sdk
+
+from runwire.nats.connection import Unavailable
+from runwire.storage.loopback import LoopbackPiece
+
+Send = Callable[[str, str, dict[str, str], bytes], AsyncIterator[LoopbackPiece]]
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, first: bytes, rest: AsyncIterator[LoopbackPiece]) -> None:
+        self._first, self._rest = first, rest
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._first
+        try:
+            async for piece in self._rest:
+                yield piece.data
+        except Unavailable as error:
+            raise httpx.ReadError(f"The edge stopped answering: {error}") from error
+
+
+class _Transport(httpx.AsyncBaseTransport):
+    def __init__(self, send: Send) -> None:
+        self._send = send
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        target, body = request.url.raw_path.decode(), await request.aread()
+        pieces = self._send(request.method, target, dict(request.headers), body)
+        try:
+            first = await anext(pieces)
+        except Unavailable as error:
+            raise httpx.ConnectError(f"No edge answers: {error}") from error
+        return httpx.Response(first.status, headers=first.headers, stream=_Body(first.data, pieces))
+
+
+def install_transport(send: Send) -> None:
+    # With this the SDK does not import the LangGraph server, which may be installed too.
+    os.environ["__LANGGRAPH_DEFER_LOOPBACK_TRANSPORT"] = "true"
+    vars(sdk).update(
+        get_asgi_transport=lambda: lambda **_: _Transport(send),
+        _registered_transports=deque(maxlen=0),
+    )

@@ -1,0 +1,29 @@
+"""A cron: a run that is started on a schedule."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.core.records import Principal
+
+
+class Cron(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    assistant_id: str
+    agent: str
+    schedule: str
+    timezone: str
+    payload: dict[str, Any]
+    """The body of each run."""
+    principal: Principal
+    thread_id: str | None = None
+    thread_created: float | None = None
+    """It tells the cron's thread from a later one with the same id."""
+    metadata: dict[str, Any] = {}
+    end_time: float | None = None
+    enabled: bool = True
+    keeps_threads: bool = False
+    due: float | None
+    """When its next run starts. None if there is none."""
+    created: float
+    updated: float
