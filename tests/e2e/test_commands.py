@@ -140,6 +140,7 @@ async def test_processes_start_in_any_order_and_prefixes_keep_deployments_apart(
     edge = own.keep(runwire(own.folder, "edge", "--port", port, env=own.env))
     worker = own.keep(runwire(own.folder, "worker", *targets("plain"), env=own.env))
     await worker.says("trying again")
+    await edge.says("Edge listens")
     edge.url = f"http://127.0.0.1:{port}"
     own.edges.append(edge)
     assert (await own.request("GET", edge.url + "/healthz")).status == 200

@@ -87,4 +87,5 @@ def test_links_lead_somewhere():
             assert path.exists(), (page, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-                assert anchor in [h.lower().replace(" ", "-") for h in headings], (page, anchor)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, (page, anchor)

@@ -38,6 +38,7 @@ class Rereading(JetStreamSaver):
         super().__init__(CheckpointLog(journal, "key", 1, LoadedCheckpoints()))
 
     async def reread(self):
+        await self.log.flush()
         self.log = CheckpointLog(self.journal, "key", 1, LoadedCheckpoints())
         await self.log.load()
 

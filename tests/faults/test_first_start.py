@@ -2,7 +2,7 @@
 
 import asyncio
 
-from runwire.nats.pulling import consumer_info, create_durable
+from runwire.nats.pulling import consumer_info, ensure_durable
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
 from tests.harness.network import jetstream
@@ -13,11 +13,15 @@ async def test_processes_that_start_together_all_find_their_streams(quick):
     """nats-server 2.9 tells about one loser in a hundred that the winner's subjects overlap."""
     nats = await quick.keep(Nats(quick.folder)).ready()
 
+    async def from_the_start():
+        return {"deliver_policy": "all"}
+
     async def start(prefix):
         bus = Bus(BusSettings(nats=nats.url, prefix=prefix), "test")
         try:
             await bus.open()
-            await create_durable(bus, "threads", {"durable_name": "all", "ack_policy": "explicit"})
+            config = {"durable_name": "all", "ack_policy": "explicit", "ack_wait": 10**9}
+            await ensure_durable(bus, "threads", config, from_the_start)
             return (await consumer_info(bus, "threads", "all"))["created"]
         finally:
             await bus.close()

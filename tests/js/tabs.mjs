@@ -6,6 +6,7 @@ const AGENTS = {
   "1.0": async () => (await import("@ag-ui/client")).HttpAgent,
   "0.0.57": async () => (await import("ag-ui-0.0.57")).HttpAgent,
   "0.0.59": async () => (await import("ag-ui-0.0.59")).HttpAgent,
+  langgraph: async () => (await import("@ag-ui/langgraph")).LangGraphAgent,
   runwire: async () => (await import("@runwire/client")).RunwireAgent,
 };
 const KITS = { 1.85: "@copilotkit/core", 1.75: "copilotkit-1.75", 1.65: "copilotkit-1.65" };

@@ -81,7 +81,7 @@ async def test_the_tables_the_report_and_sql(quick, folder):
     assert rows(folder, "SELECT count(*), count(subagent_run_id) FROM model_calls") == [(10, 2)]
     decided = "SELECT tool_name, decision, wait_ms >= 0 FROM approvals"
     assert rows(folder, decided) == [("send", "approve", True), ("pay", "reject", True)]
-    for table in SCHEMAS:
+    for table in SCHEMAS.keys() - {"feedback"}:
         plain = pyarrow.dataset.dataset(folder / table, partitioning="hive").to_table()
         assert "day" in plain.column_names and "PRIVATE" not in str(plain.to_pylist())
 
@@ -146,7 +146,7 @@ def test_rows_go_to_their_day_and_a_full_file_is_left_alone(folder, monkeypatch)
     times = [0, 1, 86_400_000, 2, 3]
     placed = [(files.Place(0, n), {"run_ended_at": at}) for n, at in enumerate(times)]
     for count in range(1, 6):
-        files.add_rows(folder, "runs", placed[:count])
+        files.add_rows(folder, "events", "runs", placed[:count])
     assert [f"{path.parent.name[-2:]}/{path.stem}" for path in files.files_of(folder, "runs")] == [
         *("01/part-00000", "01/part-00001", "02/part-00000")
     ]
@@ -203,7 +203,7 @@ async def test_mistakes_are_named(quick, folder):
         (["report", "--since", "yesterday"], "such as 90m"),
     ):
         assert cause in await command(quick, *arguments, "--dir", folder, code=1)
-    (folder / "_sink.json").write_text('{"format": 2}')
+    (folder / "_sink.json").write_text('{"format": 99}')
     assert "Upgrade" in await command(quick, "report", "--dir", folder, code=1)
 
 

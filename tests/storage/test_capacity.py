@@ -6,7 +6,7 @@ import random
 import pytest
 
 from runwire_worker.persistence.splice import splice
-from tests.faults.test_broker import CLUSTER_NATS
+from tests.harness.cluster import CLUSTER_NATS
 from tests.harness.network import jetstream
 from tests.harness.official import user
 from tests.harness.processes import Nats, eventually

@@ -109,7 +109,8 @@ class Loopback:
             )
         finally:
             del self._principals[name]
-        start = LoopbackPiece(status=response.status, headers=list(response.headers.items()))
+        plain_headers = [(str(key), value) for key, value in response.headers.items()]
+        start = LoopbackPiece(status=response.status, headers=plain_headers)
         if response.content_length is not None or response.status == 204:
             return msgspec.msgpack.encode(replace(start, data=await response.read()))
         return msgspec.msgpack.encode(replace(start, rest=await self._offer(response)))

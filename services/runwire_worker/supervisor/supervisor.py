@@ -224,6 +224,9 @@ class Supervisor:
         return Ownership.SPARED if run_key in self._spared else Ownership.LOST
 
     async def _keep_leases(self) -> None:
+        # Until the agents have loaded, a warning about NATS would only hide a mistake in them.
+        while not self._agents:
+            await asyncio.sleep(0.005)
         connection = self._connection
         await connection.connect()
         await answer_questions(

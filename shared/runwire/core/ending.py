@@ -156,13 +156,18 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
     )
 
 
+def trace_note(run: Run) -> str:
+    """What the message of a failed run ends with."""
+    return f" Trace id: {run.trace_id}."
+
+
 def _ended(run: Run, stored: int, closing: list[ev.Event], change: ThreadChange | None) -> Ended:
     now = time.time()
     terminal = copy.copy(closing[-1])
     terminal.timestamp = int(now * 1000)
     if isinstance(terminal, ev.RunError):
         # Most frontends show the message and nothing else.
-        terminal.message += f" Trace id: {run.trace_id}."
+        terminal.message += trace_note(run)
         terminal.metadata = {"runwire": {"traceId": run.trace_id}}
     return Ended(
         run=run.id, at=now, stored=stored, closing=[*closing[:-1], terminal], change=change

@@ -44,7 +44,7 @@ def read_query(request: web.Request, shape: type[Body]) -> Body:
 
 def listed_option(request: web.Request, name: str) -> list[str]:
     """An option that is repeated, or that is one JSON array."""
-    values = request.query.getall(name, [])
+    values = [value for value in request.query.getall(name, []) if value]
     if len(values) == 1 and values[0].startswith("["):
         return parse_body(values[0].encode(errors="replace"), list[str], f"a list for `{name}`")
     return values

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from runwire.agui import events as ev
+from runwire.core.ending import trace_note
 from runwire.core.graph_request import GraphRequest
 from runwire.core.thread import NO_AGENT, Run, RunStatus, Thread
 from runwire.project.user import assistant_id_of
@@ -43,7 +44,11 @@ def run_status(run: Run) -> ApiRunStatus:
 def error_of(run: Run) -> Json | None:
     if not (run.ended and isinstance(terminal := run.terminal, ev.RunError)):
         return None
-    return {"error": run.ended.exception or terminal.code, "message": terminal.message}
+    kind, message = run.ended.exception or terminal.code, terminal.message
+    if message.startswith(f"{kind}: "):
+        # The worker shows the exception's own text, and clients may compare it.
+        message = message.removeprefix(f"{kind}: ").removesuffix(trace_note(run))
+    return {"error": kind, "message": message}
 
 
 def run_json(thread: Thread, run: Run) -> Json:

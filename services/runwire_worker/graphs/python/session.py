@@ -87,7 +87,7 @@ class PythonSession:
         self._reply_id: str | None = None
         self._input = TurnInput(compiled, thread, run)
         for_kit = compiled.has_copilotkit_middleware
-        self._context = run_context(run, graph.context_schema, unlisted=for_kit)
+        self._context = run_context(run, graph.context_schema, unlisted=for_kit or bool(run.graph))
         self._stamp = {STAMP: thread.incarnation} if compiled.own_saver else {}
         config["metadata"] |= self._stamp
         config["configurable"][FRONTEND] = self._input.frontend

@@ -1,0 +1,95 @@
+// LangGraph's JS SDK and both `useStream` hooks. It plays the steps in its argument, one by one,
+// and prints what the client holds after each.
+import { createElement } from "react";
+import renderer from "react-test-renderer";
+
+const { client: kind, url, agent, threadId, steps, options = {} } = JSON.parse(process.argv[2]);
+const pause = () => new Promise((resolve) => setTimeout(resolve, 10));
+const saying = (text) => ({ messages: [{ type: "human", content: text }] });
+const plain = (messages = []) => messages.map(({ type, content }) => ({ type, content }));
+
+async function until(condition, describe = () => "") {
+  for (const deadline = Date.now() + 20_000; !condition(); await pause()) {
+    if (Date.now() > deadline) throw new Error(`Timed out: ${condition} ${describe()}`);
+  }
+}
+
+async function sdk() {
+  const { Client } = await import("@langchain/langgraph-sdk");
+  const client = new Client({ apiUrl: url });
+  return async ({ say, resume }) => {
+    const given = say ? { input: saying(say) } : { command: { resume } };
+    const streamMode = ["values", "messages-tuple"];
+    let values, error;
+    for await (const part of client.runs.stream(threadId, agent, { ...given, streamMode })) {
+      if (part.event === "values") values = part.data;
+      if (part.event === "error") error = part.data.message;
+    }
+    return { messages: plain(values.messages), asks: values.__interrupt__?.[0].value, error };
+  };
+}
+
+async function hook(module, answer) {
+  const { useStream } = await import(module);
+  const kept = new Map();
+  const storage = {
+    getItem: (key) => kept.get(key) ?? null,
+    setItem: (key, value) => kept.set(key, value),
+    removeItem: (key) => kept.delete(key),
+  };
+  globalThis.window = { sessionStorage: storage, addEventListener() {}, removeEventListener() {} };
+  let stream, page;
+  function Page() {
+    stream = useStream({ apiUrl: url, assistantId: agent, threadId, ...options });
+    stream.messages; // The first hook asks only for the stream modes that a page reads.
+    return null;
+  }
+  const hasText = (text) =>
+    stream.messages.some((m) => m.type === "ai" && JSON.stringify(m.content).includes(text));
+  const held = () => JSON.stringify([plain(stream.messages), stream.isLoading, stream.error]);
+  async function mount() {
+    page?.unmount();
+    stream = undefined;
+    page = renderer.create(createElement(Page));
+    await until(() => stream);
+    await pause();
+    await until(() => !stream.isThreadLoading);
+  }
+  await mount();
+  return async ({ say, resume, edit, reload, stopAt, leaveAt, ends }) => {
+    if (reload) await mount();
+    let running;
+    if (edit) {
+      const asked = stream.messages.findLast((message) => message.type === "human");
+      const checkpoint = stream.getMessagesMetadata(asked).firstSeenState.parent_checkpoint;
+      running = stream.submit(saying(edit), { checkpoint });
+    } else if (say) running = stream.submit(saying(say));
+    else if (resume) running = answer(stream, resume);
+    if (stopAt ?? leaveAt) {
+      await until(() => stream.messages.at(-1)?.type === "ai" && hasText(stopAt ?? leaveAt));
+      if (leaveAt) return {};
+      await stream.stop();
+    }
+    await running;
+    if (ends) await until(() => JSON.stringify(stream.messages.at(-1)?.content ?? "").includes(ends));
+    await pause();
+    await until(() => !stream.isLoading);
+    const last = stream.messages.findLast((message) => message.type === "human");
+    const branches = stream.getMessagesMetadata?.(last)?.branchOptions?.length;
+    const error = stream.error?.message ?? stream.error;
+    return { messages: plain(stream.messages), asks: stream.interrupt?.value, error, branches };
+  };
+}
+
+const CLIENTS = {
+  sdk,
+  hook: () =>
+    hook("@langchain/langgraph-sdk/react", (stream, resume) =>
+      stream.submit(undefined, { command: { resume } }),
+    ),
+  react: () => hook("@langchain/react", (stream, resume) => stream.respond(resume)),
+};
+
+const play = await CLIENTS[kind]();
+for (const step of steps) console.log("HELD " + JSON.stringify(await play(step)));
+process.exit(0);

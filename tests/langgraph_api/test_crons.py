@@ -1,0 +1,128 @@
+"""Crons, and runs that start later."""
+
+import asyncio
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from langgraph_sdk import errors
+
+from runwire.core.schedule import next_due
+from tests.harness.processes import eventually
+from tests.harness.sdk import API, SERVED, opened, reaches, sdk_for
+
+EVERY_SECOND = "* * * * * *"
+
+
+def local_times(schedule, zone, start, count):
+    at, times = datetime.fromisoformat(start).replace(tzinfo=ZoneInfo(zone)).timestamp(), []
+    for _ in range(count):
+        at = next_due(schedule, zone, at)
+        times.append(f"{datetime.fromtimestamp(at, ZoneInfo(zone)):%d %H:%M:%S}")
+    return times
+
+
+@pytest.mark.parametrize("second", ["", " 15"])
+def test_a_clock_change_neither_skips_nor_doubles_a_day(second):
+    schedule, end = "30 2 * * *" + second, second.strip() or "00"
+    spring = local_times(schedule, "Europe/Berlin", "2027-03-27", 3)
+    assert spring == [f"27 02:30:{end}", f"28 03:00:{end}", f"29 02:30:{end}"]
+    autumn = local_times(schedule, "Europe/Berlin", "2027-10-30", 3)
+    assert autumn == [f"30 02:30:{end}", f"31 02:30:{end}", f"01 02:30:{end}"]
+
+
+def test_a_run_does_not_come_again_in_the_repeated_hour():
+    again = datetime(2027, 10, 31, 2, 10, fold=1, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()
+    assert next_due("30 2 * * *", "Europe/Berlin", again) - again > 20 * 3600
+
+
+async def test_a_crons_life(sdk):
+    made = await sdk.crons.create("steps", schedule="0 9 * * *", timezone="Asia/Tokyo", input={})
+    name = made["cron_id"]
+    assert made["next_run_date"].endswith("T00:00:00+00:00")
+    changed = await sdk.crons.update(name, schedule="0 10 * * *", metadata={"a": 1})
+    assert changed["next_run_date"].endswith("T01:00:00+00:00")
+    assert (await sdk.crons.update(name, enabled=False))["next_run_date"] is None
+    found = await sdk.crons.search(assistant_id=made["assistant_id"], enabled=False)
+    assert [one["cron_id"] for one in found] == [name]
+    await sdk.crons.delete(name)
+    assert await sdk.crons.search(enabled=False) == []
+    for wrong, named in (({"schedule": "often"}, "schedule"), ({"timezone": "Mars"}, "Mars")):
+        with pytest.raises(errors.UnprocessableEntityError, match=named):
+            await sdk.crons.create("steps", **{"schedule": "0 9 * * *", **wrong})
+
+
+async def test_a_cron_without_a_thread_makes_one_for_each_run(sdk):
+    options = {"input": {"trail": []}, "metadata": {"mark": "own"}, "on_run_completed": "keep"}
+    made = await sdk.crons.create("steps", schedule=EVERY_SECOND, **options)
+
+    async def two_threads():
+        return await sdk.threads.count(metadata={"cron_id": made["cron_id"]}, status="idle") >= 2
+
+    await eventually(two_threads)
+    await sdk.crons.delete(made["cron_id"])
+
+
+async def test_a_cron_goes_with_its_thread(api, sdk):
+    thread = await opened(sdk, api)
+    await sdk.crons.create_for_thread(thread.id, "steps", schedule="0 9 * * *", input={})
+    assert await sdk.crons.count(thread_id=thread.id) == 1
+    await sdk.threads.delete(thread.id)
+
+    async def gone():
+        return await sdk.crons.count(thread_id=thread.id) == 0
+
+    await eventually(gone)
+
+
+async def seconds_of_runs(sdk, thread, at_least):
+    async def enough():
+        runs = await sdk.runs.list(thread.id, limit=100)
+        return len(runs) >= at_least and runs
+
+    times = [datetime.fromisoformat(run["created_at"]) for run in await eventually(enough)]
+    return sorted(at.timestamp() for at in times)
+
+
+@pytest.mark.parametrize("victim", ["edges", "nats", "worker"])
+async def test_a_due_time_starts_one_run_and_one_makes_up_for_an_outage(quick, victim):
+    await quick.start(edges=3, workers=0, edge=API)
+    await quick.add_worker(*SERVED)
+    async with sdk_for(quick) as sdk:
+        thread = await opened(sdk, quick)
+        await sdk.crons.create_for_thread(thread.id, "steps", schedule="* * * * * */2", input={})
+        await seconds_of_runs(sdk, thread, 2)
+        killed = {"edges": quick.edges, "nats": [quick.nats], "worker": quick.workers}[victim]
+        await asyncio.sleep(2 - datetime.now(UTC).timestamp() % 2)
+        for process in killed:
+            process.kill()
+        await asyncio.sleep(5)
+        for process in killed:
+            process.start()
+        await quick.all_connected()
+        before = len(await sdk.runs.list(thread.id, limit=100))
+        times = await seconds_of_runs(sdk, thread, before + 2)
+        periods = [int(at // 2) for at in times]
+        # A run that was on its way at the kill may share its period with the next.
+        assert len(periods) - len(set(periods)) <= (victim != "worker")
+        await reaches(sdk, (await sdk.runs.list(thread.id, limit=1))[0], "success")
+
+
+async def test_a_run_for_later_holds_up_no_other_and_outlives_every_process(quick):
+    await quick.start(workers=0, edge=API)
+    await quick.add_worker(*SERVED)
+    async with sdk_for(quick) as sdk:
+        thread = await opened(sdk, quick)
+        later, never = [
+            await sdk.runs.create(thread.id, "steps", input={"trail": [name]}, after_seconds=delay)
+            for name, delay in (("later", 4), ("never", 3))
+        ]
+        assert later["status"] == "pending"
+        await sdk.runs.cancel(thread.id, never["run_id"])
+        await sdk.runs.wait(thread.id, "steps", input={"trail": ["now"]})
+        for process in quick.processes:
+            process.kill()
+            process.start()
+        await quick.all_connected()
+        values = await sdk.runs.join(thread.id, later["run_id"])
+    assert values["trail"] == ["now", "first", "last", "later", "first", "last"]
