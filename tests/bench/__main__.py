@@ -9,7 +9,17 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import cost, growth, index, round_trips, scaling, store, telemetry, viewers
+from tests.bench import (
+    cost,
+    growth,
+    index,
+    langgraph_api,
+    round_trips,
+    scaling,
+    store,
+    telemetry,
+    viewers,
+)
 from tests.bench.figures import Report
 
 COSTS = {"cost": cost.measure, "viewers": viewers.measure, "round-trips": round_trips.measure}
@@ -29,8 +39,9 @@ GROWTH = {
     "shards": scaling.shards,
     "tracing": telemetry.tracing,
     "sink": telemetry.sink,
+    "crons": langgraph_api.crons,
 }
-PARTS = COSTS | GROWTH
+PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -38,6 +49,7 @@ if __name__ == "__main__":
     parser.add_argument("--growth", action="store_true", help="All but the first three parts.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
+    parser.add_argument("--langgraph", help="The command of LangGraph's CLI, for `langgraph-api`.")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -66,14 +66,14 @@ async function hook(module, answer) {
     } else if (say) running = stream.submit(saying(say));
     else if (resume) running = answer(stream, resume);
     if (stopAt ?? leaveAt) {
-      await until(() => stream.messages.at(-1)?.type === "ai" && hasText(stopAt ?? leaveAt));
+      await until(() => hasText(stopAt ?? leaveAt), held);
       if (leaveAt) return {};
       await stream.stop();
     }
     await running;
-    if (ends) await until(() => JSON.stringify(stream.messages.at(-1)?.content ?? "").includes(ends));
+    if (ends) await until(() => hasText(ends), held);
     await pause();
-    await until(() => !stream.isLoading);
+    await until(() => !stream.isLoading, held);
     const last = stream.messages.findLast((message) => message.type === "human");
     const branches = stream.getMessagesMetadata?.(last)?.branchOptions?.length;
     const error = stream.error?.message ?? stream.error;

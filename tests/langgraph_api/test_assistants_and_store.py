@@ -40,7 +40,7 @@ async def test_versions_and_context(sdk):
     assert await sdk.assistants.count(metadata={"x": 1}) == 1
     await sdk.assistants.delete(name)
     with pytest.raises(errors.NotFoundError):
-        await seen()
+        await sdk.runs.create(None, name)
 
 
 async def test_the_store(sdk):

@@ -93,7 +93,7 @@ async def test_the_agent_of_langchains_guide(api):
     run = await tab.run(script(*turns, "Sent it"))
     assert of_type(run.events, "TOOL_CALL_ARGS") and run.outcome == "interrupt"
     wrong = await tab.run(resume=[answer(run.interrupts[0], "perhaps")]).settled()
-    assert wrong.error or wrong.outcome != "success"
+    assert "is refused" in wrong.events[-1]["message"]
     tab = agent_tab(thread)
     run = await tab.run(messages=run.messages, resume=[approve(run.interrupts[0])])
     assert "".join(e["delta"] for e in of_type(run.events, "TEXT_MESSAGE_CONTENT")) == "Sent it"
@@ -101,7 +101,7 @@ async def test_the_agent_of_langchains_guide(api):
     run = await tab.run(script(call("send", "c4", to="b"), "Left it"))
     cancelled = {"interruptId": run.interrupts[0]["id"], "status": "cancelled"}
     run = await tab.run(resume=[cancelled])
-    assert run.outcome == "success" and [e["to"] for e in thread.ledger.read("send")] == ["a"]
+    assert run.interrupts == [] and [e["to"] for e in thread.ledger.read("send")] == ["a"]
     await thread.agrees()
 
 

@@ -158,7 +158,6 @@ async def test_a_batch_and_runs_with_no_thread(sdk):
 async def test_several_questions_are_answered_by_id(api, sdk):
     thread = await opened(sdk, api)
     asked = (await sdk.runs.wait(thread.id, "pair", input={"trail": []}))["__interrupt__"]
-    asked = (await sdk.threads.get_state(thread.id))["interrupts"]
     with pytest.raises(errors.UnprocessableEntityError):
         await sdk.runs.create(thread.id, "pair", command={"resume": "which?"})
     for one in asked:

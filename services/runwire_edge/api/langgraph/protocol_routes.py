@@ -24,7 +24,7 @@ from runwire_edge.api.langgraph.run_routes import order_of
 from runwire_edge.api.langgraph.serializers import error_of
 from runwire_edge.api.langgraph.streaming import once_bound, runs_from, sse, until_ended, viewer_for
 from runwire_edge.api.params import CALLER, EDGE, path_id
-from runwire_edge.fanout.frames import follow_frames
+from runwire_edge.fanout.frames import Frame, follow_frames
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.runs.graph_input import RunCreate
 from runwire_edge.runs.graph_runs import is_listed, listed_run, start_run
@@ -152,6 +152,8 @@ class _Player:
         self, access: ThreadAccess, viewer: Viewer, run: Run, wanted: _Subscription
     ) -> None:
         self._access, self._viewer, self._run, self._wanted = access, viewer, run, wanted
+        self._unfinished: set[str] = set()
+        """The root's messages that have begun and not ended."""
 
     async def play(self) -> None:
         access, run = self._access, self._run
@@ -175,8 +177,21 @@ class _Player:
             follow_frames(self._access.watch, run, Cursor(run.key, 0, 0))
         ) as batches:
             async for frames in batches:
-                events = (self._event(f.cursor.seen + 1, f.event.decode(), f.data) for f in frames)
-                await self._viewer.send(b"".join(events))
+                await self._viewer.send(b"".join(map(self._from_frame, frames)))
+
+    def _from_frame(self, frame: Frame) -> bytes:
+        """A frame has an odd place. The one before it is for the event that may precede it."""
+        place, before = 2 * frame.cursor.seen + 1, b""
+        if frame.event == b"messages" and b'"event":"message-' in frame.data:
+            event = msgspec.json.decode(frame.data)["data"]
+            if event["event"] == "message-start":
+                self._unfinished.add(event["run_id"])
+            elif event["event"] == "message-finish":
+                self._unfinished.discard(event["run_id"])
+        elif frame.event == b"values" and self._unfinished:
+            before = self._event(place - 1, "values", _with_stubs(frame.data, self._unfinished))
+            self._unfinished.clear()
+        return before + self._event(place, frame.event.decode(), frame.data)
 
     async def _closing(self, has_values: bool) -> list[tuple[str, Any]]:
         access, run = self._access, self._run
@@ -217,3 +232,15 @@ class _Player:
         event_id = f"synth:{self._run.id}:{seq}"
         event = {"type": "event", "event_id": event_id, "seq": seq, "method": method}
         return sse(method.encode(), event | {"params": msgspec.Raw(params)}, seq)
+
+
+def _with_stubs(params: bytes, abandoned: set[str]) -> bytes:
+    """Add the messages that a takeover or a retry has abandoned to a `values` event.
+
+    `@langchain/react` drops a streamed message only once it has come and gone in `values`.
+    """
+    event = msgspec.json.decode(params)
+    if isinstance(event["data"], dict) and isinstance(event["data"].get("messages"), list):
+        stubs = [{"type": "ai", "id": name, "content": ""} for name in sorted(abandoned)]
+        event["data"]["messages"] += stubs
+    return msgspec.json.encode(event)
