@@ -6,6 +6,7 @@ import time
 import uuid
 from datetime import datetime
 
+import aiohttp
 import msgspec
 
 from tests.bench.figures import median, samples
@@ -15,11 +16,13 @@ from tests.harness.processes import ROOT, Process, eventually, free_port
 
 # What `LangGraphAgent` asks for.
 ADAPTER = ["events", "values", "updates", "messages-tuple"]
+CHAT = ["messages-tuple", "values"]
 # The load, what one unit of it is in seconds of CPU, and the target as a share of the other's.
 LOADS = {
     "CPU per token, `messages-tuple` (µs)": ((Reply(500), ["messages-tuple"], 1, 10), 200, 0.5),
     "CPU per token, modes of `LangGraphAgent` (µs)": ((Reply(500), ADAPTER, 1, 10), 200, 1 / 3),
-    "CPU per minimal turn (ms)": ((Reply(), ["messages-tuple", "values"], 3, 10), 1e3 / 30, 0.4),
+    "CPU per minimal turn, one at a time (ms)": ((Reply(), CHAT, 8, 1), 1e3 / 8, 0.4),
+    "CPU per minimal turn, ten at once (ms)": ((Reply(), CHAT, 3, 10), 1e3 / 30, 0.4),
 }
 OFFLINE = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
 
@@ -102,4 +105,3 @@ async def crons(report, options):
     report.judged("CPU of an idle edge (% of a core)", value=used["edge"] / 15.2 * 100, most=1)
     late = max(at.timestamp() % 2 for at in times)
     report.judged("From a due time to its run, at worst (ms)", value=late * 1e3, most=1000)
-@imp import aiohttp
