@@ -17,7 +17,7 @@ from runwire.errors import SetupError
 from runwire.folder_lock import lock_folder
 from runwire.http_server import cannot_listen
 from runwire.nats.connection import Connection
-from runwire.project.config import ProjectFile, config_in
+from runwire.project.config import JAVASCRIPT, ProjectFile, config_in
 from runwire.settings import ConnectionSettings
 from runwire.storage.lease import live_workers
 from runwire.tasks import until_stopped
@@ -33,6 +33,7 @@ _NO_NATS = (
 )
 # Not .txt, .json or .log: agents and their users write such files while the agent runs.
 _AGENT_FILES = frozenset({".py", ".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".prompt"})
+_AGENT_FILES |= {*JAVASCRIPT}
 _DRAIN_SECONDS = 2
 
 _DEFAULTS = {

@@ -13,7 +13,7 @@ import click
 import uvloop
 
 from runwire.errors import SetupError
-from runwire.nats.journal import NewerFormat
+from runwire.errors import NewerFormat
 from runwire.settings import LogSettings
 from runwire.telemetry.logs import set_up_logs
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from runwire.errors import Refusal
 from runwire.nats.connection import BrokerError
-from runwire.nats.journal import NewerFormat
+from runwire.errors import NewerFormat
 from runwire.storage.bus import Bus
 from runwire.storage.run_events import EventsGone
 

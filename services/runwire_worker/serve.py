@@ -33,7 +33,8 @@ async def serve(
         install_transport(LoopbackClient(bus).send)
         store = JetStreamStore(bus)
         resources.push_async_callback(store.close)
-        agents = await load(project, resources, store, settings.agent_version)
+        stall_timeout = settings.stall_timeout or settings.run_timeout
+        agents = await load(project, resources, store, settings.agent_version, stall_timeout)
         # The imported libraries are never freed, and scanning them would stall each full
         # collection.
         gc.freeze()

@@ -24,7 +24,7 @@ from runwire.telemetry.spans import new_trace
 from runwire_worker.graphs.interface import GraphShape
 from runwire_worker.graphs.parts import GraphInterrupt
 from runwire_worker.graphs.python.compiled import Compiled
-from runwire_worker.graphs.python.graph import PythonGraph
+from runwire_worker.graphs.python.graph import ServedGraph
 from runwire_worker.graphs.python.messages import history_of, items_of
 from runwire_worker.graphs.python.own_checkpointer import Saver, root_of
 from runwire_worker.loading.loader import load
@@ -65,7 +65,7 @@ class Outcome:
 @asynccontextmanager
 async def opened(
     project: Project, name: str | None, settings: BusSettings
-) -> AsyncIterator[tuple[Bus, PythonGraph]]:
+) -> AsyncIterator[tuple[Bus, ServedGraph]]:
     async with AsyncExitStack() as resources:
         agents = await load(project, resources)
         chosen = [agent for agent in agents if name in (None, agent.name)]
@@ -79,7 +79,7 @@ async def opened(
 
 
 async def import_threads(
-    bus: Bus, agent: PythonGraph, users: UserSource, thread_ids: Sequence[str]
+    bus: Bus, agent: ServedGraph, users: UserSource, thread_ids: Sequence[str]
 ) -> AsyncIterator[Outcome]:
     """It only reads the checkpointer, and is safe to repeat."""
     async with agent.without_run("threads.read") as compiled:

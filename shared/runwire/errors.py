@@ -16,6 +16,10 @@ class SetupError(Exception):
     """A mistake in how a process was set up. Its text is all that the user needs to see."""
 
 
+class NewerFormat(Exception):
+    """A later release of Runwire wrote this data."""
+
+
 def quote(text: str) -> str:
     """Shorten and escape a user's text, so that it is safe in a message or a log line."""
     return repr(text if len(text) <= 80 else text[:80] + "…")

@@ -112,7 +112,7 @@ async def test_every_form_of_target(own):
         ({"graphs": {"a": 1}}, "`graphs.a`"),
         ({"graphs": {"a": "./gone.py:agent"}}, "gone.py does not exist"),
         ({"graphs": {"a": "./agent.py"}}, "names no attribute"),
-        ({"graphs": {"a": "./src/agent.ts:graph"}}, "JavaScript"),
+        ({"graphs": {"a": "./src/agent.ts:graph"}}, "does not exist"),
         ({"graphs": {"..": "m:a"}}, "cannot be the name"),
         ({"graphs": {"a": "m:a"}, "dependencies": ["./gone"]}, "not a folder"),
         ({"graphs": {"a": "m:a"}, "env": {"KEY": None}}, "`env.KEY` must be a string"),

@@ -20,6 +20,10 @@ def targets(*names):
     return [f"{name}=tests.agents.graphs:{name}" for name in names]
 
 
+def javascript_targets(*names):
+    return [f"{name}=tests/js/agents/graphs.ts:{name}" for name in names]
+
+
 class Stack:
     def __init__(self, folder, official=None, fork_server=None, broker=Nats, **env):
         self.folder, self.official, self.fork_server, self.broker = (
@@ -29,6 +33,7 @@ class Stack:
             broker,
         )
         self.headers = {}
+        self.targets = targets
         self.env = {"TEST_LEDGER": str(folder), **env}
         self.processes, self.edges, self.workers = [], [], []
         self.streams = []
@@ -63,7 +68,7 @@ class Stack:
             self.env["RUNWIRE_NATS"] = self.nats.url
         await asyncio.gather(
             *(self.add_edge(*edge) for _ in range(edges)),
-            *(self.add_worker(*targets(*agents), *worker) for _ in range(workers)),
+            *(self.add_worker(*self.targets(*agents), *worker) for _ in range(workers)),
         )
         return self
 
@@ -95,7 +100,7 @@ class Stack:
         await eventually(workers_answer)
 
     async def add_worker(self, *arguments, **how):
-        worker = self.keep(self.runwire("worker", *(arguments or targets("deep")), **how))
+        worker = self.keep(self.runwire("worker", *(arguments or self.targets("deep")), **how))
         self.workers.append(worker)
         await worker.says("serves")
         return worker

@@ -12,7 +12,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as ge
 from runwire.core.thread import Run
 from runwire.errors import Refusal
 from runwire.nats.connection import BrokerError
-from runwire.nats.journal import NewerFormat
+from runwire.errors import NewerFormat
 from runwire.storage.run_events import EventsGone
 from runwire.telemetry import metrics
 from runwire_edge.access.caller import Caller

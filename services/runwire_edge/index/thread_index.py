@@ -28,7 +28,8 @@ from typing import TypeVar
 from runwire.errors import Refusal, SetupError
 from runwire.folder_lock import lock_folder
 from runwire.nats.headers import WRITE_HEADER
-from runwire.nats.journal import Journal, NewerFormat
+from runwire.errors import NewerFormat
+from runwire.nats.journal import Journal
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire_edge.index.database import Database, Position
 from runwire_edge.nats_guard import NatsGuard, unavailable

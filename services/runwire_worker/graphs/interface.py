@@ -1,8 +1,8 @@
 """How a worker reaches a graph. No LangGraph type crosses this interface.
 
 Leases, fencing and translation are written against it, so they do not depend on where a graph runs
-or on its language. `graphs/python` is the implementation for LangGraph in Python. A graph in
-another process needs an adapter, which makes the parts and saves to the `CheckpointLog`.
+or on its language. `graphs/python` implements it over LangGraph's Python API, and `graphs/node`
+gives that API to a graph that runs in Node.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence

@@ -9,11 +9,13 @@ from typing import Any, cast
 from langgraph.store.base import IndexConfig, TTLConfig, ensure_embeddings
 
 from runwire.errors import quote
-from runwire.project.config import ProjectFile
+from runwire.project.config import JAVASCRIPT, ProjectFile
 from runwire.project.importing import explaining, import_object
+from runwire_worker.graphs.node.graph import NodeGraph
 from runwire_worker.graphs.python.description import About
 from runwire_worker.graphs.python.factories import as_factory, build
-from runwire_worker.graphs.python.graph import PythonGraph
+from runwire_worker.graphs.python.graph import PythonGraph, ServedGraph
+from runwire_worker.loading.javascript import NodeLoader, digest_of_sources, folder_of
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
 
@@ -23,22 +25,38 @@ async def load(
     resources: AsyncExitStack,
     store: JetStreamStore | None = None,
     version: str = "",
-) -> list[PythonGraph]:
-    """Load each agent. A graph that is built once stays open until `resources` closes."""
-    found = []
+    stall_timeout: float | None = None,
+) -> list[ServedGraph]:
+    """Load each agent. A graph that is built once stays open until `resources` closes.
+
+    With a `stall_timeout`, this process exits if Node dies or is blocked for that long.
+    """
+    found: list[Any] = []
+    nodes = NodeLoader(resources)
     for source in project.sources:
+        if source.reference.is_javascript:
+            found.append(await nodes.load(source))
+            continue
         with explaining(f"the agent {quote(source.name)}"):
             value = import_object(source.reference, project.import_paths)
             factory = as_factory(value, str(source.reference))
             found.append(factory or await build(value, str(source.reference), resources))
-    code = _digest_of_code(project)
+    python_code = _digest_of_code(project)
     stores = {id(config): _store_of(config, store) for config in project.configs}
-    agents = []
+    agents: list[ServedGraph] = []
     for source, graph in zip(project.sources, found, strict=True):
-        auth = source.file and source.file.declared.auth
+        auth, in_node = source.file and source.file.declared.auth, source.reference.is_javascript
+        code = digest_of_sources(folder_of(source)) if in_node else python_code
         about = About(source.name, source.description, auth.path if auth else "", code, version)
+        own_store = stores.get(id(source.file), store)
         with explaining(f"the agent {quote(source.name)}"):
-            agents.append(PythonGraph(about, graph, stores.get(id(source.file), store)))
+            agents.append(
+                NodeGraph(about, graph[0], graph[1], own_store)
+                if in_node
+                else PythonGraph(about, graph, own_store)
+            )
+    for node in nodes.processes.values() if stall_timeout else ():
+        node.guard(stall_timeout or 0)
     return agents
 
 
@@ -63,7 +81,11 @@ def _embedder(config: ProjectFile, spec: str) -> Any:
     """`spec` names a function of the project, or a provider's model, as in `openai:name`."""
     where = spec.rpartition(":")[0]
     is_module = "." in where and ":" not in where
-    if where.endswith(".py") or is_module or (config.path.parent / f"{where}.py").exists():
+    if (
+        where.endswith((".py", *JAVASCRIPT))
+        or is_module
+        or (config.path.parent / f"{where}.py").exists()
+    ):
         return import_object(config.reference(spec, "`store.index.embed`"), config.import_paths)
     return spec
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from runwire.agui.input import MAX_ID_LENGTH
 from runwire.errors import SetupError, quote
 from runwire.project.config import (
+    JAVASCRIPT,
     ProjectFile,
     Reference,
     names_project,
@@ -63,7 +64,7 @@ def read_targets(targets: list[str]) -> Project:
         if names_project(target):
             _add_config(read_project(target), project)
         elif equals:
-            reference = parse_reference(spec, Path.cwd(), _agent(name))
+            reference = parse_reference(spec, Path.cwd(), _agent(name), is_graph=True)
             project.sources.append(Source(name, reference))
             project.import_paths.append(Path.cwd())
             if isinstance(reference.module, str):
@@ -79,12 +80,20 @@ def read_targets(targets: list[str]) -> Project:
 def _add_config(config: ProjectFile, project: Project) -> None:
     for name, graph in config.declared.graphs.items():
         spec, about = (graph, "") if isinstance(graph, str) else (graph.path, graph.description)
-        project.sources.append(
-            Source(name, config.reference(spec, _agent(name)), config, about or "")
-        )
+        reference = parse_reference(spec, config.path.parent, _agent(name), is_graph=True)
+        project.sources.append(Source(name, reference, config, about or ""))
+    _refuse_javascript_guards(config)
     project.configs.append(config)
     project.import_paths += config.import_paths
     project.folders += config.folders
+
+
+def _refuse_javascript_guards(config: ProjectFile) -> None:
+    """No edge can apply them, so the agents must not start without them."""
+    auth, http = config.declared.auth, config.declared.http
+    for what, spec in (("`auth`", auth and auth.path), ("`http.app`", http and http.app)):
+        if isinstance(spec, str) and spec.rpartition(":")[0].endswith(JAVASCRIPT):
+            config.reference(spec, what)
 
 
 def _agent(name: str) -> str:

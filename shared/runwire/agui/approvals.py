@@ -7,10 +7,7 @@ checked here first.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import jsonschema
 import msgspec
-import referencing
-import referencing.exceptions
 
 from runwire.agui.input import Answer
 from runwire.agui.messages import AguiStruct, Interrupt
@@ -210,6 +207,10 @@ def _deep_agents_decision(decision: dict[str, Any]) -> dict[str, Any]:
 def _check_schema(schema: dict[str, Any] | None, value: Any) -> None:
     if schema is None:
         return
+    # A supervisor imports this module and never checks a schema. These would add 5 MB to it.
+    import jsonschema
+    import referencing.exceptions
+
     # An empty registry: a reference in a schema is never fetched.
     validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
     try:

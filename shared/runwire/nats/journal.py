@@ -16,6 +16,7 @@ from typing import Any
 
 import msgspec
 
+from runwire.errors import NewerFormat
 from runwire.nats.connection import STORE_FAILED, BrokerError, Unavailable
 from runwire.nats.fast_client import Incoming, parse_headers
 from runwire.nats.headers import (
@@ -37,10 +38,6 @@ _PAGE_BYTES = 4 << 20
 
 class Conflict(Exception):
     """Someone else wrote first."""
-
-
-class NewerFormat(Exception):
-    """A record was stored by a later release."""
 
 
 class StoredMessage(msgspec.Struct, frozen=True, gc=False):

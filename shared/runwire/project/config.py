@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from runwire.errors import SetupError, quote
 
-_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx")
+JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx")
 
 
 class Section(BaseModel):
@@ -105,10 +105,14 @@ class ConfigFile(Section):
 
 @dataclass(frozen=True)
 class Reference:
-    """Where in a project a Python object is."""
+    """Where in a project an object is."""
 
     module: str | Path
     attribute: str
+
+    @property
+    def is_javascript(self) -> bool:
+        return isinstance(self.module, Path) and self.module.suffix in JAVASCRIPT
 
     def __str__(self) -> str:
         return f"{self.module}:{self.attribute}"
@@ -161,14 +165,19 @@ def config_in(folder: Path) -> Path | None:
     return max((p for p in folder.iterdir() if p.name.lower() == "langgraph.json"), default=None)
 
 
-def parse_reference(spec: str, folder: Path, what: str) -> Reference:
+def parse_reference(spec: str, folder: Path, what: str, *, is_graph: bool = False) -> Reference:
     """Parse `./file.py:attr` or `package.module:attr`. `what` names the object in errors."""
     where, _, attribute = spec.strip().rpartition(":")
-    if (where or attribute).endswith(_JAVASCRIPT):
-        raise SetupError(f"{spec} is JavaScript. It is {what}, and Runwire runs only Python.")
+    if (where or attribute).endswith(JAVASCRIPT):
+        if not is_graph:
+            raise SetupError(
+                f"{spec} is JavaScript. It is {what}, which Runwire serves only in Python."
+                " Write it in Python, or take it out of the project."
+            )
+        where, attribute = (where, attribute) if where else (attribute, "default")
     if not where or not attribute:
         raise SetupError(f"{quote(spec)} names no attribute. Add one, as in ./agent.py:agent.")
-    if not where.endswith(".py") and "/" not in where and "\\" not in where:
+    if not where.endswith((".py", *JAVASCRIPT)) and "/" not in where and "\\" not in where:
         return Reference(where, attribute)
     path = _path(where, folder)
     if not path.is_file():

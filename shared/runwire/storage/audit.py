@@ -11,7 +11,7 @@ import weakref
 from contextlib import suppress
 
 from runwire.nats.connection import BrokerError
-from runwire.nats.journal import NewerFormat
+from runwire.errors import NewerFormat
 from runwire.storage.agent_registry import AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.work_queue import drop_if_ahead

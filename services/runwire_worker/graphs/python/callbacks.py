@@ -72,11 +72,12 @@ class Callbacks(BaseCallbackHandler):
         run_id: UUID,
         tags: list[str] | None = None,
         metadata: dict[str, Any] | None = None,
+        caller: Caller | None = None,
         **kwargs: Any,
     ) -> None:
         about = metadata or {}
         prompt_ids = {message.id for message in messages[0] if message.id}
-        caller = internals.caller_of_model(has_history=internals.has_history(prompt_ids))
+        caller = caller or internals.caller_of_model(has_history=internals.has_history(prompt_ids))
         call = self._calls[run_id] = ModelCall(
             task=internals.task_id_of(about),
             provider=text_or_none(about.get("ls_provider")),

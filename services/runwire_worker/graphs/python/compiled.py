@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
@@ -18,6 +19,8 @@ from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.own_checkpointer import Saver
 from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
+from runwire_worker.persistence.checkpoint_log import CheckpointLog
+from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.persistence.store.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
@@ -26,6 +29,11 @@ _A_TOOL = {"name": "tool", "description": "", "parameters": {}}
 
 
 class Compiled:
+    """`graphs/node` has a subclass, so the methods here are all that differs by language."""
+
+    model_node = internals.MODEL_NODE
+    result_key = "structured_response"
+
     def __init__(
         self, name: str, graph: AnyPregel, store: JetStreamStore | None, code: str, *, per_run: bool
     ) -> None:
@@ -42,7 +50,20 @@ class Compiled:
             graphs, copilotkit.MIDDLEWARE_NAME, "after_model"
         )
         self.returns_state = internals.declares_output(graph) or "messages" not in graph.channels
+        self.merges_messages_by_id = internals.merges_messages_by_id(graph)
+        self.tools = sorted(internals.tools_of(graph))
+        self.suggestions = (graph.config or {}).get("metadata", {}).get("suggestions")
         self.shape = self._shape(graphs, code, per_run)
+
+    def new_saver(self, checkpoints: CheckpointLog) -> Saver:
+        return self.own_saver or JetStreamSaver(checkpoints)
+
+    def new_control(self) -> RunControl:
+        return RunControl()
+
+    def read_write(self, saved: Any) -> Any:
+        """A write to `messages`, from the value that the saver gives for it."""
+        return saved
 
     def _shape(self, graphs: list[AnyPregel], code: str, per_run: bool) -> GraphShape:
         graph, schema = self.graph, self.schema

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from runwire.storage.agent_registry import AgentInfo
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.python import internals
 from runwire_worker.graphs.python.compiled import Compiled
 
 _CAPABILITIES = {
@@ -50,7 +49,7 @@ def describe(about: About, compiled: Compiled | None) -> AgentInfo:
     )
     if compiled is None:
         return replace(info, provisional=True, open_input=True)
-    schema, tools = compiled.schema, internals.tools_of(compiled.graph)
+    schema, tools = compiled.schema, compiled.tools
     delegates, public = SUBAGENT_TOOL in tools, schema.public_keys.own or ()
     capabilities = info.capabilities | {
         "tools": {
@@ -60,14 +59,14 @@ def describe(about: About, compiled: Compiled | None) -> AgentInfo:
         },
         "multiAgent": {"supported": delegates, "delegation": delegates},
     }
-    if suggestions := (compiled.graph.config or {}).get("metadata", {}).get("suggestions"):
-        capabilities["custom"] = {"suggestions": to_json(suggestions)}
+    if compiled.suggestions:
+        capabilities["custom"] = {"suggestions": to_json(compiled.suggestions)}
     return replace(
         info,
         state={key: schema.json_schema(key) for key in public},
         input={key: schema.json_schema(key) for key in schema.input_keys if key not in public},
         open_input=schema.is_whole,
         needs_message=schema.takes_messages and not schema.is_whole,
-        tools=sorted(tools),
+        tools=tools,
         capabilities=capabilities,
     )

@@ -27,13 +27,13 @@ class Gatekeeper(BaseCallbackHandler):
     def __init__(self, rules: Sequence[CallRule]) -> None:
         self._rules = rules
 
+    def refusal(self, tool: str, call_id: str | None, args: Any) -> str | None:
+        return None if call_id is None else refusal_for(self._rules, call_id, tool, to_json(args))
+
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, inputs: Any = None, **kwargs: Any
     ) -> None:
-        call_id, args = kwargs.get("tool_call_id"), to_json(inputs or {})
-        if call_id is not None and (
-            refusal := refusal_for(self._rules, call_id, serialized["name"], args)
-        ):
+        if refusal := self.refusal(serialized["name"], kwargs.get("tool_call_id"), inputs or {}):
             raise CallRefused(refusal)
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:

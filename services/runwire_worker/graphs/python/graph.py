@@ -3,8 +3,9 @@
 import asyncio
 import copy
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from runwire.core.thread import Run, Thread
@@ -20,7 +21,11 @@ from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.description import About, describe
 from runwire_worker.graphs.python.factories import Factory
 from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.run_config import agent_config, run_config, run_context
+from runwire_worker.graphs.python.run_config import (
+    config_without_run,
+    run_config,
+    run_context,
+)
 from runwire_worker.graphs.python.session import PythonSession
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.store.store import JetStreamStore
@@ -31,23 +36,38 @@ _DESCRIBE_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 30.0
 
 
-class PythonGraph:
-    """Implements `Graph`."""
+class ServedGraph(ABC):
+    """Implements `Graph` over LangGraph's Python API, wherever the graph runs."""
 
-    def __init__(
-        self, about: About, source: AnyPregel | Factory, store: JetStreamStore | None = None
-    ) -> None:
+    def __init__(self, about: About, store: JetStreamStore | None, *, per_run: bool) -> None:
         self.name = about.name
         self._about = about
         self._store = store
-        self._factory = source if isinstance(source, Factory) else None
-        self._known = None if isinstance(source, Factory) else self._compile(source)
+        self._per_run = per_run
+        """A factory builds a graph for each run."""
+        self._known: Compiled | None = None
         """The graph, or for a factory the first one that it gave."""
         self._info: AgentInfo | None = None
 
+    @abstractmethod
+    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession: ...
+
+    @abstractmethod
+    def without_run(
+        self,
+        access: str,
+        thread_id: str | None = None,
+        user: Any = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> AbstractAsyncContextManager[Compiled]:
+        """The graph, for work other than a run. `access` tells a factory what that work is."""
+
+    @abstractmethod
+    async def _describe_for_api(self, compiled: Compiled, query: Describe) -> Any: ...
+
     @property
     def version(self) -> str:
-        known = self._known.shape.fingerprint if self._known and not self._factory else None
+        known = self._known.shape.fingerprint if self._known and not self._per_run else None
         return self._about.version or known or self._about.code[:12]
 
     async def describe(self) -> AgentInfo:
@@ -64,6 +84,38 @@ class PythonGraph:
         if self._info is None or (self._info.provisional and self._known):
             self._info = describe(self._about, self._known)
         return self._info
+
+    async def purge_deleted(self, thread: Thread) -> None:
+        if self._known and self._known.own_saver:
+            async with self.without_run("threads.update", thread.id) as compiled:
+                if compiled.own_saver:
+                    await own_checkpointer.purge_deleted(compiled.own_saver, thread)
+
+    async def answer(
+        self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
+    ) -> bytes:
+        if isinstance(query, UseStore):
+            store = self._known.store if self._known else self._store
+            assert store is not None
+            return encode_json(await use_store(store, query))
+        user = user_of(query.identity) if query.identity else None
+        if isinstance(query, Describe):
+            async with self.without_run("assistants.read", None, user, query.context) as compiled:
+                return encode_json(await self._describe_for_api(compiled, query))
+        assert checkpoints is not None
+        async with self.without_run("threads.read", query.place.thread_id, user) as compiled:
+            reader = ThreadReader(compiled, query.place, checkpoints, show_errors)
+            reading = reader.state(query) if isinstance(query, ReadState) else reader.history(query)
+            return encode_json(await reading)
+
+
+class PythonGraph(ServedGraph):
+    def __init__(
+        self, about: About, source: AnyPregel | Factory, store: JetStreamStore | None = None
+    ) -> None:
+        super().__init__(about, store, per_run=isinstance(source, Factory))
+        self._factory = source if isinstance(source, Factory) else None
+        self._known = None if isinstance(source, Factory) else self._compile(source)
 
     async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession:
         config = run_config(thread, run)
@@ -88,33 +140,10 @@ class PythonGraph:
         try:
             compiled = self._compile(graph)
             self._known = self._known or compiled
-            return PythonSession(compiled, thread, run, config, checkpoints, built)
+            return PythonSession(compiled, thread, run, config, checkpoints, built.close)
         except Exception:
             await built.close(_CLOSE_TIMEOUT)
             raise
-
-    async def purge_deleted(self, thread: Thread) -> None:
-        if self._known and self._known.own_saver:
-            async with self.without_run("threads.update", thread.id) as compiled:
-                if compiled.own_saver:
-                    await own_checkpointer.purge_deleted(compiled.own_saver, thread)
-
-    async def answer(
-        self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
-    ) -> bytes:
-        if isinstance(query, UseStore):
-            store = self._known.store if self._known else self._store
-            assert store is not None
-            return encode_json(await use_store(store, query))
-        user = user_of(query.identity) if query.identity else None
-        if isinstance(query, Describe):
-            async with self.without_run("assistants.read", None, user, query.context) as compiled:
-                return encode_json(await describe_graph(compiled.graph, self.name, query))
-        assert checkpoints is not None
-        async with self.without_run("threads.read", query.place.thread_id, user) as compiled:
-            reader = ThreadReader(compiled, query.place, checkpoints, show_errors)
-            reading = reader.state(query) if isinstance(query, ReadState) else reader.history(query)
-            return encode_json(await reading)
 
     @asynccontextmanager
     async def without_run(
@@ -124,15 +153,11 @@ class PythonGraph:
         user: Any = None,
         context: Mapping[str, Any] | None = None,
     ) -> AsyncIterator[Compiled]:
-        """The graph, for work other than a run. `access` tells a factory what that work is."""
         if self._factory is None:
             assert self._known is not None
             yield self._known
             return
-        config = agent_config(self.name)
-        config["configurable"] = {**(context or {}), **config["configurable"]}
-        config["configurable"] |= {"thread_id": thread_id} if thread_id else {}
-        config["configurable"] |= {"langgraph_auth_user": user} if user else {}
+        config = config_without_run(self.name, thread_id, user, context)
         built = self._factory.call(config, internals.server_runtime(access, user, self._store))
         try:
             compiled = self._compile(await built.get())
@@ -141,7 +166,9 @@ class PythonGraph:
         finally:
             await built.close(_CLOSE_TIMEOUT)
 
+    async def _describe_for_api(self, compiled: Compiled, query: Describe) -> Any:
+        return await describe_graph(compiled.graph, self.name, query)
+
     def _compile(self, graph: AnyPregel) -> Compiled:
-        per_run = self._factory is not None
         code = self._about.code + self._about.version
-        return Compiled(self.name, graph, self._store, code, per_run=per_run)
+        return Compiled(self.name, graph, self._store, code, per_run=self._per_run)

@@ -124,6 +124,11 @@ def tool_call_of_checkpoint(metadata: Mapping[str, Any]) -> str | None:
     return str(call) if call else None
 
 
+def naming_tool_call(call: str | None) -> dict[str, str]:
+    """The metadata that `tool_call_of_checkpoint` reads."""
+    return {"lc_tool_call_id": call} if call else {}
+
+
 def split_writes(value: Any) -> list[Any] | None:
     """The values that a task wrote to one key, if it wrote to that key several times."""
     return value["$writes"] if isinstance(value, dict) and "$writes" in value else None

@@ -29,6 +29,8 @@ from runwire_worker.graphs.python.content import (
 )
 from runwire_worker.graphs.python.internals import is_injected
 
+_MODEL_IDS = (LC_ID_PREFIX, "run-")
+"""How the ids begin that LangChain gives a model's replies, in Python and in JavaScript."""
 _SHORTENED = "runwire_shortened"
 _ATTACHMENT_NOTE = "[An attachment was left out, because the model could not take it.]"
 _CONTENT_NOTE = "[This content was left out, because the model could not take it.]"
@@ -174,7 +176,7 @@ def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
     ]
     found = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)
     found.provider_calls, found.extras = list(provider_calls(blocks)), extras_of(blocks)
-    found.generated = bool(about or message.usage_metadata) or message_id.startswith(LC_ID_PREFIX)
+    found.generated = bool(about or message.usage_metadata) or message_id.startswith(_MODEL_IDS)
     if counts := token_counts(message.usage_metadata):
         provider, model = (text_or_none(about.get(key)) for key in ("model_provider", "model_name"))
         found.usage = ev.Usage(provider=provider, model=model, **counts)

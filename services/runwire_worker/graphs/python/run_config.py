@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, get_type_hints
 
 import msgspec
@@ -16,15 +17,23 @@ from runwire_worker.graphs.python.copilotkit import UnlistedKeys
 from runwire_worker.graphs.python.typed_values import to_type
 
 
-def agent_config(agent: str) -> RunnableConfig:
+def config_without_run(
+    agent: str, thread_id: str | None, user: Any, context: Mapping[str, Any] | None
+) -> RunnableConfig:
     """The config for a factory that is called with no run."""
-    names = {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
-    return {"configurable": dict(names), "metadata": dict(names)}
+    configurable = {**(context or {}), **_names_of(agent)}
+    configurable |= {"thread_id": thread_id} if thread_id else {}
+    configurable |= {"langgraph_auth_user": user} if user else {}
+    return {"configurable": configurable, "metadata": _names_of(agent)}
+
+
+def _names_of(agent: str) -> dict[str, str]:
+    return {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
 
 
 def run_config(thread: Thread, run: Run) -> RunnableConfig:
     accepted, given, identity = run.accepted, copy.deepcopy(run.config), run.accepted.identity
-    names = {**agent_config(thread.agent)["metadata"], "thread_id": thread.id, "run_id": run.id}
+    names = {**_names_of(thread.agent), "thread_id": thread.id, "run_id": run.id}
     names |= {"assistant_id": run.graph.assistant_id} if run.graph else {}
     configurable = {
         **copy.deepcopy(thread.configurable if run.graph else {}),

@@ -2,14 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.graph import START
-from langgraph.runtime import RunControl
 from langgraph.types import Command
 
 from runwire.core.graph_request import PROTOCOL_MODE, GraphRequest
@@ -40,17 +39,15 @@ from runwire_worker.graphs.python.api.shapes import place_of
 from runwire_worker.graphs.python.breakpoints import breakpoint_at, find_breakpoint
 from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.compiled import Compiled
-from runwire_worker.graphs.python.factories import BuiltGraph
 from runwire_worker.graphs.python.frontend import FRONTEND
 from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 from runwire_worker.graphs.python.inputs import TurnInput
 from runwire_worker.graphs.python.messages import history_of, items_of, with_omissions
-from runwire_worker.graphs.python.own_checkpointer import STAMP, Saver, root_of
+from runwire_worker.graphs.python.own_checkpointer import STAMP, root_of
 from runwire_worker.graphs.python.run_config import run_context
 from runwire_worker.graphs.python.stream import StreamParser, parse_write
 from runwire_worker.graphs.python.whole_values import as_state, values_of
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
-from runwire_worker.persistence.saver import JetStreamSaver
 
 
 class PythonSession:
@@ -63,15 +60,15 @@ class PythonSession:
         run: Run,
         config: RunnableConfig,
         checkpoints: CheckpointLog,
-        built: BuiltGraph | None,
+        release: Callable[[float], Awaitable[None]] | None,
     ) -> None:
         self.shape = compiled.shape
         self._compiled = compiled
         self._thread = thread
         self._run = run
         self._checkpoints = checkpoints
-        self._built = built
-        self._saver: Saver = compiled.own_saver or JetStreamSaver(checkpoints)
+        self._release = release
+        self._saver = compiled.new_saver(checkpoints)
         self._graph = graph = copy.copy(compiled.graph)
         graph.checkpointer, graph.store = self._saver, compiled.store
         self._has_breakpoints = compiled.has_breakpoints
@@ -80,7 +77,7 @@ class PythonSession:
             graph.interrupt_before_nodes = asked.interrupt_before or graph.interrupt_before_nodes
             graph.interrupt_after_nodes = asked.interrupt_after or graph.interrupt_after_nodes
             self._has_breakpoints = True
-        self._control = RunControl()
+        self._control = compiled.new_control()
         self._permissions = Permissions()
         self._gatekeepers: list[Gatekeeper] = []
         self._output: Any = None
@@ -191,11 +188,15 @@ class PythonSession:
     def result(self, state: dict[str, Any]) -> Any:
         if self._compiled.schema.is_whole or (self._run.graph and self._run.graph.supersteps):
             return to_json(self._output)
-        return (state or None) if self._compiled.returns_state else state.get("structured_response")
+        return (
+            (state or None)
+            if self._compiled.returns_state
+            else state.get(self._compiled.result_key)
+        )
 
     async def close(self, timeout: float) -> None:
-        if self._built:
-            await self._built.close(timeout)
+        if self._release:
+            await self._release(timeout)
 
     async def has_foreign_thread(self) -> bool:
         saver = self._compiled.own_saver
@@ -208,7 +209,7 @@ class PythonSession:
             values,
             history_of(items_of(values)),
             internals.invocation_of(snapshot),
-            before_model=snapshot.next == (internals.MODEL_NODE,),
+            before_model=snapshot.next == (self._compiled.model_node,),
             has_next=bool(snapshot.tasks),
         )
 
@@ -217,7 +218,9 @@ class PythonSession:
         self._input.unshown()
 
     async def update_state(self, values: dict[str, Any]) -> None:
-        node = internals.MODEL_NODE if internals.MODEL_NODE in self._graph.nodes else START
+        node = (
+            self._compiled.model_node if self._compiled.model_node in self._graph.nodes else START
+        )
         update = self._compiled.schema.to_update(values)
         await self._graph.aupdate_state(self._config, update, as_node=node)
 
@@ -260,9 +263,17 @@ class PythonSession:
                 ns = internals.namespace_of(found.config)
                 call = internals.tool_call_of_checkpoint(found.metadata)
                 pending = found.pending_writes or []
-                kit = {task: {key: value} for task, key, value in pending if key == "copilotkit"}
+                kit = {
+                    task: {key: value}
+                    for task, key, value in pending
+                    if key == "copilotkit" and isinstance(value, dict)
+                }
                 writes += [
-                    SavedWrite(ns, call, parse_write(value, task, kit.get(task, {})))
+                    SavedWrite(
+                        ns,
+                        call,
+                        parse_write(self._compiled.read_write(value), task, kit.get(task, {})),
+                    )
                     for task, channel, value in reversed(pending)
                     if channel == "messages"
                 ]
@@ -337,7 +348,7 @@ class PythonSession:
     def _with_model_pause(self) -> Any:
         """The option replaces the graph's own breakpoints, so it must repeat them."""
         own = self._graph.interrupt_before_nodes
-        return own if own == "*" else [*own, internals.MODEL_NODE]
+        return own if own == "*" else [*own, self._compiled.model_node]
 
     async def _unanswered_breakpoint(
         self, given: GraphInput, name: str

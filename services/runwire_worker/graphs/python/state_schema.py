@@ -16,7 +16,7 @@ from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.typed_values import to_type
 
 # Deep Agents save a file that has no text content, and then fail every run that reads it.
-_FILES_SCHEMA = {
+FILES_SCHEMA = {
     "type": "object",
     "additionalProperties": {
         "type": "object",
@@ -32,7 +32,7 @@ class StateSchema:
         self.is_whole = isinstance(graph.output_channels, str)
         """The graph takes and returns one value, as an entrypoint does, and has no keys."""
         keys = [] if self.is_whole else internals.input_keys(graph)
-        self.input_keys = [key for key in keys if _is_for_clients(key)]
+        self.input_keys = [key for key in keys if is_for_clients(key)]
         self.takes_messages = self.is_whole or "messages" in keys
         self._channels = graph.channels
         self._types = internals.state_types(graph)
@@ -40,7 +40,7 @@ class StateSchema:
     def json_schema(self, key: str) -> dict[str, Any]:
         """The schema that an edge checks a client's value against."""
         if self._holds_files(key):
-            return _FILES_SCHEMA
+            return FILES_SCHEMA
         kind = self._types.get(key, Any)
         try:
             return msgspec.json.schema(kind)
@@ -85,14 +85,14 @@ def _mentions(annotation: Any, kind: type) -> bool:
     return annotation is kind or any(_mentions(inner, kind) for inner in get_args(annotation))
 
 
-def _is_for_clients(key: str) -> bool:
+def is_for_clients(key: str) -> bool:
     return key not in ("messages", *INPUT_KEYS) and not key.startswith("_")
 
 
 def _public_keys(graph: AnyPregel) -> PublicKeys:
     if isinstance(graph.output_channels, str):
         return PublicKeys(None, {})
-    own = tuple(filter(_is_for_clients, graph.output_channels))
+    own = tuple(filter(is_for_clients, graph.output_channels))
     subagents = internals.subagents_of(graph).items()
     return PublicKeys(own, {name: _public_keys(subagent) for name, subagent in subagents})
 

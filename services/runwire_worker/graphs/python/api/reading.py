@@ -18,7 +18,6 @@ from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.own_checkpointer import STAMP
 from runwire_worker.graphs.python.state_schema import StateSchema
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
-from runwire_worker.persistence.saver import JetStreamSaver
 
 Json = dict[str, Any]
 
@@ -29,7 +28,7 @@ class ThreadReader:
     ) -> None:
         self._own_saver = compiled.own_saver
         self._graph = copy.copy(compiled.graph)
-        self._graph.checkpointer = compiled.own_saver or JetStreamSaver(checkpoints)
+        self._graph.checkpointer = compiled.new_saver(checkpoints)
         self._place = place
         self._show_errors = show_errors
 

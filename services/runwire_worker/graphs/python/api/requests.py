@@ -10,7 +10,6 @@ from langgraph.types import StateUpdate as LangGraphUpdate
 
 from runwire.core.graph_request import GraphRequest
 from runwire_worker.graphs.interface import Direct, InvalidInput
-from runwire_worker.graphs.python import internals
 from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.messages import to_langchain
@@ -36,7 +35,7 @@ def input_of(asked: GraphRequest, given: Direct, compiled: Compiled, state: dict
     values = compiled.schema.to_update(state) | values
     sent = values.get("messages", [])
     sent = sent if isinstance(sent, list) else [sent]
-    if any(asked.message_ids) and internals.merges_messages_by_id(compiled.graph):
+    if any(asked.message_ids) and compiled.merges_messages_by_id:
         sent = values["messages"] = list(map(_with_id, sent, asked.message_ids))
     earlier = [
         message

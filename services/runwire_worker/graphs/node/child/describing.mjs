@@ -1,0 +1,63 @@
+// What the parent needs to know of a graph. This and `streaming.mjs` have all that Runwire assumes
+// of LangGraph's private parts in JavaScript.
+import { isMessage } from "./values.mjs";
+
+/** @typedef {import("./loading.mjs").Library} Library */
+
+/** Gives null where a graph has no such thing. @param {() => any} make */
+function orNull(make) {
+  try {
+    return make() ?? null;
+  } catch {
+    return null;
+  }
+}
+
+/** @param {any} graph @param {Library} library */
+export async function schemasOf(graph, library) {
+  const zod = await library.load("@langchain/langgraph/zod/schema").catch(() => null);
+  const context = orNull(() => zod.getConfigTypeSchema(graph));
+  return {
+    input_schema: orNull(() => zod.getInputTypeSchema(graph)),
+    output_schema: orNull(() => zod.getOutputTypeSchema(graph)),
+    state_schema: orNull(() => zod.getStateTypeSchema(graph)),
+    config_schema: context,
+    context_schema: context,
+  };
+}
+
+/** @param {any} graph @returns {any} */
+function outline(graph) {
+  const nodes = Object.entries(graph.nodes);
+  const inner = nodes.filter(([, node]) => node.bound?.lg_is_pregel);
+  const tools = nodes.filter(([, node]) => Array.isArray(node.bound?.tools));
+  return {
+    nodes: Object.keys(graph.nodes),
+    channels: Object.keys(graph.channels),
+    output: graph.outputChannels,
+    subgraphs: Object.fromEntries(inner.map(([name, node]) => [name, outline(node.bound)])),
+    tools: Object.fromEntries(
+      tools.map(([name, node]) => [name, node.bound.tools.map((/** @type {any} */ t) => t.name)]),
+    ),
+  };
+}
+
+/** @param {any} graph @param {Library} library */
+export async function describe(graph, library) {
+  const channels = Object.entries(graph.channels);
+  const declared = graph.builder?._schemaDefinitions?.get(graph.builder._inputDefinition);
+  const probe = () => graph.channels.messages.operator([], [{ role: "user", content: "" }])[0];
+  return {
+    ...outline(graph),
+    input: Object.keys(declared ?? graph.builder?.channels ?? {}),
+    reduced: channels.filter(([, one]) => one.operator ?? one.reducer).map(([name]) => name),
+    merges_by_id: isMessage(orNull(probe)),
+    interrupt_before: graph.interruptBefore ?? [],
+    interrupt_after: graph.interruptAfter ?? [],
+    suggestions: graph.config?.metadata?.suggestions ?? null,
+    replaced: [graph.checkpointer, graph.store]
+      .filter((one) => typeof one === "object" && one)
+      .map((one) => one.constructor.name),
+    schemas: await schemasOf(graph, library),
+  };
+}

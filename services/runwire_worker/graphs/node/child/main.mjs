@@ -1,0 +1,49 @@
+// Runs JavaScript graphs for a Python graph process, which starts it with a socket and its pid.
+// `../process.py` describes what the two say to each other.
+import { Socket } from "node:net";
+import { createInterface } from "node:readline";
+import { Worker } from "node:worker_threads";
+
+import { Exchange } from "./exchange.mjs";
+import { OPERATIONS } from "./operations.mjs";
+
+const socket = new Socket({ fd: Number(process.argv[2]) });
+/** @type {Map<string, Exchange>} */
+const exchanges = new Map();
+
+// One run's forgotten promise must not end the others.
+process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
+// A terminal or an init system may signal the whole group. The parent decides what that means.
+process.on("SIGINT", () => {});
+process.on("SIGTERM", () => {});
+socket.on("error", () => process.exit(0));
+
+// A blocked event loop would not notice that the socket has closed.
+const WATCH_PARENT = `setInterval(() => {
+  if (process.ppid !== ${Number(process.argv[3])}) process.kill(process.pid, "SIGKILL");
+}, 500);`;
+new Worker(WATCH_PARENT, { eval: true, execArgv: [] }).unref();
+
+/** @param {string} id @param {any} request */
+async function carryOut(id, request) {
+  const exchange = new Exchange((text) => socket.write(`${id} ${text}\n`));
+  exchanges.set(id, exchange);
+  try {
+    const result = await OPERATIONS[request.operation](request, exchange);
+    exchange.send(["done", exchange.values.encode(result)]);
+  } catch (error) {
+    exchange.send(["failed", exchange.values.describeError(error)]);
+  } finally {
+    exchanges.delete(id);
+    exchange.close();
+  }
+}
+
+createInterface({ input: socket })
+  .on("line", (line) => {
+    const space = line.indexOf(" ");
+    const [id, message] = [line.slice(0, space), JSON.parse(line.slice(space + 1))];
+    if (message.operation) carryOut(id, message);
+    else exchanges.get(id)?.receive(message);
+  })
+  .on("close", () => process.exit(0));

@@ -1,0 +1,131 @@
+// Runs a graph, and reports its stream and its callbacks to the parent.
+import { placeOf } from "./storage.mjs";
+import { decode } from "./values.mjs";
+
+/** @typedef {import("./exchange.mjs").Exchange} Exchange */
+/** @typedef {import("./loading.mjs").Library} Library */
+
+/** @param {any} graph @param {Library} library @param {any} request @param {Exchange} exchange */
+export async function stream(graph, library, request, exchange) {
+  const control = library.graph.RunControl && new library.graph.RunControl();
+  exchange.onDrain = () => control?.requestDrain();
+  const parts = await graph.stream(decode(request.input, library), {
+    ...request.options,
+    subgraphs: true,
+    durability: "sync",
+    signal: exchange.aborter.signal,
+    control,
+    callbacks: [
+      ...(request.gated ? [gatekeeper(library, exchange)] : []),
+      reporter(exchange, request.events),
+    ],
+  });
+  // A failure discards the parts that are unread, so this loop must not wait for anything.
+  for await (const [ns, mode, data] of parts) {
+    const encoded =
+      mode === "messages" && "tool_call_chunks" in data[0]
+        ? [exchange.values.encodeChunk(data[0]), exchange.values.encode(data[1])]
+        : exchange.values.encode(reduced(mode, data));
+    exchange.send(["part", ns, mode, encoded]);
+  }
+}
+
+/** Leaves out a task's input, which is the whole state, and a config's live objects.
+ * @param {string} mode @param {any} data @returns {any} */
+function reduced(mode, data) {
+  if (mode === "debug") {
+    const inner = data.type === "checkpoint" ? "checkpoints" : "tasks";
+    return { ...data, payload: reduced(inner, data.payload) };
+  }
+  if (mode === "checkpoints") {
+    const { config, parentConfig, ...rest } = data;
+    return { ...rest, config: placeOf(config), parent_config: placeOf(parentConfig) };
+  }
+  if (mode === "tasks" && "triggers" in data) {
+    const call = data.input?.lg_tool_call;
+    return { ...data, input: Array.isArray(data.input) ? [] : { tool_call: call } };
+  }
+  return data;
+}
+
+/** @param {string} text */
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return { input: text };
+  }
+}
+
+/** @param {any} chunk */
+const isPlainText = (chunk) =>
+  typeof chunk.content === "string" &&
+  !chunk.tool_call_chunks?.length &&
+  !chunk.usage_metadata &&
+  !Object.keys(chunk.additional_kwargs ?? {}).length;
+
+/** The callbacks, under the names and with the arguments that they have in Python.
+ * @param {Exchange} exchange @param {boolean} withChains @returns {Record<string, any>} */
+function reporter(exchange, withChains) {
+  /** @type {Set<string>} The model calls that have given a chunk. */
+  const begun = new Set();
+  /** @param {string} name @param {any[]} given @param {Record<string, any>} named */
+  const report = (name, given, named) =>
+    exchange.send(["callback", name, exchange.values.encode(given), exchange.values.encode(named)]);
+  /** @param {string} name @returns {(error: any, run_id: string) => void} */
+  const failure = (name) => (error, run_id) =>
+    exchange.send(["error", name, exchange.values.describeError(error), run_id]);
+
+  /** @type {Record<string, (...given: any[]) => void>} */
+  const always = {
+    handleChatModelStart(model, messages, run_id, parent_run_id, _, tags, metadata, name) {
+      const about = { run_id, parent_run_id, tags, metadata, name: name ?? model.id?.at(-1) };
+      report("on_chat_model_start", [{}, messages], about);
+    },
+    handleLLMNewToken(token, _, call, _parent, _tags, fields) {
+      const chunk = fields?.chunk?.message ?? { content: token, _getType: () => "ai" };
+      if (begun.has(call) && isPlainText(chunk)) return exchange.sendText(call, chunk.content);
+      begun.add(call);
+      exchange.send(["chunk", call, exchange.values.encodeChunk(chunk)]);
+    },
+    handleLLMEnd(output, run_id) {
+      begun.delete(run_id);
+      report("on_llm_end", [output.generations[0]?.[0]?.message ?? null], { run_id });
+    },
+    handleLLMError: failure("on_llm_error"),
+    handleToolStart(_, input, run_id, parent_run_id, tags, metadata, name, tool_call_id) {
+      const about = { run_id, parent_run_id, tags, metadata, tool_call_id, inputs: parsed(input) };
+      report("on_tool_start", [{ name: name ?? "tool" }, ""], about);
+      exchange.flush(); // The tool may block the event loop.
+    },
+    handleToolEnd: (output, run_id) => report("on_tool_end", [output ?? null], { run_id }),
+    handleToolError: failure("on_tool_error"),
+    handleCustomEvent: (name, data, run_id, tags, metadata) =>
+      report("on_custom_event", [name, data ?? null], { run_id, tags, metadata }),
+  };
+  /** @type {Record<string, (...given: any[]) => void>} */
+  const chains = {
+    handleChainStart: (_, _input, run_id, parent_run_id, tags, metadata, _kind, name) =>
+      report("on_chain_start", [{}, null], { run_id, parent_run_id, tags, metadata, name }),
+    handleChainEnd: (output, run_id) => report("on_chain_end", [output ?? null], { run_id }),
+  };
+  // Without the preference, a model that is invoked gives no tokens.
+  const options = { name: "Runwire", awaitHandlers: true, lc_prefer_streaming: true };
+  return { ...options, ...always, ...(withChains ? chains : { ignoreChain: true }) };
+}
+
+/** Asks the parent before each tool starts. @param {Library} library @param {Exchange} exchange */
+function gatekeeper(library, exchange) {
+  /** @param {...any} given */
+  async function handleToolStart(...given) {
+    const [, input, , , , , name, id] = given;
+    const refusal = await exchange.ask("refusal", name, id, parsed(input));
+    if (!refusal) return;
+    // An agent makes this kind of error the call's result. Any other kind fails its run.
+    const agents = await library.load("langchain").catch(() => null);
+    const cause = new Error(refusal);
+    const error = agents ? new agents.ToolInvocationError(cause, { name, id, args: {} }) : cause;
+    throw Object.assign(error, { message: refusal, toString: () => refusal });
+  }
+  return { name: "RunwireGatekeeper", awaitHandlers: true, raiseError: true, handleToolStart };
+}

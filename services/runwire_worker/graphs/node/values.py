@@ -1,0 +1,172 @@
+"""Values as JSON for Node, and back. `child/values.mjs` is the other side."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from langchain_core import messages as lc
+from langgraph.errors import GraphBubbleUp, GraphDrained, GraphRecursionError, InvalidUpdateError
+from langgraph.types import Command, Overwrite, Send
+
+from runwire_worker.graphs.json_values import to_json
+
+Json = dict[str, Any]
+
+_TAG = "\0"
+_CLASSES: dict[str, type[lc.BaseMessage]] = {
+    "human": lc.HumanMessage,
+    "ai": lc.AIMessage,
+    "tool": lc.ToolMessage,
+    "system": lc.SystemMessage,
+    "generic": lc.ChatMessage,
+    "remove": lc.RemoveMessage,
+}
+_TYPES = {kind.__name__: name for name, kind in _CLASSES.items()}
+_MEDIA = ("image", "audio", "video", "file")
+# The keys of a media block, by their names in Python.
+_MEDIA_KEYS = {"base64": "data", "mime_type": "mimeType", "file_id": "fileId", "extras": "metadata"}
+_PYTHON_KEYS = {theirs: ours for ours, theirs in _MEDIA_KEYS.items()}
+_ERROR_BASES: dict[str, type[Exception]] = {
+    "GraphDrained": GraphDrained,
+    "GraphRecursionError": GraphRecursionError,
+    "InvalidUpdateError": InvalidUpdateError,
+    "GraphInterrupt": GraphBubbleUp,
+    "ParentCommand": GraphBubbleUp,
+}
+
+
+class JavaScriptError(Exception):
+    """Its subclass has the name of the error in JavaScript."""
+
+    status_code = 0
+    stack = ""
+
+    def __init__(self, message: str) -> None:
+        Exception.__init__(self, message)
+
+
+@cache
+def _error_class(name: str) -> type[JavaScriptError]:
+    bases = [_ERROR_BASES[name]] if name in _ERROR_BASES else []
+    return type(name if name.isidentifier() else "Error", (JavaScriptError, *bases), {})
+
+
+class Decoder:
+    """For one exchange, in which messages and errors have numbers."""
+
+    def __init__(self) -> None:
+        self._messages: dict[int, lc.BaseMessage] = {}
+        self._errors: dict[int, JavaScriptError] = {}
+        self._json = json.JSONDecoder(object_hook=self._revive)
+
+    def decode(self, line: bytes) -> Any:
+        return self._json.decode(line.decode())
+
+    def error(self, about: Json) -> JavaScriptError:
+        if about["number"] not in self._errors:
+            error = self._errors[about["number"]] = _error_class(about["name"])(about["message"])
+            error.status_code, error.stack = about["status"], about["stack"]
+            error.add_note(about["stack"])
+            error.__cause__ = about["cause"] and self.error(about["cause"])
+        return self._errors[about["number"]]
+
+    def _revive(self, value: Json) -> Any:
+        match value.get(_TAG):
+            case "same":
+                return self._messages[value["number"]]
+            case "message":
+                return self._messages.setdefault(value["number"], _message(value["fields"]))
+            case "chunk":
+                return _message(value["fields"], lc.AIMessageChunk)
+        return value
+
+
+def _message(fields: Json, kind: type[lc.BaseMessage] | None = None) -> lc.BaseMessage:
+    """It is not validated. What LangChain accepts in JavaScript must be reported."""
+    kind = kind or _CLASSES.get(fields["type"], lc.ChatMessage)
+    known = {k: v for k, v in fields.items() if k in kind.model_fields and v is not None}
+    known = {"content": "", **known, "type": kind.model_fields["type"].default}
+    known["content"] = _with_keys(known["content"], _PYTHON_KEYS)
+    if kind is lc.ChatMessage:
+        known.setdefault("role", fields["type"])
+    for name, keys in (
+        ("tool_call_chunks", ("index", "id", "name", "args")),
+        ("tool_calls", ("id", "name")),
+        ("invalid_tool_calls", ("id", "name")),
+    ):
+        if name in known:
+            known[name] = [dict.fromkeys(keys) | one for one in known[name]]
+    return kind.model_construct(**known)
+
+
+def _with_keys(content: Any, names: Mapping[str, str]) -> Any:
+    if not isinstance(content, list):
+        return content
+    return [
+        {names.get(key, key): value for key, value in block.items()}
+        if isinstance(block, dict) and block.get("type") in _MEDIA and "source_type" not in block
+        else block
+        for block in content
+    ]
+
+
+def from_checkpoint(text: bytes) -> Any:
+    """Read a write to `messages` in the form that LangGraph's serializer gives it in JavaScript."""
+
+    def revive(value: Json) -> Any:
+        match value:
+            case {"lc": 2, "type": "undefined"}:
+                return None
+            case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(fields)} if kind := _TYPES.get(
+                name.removesuffix("Chunk")
+            ):
+                return _message(fields | {"type": kind})
+        return value
+
+    return json.loads(text, object_hook=revive)
+
+
+def encode(value: Any) -> Any:
+    match value:
+        case lc.BaseMessage():
+            fields = {k: v for k, v in vars(value).items() if k != "type" and v is not None}
+            fields["content"] = _with_keys(value.content, _MEDIA_KEYS)
+            return {_TAG: type(value).__name__, **to_json(fields)}
+        case Overwrite():
+            return {"__overwrite__": encode(value.value)}
+        case Send():
+            return {_TAG: "Send", "node": value.node, "args": encode(value.arg)}
+        case Command():
+            parts = {"update": value.update, "goto": value.goto or None}
+            parts["resume"] = _with_edit_keys(value.resume)
+            return {_TAG: "Command", **{k: encode(v) for k, v in parts.items() if v is not None}}
+        case dict():
+            return {key: encode(item) for key, item in value.items() if key != _TAG}
+        case list() | tuple():
+            return list(map(encode, value))
+    return to_json(value)
+
+
+def _with_edit_keys(resume: Any) -> Any:
+    """An edit is `edited_action` in Python, and `editedAction` in JavaScript."""
+    match resume:
+        case {"decisions": list(decisions)}:
+            return resume | {"decisions": list(map(_with_edit_keys, decisions))}
+        case {"type": "edit", "edited_action": action}:
+            return resume | {"editedAction": action}
+        case dict():
+            return {key: _with_edit_keys(answer) for key, answer in resume.items()}
+    return resume
+
+
+def with_approval_keys(question: Any) -> Any:
+    """Give a request for approval the keys that it has in Python, beside its own."""
+    match question:
+        case {"actionRequests": list(actions), "reviewConfigs": list(reviews)}:
+            ours = [
+                {"action_name": one["actionName"], "allowed_decisions": one["allowedDecisions"]}
+                for one in reviews
+            ]
+            return question | {"action_requests": actions, "review_configs": ours}
+    return question
