@@ -38,11 +38,13 @@ test-browser: setup $(EXAMPLE) $(BUNDLER)
 test-deploy: setup
 	$(BIN)/pytest -n 2 tests/deploy $(ARGS)
 
-lint: .venv/.for-tests
+lint: .venv/.for-tests $(CLIENTS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	tests/js/node_modules/.bin/tsc -p tests/js/tsconfig.child.json
+	tests/js/node_modules/.bin/biome ci --colors=off
 
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -13,6 +13,7 @@ from tests.bench import (
     cost,
     growth,
     index,
+    javascript,
     langgraph_api,
     round_trips,
     scaling,
@@ -22,7 +23,12 @@ from tests.bench import (
 )
 from tests.bench.figures import Report
 
-COSTS = {"cost": cost.measure, "viewers": viewers.measure, "round-trips": round_trips.measure}
+COSTS = {
+    "cost": cost.measure,
+    "viewers": viewers.measure,
+    "round-trips": round_trips.measure,
+    "javascript": javascript.measure,
+}
 GROWTH = {
     "long-threads": growth.long_threads,
     "many-threads": growth.many_threads,
@@ -46,10 +52,11 @@ PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
-    parser.add_argument("--growth", action="store_true", help="All but the first three parts.")
+    parser.add_argument("--growth", action="store_true", help="All but the first four parts.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
     parser.add_argument("--langgraph", help="The command of LangGraph's CLI, for `langgraph-api`.")
+    parser.add_argument("--langgraphjs", help="That of its JavaScript CLI, for `javascript`.")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

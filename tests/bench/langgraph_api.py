@@ -56,7 +56,11 @@ async def langgraph_dev(ours, program):
     env = OFFLINE | {"PYTHONPATH": str(ROOT), "LOG_LEVEL": "ERROR"}
     process = ours.stack.keep(Process(folder, command, env, cwd=folder))
     theirs = Server("langgraph dev", f"http://127.0.0.1:{port}", {"all": process}, ours.http)
+    await until_it_answers(theirs)
+    return theirs
 
+
+async def until_it_answers(theirs):
     async def answers():
         try:
             return await post(theirs, "/assistants/search", {"graph_id": "bench"}) != b"[]"
@@ -64,7 +68,6 @@ async def langgraph_dev(ours, program):
             return False
 
     await eventually(answers, 90)
-    return theirs
 
 
 async def measure(report, options):

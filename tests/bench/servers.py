@@ -23,7 +23,8 @@ AGENTS = ("bench=tests.bench.agent:agent", "demo=runwire_worker.demo:agent")
 
 def cpu(process):
     """Seconds, from Linux's clock for each process. /proc counts in steps of 10 ms."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in (process.pid, *process.graph_processes))
+    family = [process, *psutil.Process(process.pid).children(recursive=True)]
+    return sum(time.clock_gettime(~one.pid << 3 | 2) for one in family)
 
 
 def megabytes(process):

@@ -31,7 +31,8 @@ async def test_a_turn_with_reasoning_text_and_a_tool(thread):
         *("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END", "STEP_FINISHED"),
         "RUN_FINISHED",
     ]
-    assert [e["stepName"] for e in of_type(run.events, "STEP_STARTED")] == [
+    # In JavaScript the node is `model_request`.
+    assert [e["stepName"][:5] for e in of_type(run.events, "STEP_STARTED")] == [
         "model",
         "tools",
         "model",

@@ -41,7 +41,9 @@ const BODIES = {
       if (gate) await passGate(gate);
     }
     ledger().note("answered", { answers });
-    return `[${answers.map((one) => `'${one}'`).join(", ")}]`;
+    // As Python writes it.
+    const words = { '"': "'", ":": ": ", ",": ", ", true: "True", null: "None" };
+    return JSON.stringify(answers).replace(/[":,]|true|null/g, (word) => words[word]);
   },
   async explode({ gate }) {
     if (gate) await passGate(gate);
@@ -49,7 +51,9 @@ const BODIES = {
   },
   async memory({ key, text }, { store }) {
     if (text) await store.put(["notes"], key, { text });
-    const [found] = await store.search(["notes"], { filter: { text: (await store.get(["notes"], key)).value.text } });
+    const [found] = await store.search(["notes"], {
+      filter: { text: (await store.get(["notes"], key)).value.text },
+    });
     return found.value.text;
   },
   context: (_, runtime) => JSON.stringify(runtime.context),

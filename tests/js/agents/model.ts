@@ -57,7 +57,8 @@ async function* perform(index: number, step) {
     for (const args of [text.slice(0, text.length / 2), text.slice(text.length / 2)]) {
       yield { tool_call_chunks: [{ index, args }] };
     }
-  } else if ("tokens" in step) {
+  } else if (step.chunk) yield { tool_call_chunks: [step.chunk] };
+  else if ("tokens" in step) {
     for (let n = 0; n < step.tokens; n++) {
       await (step.pause ? sleep(step.pause * 1000) : nextTurn());
       yield { content: `${n} `.padStart(step.size, "x") };
@@ -102,13 +103,18 @@ export class Scripted extends BaseChatModel {
     async function* all() {
       for (const [index, step] of turnFor(messages).entries()) yield* perform(index, step);
       const usage_metadata = { input_tokens: 10, output_tokens: 2, total_tokens: 12 };
-      yield { usage_metadata, response_metadata: { model_provider: "test", model_name: "scripted" } };
+      yield {
+        usage_metadata,
+        response_metadata: { model_provider: "test", model_name: "scripted" },
+      };
     }
     for await (const fields of all()) {
       const message = new AIMessageChunk({ content: "", ...fields });
       const chunk = new ChatGenerationChunk({ message, text: fields.content ?? "" });
       yield chunk;
-      await manager?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk });
+      await manager?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, {
+        chunk,
+      });
     }
   }
 }

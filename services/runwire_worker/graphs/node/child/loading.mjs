@@ -57,7 +57,8 @@ export async function libraryOf(file, graph) {
   const common = require.cache[main]?.exports;
   let base = graph;
   while (base && base.constructor?.name !== "Pregel") base = Object.getPrototypeOf(base);
-  const commonBase = common && Object.getPrototypeOf(Object.getPrototypeOf(common.CompiledStateGraph));
+  const commonBase =
+    common && Object.getPrototypeOf(Object.getPrototypeOf(common.CompiledStateGraph));
   const isCommon = Boolean(common) && base?.constructor === commonBase;
 
   /** @param {string} name */

@@ -22,7 +22,9 @@ async function mapValues(object, change) {
 /** A reducer would give them random ids, and only after the write is stored.
  * @param {any[][]} writes @param {string} task */
 function nameMessages(writes, task) {
-  const written = writes.filter(([channel]) => channel === "messages").flatMap(([, value]) => value);
+  const written = writes
+    .filter(([channel]) => channel === "messages")
+    .flatMap(([, value]) => value);
   written.forEach((message, n) => {
     if (isMessage(message) && !message.id) message._updateId(`${task}:${n}`);
   });
@@ -40,7 +42,10 @@ export function makeSaver(library, exchange) {
 
   /** @param {[string, string]} stored */
   const load = ([kind, text]) =>
-    saver.serde.loadsTyped(kind, kind === "json" ? text : Uint8Array.from(Buffer.from(text, "base64")));
+    saver.serde.loadsTyped(
+      kind,
+      kind === "json" ? text : Uint8Array.from(Buffer.from(text, "base64")),
+    );
 
   /** @param {any[][]} writes */
   const loadWrites = (writes) =>
@@ -86,7 +91,9 @@ export function makeSaver(library, exchange) {
     /** @param {any} config @param {any[][]} writes @param {string} task @param {string} path */
     async putWrites(config, writes, task, path = "") {
       nameMessages(writes, task);
-      const dumped = await Promise.all(writes.map(async ([name, value]) => [name, await dump(value)]));
+      const dumped = await Promise.all(
+        writes.map(async ([name, value]) => [name, await dump(value)]),
+      );
       exchange.send(["ask", 0, "put_writes", [placeOf(config), dumped, task, path]]);
     },
 

@@ -9,6 +9,7 @@ import { decode } from "./values.mjs";
 export async function stream(graph, library, request, exchange) {
   const control = library.graph.RunControl && new library.graph.RunControl();
   exchange.onDrain = () => control?.requestDrain();
+  letOverwritesPass(graph);
   const parts = await graph.stream(decode(request.input, library), {
     ...request.options,
     subgraphs: true,
@@ -28,6 +29,20 @@ export async function stream(graph, library, request, exchange) {
         : exchange.values.encode(reduced(mode, data));
     exchange.send(["part", ns, mode, encoded]);
   }
+}
+
+/** An agent's schema refuses a value that is wrapped to replace the old one. @param {any} graph */
+function letOverwritesPass(graph) {
+  const validate = graph._validateInput.bind(graph);
+  /** @param {any} input */
+  const valuesOf = (input) => (input?.lg_name === "Command" ? input.update : input);
+  graph._validateInput = async (/** @type {any} */ input) => {
+    const wrapped = Object.entries(valuesOf(input) ?? {}).filter(([, v]) => v?.__overwrite__);
+    for (const [key] of wrapped) delete valuesOf(input)[key];
+    const valid = await validate(input);
+    for (const [key, value] of wrapped) valuesOf(valid)[key] = value;
+    return valid;
+  };
 }
 
 /** Leaves out a task's input, which is the whole state, and a config's live objects.

@@ -1,0 +1,138 @@
+"""Loading JavaScript projects, and what happens in their Node process."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.e2e.test_commands import dev, one_error  # noqa: F401
+from tests.e2e.test_loading import MAKE, write
+from tests.harness.network import stored
+from tests.harness.processes import ROOT, eventually, free_port, runwire
+from tests.harness.script import answer, call, results, said, script
+
+GRAPH = """
+const say = (text) => new StateGraph(MessagesAnnotation)
+  .addNode("say", ({ messages }) => {
+    if (!(messages.at(-1) instanceof HumanMessage)) throw new Error("another build's message");
+    return { messages: [{ role: "assistant", content: text }] };
+  })
+  .addEdge("__start__", "say");
+"""
+ESM = (
+    'import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";\n'
+    'import { HumanMessage } from "@langchain/core/messages";' + GRAPH
+)
+COMMON = (
+    'const { MessagesAnnotation, StateGraph } = require("@langchain/langgraph");\n'
+    'const { HumanMessage } = require("@langchain/core/messages");' + GRAPH
+)
+
+
+def project(folder, graphs, files, **keys):
+    write(folder, {"langgraph.json": {"graphs": graphs, **keys}, "package.json": {}, **files})
+    (folder / "node_modules").symlink_to(ROOT / "tests/js/node_modules")
+
+
+async def test_every_kind_of_file_beside_python_and_a_reload(own, dev):  # noqa: F811
+    files = {
+        "tsconfig.json": {"compilerOptions": {"baseUrl": ".", "paths": {"@/*": ["lib/*"]}}},
+        "lib/words.ts": 'export enum Word { Own = "ts" }',
+        "a.ts": ESM + 'import { Word } from "@/words"; export const g = say(Word.Own).compile();',
+        "b.mts": ESM + 'export default await Promise.resolve(say("mts" as string));',
+        "c.js": COMMON + 'module.exports = { g: async () => say("js") };',
+        "d.mjs": ESM + "export const g = (config) => say(config.configurable.graph_id);",
+        "e.py": MAKE + "g = make('py')",
+    }
+    graphs = {"ts": "./a.ts:g", "mts": "./b.mts", "js": "./c.js:g", "mjs": "./d.mjs:g"}
+    project(own.folder, graphs | {"py": "./e.py:g"}, files)
+    process = await dev()
+    for name in (*graphs, "py"):
+        assert said((await own.thread(name).tab().run("hi")).messages) == [name]
+    write(own.folder, {"lib/words.ts": 'export enum Word { Own = "new" }'})
+    await process.says("changed(.|\n)*serves")
+    assert said((await own.thread("ts").tab().run("hi")).messages) == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("source", "keys", "words"),
+    [
+        ('import "not-installed";', {}, ["a.ts", "npm install not-installed"]),
+        ("\nconst = 1;", {}, ["a.ts:2"]),
+        ("export const other = 1;", {}, ["no export 'g'", "other"]),
+        ("export const g = 1;", {}, ["not a graph"]),
+        ("", {"auth": {"path": "./a.ts:auth"}}, ["`auth`", "only in Python"]),
+        ("", {"http": {"app": "./a.ts:app"}}, ["`http.app`", "only in Python"]),
+        (None, {}, ["a.ts", "Install Node.js"]),
+    ],
+)
+async def test_a_mistake_names_the_file_and_the_mend(tmp_path, source, keys, words):
+    project(tmp_path, {"a": "./a.ts:g"}, {"a.ts": source or ""}, **keys)
+    env = {"RUNWIRE_NATS": f"nats://127.0.0.1:{free_port()}"}
+    env |= {"PATH": str(tmp_path)} if source is None else {}
+    line = await one_error(runwire(tmp_path, "worker", ".", env=env, cwd=tmp_path))
+    assert all(word in line for word in words), line
+
+
+async def test_the_example_loads(quick):
+    folder = shutil.copytree(ROOT / "examples/typescript", quick.folder / "example")
+    (folder / "node_modules").symlink_to(ROOT / "tests/js/node_modules")
+    await quick.start(workers=0)
+    await quick.add_worker(folder)
+    [agent] = (await quick.request("GET", quick.edges[0].url + "/agents")).body["agents"]
+    assert agent["name"] == "deep_agent" and agent["capabilities"]["multiAgent"]["supported"]
+
+
+async def test_context_a_factory_and_a_retry(stack, sdk):
+    given = {"messages": [{"role": "user", "content": script(call("context"))}]}
+    values = await sdk.runs.wait(None, "deep", input=given, context={"region": "south"})
+    assert json.loads(values["messages"][2]["content"])["region"] == "south"
+    thread = stack.thread("configured")
+    assert (await thread.tab().run(state={"trail": ["a"]})).state == {"trail": ["a", thread.id]}
+    thread = stack.thread()
+    tab = thread.tab()
+    failed = await tab.run(script(call("echo", text="a"), [{"fail_once": "x"}, "done"])).settled()
+    assert failed.outcome == "agent_error"
+    retried = await tab.run(forwardedProps={"runwire": {"retry": True}})
+    assert said(retried.messages) == ["done"] and len(thread.ledger.read("echo")) == 1
+
+
+async def test_output_is_logged_and_late_writes_are_dropped(stack, sdk):
+    thread = stack.thread()
+    assert (await thread.run(script(call("careless")))).outcome == "success"
+    await stack.workers[0].says("INFO runwire.node: from the tool")
+    await stack.workers[0].says("Unhandled rejection: Error: forgotten")
+    await eventually(lambda: thread.ledger.read("late"))
+    assert (await thread.run("again")).outcome == "success"
+    assert await sdk.store.get_item(["late"], "key") is None
+
+
+async def test_a_run_that_blocks_node_fails_and_its_neighbour_does_not(quick):
+    await quick.start(worker=("--stall-timeout", "2", "--max-attempts", "1"))
+    neighbour = quick.thread()
+    waiting = await neighbour.post(script(call("wait", gate="g")))
+    await neighbour.at_gate("g")
+    blocking = await quick.thread().post(script(call("block", seconds=600)))
+    assert (await blocking).outcome == "too_many_attempts"
+    neighbour.ledger.open("g")
+    assert (await waiting).outcome == "success"
+
+
+async def test_a_rejected_call_does_not_run_once_it_is_no_longer_gated(quick):
+    thread = (await quick.start()).thread()
+    tab = thread.tab()
+    asked = await tab.run(script(call("send", "c", to="a"), "done"))
+    quick.workers.pop().kill()
+    await quick.add_worker(env={"TEST_UNGATED": "1"})
+    run = await tab.run(resume=[answer(asked.interrupts[0], {"approved": False})])
+    assert thread.ledger.read("send") == [] and "reject" in results(run.messages)["c"]
+    assert said(run.messages) == ["done"]
+
+
+async def test_storage_grows_in_line_with_the_conversation(quick):
+    thread, sizes = (await quick.start()).thread(), []
+    for half in range(2):
+        for turn in range(10):
+            await thread.run(script(f"{half}-{turn}-" * 1000))
+        sizes.append(sum(len(one.data) for one in await stored(quick.nats.url, "checkpoints")))
+    assert sizes[1] < 2.3 * sizes[0]
