@@ -1,6 +1,7 @@
 """The LangGraph API beside `langgraph dev`, and what crons cost."""
 
 import asyncio
+import itertools
 import json
 import time
 import uuid
@@ -36,7 +37,7 @@ async def turn(server, reply, modes):
     body = {"assistant_id": "bench", "if_not_exists": "create", "stream_mode": modes}
     body["input"] = {"messages": [{"role": "user", "content": str(reply)}]}
     lines = (await post(server, f"/threads/{uuid.uuid4()}/runs/stream", body)).splitlines()
-    pairs = zip(lines, lines[1:], strict=False)
+    pairs = itertools.pairwise(lines)
     tuples = [msgspec.json.decode(data[6:]) for event, data in pairs if event == b"event: messages"]
     check(str(reply), "".join(message["content"] for message, _ in tuples))
 

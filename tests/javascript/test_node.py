@@ -134,5 +134,5 @@ async def test_storage_grows_in_line_with_the_conversation(quick):
     for half in range(2):
         for turn in range(10):
             await thread.run(script(f"{half}-{turn}-" * 1000))
-        sizes.append(sum(len(one.data) for one in await stored(quick.nats.url, "checkpoints")))
+        sizes.append(sum(len(one[2]) for one in await stored(quick.nats.url, "checkpoints")))
     assert sizes[1] < 2.3 * sizes[0]

@@ -106,7 +106,7 @@ async def test_message_tuples(sdk):
     assert "".join(chunk["content"] for chunk, _ in chunks) == "Hello there"
     assert {metadata["langgraph_node"] for _, metadata in chunks} in ({"model"}, {"model_request"})
     arguments = [piece["args"] or "" for chunk, _ in chunks for piece in chunk["tool_call_chunks"]]
-    assert "".join(arguments).startswith('{"text": "hi"}')
+    assert "".join(arguments).replace(" ", "").startswith('{"text":"hi"}')
     results = [part.data[0] for part in parts if part.data[0]["type"] == "tool"]
     assert [(one["tool_call_id"], one["content"]) for one in results] == [
         ("c1", "hi"),
