@@ -39,6 +39,7 @@ async function hook(module, answer) {
   };
   globalThis.window = { sessionStorage: storage, addEventListener() {}, removeEventListener() {} };
   let stream, page;
+  // biome-ignore lint/correctness/noNestedComponentDefinitions: it is made once for the process.
   function Page() {
     stream = useStream({ apiUrl: url, assistantId: agent, threadId, ...options });
     stream.messages; // The first hook asks only for the stream modes that a page reads.
@@ -91,5 +92,5 @@ const CLIENTS = {
 };
 
 const play = await CLIENTS[kind]();
-for (const step of steps) console.log("HELD " + JSON.stringify(await play(step)));
+for (const step of steps) console.log(`HELD ${JSON.stringify(await play(step))}`);
 process.exit(0);
