@@ -36,7 +36,7 @@ def frame(number, count, chance):
         "type": "accepted",
         "key": key,
         "request": {"messages": [{"id": "m", "role": "user", "content": title}]},
-        "identity": {"sub": "ann" if rare == 3 else f"user{number % 5000}"},
+        "identity": {"sub": "key:ann" if rare == 3 else f"user{number % 5000}"},
         "thread_metadata": {"team": f"t{number % 10}"},
     }
     headers = {"Format": 1, "After": 0, "Write": key, "Agent": "bench", "Thread": f"t{number}"}
@@ -69,7 +69,7 @@ async def page(stack, title):
     key, began = "ann-key" if title == "By owner" else "admin-key", time.monotonic()
     url = f"{stack.edges[-1].url}/agents/bench/threads?limit={PAGE}&{PAGES[title]}"
     response = await stack.request("GET", url, {"X-API-Key": key})
-    assert response.status == 503 or len(response.body["threads"]) == PAGE, response.body
+    assert response.status == 503 or len(response.body["threads"]) == PAGE, title
     return (time.monotonic() - began) * 1e3 if response.status == 200 else None
 
 
@@ -108,8 +108,8 @@ async def at_size(count, rounds, found):
             found["Longest wait of another request (ms)"][count] = [
                 await longest_wait(stack, all_pages())
             ]
-            await asyncio.sleep(60)
-            found["Each once, after an idle minute"][count] = [await page(stack, t) for t in PAGES]
+            await asyncio.sleep(20)
+            found["Each once, after 20 idle seconds"][count] = [await page(stack, t) for t in PAGES]
 
 
 async def pages(report, options):
