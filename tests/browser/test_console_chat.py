@@ -65,6 +65,7 @@ async def test_older_threads_come_on_request(quick, console):
     for number in range(35):
         await quick.thread().submit(f"thread {number}")
     tab = await console(quick)
+    await tab.page.get_by_label("Order").select_option("Newest")
     await expect(tab.threads).to_have_count(30)
     await tab.button("Show older threads").click()
     await expect(tab.threads.last).to_contain_text("thread 0")
@@ -119,7 +120,7 @@ async def test_a_call_has_arguments_live_output_result_time_and_failure(quick, c
     await tab.page.reload()
     await expect(tab.chat.locator(".problem")).to_contain_text("agent_error")
     await tab.send("after the error")
-    await expect(tab.chat.locator(".problem")).to_have_count(0)
+    await expect(tab.chat.locator(".problem")).to_have_count(1)
     await expect(tab.replies).to_have_count(3)
 
 

@@ -48,13 +48,15 @@ async def test_questions(quick, console):
         await answer.press("Enter")
     await expect(tab.interrupts).to_contain_text("How old?")
     assert thread.ledger.read("answered")[0]["answers"] == ["Ann", "12"]
+    await tab.page.get_by_label("As JSON").check()
     for text, problem in (("nine", "not JSON"), ('{"years": "x"}', "does not fit")):
         await answer.fill(text)
         await tab.button("Send answer").click()
         await expect(tab.interrupts.get_by_role("alert")).to_contain_text(problem)
         await expect(answer).to_have_value(text)
     await tab.picture("question")
-    await answer.fill('{"years": 9}')
+    await tab.page.get_by_label("As JSON").uncheck()
+    await tab.page.get_by_label("Years").fill("9")
     await tab.button("Send answer").click()
     await expect(tab.interrupts).to_contain_text("More?")
     await tab.button("Dismiss").click()
@@ -82,6 +84,7 @@ async def test_stop_edit_and_regenerate(quick, console):
     await expect(tab.replies).to_have_text(["ok", "edited"])
     calls = len(thread.ledger.read("model"))
     await tab.button("Regenerate").first.click()
+    await tab.button("Remove and run").click()
     await expect(tab.asked).to_have_text(["first"])
     await expect(tab.replies).to_have_text(["ok"])
     assert len(thread.ledger.read("model")) == calls + 1
@@ -92,7 +95,7 @@ async def test_stop_edit_and_regenerate(quick, console):
         await tab.button("Save and run").click()
         await expect(tab.asked).to_have_text([text])
     await tab.idle()
-    assert thread.model_saw()[0].strip() == "first"
+    assert thread.model_saw()[0] == "first"
 
 
 async def test_the_timeline(quick, console):

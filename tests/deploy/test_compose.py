@@ -26,7 +26,9 @@ def services(program):
 def image(tmp_path_factory):
     """The Dockerfile's first stage, run in a folder."""
     source, venv = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("venv")
-    _, build, final, *_ = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "").split("FROM ")
+    _, build, final, *_ = (
+        (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "").split("FROM ")
+    )
     assert re.search(r"^USER [1-9]", final, re.M)
     for *names, target in map(str.split, re.findall(r"^COPY (.*)", build, re.M)):
         for name in names:

@@ -15,6 +15,7 @@ from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
 from runwire.core.ending import (
+    call_notes,
     cancelled,
     end_again,
     end_started,
@@ -112,6 +113,7 @@ class Attempt:
         self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
         self._session: GraphSession | None = None
         self._exception: str | None = None
+        self._raised_calls: set[str] = set()
 
     def hand_over(self, *, now: bool) -> None:
         """Release the run to another worker: once its running nodes have finished, or at once."""
@@ -244,6 +246,7 @@ class Attempt:
         translator: Translator,
         observer: Observer | None,
     ) -> None:
+        self._raised_calls = translator.raised_calls
         buffer = EventBuffer(translator.transcript, self._writer.write, self._resources.ticker)
         buffer.schedule()
         buffers, frames = [buffer], FrameBuffer()
@@ -398,7 +401,10 @@ class Attempt:
             made = record(thread) if thread.is_open_at(self._run, self._epoch) else None
             if isinstance(made, Ended):
                 frames = self._frame_writer.count if self._frame_writer else None
-                return replace(made, exception=self._exception, frames=frames)
+                answers = None if self._run.discard else self._plan.answers
+                failed = self._raised_calls if self._exception else ()
+                calls = call_notes(answers.calls if answers else (), failed)
+                return replace(made, exception=self._exception, frames=frames, calls=calls)
             return made
 
         if self._session:

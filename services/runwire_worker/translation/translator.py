@@ -36,6 +36,8 @@ class Translator:
         self.nested = NestedHistories(transcript, self.history, shape)
         self.unfinished: list[tuple[parts.Namespace, ShownReply]] = []
         """The last reply of each of the agent's tasks that failed or was stopped."""
+        self.raised_calls: set[str] = set()
+        """The tool calls that raised an exception. Those of a subagent that failed are too."""
         self._shape = shape
         self._steps = Steps(transcript)
         self._stepping: set[parts.Namespace] = set()
@@ -254,6 +256,7 @@ class Translator:
         scope = self.scopes.of(part.ns)
         call = None if scope.hidden else self.scopes.waiting_call(scope.subagent_id, part.call)
         if call:
+            self.raised_calls.update([call] if part.name == ev.TOOL_RAISED else ())
             value = {"toolCallId": call, **to_json(part.details)}
             event = ev.Custom(name=part.name, value=value, subagent_run_id=scope.subagent_id)
             self.transcript.emit(event, part.at)

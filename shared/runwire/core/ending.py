@@ -6,17 +6,26 @@ build it from the run's stored events, so a run can be ended without its graph.
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
 from runwire.agui import events as ev
+from runwire.agui.approvals import Decision
 from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import close_items, close_run, waiting_outcome
 from runwire.agui.messages import Interrupt, without
 from runwire.agui.view import View
 from runwire.core.graph_plan import plan_run
-from runwire.core.records import Accepted, CheckpointPosition, Ended, Imported, ThreadChange
+from runwire.core.records import (
+    Accepted,
+    CallNote,
+    CheckpointPosition,
+    Ended,
+    Imported,
+    ThreadChange,
+)
 from runwire.core.thread import Run, Thread
 
 
@@ -154,6 +163,23 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
         else plan.position.retry,
         needs_seal=plan.position.needs_seal or bool(thread.state.interrupts),
     )
+
+
+_OUTCOMES: dict[str, Literal["edited", "rejected", "answered"]] = {
+    "edit": "edited",
+    "reject": "rejected",
+    "respond": "answered",
+}
+
+
+def call_notes(decisions: Sequence[Decision], raised: Collection[str]) -> list[CallNote]:
+    notes = []
+    for decision in decisions:
+        outcome = _OUTCOMES.get(decision.value["type"])
+        if decision.call_id and outcome:
+            args = decision.value.get("edited_action", {}).get("args")
+            notes.append(CallNote(tool_call_id=decision.call_id, outcome=outcome, args=args))
+    return notes + [CallNote(tool_call_id=call, outcome="raised") for call in sorted(raised)]
 
 
 def trace_note(run: Run) -> str:

@@ -212,6 +212,15 @@ class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
     """It must leave no trace in the thread."""
 
 
+class CallNote(_Stored, frozen=True, kw_only=True):
+    """What became of a tool call, where its result does not say so."""
+
+    tool_call_id: str
+    outcome: Literal["edited", "rejected", "answered", "raised"]
+    args: dict[str, Any] | None = None
+    """The arguments that an edit gave it."""
+
+
 class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """The run is over. This record alone decides its outcome."""
 
@@ -221,6 +230,7 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     change: ThreadChange | None = None
     exception: str | None = None
     """The type of the exception that failed the run."""
+    calls: list[CallNote] = []
     frames: int | None = None
     """How many frames of the LangGraph API the run has, if its owner ended it."""
 

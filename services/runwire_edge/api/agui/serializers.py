@@ -9,6 +9,7 @@ from msgspec import UNSET, UnsetType
 from runwire.agui import events as ev
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
+from runwire.core.records import CallNote
 from runwire.core.thread import Run, RunStatus, Thread
 from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.api.responses import JsonBody, Problem
@@ -31,6 +32,12 @@ class FeedbackBody(JsonBody, frozen=True, kw_only=True):
     comment: str | None
 
 
+class CallBody(JsonBody, frozen=True, kw_only=True):
+    tool_call_id: str
+    outcome: str
+    args: dict[str, Any] | UnsetType = UNSET
+
+
 class RunBody(JsonBody, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
@@ -45,6 +52,9 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     outcome: ev.Success | ev.Interrupted | ev.Cancelled | UnsetType = UNSET
     error: Problem | UnsetType = UNSET
     feedback: FeedbackBody | UnsetType = UNSET
+    calls: list[CallBody] | UnsetType = UNSET
+    last_message_id: str | UnsetType = UNSET
+    queued_messages: list[Message] | UnsetType = UNSET
 
 
 class RunPage(JsonBody, frozen=True, kw_only=True):
@@ -127,7 +137,22 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         feedback=FeedbackBody(score=rated.score, comment=rated.comment)
         if (rated := run.feedback)
         else UNSET,
+        calls=list(map(_call_body, run.ended.calls if run.ended else ())) or UNSET,
+        last_message_id=_last_message_id(run) or UNSET,
+        queued_messages=(run.status == "queued" and run.accepted.request.messages) or UNSET,
     )
+
+
+def _call_body(note: CallNote) -> CallBody:
+    args = UNSET if note.args is None else note.args
+    return CallBody(tool_call_id=note.tool_call_id, outcome=note.outcome, args=args)
+
+
+def _last_message_id(run: Run) -> str | None:
+    """The last message of the user or of the agent itself that a run wrote."""
+    written = run.ended.change.messages if run.ended and run.ended.change else []
+    own = (m.id for m in reversed(written) if m.role != "tool" and not m.subagent_run_id)
+    return next(own, None)
 
 
 def run_page(thread_id: str, page: Page[Run]) -> RunPage:

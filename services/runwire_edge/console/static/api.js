@@ -40,12 +40,12 @@ export class Api {
   }
 
   /** The newest `count` items of a paged route, and whether there are more. */
-  async newest(url, key, count) {
+  async newest(url, key, count, filters = {}) {
     const items = [];
     let cursor;
     do {
       const limit = Math.min(count - items.length, LARGEST_PAGE);
-      const query = new URLSearchParams({ limit, ...(cursor && { cursor }) });
+      const query = new URLSearchParams({ ...filters, limit, ...(cursor && { cursor }) });
       const page = await this.call("GET", `${url}?${query}`);
       items.push(...page[key]);
       cursor = page.nextCursor;
@@ -79,6 +79,19 @@ export class Api {
   async read(url, signal, onFrame) {
     const { body } = await this.#fetch(url, { signal });
     await overhear(body, onFrame).pipeTo(new WritableStream());
+  }
+
+  /** Read a run until it has ended or begun its first step. */
+  async readStart(agent, threadId, runId, onFrame) {
+    const enough = new AbortController();
+    const take = (frame) => {
+      onFrame(frame);
+      if (JSON.parse(frame.data).type === "STEP_STARTED") enough.abort();
+    };
+    const url = path(agent, "threads", threadId, "runs", runId, "events");
+    await this.read(url, enough.signal, take).catch((error) => {
+      if (!enough.signal.aborted) throw error;
+    });
   }
 
   async #fetch(url, init) {

@@ -1,13 +1,12 @@
 // One open thread. The page is only ever a viewer: it starts runs without watching them, and
 // learns of them from the thread's stream, as every other tab does.
 import { newId, path } from "./api.js";
-import { textOf, withText } from "./format.js";
+import { textOf } from "./format.js";
 import { Recordings, isTerminal } from "./recordings.js";
 import { poll, sleep } from "./time.js";
 import { keep, recall } from "./unsent.js";
 
 const RUNS_PAGE = 25;
-const MOST_REWINDS = 4;
 // A browser has six connections for a host, so a tab that is out of view gives its own back.
 const HIDDEN_PATIENCE = 10_000;
 
@@ -20,6 +19,10 @@ export class Session {
   /** Newest first. */
   runs = [];
   moreRuns = false;
+  /** Every run that has been read, by id. Old ones still mark their messages and calls. */
+  known = new Map();
+  /** The files for the next message, as AG-UI parts. */
+  attached = [];
   /** The id of the run that the stream is in. */
   running;
   /** Runs that this page has sent and not yet seen end: {runId, stored, message?, resume?}. */
@@ -93,19 +96,36 @@ export class Session {
 
   async send(text) {
     // A request that failed may have been stored. Under the same ids it cannot count twice.
-    const again = this.#failed?.message.content === text ? this.#failed : undefined;
-    const entry = again ?? {
-      runId: newId(),
-      message: { id: newId(), role: "user", content: text },
-    };
+    const parts = [...(text.trim() ? [{ type: "text", text }] : []), ...this.attached];
+    const content = this.attached.length ? parts : text;
+    const same = JSON.stringify(this.#failed?.message.content) === JSON.stringify(content);
+    const message = { id: newId(), role: "user", content };
+    const entry = same ? this.#failed : { runId: newId(), message };
     this.type("");
+    this.attach([]);
     this.#failed = (await this.#start(entry)) ? undefined : entry;
-    if (this.#failed) this.#giveBack(text);
+    if (this.#failed) this.#giveBack(message);
   }
 
   /** A user message with its own content regenerates from there, and with another it is an edit. */
-  rewind({ id, content }, rewinds = 1) {
-    return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds });
+  rewind({ id, content }) {
+    return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds: true });
+  }
+
+  /** The last run goes on from its checkpoint. */
+  retry() {
+    return this.#start({ runId: newId(), retry: true });
+  }
+
+  rate({ runId }, score) {
+    const url = `${this.url}/runs/${encodeURIComponent(runId)}/feedback`;
+    return this.attempt(async () => {
+      this.known.set(runId, await this.#api.call("PUT", url, { body: { score } }));
+    });
+  }
+
+  attach(attached) {
+    this.#set({ attached });
   }
 
   resume(resume) {
@@ -143,8 +163,9 @@ export class Session {
   }
 
   async #start(entry) {
-    const { runId, message, resume } = entry;
+    const { runId, message, resume, rewinds, retry } = entry;
     const input = { threadId: this.threadId, runId, messages: message ? [message] : [], resume };
+    if (rewinds || retry) input.forwardedProps = { runwire: retry ? { retry } : { edit: true } };
     this.#setOutbox([...this.outbox, entry]);
     const stored = await this.attempt(() => (this.#starting = this.#api.start(this.agent, input)));
     entry.stored = stored;
@@ -167,8 +188,10 @@ export class Session {
     this.#set({ outbox });
   }
 
-  #giveBack(text) {
-    this.type([text, this.draft].filter(Boolean).join("\n\n"));
+  #giveBack(message) {
+    this.type([textOf(message), this.draft].filter(Boolean).join("\n\n"));
+    const parts = Array.isArray(message.content) ? message.content : [];
+    this.attach([...parts.filter((part) => part.source), ...this.attached]);
   }
 
   async #follow() {
@@ -240,6 +263,9 @@ export class Session {
     const sent = this.outbox.filter(({ stored }) => stored);
     try {
       const { items, more } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
+      const hasOlder = more && !this.known.size;
+      const all = hasOlder && (await this.#api.newest(`${this.url}/runs`, "runs", Infinity)).items;
+      for (const run of (all || items).toReversed()) this.known.set(run.runId, run);
       const unstarted = items.every((run) => run.status === "queued");
       this.#set({ runs: items, moreRuns: more, ...(unstarted && this.#loaded()) });
     } catch (error) {
@@ -266,13 +292,8 @@ export class Session {
       rewinds ? event.type === "STATE_SNAPSHOT" : event.input?.messages.length,
     );
     if (!message || taken || recording.error) return;
-    if (rewinds < MOST_REWINDS && run.status === "success" && run === this.runs[0]) {
-      // A text that the message had before marks a stale tab, and is ignored.
-      this.rewind(withText(message, `${textOf(message)} `), rewinds + 1);
-    } else {
-      this.#giveBack(textOf(message));
-      this.#set({ notice: "Your message was not added to the thread." });
-    }
+    this.#giveBack(message);
+    this.#set({ notice: "Your message was not added to the thread." });
   }
 
   #set(fields) {

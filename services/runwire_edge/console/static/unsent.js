@@ -18,6 +18,18 @@ export function keep(key, value) {
   }
 }
 
+/** What one user has typed is not shown to the next. `token` is a JWT or an API key. */
+export function keepFor(token) {
+  let user = token;
+  try {
+    user = JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub;
+  } catch {
+    // An API key names no user, so it stands for one.
+  }
+  if (recall("user") !== user) forgetAll();
+  keep("user", user);
+}
+
 export function forgetAll() {
   kept.clear();
   sessionStorage.clear();

@@ -2,15 +2,17 @@
 import { Api, newId, path } from "../api.js";
 import { go, usePlace } from "../place.js";
 import { poll } from "../time.js";
-import { forgetAll } from "../unsent.js";
+import { forgetAll, keepFor } from "../unsent.js";
 import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { TokenForm } from "./dialogs.js";
+import { Inbox } from "./inbox.js";
 import { Sidebar } from "./sidebar.js";
 import { Thread } from "./thread.js";
 import { Empty, IconButton } from "./widgets.js";
 
 const TOKEN = "runwire.token";
 const PAGE = 30;
+const otherTabs = new BroadcastChannel("runwire");
 
 export function App() {
   const place = usePlace();
@@ -23,10 +25,14 @@ export function App() {
     return made;
   }, [place.token, own]);
   const signIn = (token, remember) => {
+    if (token) keepFor(token);
+    else forgetAll();
     for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN);
     if (token) (remember ? localStorage : sessionStorage).setItem(TOKEN, token);
     setOwn({ token });
   };
+  const signOut = () => (otherTabs.postMessage("sign out"), signIn());
+  useEffect(() => void (otherTabs.onmessage = () => signIn()), []);
   const refused = refusal?.api === api && refusal.message;
   if (place.token && refused) {
     return html`<main><${Empty} title="This link no longer works"><p>${refused}</p><//></main>`;
@@ -37,12 +43,15 @@ export function App() {
     const key = JSON.stringify([place.agent, place.thread]);
     return html`<${Thread} key=${key} api=${api} place=${place} threadId=${place.thread} moved=${() => {}} />`;
   }
-  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && (() => (forgetAll(), signIn()))} />`;
+  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && signOut} />`;
 }
 
 function Console({ api, place, signOut }) {
   const [wanted, setWanted] = useState(PAGE);
   const [listOpen, setListOpen] = useState(false);
+  const [filters, setFilters] = useState({ sort: "updated" });
+  const [wantedWaiting, setWantedWaiting] = useState(PAGE);
+  const inbox = usePolled(() => api.newest("inbox", "waiting", wantedWaiting), [api, wantedWaiting]);
   const listing = usePolled(() => api.call("GET", "agents"), [api]);
   const agents = listing.value?.agents;
   const agent = agents?.find(({ name }) => name === place.agent);
@@ -50,24 +59,30 @@ function Console({ api, place, signOut }) {
     async () =>
       agent && {
         agent: agent.name,
-        ...(await api.newest(path(agent.name, "threads"), "threads", wanted)),
+        ...(await api.newest(path(agent.name, "threads"), "threads", wanted, filters)),
       },
-    [api, agent?.name, wanted],
+    [api, agent?.name, wanted, filters],
   );
   const threadId = useMemo(() => place.thread || newId(), [place.agent, place.thread]);
   useEffect(() => {
-    if (agents?.length && !place.agent) go({ agent: agents[0].name }, { replace: true });
+    if (agents?.length && !place.agent) go({ ...place, agent: agents[0].name }, { replace: true });
   }, [agents, place.agent]);
   useEffect(() => void (listOpen && document.querySelector(".sidebar button").focus()), [listOpen]);
+  const moved = () => (threads.refresh(), inbox.refresh());
+  const listed = threads.value?.items.find((one) => one.threadId === place.thread);
   const menu = html`<span class="narrow"><${IconButton} name="menu" label="Open the list" onClick=${() => setListOpen(true)} /></span>`;
   return html`<div class="console" data-list=${listOpen}>
     <${Sidebar} agents=${agents} agent=${agent} place=${place} problem=${agents && (listing.problem ?? threads.problem)}
       threads=${threads.value?.agent === place.agent ? threads.value : undefined}
+      waiting=${inbox.value} filters=${filters} setFilters=${setFilters}
       showMore=${() => setWanted(wanted + PAGE)} signOut=${signOut} close=${() => setListOpen(false)} />
     ${
-      agent
+      place.view === "inbox"
+        ? html`<${Inbox} api=${api} waiting=${inbox.value} problem=${inbox.problem} menu=${menu}
+          showMore=${() => setWantedWaiting(wantedWaiting + PAGE)} refresh=${moved} />`
+        : agent
         ? html`<${Thread} key=${JSON.stringify([agent.name, threadId])} api=${api} agent=${agent} place=${place}
-          threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${threads.refresh} />`
+          threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${moved} listedTitle=${listed?.title} />`
         : html`<main><${NoAgent} agents=${agents} name=${place.agent} problem=${listing.problem} /></main>`
     }
   </div>`;

@@ -2,7 +2,7 @@
 import { duration, parseObject, pretty, textOf } from "../format.js";
 import { html, memo } from "../vendor/preact.js";
 import { Attachments } from "./content.js";
-import { Fold, Pre, Status, useNow } from "./widgets.js";
+import { Fold, LiveOutput, Pre, Status, useNow } from "./widgets.js";
 
 function Time({ note, status }) {
   const ticking = Boolean(note) && status === "running";
@@ -13,19 +13,21 @@ function Time({ note, status }) {
 
 const part = (title, text) => text && html`<h4>${title}</h4><${Pre} text=${text} />`;
 
-export const ToolCall = memo(({ call, result, note, status }) => {
-  const args = parseObject(call.function.arguments);
+export const ToolCall = memo(({ call, result, note, status, edited }) => {
+  const args = edited ?? parseObject(call.function.arguments);
   const first = args && Object.values(args).find((value) => typeof value === "string");
   const summary = html`
     <code class="name">${call.function.name}</code>
     <span class="hint">${first?.slice(0, 200)}</span>
+    ${edited && html`<span class="badge">Edited</span>`}
     <${Time} note=${note} status=${status} /><${Status} status=${status} />`;
   const open = status === "error" || (status === "running" && Boolean(note?.output));
   return html`<${Fold} class="call" summary=${summary} open=${open}>
     ${() => html`
-      ${part("Arguments", args ? pretty(args) : call.function.arguments)}
-      ${part("Output", note?.output)}
+      ${part(edited ? "Arguments, as edited" : "Arguments", args ? pretty(args) : call.function.arguments)}
+      ${status === "running" && note?.output ? html`<h4>Output</h4><${LiveOutput} text=${note.output} />` : part("Output", note?.output)}
       ${result && part(status === "error" ? "Error" : "Result", result.error || textOf(result))}
+      ${part("Artifact", pretty(result?.metadata?.runwire?.artifact))}
       <${Attachments} content=${result?.content} />`}
   <//>`;
 });

@@ -1,11 +1,12 @@
 // The conversation, and the box to write in.
 import { count } from "../format.js";
 import { Outline } from "../outline.js";
-import { linkTo } from "../place.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/preact.js";
+import { Composer } from "./composer.js";
+import { Ending } from "./endings.js";
 import { Interrupts } from "./interrupts.js";
 import { Messages, UserMessage } from "./messages.js";
-import { Empty, Form, TextArea } from "./widgets.js";
+import { Empty } from "./widgets.js";
 
 const PAGE = 100;
 
@@ -16,9 +17,16 @@ export function Chat({ session, agent, place, readOnly, hidden }) {
   const [first, showEarlier] = useWindow(messages.length, scroll);
   const rewind = useMemo(() => (message) => session.rewind(message), [session]);
   const editable = !readOnly && !session.busy && !session.interrupts.length;
-  const unsent = session.outbox.filter(
-    ({ message, rewinds }) => message && !rewinds && !messages.some(({ id }) => id === message.id),
+  const marked = messages.map(({ id }) => id);
+  const queued = session.runs.toReversed().flatMap((run) => run.queuedMessages ?? []);
+  const sent = session.outbox.flatMap(({ message, rewinds }) => (message && !rewinds && message) || []);
+  const unsent = [...new Map([...queued, ...sent].map((one) => [one.id, one])).values()].filter(
+    ({ id, role }) => role === "user" && !marked.includes(id),
   );
+  const after = (message) => {
+    const run = outline.runEndingAt(message);
+    return run && html`<${Ending} key=${run.runId} run=${run} session=${session} place=${place} readOnly=${readOnly} />`;
+  };
   const send = (text) => (scroll.toEnd(), session.send(text));
   useFocusRescue(scroll.frame);
   const blank = !messages.length && !session.busy;
@@ -29,10 +37,10 @@ export function Chat({ session, agent, place, readOnly, hidden }) {
         ${session.status !== "loading" && blank && html`<${Welcome} agent=${agent} send=${!readOnly && send} />`}
         ${first > 0 && html`<button class="earlier" onClick=${showEarlier}>Show earlier messages (${first})</button>`}
         <${Messages} messages=${messages.slice(first)} outline=${outline} live=${session.running}
-          rewind=${editable ? rewind : undefined} />
-        ${unsent.map(({ message }) => html`<${UserMessage} key=${message.id} message=${message} pending />`)}
+          rewind=${editable ? rewind : undefined} after=${after} />
+        ${unsent.map((message) => html`<${UserMessage} key=${message.id} message=${message} pending />`)}
         <${Interrupts} session=${session} readOnly=${readOnly} />
-        <div role="status"><${Activity} session=${session} agent=${agent} place=${place} /></div>
+        <div role="status"><${Activity} session=${session} agent=${agent} place=${place} readOnly=${readOnly} marked=${marked} /></div>
       </div>
     </div>
     ${!scroll.atEnd && html`<button class="latest" onClick=${scroll.toEnd}>Jump to latest</button>`}
@@ -49,7 +57,7 @@ function Welcome({ agent, send }) {
   <//>`;
 }
 
-function Activity({ session, agent, place }) {
+function Activity({ session, agent, place, readOnly, marked }) {
   const [last] = session.runs;
   const queued = session.runs.filter(
     (run) => run.status === "queued" && run.runId !== session.running,
@@ -64,25 +72,10 @@ function Activity({ session, agent, place }) {
         : "";
     return html`<p class="activity busy">${doing}${more}…${alone}</p>`;
   }
-  if (last?.status === "error") {
-    return html`<p class="problem">
-      The run failed: ${last.error.message} <code>${last.error.code}</code>${" "}
-      <a href=${linkTo({ ...place, view: "timeline", run: last.runId })}>See its timeline</a>
-    </p>`;
-  }
   if (session.interrupts.length) return html`<p class="unseen">The agent waits for an answer.</p>`;
-  return last?.status === "cancelled" && html`<p class="activity">The run was stopped.</p>`;
-}
-
-function Composer({ session, send }) {
-  const { draft } = session;
-  const hint = session.interrupts.length ? "Read after your answer" : `Message ${session.agent}`;
-  return html`<${Form} class="composer" submit=${() => session.draft.trim() && send(session.draft)}>
-    <${TextArea} id="composer" aria-label="Message" rows="1" placeholder=${hint} value=${draft}
-      set=${(text) => session.type(text)} focus=${matchMedia("(hover: hover)").matches} />
-    ${session.busy && html`<button type="button" onClick=${() => session.stop()}>Stop</button>`}
-    <button class="primary" aria-disabled=${!draft.trim()}>Send</button>
-  <//>`;
+  // One that wrote a message is drawn after it.
+  const isUnmarked = ["error", "cancelled"].includes(last?.status) && !marked.includes(last.lastMessageId);
+  return isUnmarked && html`<${Ending} run=${last} session=${session} place=${place} readOnly=${readOnly} />`;
 }
 
 /** When the control that has the focus goes away, the next open approval or the composer gets it. */

@@ -15,6 +15,31 @@ export function Attachments({ content }) {
   return parts.length > 0 && html`<div class="attachments">${parts.map(attachment)}</div>`;
 }
 
+/** The sources that a reply cites. */
+export function Sources({ citations }) {
+  const source = ({ url, title, cited_text: quoted }) => {
+    const label = String(title ?? url ?? quoted ?? "A source");
+    return /^https?:/i.test(url)
+      ? html`<li><a href=${url} target="_blank" rel="noopener noreferrer">${label}</a></li>`
+      : html`<li>${label}</li>`;
+  };
+  return citations?.length > 0 && html`<ol class="sources" aria-label="Sources">${citations.map(source)}</ol>`;
+}
+
+/** A file as a part of a user's message. */
+export async function partOf(file) {
+  const url = await new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    reader.readAsDataURL(file);
+  });
+  const mimeType = file.type || "application/octet-stream";
+  const type = mimeType.match(/^(image|audio|video)\//)?.[1] ?? "document";
+  const source = { type: "data", mimeType, value: url.slice(url.indexOf(",") + 1) };
+  return { type, source, metadata: { filename: file.name } };
+}
+
 function attachment({ type, source, metadata }) {
   const name = String(metadata?.filename ?? type);
   const label = html`<${Icon} name="file" /> ${name}`;

@@ -1,4 +1,4 @@
-// The dialogs: a token, a read-only link, and the question before a delete.
+// The dialogs: a token, a read-only link, a new title, and the question before a delete.
 import { clock } from "../format.js";
 import { linkTo } from "../place.js";
 import { html, useEffect, useRef, useState } from "../vendor/preact.js";
@@ -61,6 +61,23 @@ export function ShareDialog({ api, session, close }) {
       </select>
       <button class="primary" disabled=${!token} onClick=${copy}>Copy link</button>
     </div>
+  <//>`;
+}
+
+export function RenameDialog({ api, session, close, title, renamed }) {
+  const [text, setText] = useState(title);
+  const [problem, setProblem] = useState();
+  const save = () =>
+    api.call("PATCH", session.url, { body: { title: text } }).then(
+      (saved) => (renamed(saved.title), close()),
+      ({ message }) => setProblem(message),
+    );
+  return html`<${Dialog} title="Rename this thread" close=${close}>
+    <${Form} class="editing" submit=${save}>
+      <label>Title<input required dir="auto" value=${text} onInput=${(event) => setText(event.target.value)} /></label>
+      <${Problem}>${problem}<//>
+      <div class="buttons"><button class="primary">Rename</button></div>
+    <//>
   <//>`;
 }
 

@@ -1,6 +1,7 @@
 // What the agent waits for. One run must answer all of it, so the answers go once all are given.
 import { parseExactly, parseObject, pretty } from "../format.js";
 import { html, useEffect, useState } from "../vendor/preact.js";
+import { firstValues, fitsForm, SchemaFields } from "./schema-form.js";
 import { Fold, Form, Pre, Problem, TextArea } from "./widgets.js";
 
 export function Interrupts({ session, readOnly }) {
@@ -107,6 +108,10 @@ function Approval({ session, interrupt, idle, answer }) {
         decisions.includes("approve") &&
         html`<button class="primary" onClick=${() => answer("Approved", resolved({ approved: true }))}>Approve</button>`
       }
+      ${
+        !decisions.includes("reject") &&
+        html`<button onClick=${() => answer("Declined", { status: "cancelled" })}>Decline</button>`
+      }
       ${Object.entries(DECISIONS).map(
         ([name, { button }]) =>
           decisions.includes(name) &&
@@ -134,12 +139,14 @@ function Approval({ session, interrupt, idle, answer }) {
 function Question({ interrupt, idle, answer }) {
   const { message, responseSchema: schema, metadata } = interrupt;
   const { value } = metadata.runwire;
-  const [json, setJson] = useState(Boolean(schema) && schema.type !== "string");
+  const hasForm = fitsForm(schema);
+  const [fields, setFields] = useState(() => hasForm && firstValues(schema));
+  const [json, setJson] = useState(Boolean(schema) && schema.type !== "string" && !hasForm);
   const [text, setText] = useState("");
   const [problem, setProblem] = useState();
   const submit = () => {
     try {
-      answer("Answered", resolved(json ? parseExactly(text) : text));
+      answer("Answered", resolved(json ? parseExactly(text) : fields || text));
       setProblem();
     } catch (error) {
       setProblem(`That is not JSON: ${error.message}`);
@@ -149,11 +156,15 @@ function Question({ interrupt, idle, answer }) {
   return html`
     <h3 class="plain" dir="auto">${message ?? "The agent asks for input"}</h3>
     ${more && html`<${Pre} text=${pretty(value)} />`}
-    ${schema && html`<${Fold} summary="The answer's schema" open>${() => html`<${Pre} text=${pretty(schema)} />`}<//>`}
+    ${schema && (json || !hasForm) && html`<${Fold} summary="The answer's schema" open>${() => html`<${Pre} text=${pretty(schema)} />`}<//>`}
     ${
       !idle &&
       html`<${Form} submit=${submit}>
-      <${TextArea} aria-label="Answer" class=${json && "code"} multiline=${json} value=${text} set=${setText} />
+      ${
+        hasForm && !json
+          ? html`<${SchemaFields} schema=${schema} values=${fields} set=${setFields} />`
+          : html`<${TextArea} aria-label="Answer" class=${json && "code"} multiline=${json} value=${text} set=${setText} />`
+      }
       <${Problem}>${problem}<//>
       <div class="buttons">
         <button class="primary">Send answer</button>

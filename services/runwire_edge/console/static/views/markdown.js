@@ -9,7 +9,13 @@ const REST = 10;
 
 const marked = new Marked({
   breaks: true,
-  tokenizer: { html() {}, tag() {}, def() {} },
+  tokenizer: {
+    html() {},
+    tag() {},
+    def() {},
+    // One tilde is a range, as in "3~5". False leaves the text to the usual rule.
+    del: (source) => (source.startsWith("~~") ? false : undefined),
+  },
   renderer: {
     image({ href, text }) {
       const label = `Image: ${text || href.slice(0, 80)}`;
@@ -54,7 +60,7 @@ const Block = memo(
       const timer = setTimeout(draw, wait);
       return () => clearTimeout(timer);
     });
-    return html`<div ref=${element} dir="auto" />`;
+    return html`<div ref=${element} dir=${token.type === "code" ? "ltr" : "auto"} />`;
   },
   (old, next) => old.token.raw === next.token.raw,
 );

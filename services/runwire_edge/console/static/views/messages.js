@@ -2,23 +2,26 @@
 import { textOf, withText } from "../format.js";
 import { html, memo, useState } from "../vendor/preact.js";
 import { Subagent, ToolCall } from "./calls.js";
-import { Attachments } from "./content.js";
+import { Attachments, Sources } from "./content.js";
 import { Markdown } from "./markdown.js";
-import { Fold, Form, TextArea } from "./widgets.js";
+import { Dialog, Fold, Form, TextArea } from "./widgets.js";
 
-/** `rewind` is given while the thread can be edited. `live` says that the last one may go on. */
-export function Messages({ messages, outline, live, rewind }) {
-  return messages.map((message, at) => {
-    const last = at === messages.length - 1;
+/** `rewind` is given while the thread can be edited. `live` says that the last one may go on.
+ * `after` draws what follows a message. */
+export function Messages({ messages, outline, live, rewind, after }) {
+  const lastAsked = messages.findLastIndex(({ role }) => role === "user");
+  const draw = (message, at) => {
     if (message.role === "user") {
-      return html`<${UserMessage} key=${message.id} message=${message} rewind=${rewind} />`;
+      return html`<${UserMessage} key=${message.id} message=${message} rewind=${rewind} early=${at < lastAsked} />`;
     }
     if (message.role === "assistant") {
       const using = message.toolCalls?.length ? outline : undefined;
       return html`<${Reply} key=${message.id} message=${message} outline=${using} />`;
     }
-    return html`<${Aside} key=${message.id} message=${message} open=${Boolean(live && last)} />`;
-  });
+    const open = Boolean(live && at === messages.length - 1);
+    return html`<${Aside} key=${message.id} message=${message} open=${open} />`;
+  };
+  return messages.flatMap((message, at) => [draw(message, at), after?.(message) || null]);
 }
 
 const Aside = memo(({ message, open }) => {
@@ -41,18 +44,34 @@ const Reply = memo(({ message, outline }) => {
   });
   return html`<article class="reply">
     ${message.content && html`<${Markdown} text=${textOf(message)} />`}
+    <${Sources} citations=${message.metadata?.runwire?.citations} />
     ${calls.length > 0 && html`<div class="calls">${calls}</div>`}
   </article>`;
 });
 
-export const UserMessage = memo(({ message, rewind, pending }) => {
+export const UserMessage = memo(({ message, rewind, pending, early }) => {
   const [draft, setDraft] = useState();
+  const [asking, setAsking] = useState();
   const cancel = () => setDraft(undefined);
-  const save = async () => {
-    if (draft.trim() && (await rewind?.(withText(message, draft)))) cancel();
+  const replace = async (changed) => {
+    setAsking();
+    if (await rewind?.(changed)) cancel();
   };
+  const start = early ? setAsking : replace;
+  const save = () =>
+    draft.trim() && start(draft === textOf(message) ? message : withText(message, draft));
+  const question =
+    asking &&
+    html`<${Dialog} title="Remove the later turns?" close=${() => setAsking()}>
+      <p>All that follows this message is removed, for everyone who sees this thread.</p>
+      <div class="buttons">
+        <button type="button" class="first" onClick=${() => setAsking()}>Cancel</button>
+        <button type="button" class="danger" onClick=${() => replace(asking)}>Remove and run</button>
+      </div>
+    <//>`;
   if (draft !== undefined) {
     return html`<${Form} class="editing" submit=${save}>
+      ${question}
       <${TextArea} aria-label="Edited message" value=${draft} set=${setDraft} escape=${cancel} focus />
       <div class="buttons">
         <span class="muted">All that follows it is replaced.</span>
@@ -62,6 +81,7 @@ export const UserMessage = memo(({ message, rewind, pending }) => {
     <//>`;
   }
   return html`<article class=${pending ? "user pending" : "user"}>
+    ${question}
     <${Attachments} content=${message.content} />
     <p class="plain" dir="auto">${textOf(message)}</p>
     <div class="actions">
@@ -69,7 +89,7 @@ export const UserMessage = memo(({ message, rewind, pending }) => {
         rewind &&
         html`
         <button class="link" onClick=${() => setDraft(textOf(message))}>Edit</button>
-        <button class="link" onClick=${() => rewind(message)}>Regenerate</button>`
+        <button class="link" onClick=${() => start(message)}>Regenerate</button>`
       }
     </div>
   </article>`;

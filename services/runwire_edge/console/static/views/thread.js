@@ -4,7 +4,7 @@ import { go, linkTo } from "../place.js";
 import { Session } from "../session.js";
 import { html, useEffect, useMemo, useState } from "../vendor/preact.js";
 import { Chat } from "./chat.js";
-import { DeleteDialog, ShareDialog } from "./dialogs.js";
+import { DeleteDialog, RenameDialog, ShareDialog } from "./dialogs.js";
 import { Timeline } from "./timeline.js";
 import { Empty, IconButton } from "./widgets.js";
 import { Workspace } from "./workspace.js";
@@ -25,14 +25,22 @@ function useSession(api, agent, threadId, moved) {
 }
 
 /** A new thread has an id, and gets into the URL once the edge knows it. */
-export function Thread({ api, agent, place, threadId, menu, canShare, moved }) {
+export function Thread({ api, agent, place, threadId, menu, canShare, moved, listedTitle }) {
   const session = useSession(api, place.agent, threadId, moved);
   const [dialog, setDialog] = useState();
   const readOnly = Boolean(place.token);
   const exists = !["new", "missing"].includes(session.status);
   const first = session.messages.find(({ role }) => role === "user");
-  const title =
-    (first && textOf(first).trim().slice(0, 120)) || (place.thread ? "Thread" : "New thread");
+  const [renamed, setRenamed] = useState();
+  useEffect(() => void (listedTitle && setRenamed(listedTitle)), [listedTitle]);
+  const unnamed = place.thread ? "Thread" : "New thread";
+  const title = renamed || (first && textOf(first).trim().slice(0, 120)) || unnamed;
+  const copy = () =>
+    session.attempt(async () => {
+      const copied = await api.call("POST", `${session.url}/copy`);
+      moved();
+      go({ agent: place.agent, thread: copied.threadId });
+    });
   const view = Object.hasOwn(VIEWS, place.view) ? place.view : "chat";
   useEffect(() => {
     if (place.thread) session.open();
@@ -52,6 +60,8 @@ export function Thread({ api, agent, place, threadId, menu, canShare, moved }) {
       <h1 dir="auto">${title}</h1>
       ${readOnly && html`<span class="badge">Read-only</span>`}
       <nav aria-label="Views">${Object.entries(VIEWS).map(tab)}</nav>
+      ${exists && !readOnly && html`<${IconButton} name="pen" label="Rename thread" onClick=${() => setDialog("rename")} />`}
+      ${exists && !readOnly && html`<${IconButton} name="copy" label="Copy thread" onClick=${copy} />`}
       ${exists && canShare && html`<${IconButton} name="link" label="Share" onClick=${() => setDialog("share")} />`}
       ${exists && !readOnly && html`<${IconButton} name="trash" label="Delete thread" onClick=${() => setDialog("delete")} />`}
     </header>
@@ -70,6 +80,7 @@ export function Thread({ api, agent, place, threadId, menu, canShare, moved }) {
           ${view === "timeline" ? html`<${Timeline} session=${session} place=${place} />` : html`<${Workspace} state=${session.state} />`}
         </div>`
     }
+    ${dialog === "rename" && html`<${RenameDialog} ...${shared} title=${title} renamed=${(name) => (setRenamed(name), moved())} />`}
     ${dialog === "share" && html`<${ShareDialog} ...${shared} />`}
     ${dialog === "delete" && html`<${DeleteDialog} ...${shared} deleted=${deleted} />`}
   </main>`;

@@ -3,6 +3,9 @@ import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/pr
 
 const ICONS = {
   close: "M4 4l8 8M12 4l-8 8",
+  copy: "M5.5 5.5h8v8h-8zM10.5 5.5v-3h-8v8h3",
+  clip: "M12.5 7.5l-5 5a2.8 2.8 0 01-4-4L9 3a1.9 1.9 0 012.7 2.7L6.5 11a.9.9 0 01-1.3-1.3L10 5",
+  pen: "M3 13l.7-3L11 2.7 13.3 5 6 12.3z",
   file: "M4 2h5l3 3v9H4zM9 2v3h3",
   link: "M6.5 9.5l3-3M7 4.5l1-1a2.8 2.8 0 014 4l-1 1M9 11.5l-1 1a2.8 2.8 0 01-4-4l1-1",
   menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
@@ -19,6 +22,8 @@ const STATUSES = {
   error: "Failed",
   pending: "Pending",
   lost: "Lost",
+  rejected: "Rejected",
+  answered: "Answered",
 };
 
 const SHOWN_CHARACTERS = 20_000;
@@ -53,8 +58,19 @@ export function Fold({ summary, open = false, children, ...rest }) {
 export function Pre({ text }) {
   const [all, showAll] = useState(false);
   const rest = all ? 0 : text.length - SHOWN_CHARACTERS;
-  return html`<pre tabindex="0">${rest > 0 ? text.slice(0, SHOWN_CHARACTERS) : text}</pre>
+  return html`<pre tabindex="0" dir="ltr">${rest > 0 ? text.slice(0, SHOWN_CHARACTERS) : text}</pre>
     ${rest > 0 && html`<button class="link" onClick=${() => showAll(true)}>Show ${rest.toLocaleString("en")} more characters</button>`}`;
+}
+
+/** Text that grows. It shows its end, until the reader scrolls up. */
+export function LiveOutput({ text }) {
+  const [element, atEnd] = [useRef(), useRef(true)];
+  useLayoutEffect(() => {
+    if (atEnd.current) element.current.scrollTop = element.current.scrollHeight;
+  }, [text]);
+  const moved = ({ target }) =>
+    (atEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 24);
+  return html`<pre ref=${element} tabindex="0" dir="ltr" onScroll=${moved}>${text.slice(-SHOWN_CHARACTERS)}</pre>`;
 }
 
 export function Dialog({ title, close, wide, children }) {
