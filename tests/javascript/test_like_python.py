@@ -35,6 +35,10 @@ from tests.e2e.test_translation import (
     test_the_store_is_shared_between_threads,
     test_todos_and_files_come_as_patches,
 )
+from tests.faults.test_endings import (
+    test_a_run_keeps_its_usage_however_it_ends,
+    test_sigterm_hands_runs_over_with_nothing_repeated,
+)
 from tests.faults.test_takeover import (
     test_a_run_that_kills_every_process_is_given_up,
     test_killed_in_a_resume_the_old_answer_does_not_answer_the_next_question,
@@ -54,4 +58,9 @@ from tests.langgraph_api.test_like_plain_langgraph import (
 from tests.langgraph_api.test_threads_and_runs import (
     test_a_second_run_on_a_busy_thread,
     test_an_approval_is_answered_through_the_other_api,
+)
+from tests.operating.test_traces import (
+    collector,
+    test_a_takeover_continues_the_trace,
+    test_an_abort_ends_every_span,
 )

@@ -10,6 +10,7 @@ from tests.e2e.test_loading import MAKE, write
 from tests.harness.network import stored
 from tests.harness.processes import ROOT, eventually, free_port, runwire
 from tests.harness.script import answer, call, results, said, script
+from tests.harness.sdk import opened, saying
 
 GRAPH = """
 const say = (text) => new StateGraph(MessagesAnnotation)
@@ -136,3 +137,23 @@ async def test_storage_grows_in_line_with_the_conversation(quick):
             await thread.run(script(f"{half}-{turn}-" * 1000))
         sizes.append(sum(len(one[2]) for one in await stored(quick.nats.url, "checkpoints")))
     assert sizes[1] < 2.3 * sizes[0]
+
+
+async def test_an_edit_in_the_spelling_of_javascript(stack, sdk):
+    thread = await opened(sdk, stack)
+    asked = await sdk.runs.wait(thread.id, "deep", input=saying(script(call("send", to="a"))))
+    assert asked["__interrupt__"][0]["value"]["actionRequests"][0]["args"] == {"to": "a"}
+    edit = {"type": "edit", "editedAction": {"name": "send", "args": {"to": "b"}}}
+    await sdk.runs.wait(thread.id, "deep", command={"resume": {"decisions": [edit]}})
+    assert [entry["to"] for entry in thread.ledger.read("send")] == ["b"]
+
+
+async def test_a_project_with_no_typescript_loader_gets_one(quick):
+    write(quick.folder, {"a.ts": ESM + 'export const g = say("ts" as string);'})
+    (quick.folder / "node_modules").mkdir()
+    (quick.folder / "node_modules/@langchain").symlink_to(ROOT / "tests/js/node_modules/@langchain")
+    await quick.start(workers=0)
+    cache = {"XDG_CACHE_HOME": str(quick.folder / "cache")}
+    worker = await quick.add_worker(f"a={quick.folder}/a.ts:g", env=cache)
+    assert "Installing tsx" in worker.output
+    assert said((await quick.thread("a").tab().run("hi")).messages) == ["ts"]

@@ -8,8 +8,10 @@ import pytest
 from langgraph_sdk import errors
 
 from runwire.core.schedule import next_due
+from tests.harness.access import with_token
 from tests.harness.processes import eventually
-from tests.harness.sdk import API, SERVED, opened, reaches, sdk_for
+from tests.harness.script import call, script
+from tests.harness.sdk import API, SERVED, opened, reaches, saying, sdk_for
 
 EVERY_SECOND = "* * * * * *"
 
@@ -126,3 +128,18 @@ async def test_a_run_for_later_holds_up_no_other_and_outlives_every_process(quic
         await quick.all_connected()
         values = await sdk.runs.join(thread.id, later["run_id"])
     assert values["trail"] == ["now", "first", "last", "later", "first", "last"]
+
+
+async def test_a_cron_runs_as_its_user_and_within_their_budget(quick):
+    quick.env |= {"RUNWIRE_API_KEYS": "ops:k:admin", "RUNWIRE_DAILY_TOKENS": "1"}
+    await quick.start(workers=0, edge=API)
+    await quick.add_worker(*SERVED)
+    admin, given = with_token(quick, "k"), saying(script(call("whoami")))
+    async with sdk_for(admin) as sdk:
+        thread = await opened(sdk, quick)
+        await sdk.crons.create_for_thread(thread.id, "caller", schedule=EVERY_SECOND, input=given)
+        await quick.edges[0].says("did not start its run: You have used")
+        values = (await sdk.threads.get(thread.id))["values"]
+    assert values["messages"][2]["content"].startswith("key:ops sees")
+    page = (await admin.request("GET", quick.edges[0].url + "/metrics")).body
+    assert b"runwire_cron_failures" in page and b"runwire_cron_delay" in page

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import json
+import re
 import socket
 
 import aiohttp
@@ -67,6 +68,8 @@ async def test_a_delivery_is_signed_and_repeated_and_follows_no_redirect(quick):
     async with Receiver(500, 307) as receiver, await start(quick) as sdk:
         run = await sdk.runs.create(None, "steps", input={"trail": []}, webhook=receiver.url)
         *_, body = await receiver.bodies(3)
+    page = (await quick.request("GET", quick.edges[0].url + "/metrics")).body
+    assert re.search(rb'runwire_webhooks\S*"failed"\S* 2', page)
     assert (body["run_id"], body["status"]) == (run["run_id"], "success")
     assert body["values"] == {"trail": ["first", "last"]}
     assert len({(path, headers["webhook-id"]) for path, headers, _ in receiver.got}) == 1

@@ -1,7 +1,7 @@
 """One test for each thing that `internals.py` assumes of LangGraph and Deep Agents."""
 
 import operator
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -13,6 +13,7 @@ from langgraph.types import Command, interrupt
 
 from runwire_worker.graphs.python import internals
 from tests.agents import configured, graphs, varied
+from tests.agents.graphs import deep
 from tests.agents.model import Scripted
 from tests.agents.tools import echo
 from tests.harness.script import call, script, task
@@ -244,3 +245,15 @@ def test_inputs_and_server_runtimes():
     run = internals.server_runtime("threads.create_run", None, None, {"a": 1})
     assert run.execution_runtime.context == {"a": 1}
     assert internals.server_runtime("threads.read", None, None).execution_runtime is None
+
+
+def test_the_reducers_that_merge_messages_by_id():
+    class Appending(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    def merges(state):
+        graph = StateGraph(state).add_node("a", lambda _: {}).add_edge(START, "a").compile()
+        return internals.merges_messages_by_id(graph)
+
+    assert merges(MessagesState) and not merges(Appending)
+    assert internals.merges_messages_by_id(deep())

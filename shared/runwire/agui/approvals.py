@@ -195,6 +195,8 @@ def _deep_agents_decision(decision: dict[str, Any]) -> dict[str, Any]:
     match decision:
         case {"type": "approve"}:
             return {"type": "approve"}
+        case {"type": "edit", "editedAction": action} if "edited_action" not in decision:
+            return _deep_agents_decision(decision | {"edited_action": action})  # As in JavaScript.
         case {"type": "edit", "edited_action": {"name": str() as name, "args": dict() as args}}:
             return {"type": "edit", "edited_action": {"name": name, "args": args}}
         case {"type": "reject" | "respond" as kind, "message": str() as message}:
