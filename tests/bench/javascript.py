@@ -12,8 +12,8 @@ from tests.harness.processes import ROOT, Process, free_port
 
 FOLDER = ROOT / "tests/js"
 LOADS = {
-    "CPU per token, 20 runs flat out (µs)": (Reply(1000), 20),
-    "CPU per token, 50 runs at 50 tokens/s (µs)": (Reply(150, 0.02), 50),
+    "CPU per token, 20 runs flat out (µs)": (Reply(2000), 20),
+    "CPU per token, 50 runs at 50 tokens/s (µs)": (Reply(250, 0.02), 50),
 }
 
 

@@ -12,6 +12,7 @@ from runwire_worker.graphs.node.process import Record
 from runwire_worker.graphs.node.values import Decoder, with_approval_keys
 from runwire_worker.graphs.parts import Caller, Namespace
 from runwire_worker.graphs.python import internals
+from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 
 Json = dict[str, Any]
@@ -42,7 +43,13 @@ class Replay:
         """Return the part, if the record is one."""
         match record:
             case ["text", run_id, text]:
-                self._token(run_id, AIMessageChunk.model_construct(content=text))
+                for handler in self._handlers:
+                    if isinstance(handler, Callbacks):
+                        handler.take_text(run_id, text)
+                    else:
+                        chunk = AIMessageChunk(content=text, id=self._message_ids.get(run_id))
+                        made = ChatGenerationChunk(message=chunk)
+                        handler.on_llm_new_token("", run_id=run_id, chunk=made)
             case ["part", ns, mode, data]:
                 self.has_begun = True
                 return {"type": mode, "ns": tuple(ns), **self._part(tuple(ns), mode, data)}
@@ -52,10 +59,10 @@ class Replay:
                 self._call(name, self._values.error(error), run_id=run_id)
             case ["callback", "on_llm_end", [message], named]:
                 self._message_ids.pop(named["run_id"], None)
-                made: list[Any] = (
+                replies: list[Any] = (
                     [ChatGeneration.model_construct(message=message)] if message else []
                 )
-                self._call("on_llm_end", LLMResult.model_construct(generations=[made]), **named)
+                self._call("on_llm_end", LLMResult.model_construct(generations=[replies]), **named)
             case ["callback", "on_chat_model_start", given, named]:
                 caller = _caller(named.get("metadata") or {}, given[1][0])
                 self._call("on_chat_model_start", *given, caller=caller, **named)

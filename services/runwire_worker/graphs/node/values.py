@@ -23,6 +23,12 @@ _CLASSES: dict[str, type[lc.BaseMessage]] = {
     "remove": lc.RemoveMessage,
 }
 _TYPES = {kind.__name__: name for name, kind in _CLASSES.items()}
+# With the keys that their items always have in Python.
+_CALL_LISTS = {
+    "tool_call_chunks": ("index", "id", "name", "args"),
+    "tool_calls": ("id", "name"),
+    "invalid_tool_calls": ("id", "name"),
+}
 _MEDIA = ("image", "audio", "video", "file")
 # The keys of a media block, by their names in Python.
 _MEDIA_KEYS = {"base64": "data", "mime_type": "mimeType", "file_id": "fileId", "extras": "metadata"}
@@ -86,15 +92,14 @@ def _message(fields: Json, kind: type[lc.BaseMessage] | None = None) -> lc.BaseM
     """It is not validated. What LangChain accepts in JavaScript must be reported."""
     kind = kind or _CLASSES.get(fields["type"], lc.ChatMessage)
     known = {k: v for k, v in fields.items() if k in kind.model_fields and v is not None}
-    known = {"content": "", **known, "type": kind.model_fields["type"].default}
+    # Pydantic inspects a default's factory at each call, which takes far longer than all else here.
+    empty = {"content": "", "additional_kwargs": {}, "response_metadata": {}}
+    empty |= {name: [] for name in _CALL_LISTS if name in kind.model_fields}
+    known = {**empty, **known, "type": kind.model_fields["type"].default}
     known["content"] = _with_keys(known["content"], _PYTHON_KEYS)
     if kind is lc.ChatMessage:
         known.setdefault("role", fields["type"])
-    for name, keys in (
-        ("tool_call_chunks", ("index", "id", "name", "args")),
-        ("tool_calls", ("id", "name")),
-        ("invalid_tool_calls", ("id", "name")),
-    ):
+    for name, keys in _CALL_LISTS.items():
         if name in known:
             known[name] = [dict.fromkeys(keys) | one for one in known[name]]
     return kind.model_construct(**known)

@@ -108,6 +108,11 @@ class Callbacks(BaseCallbackHandler):
         if call.streams:
             self._send(ModelChunk(call, *text_and_reasoning(message), message.tool_call_chunks))
 
+    def take_text(self, run_id: UUID, text: str) -> None:
+        """A cheaper `on_llm_new_token`, for plain text after a call's first chunk."""
+        if (call := self._calls.get(run_id)) and call.streams:
+            self._send(ModelChunk(call, text, "", ()))
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         first = next((made for prompt in response.generations for made in prompt), None)
         message = first.message if isinstance(first, ChatGeneration) else None

@@ -1,7 +1,7 @@
 // One operation's conversation with the parent.
 import { Encoder } from "./values.mjs";
 
-const TOKEN_DELAY_MS = 10;
+const TOKEN_DELAY_MS = 40;
 
 /** @type {Set<Exchange>} */
 const waiting = new Set();
@@ -24,7 +24,7 @@ export class Exchange {
   #soon = false;
   #write;
 
-  /** @param {(text: string) => void} write */
+  /** @param void} write => {(text: string, now: boolean) => void} write => void} write */
   constructor(write) {
     this.#write = write;
   }
@@ -47,10 +47,10 @@ export class Exchange {
     waiting.add(this);
   }
 
-  flush() {
+  flush(now = false) {
     this.#soon = false;
     waiting.delete(this);
-    if (this.#records.length) this.#write(JSON.stringify(this.#records.splice(0)));
+    if (this.#records.length) this.#write(JSON.stringify(this.#records.splice(0)), now);
   }
 
   /** Call a method of the parent. @param {string} method @param {...any} given */

@@ -24,9 +24,19 @@ const WATCH_PARENT = `setInterval(() => {
 }, 500);`;
 new Worker(WATCH_PARENT, { eval: true, execArgv: [] }).unref();
 
+/** The lines of one turn of the event loop go in one write. @param {string} line @param {boolean} now */
+function write(line, now) {
+  if (!socket.writableCorked) {
+    socket.cork();
+    process.nextTick(() => socket.uncork());
+  }
+  socket.write(line);
+  if (now) socket.uncork();
+}
+
 /** @param {string} id @param {any} request */
 async function carryOut(id, request) {
-  const exchange = new Exchange((text) => socket.write(`${id} ${text}\n`));
+  const exchange = new Exchange((text, now) => write(`${id} ${text}\n`, now));
   exchanges.set(id, exchange);
   try {
     const result = await OPERATIONS[request.operation](request, exchange);

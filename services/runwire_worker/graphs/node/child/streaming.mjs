@@ -111,7 +111,7 @@ function reporter(exchange, withChains) {
     handleToolStart(_, input, run_id, parent_run_id, tags, metadata, name, tool_call_id) {
       const about = { run_id, parent_run_id, tags, metadata, tool_call_id, inputs: parsed(input) };
       report("on_tool_start", [{ name: name ?? "tool" }, ""], about);
-      exchange.flush(); // The tool may block the event loop.
+      exchange.flush(true); // The tool may block the event loop.
     },
     handleToolEnd: (output, run_id) => report("on_tool_end", [output ?? null], { run_id }),
     handleToolError: failure("on_tool_error"),
