@@ -21,7 +21,10 @@ class Child:
     async def start(cls, name: str, *command: str, env: dict[str, str] | None = None) -> "Child":
         """In a session of its own, so that Ctrl-C reaches the parent, which stops all in order."""
         process = await asyncio.create_subprocess_exec(
-            *command, env=os.environ | (env or {}), stdin=DEVNULL, start_new_session=True
+            *command,
+            env=os.environ | (env or {}),
+            stdin=None if name == "worker" else DEVNULL,  # For a `breakpoint()` in the agent.
+            start_new_session=True,
         )
         guard = await asyncio.create_subprocess_exec(
             "/bin/sh", "-c", _GUARD, "guard", str(process.pid), stdin=PIPE, start_new_session=True

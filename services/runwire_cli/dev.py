@@ -28,7 +28,7 @@ from runwire_worker.loading.targets import DEMO, Project, read_targets
 
 _NO_NATS = (
     "nats-server is not on PATH. Install it with `brew install nats-server` on macOS, or with"
-    " `apt install nats-server` on Debian or Ubuntu, which puts it in /usr/sbin. Other systems:"
+    " `apt install nats-server` on Debian or Ubuntu. Other systems:"
     " https://nats.io/download/"
 )
 # Not .txt, .json or .log: agents and their users write such files while the agent runs.
@@ -47,6 +47,7 @@ _DEFAULTS = {
 
 
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
+    targets = [*targets, settings.config] if settings.config else targets
     targets = targets or [found.name if (found := config_in(Path.cwd())) else DEMO]
     if settings.model and DEMO not in targets:
         raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
@@ -95,7 +96,7 @@ class _Dev:
         self._print_urls()
         async for changed in changes:
             await self._note_lost_edge()
-            if changed:
+            if changed and self._settings.reload:
                 click.echo(f"{min(changed)[1]} changed. Restarting the workers.")
                 await self._stop_workers()
                 await self._restart_edge_for_project()
@@ -103,7 +104,8 @@ class _Dev:
             await self._replace_lost_workers()
 
     async def _start_nats(self) -> None:
-        program = shutil.which("nats-server")
+        # Debian puts it in /usr/sbin, which only root has on PATH.
+        program = shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")
         if program is None:
             raise SetupError(_NO_NATS)
         self._lock_data()

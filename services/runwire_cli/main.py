@@ -86,6 +86,30 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
     run_service(settings, lambda stop: supervise(command, list(targets), settings, stop))
 
 
+@main.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.option("--json", "as_json", is_flag=True, envvar="RUNWIRE_JSON", help="Print one object.")
+def check(targets: tuple[str, ...], as_json: bool) -> None:
+    """Load a project without NATS, and say how it will be served.
+
+    With no TARGET it checks ./langgraph.json.
+    """
+    _need_worker_extra()
+
+    async def report() -> None:
+        import msgspec
+
+        from runwire_cli.projects import read_project
+
+        project = read_project(targets or ["."])
+        from runwire_worker.check import check as check_project
+
+        found = await check_project(project)
+        click.echo(msgspec.json.encode(found) if as_json else "\n".join(found.lines()))
+
+    run_service(LogSettings(log_level="error"), lambda stop: until_stopped(report(), stop))
+
+
 @main.command("import")
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET")
 @click.option("--agent", envvar="RUNWIRE_AGENT", help="Which agent, if the target has several.")

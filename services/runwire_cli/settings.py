@@ -10,5 +10,8 @@ class DevSettings(BaseModel):
         False, description="With no authentication set, serve beyond loopback all the same."
     )
     workers: int = Field(1, ge=1, le=64, description="Worker processes.")
+    config: str = Field("", description="A langgraph.json, in place of a TARGET.")
+    reload: bool = Field(True, description="Restart the workers when a file changes.")
+    no_browser: bool = Field(False, description="Accepted. Runwire opens no browser in any case.")
     data_dir: str = Field(".runwire", description="Where threads are kept.")
     model: str = Field("", description="A real model for the demo, as provider:name.")

@@ -4,6 +4,8 @@ import asyncio
 import json
 import shutil
 
+import psutil
+
 from tests.bench import langgraph_api
 from tests.bench.figures import median, samples
 from tests.bench.reply import Reply
@@ -57,6 +59,10 @@ async def measure(report, options):
                 async with one.metered() as used:
                     await load(one, reply, runs)
                 totals[title][one.name].append(used.total() * 1e6 / reply.tokens / runs)
+        # LangGraph's CLI leaves its children running when it is killed.
+        for one in servers[2:]:
+            for child in psutil.Process(one.parts["all"].pid).children(recursive=True):
+                child.kill()
     for other, most in zip(servers[1:], (2, 1), strict=False):
         report.table("A JavaScript graph", "Runwire", other.name, "Ratio", "Target")
         for title, by_name in totals.items():

@@ -123,7 +123,8 @@ async def test_a_port_in_use(tmp_path, command):
 
 
 async def test_dev_without_nats_server_says_how_to_get_one(tmp_path):
-    process = runwire(tmp_path, "dev", "--port=0", env={"PATH": str(tmp_path)}, cwd=tmp_path)
+    program = "import shutil, runwire_cli.main as m; shutil.which = lambda _: None; m.main()"
+    process = Process(tmp_path, [sys.executable, "-c", program, "dev", "--port=0"], cwd=tmp_path)
     assert "brew install nats-server" in await one_error(process)
 
 

@@ -92,6 +92,12 @@ class NodeCompiled(Compiled):
             fingerprint=hashlib.sha256((code + dump_json(about)).encode()).hexdigest()[:12],
         )
 
+    def sync_tools(self) -> list[str]:
+        return []
+
+    def replaced(self) -> list[str]:
+        return list(self.about["replaced"])
+
     def new_saver(self, checkpoints: CheckpointLog) -> JetStreamSaver:
         return JetStreamSaver(checkpoints, OpaqueSerializer())
 

@@ -55,6 +55,19 @@ class Compiled:
         self.suggestions = (graph.config or {}).get("metadata", {}).get("suggestions")
         self.shape = self._shape(graphs, code, per_run)
 
+    def sync_tools(self) -> list[str]:
+        """The tools that run in a thread."""
+        return sorted(
+            name
+            for name, tool in internals.tools_of(self.graph).items()
+            if getattr(tool, "func", None) and not getattr(tool, "coroutine", None)
+        )
+
+    def replaced(self) -> list[str]:
+        """The classes of the graph's own checkpointer and store, if Runwire does not use them."""
+        own = self.graph.checkpointer, self.graph.store
+        return [type(one).__name__ for one in own if isinstance(one, InMemorySaver | InMemoryStore)]
+
     def new_saver(self, checkpoints: CheckpointLog) -> Saver:
         return self.own_saver or JetStreamSaver(checkpoints)
 

@@ -1,0 +1,66 @@
+"""`runwire check`: how a project will be served, found out without NATS."""
+
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+
+import msgspec
+
+from runwire.errors import quote
+from runwire.project.importing import explain
+from runwire.storage.worker_queries import Describe
+from runwire_worker.graphs.python.graph import ServedGraph
+from runwire_worker.loading.loader import load
+from runwire_worker.loading.targets import Project
+
+
+class GraphReport(msgspec.Struct):
+    name: str
+    state: list[str] = []
+    context: list[str] = []
+    tools: list[str] = []
+    approvals: list[str] = []
+    warnings: list[str] = []
+
+
+class Report(msgspec.Struct):
+    graphs: list[GraphReport]
+    warnings: list[str]
+
+    def lines(self) -> Iterator[str]:
+        for graph in self.graphs:
+            yield quote(graph.name)
+            for field in ("state", "context", "tools", "approvals"):
+                yield f"  {field}: {', '.join(map(quote, getattr(graph, field))) or 'none'}"
+            yield from (f"  Warning: {warning}" for warning in graph.warnings)
+        yield from (f"Warning: {warning}" for warning in self.warnings)
+
+
+async def check(project: Project) -> Report:
+    """Raises `SetupError` if an agent does not load."""
+    async with AsyncExitStack() as resources:
+        agents = await load(project, resources)
+        return Report([await _check_graph(agent) for agent in agents], project.warnings)
+
+
+async def _check_graph(agent: ServedGraph) -> GraphReport:
+    try:
+        answer = await agent.answer(Describe(what="schemas"), None, show_errors=True)
+    except Exception as error:
+        return GraphReport(
+            agent.name, warnings=[f"With no run, its factory fails: {explain(error)}"]
+        )
+    context = msgspec.json.decode(answer)["context_schema"] or {}
+    async with agent.without_run("assistants.read") as compiled:
+        warnings = [f"Its {kind} is replaced by JetStream." for kind in compiled.replaced()]
+        if sync := compiled.sync_tools():
+            warnings.append(f"A stop cannot end these sync tools: {', '.join(map(quote, sync))}.")
+        if compiled.shape.has_model_node and not compiled.shape.takes_frontend_tools:
+            warnings.append("It has no frontend middleware, so it ignores a frontend's tools.")
+        return GraphReport(
+            agent.name,
+            state=list(compiled.shape.keys.own or ()),
+            context=list(context.get("properties", ())),
+            tools=compiled.tools,
+            approvals=sorted(set().union(*compiled.shape.gates.values())),
+            warnings=warnings,
+        )
