@@ -12,8 +12,7 @@ from typing import NoReturn
 import click
 import uvloop
 
-from runwire.errors import SetupError
-from runwire.errors import NewerFormat
+from runwire.errors import NewerFormat, SetupError
 from runwire.settings import LogSettings
 from runwire.telemetry.logs import set_up_logs
 

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from runwire.errors import Refusal
+from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
-from runwire.errors import NewerFormat
 from runwire.storage.bus import Bus
 from runwire.storage.run_events import EventsGone
 

@@ -10,9 +10,8 @@ from aiohttp import web
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from runwire.core.thread import Run
-from runwire.errors import Refusal
+from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
-from runwire.errors import NewerFormat
 from runwire.storage.run_events import EventsGone
 from runwire.telemetry import metrics
 from runwire_edge.access.caller import Caller

@@ -25,10 +25,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from runwire.errors import Refusal, SetupError
+from runwire.errors import NewerFormat, Refusal, SetupError
 from runwire.folder_lock import lock_folder
 from runwire.nats.headers import WRITE_HEADER
-from runwire.errors import NewerFormat
 from runwire.nats.journal import Journal
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire_edge.index.database import Database, Position

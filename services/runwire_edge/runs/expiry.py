@@ -8,9 +8,8 @@ from functools import partial
 
 from runwire.core.records import Deleted
 from runwire.core.thread import Thread
-from runwire.errors import Refusal
+from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
-from runwire.errors import NewerFormat
 from runwire.storage.purge import purge_thread
 from runwire_edge.edge import Edge
 from runwire_edge.index.queries import longest_idle, oldest_temporary

@@ -10,8 +10,8 @@ import logging
 import weakref
 from contextlib import suppress
 
-from runwire.nats.connection import BrokerError
 from runwire.errors import NewerFormat
+from runwire.nats.connection import BrokerError
 from runwire.storage.agent_registry import AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.work_queue import drop_if_ahead
