@@ -157,7 +157,7 @@ async def test_sigterm_hands_runs_over_with_nothing_repeated(own, busy):
     thread.ledger.open("g")
     assert await leaving.exited() == 0
     assert other.ledger.read("model") == []
-    await own.add_worker(*targets("deep"), "--max-attempts", "1")
+    await own.add_worker(*own.targets("deep"), "--max-attempts", "1")
     assert said((await run).messages) == ["one ", "two"]
     replies = [message for message in run.messages if message["role"] == "assistant"]
     assert len(thread.ledger.read("model")) == len(replies)

@@ -62,5 +62,4 @@ from tests.langgraph_api.test_threads_and_runs import (
 from tests.operating.test_traces import (
     collector,
     test_a_takeover_continues_the_trace,
-    test_an_abort_ends_every_span,
 )

@@ -1,10 +1,11 @@
 // LangGraph's JS SDK and both `useStream` hooks. It plays the steps in its argument, one by one,
 // and prints what the client holds after each.
+import { setTimeout as sleep } from "node:timers/promises";
 import { createElement } from "react";
 import renderer from "react-test-renderer";
 
 const { client: kind, url, agent, threadId, steps, options = {} } = JSON.parse(process.argv[2]);
-const pause = () => new Promise((resolve) => setTimeout(resolve, 10));
+const pause = () => sleep(10);
 const saying = (text) => ({ messages: [{ type: "human", content: text }] });
 const plain = (messages = []) => messages.map(({ type, content }) => ({ type, content }));
 
@@ -69,7 +70,10 @@ async function hook(module, answer) {
     if (stopAt ?? leaveAt) {
       await until(() => hasText(stopAt ?? leaveAt), held);
       if (leaveAt) return {};
+      // The hook can cancel only once it has the run's id, and does not wait for its request.
+      await sleep(1000);
       await stream.stop();
+      await sleep(1000);
     }
     await running;
     if (ends) await until(() => hasText(ends), held);

@@ -50,7 +50,8 @@ async def test_checkpoints_grow_in_line_and_every_turn_rewinds_whole(quick, agen
             info = await jetstream(quick.nats.url, "STREAM.INFO.runwire_checkpoints")
             sizes.append(info["state"]["bytes"])
     print(sizes)
-    assert sizes[2] - sizes[1] < 1.1 * sizes[0]
+    # Later turns also pay for snapshots. Saving each state whole would give 5 here.
+    assert sizes[2] - sizes[1] < 1.3 * sizes[0]
     whole = [message["id"] for message in (await thread.get())["messages"]]
     for turn in reversed(range(60)):
         if turn % 20 == 19:

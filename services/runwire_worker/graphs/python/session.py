@@ -238,7 +238,7 @@ class PythonSession:
             head = await self._saver.aget_tuple(self._config)
             checkpoint_id = head.checkpoint["id"] if head else None
         else:
-            checkpoint_id = index.namespaces[self._thread.id, ""].latest or None
+            checkpoint_id = index.namespace(self._thread.id, "").latest or None
         return CheckpointPosition(seq=index.seq, checkpoint_id=checkpoint_id)
 
     async def rewind(self, position: CheckpointPosition) -> None:
