@@ -7,7 +7,6 @@ import pytest
 from tests.harness.network import FaultyProxy, stored
 from tests.harness.processes import eventually
 from tests.harness.script import approve, call, failed, gate, of_type, said, script, task, types
-from tests.harness.stack import targets
 
 WRITE = call("write_file", file_path="/kept", content="kept")
 TODOS = [{"content": "kept", "status": "pending"}]
