@@ -24,7 +24,7 @@ export class Exchange {
   #soon = false;
   #write;
 
-  /** @param void} write => {(text: string, now: boolean) => void} write => void} write */
+  /** @param {(text: string, now: boolean) => void} write */
   constructor(write) {
     this.#write = write;
   }
