@@ -423,10 +423,10 @@ class Attempt:
         if isinstance(error, InvalidInput):
             return ev.RunError(code="invalid_input", message=f"{str(error)[:500]}.")
         log.error("%s failed", self._name(), exc_info=error)
-        is_ours = isinstance(error, StepLimitReached)
-        self._exception = type((error.__cause__ if is_ours else None) or error).__name__
         if isinstance(error, StepLimitReached):
+            self._exception = type(error.__cause__ or error).__name__
             return ev.RunError(code="recursion_limit", message="The agent took too many steps.")
+        self._exception = type(error).__name__
         message = f"The agent failed with {type(error).__name__}. The worker's log has the details."
         if self._resources.settings.show_errors:
             message = clean(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])

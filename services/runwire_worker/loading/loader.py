@@ -55,8 +55,9 @@ async def load(
                 if in_node
                 else PythonGraph(about, graph, own_store)
             )
-    for node in nodes.processes.values() if stall_timeout else ():
-        node.guard(stall_timeout or 0)
+    if stall_timeout:
+        for node in nodes.processes.values():
+            node.guard(stall_timeout)
     return agents
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from runwire_worker.graphs.node.values import encode
 from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.description import About
 from runwire_worker.graphs.python.graph import ServedGraph
-from runwire_worker.graphs.python.run_config import config_without_run, run_config
+from runwire_worker.graphs.python.run_config import run_config
 from runwire_worker.graphs.python.session import PythonSession
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.store.store import JetStreamStore
@@ -51,18 +51,10 @@ class NodeGraph(ServedGraph):
         return PythonSession(compiled, thread, run, config, checkpoints, release)
 
     @asynccontextmanager
-    async def without_run(
-        self,
-        access: str,
-        thread_id: str | None = None,
-        user: Any = None,
-        context: Mapping[str, Any] | None = None,
+    async def _build_without_run(
+        self, config: RunnableConfig, access: str, user: Any
     ) -> AsyncIterator[Compiled]:
-        if not self._per_run:
-            assert self._known is not None
-            yield self._known
-            return
-        compiled = await self._build(config_without_run(self.name, thread_id, user, context))
+        compiled = await self._build(config)
         try:
             yield compiled
         finally:

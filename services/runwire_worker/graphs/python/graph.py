@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+
 from runwire.core.thread import Run, Thread
 from runwire.errors import quote
 from runwire.project.importing import explain
@@ -53,14 +55,10 @@ class ServedGraph(ABC):
     async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> PythonSession: ...
 
     @abstractmethod
-    def without_run(
-        self,
-        access: str,
-        thread_id: str | None = None,
-        user: Any = None,
-        context: Mapping[str, Any] | None = None,
+    def _build_without_run(
+        self, config: RunnableConfig, access: str, user: Any
     ) -> AbstractAsyncContextManager[Compiled]:
-        """The graph, for work other than a run. `access` tells a factory what that work is."""
+        """Call the factory, and release what it built afterwards."""
 
     @abstractmethod
     async def _describe_for_api(self, compiled: Compiled, query: Describe) -> Any: ...
@@ -69,6 +67,23 @@ class ServedGraph(ABC):
     def version(self) -> str:
         known = self._known.shape.fingerprint if self._known and not self._per_run else None
         return self._about.version or known or self._about.code[:12]
+
+    @asynccontextmanager
+    async def without_run(
+        self,
+        access: str,
+        thread_id: str | None = None,
+        user: Any = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> AsyncIterator[Compiled]:
+        """The graph, for work other than a run. `access` tells a factory what that work is."""
+        if not self._per_run:
+            assert self._known is not None
+            yield self._known
+            return
+        config = config_without_run(self.name, thread_id, user, context)
+        async with self._build_without_run(config, access, user) as compiled:
+            yield compiled
 
     async def describe(self) -> AgentInfo:
         if self._info is None and self._known is None:
@@ -146,18 +161,10 @@ class PythonGraph(ServedGraph):
             raise
 
     @asynccontextmanager
-    async def without_run(
-        self,
-        access: str,
-        thread_id: str | None = None,
-        user: Any = None,
-        context: Mapping[str, Any] | None = None,
+    async def _build_without_run(
+        self, config: RunnableConfig, access: str, user: Any
     ) -> AsyncIterator[Compiled]:
-        if self._factory is None:
-            assert self._known is not None
-            yield self._known
-            return
-        config = config_without_run(self.name, thread_id, user, context)
+        assert self._factory is not None
         built = self._factory.call(config, internals.server_runtime(access, user, self._store))
         try:
             compiled = self._compile(await built.get())
