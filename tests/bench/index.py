@@ -108,8 +108,8 @@ async def at_size(count, rounds, found):
             found["Longest wait of another request (ms)"][count] = [
                 await longest_wait(stack, all_pages())
             ]
-            await asyncio.sleep(20)
-            found["Each once, after 20 idle seconds"][count] = [await page(stack, t) for t in PAGES]
+            await asyncio.sleep(60)
+            found["Each once, after an idle minute"][count] = [await page(stack, t) for t in PAGES]
 
 
 async def pages(report, options):
