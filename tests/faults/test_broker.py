@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.harness.cluster import ask_cluster, start_cluster
+from tests.harness.cluster import ask_cluster, newer_nats, start_cluster
 from tests.harness.network import FaultyProxy, jetstream
 from tests.harness.processes import Nats, eventually, runwire
 from tests.harness.script import call, gate, of_type, said, script, task, tokens
@@ -176,6 +176,7 @@ async def test_an_expired_cursor_says_to_reload_and_the_history_outlives_the_eve
 
 
 async def test_a_cursor_from_a_recreated_stream(own):
+    own.broker = newer_nats
     await own.start()
     thread = own.thread()
     old = await thread.run("old", runId="same")

@@ -12,6 +12,11 @@ CLUSTER_NATS = ROOT / ".tools/cluster/nats-server"
 NO_PEERS = 10005
 
 
+def newer_nats(folder):
+    """NATS 2.9 can crash if one client reads a stream while another is creating it again."""
+    return Nats(folder, program=CLUSTER_NATS)
+
+
 async def ask_cluster(own, name, body=None):
     """Gives no answer from a node that has not joined the others yet."""
     try:

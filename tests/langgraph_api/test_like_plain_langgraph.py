@@ -87,9 +87,9 @@ async def story(graph, thread_id):
     return seen, [(s.values, s.next, s.metadata["step"], s.metadata["source"]) for s in history]
 
 
-async def test_a_remote_graph_behaves_like_the_graph_itself(api):
+async def test_a_remote_graph_behaves_like_the_graph_itself(api, sdk):
     thread = api.thread("steps")
-    remote = RemoteGraph("steps", url=api.edges[0].url)
+    remote = RemoteGraph("steps", client=sdk)
     assert await story(remote, thread.id) == await story(local(), thread.id)
     assert (await remote.aget_graph()).nodes.keys() == local().get_graph().nodes.keys()
     assert (await remote.ainvoke({"trail": []}))["trail"] == ["first", "last"]

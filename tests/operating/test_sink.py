@@ -11,6 +11,7 @@ import pytest
 from runwire_analytics import files
 from runwire_analytics.query import tables_in
 from runwire_analytics.schema import SCHEMAS
+from tests.harness.cluster import newer_nats
 from tests.harness.docs import DOCS
 from tests.harness.network import jetstream
 from tests.harness.processes import eventually
@@ -174,6 +175,7 @@ async def test_it_says_when_retention_outran_it(quick, folder):
 
 
 async def test_it_follows_a_broker_that_lost_its_data(quick, folder):
+    quick.broker = newer_nats
     await (await quick.start()).thread().run(script(call("echo", text="a")))
     sink = await start_sink(quick, folder)
     await holds(folder, 1)
