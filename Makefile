@@ -38,13 +38,14 @@ test-browser: setup $(EXAMPLE) $(BUNDLER)
 test-deploy: setup
 	$(BIN)/pytest -n 2 tests/deploy $(ARGS)
 
-lint: .venv/.for-tests $(CLIENTS)
+lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	tests/js/node_modules/.bin/tsc -p tests/js/tsconfig.child.json
-	tests/js/node_modules/.bin/biome ci --colors=off
+	tests/js/node_modules/.bin/tsc -p deploy/console/tsconfig.check.json
+	tests/js/node_modules/.bin/biome ci --colors=off --error-on-warnings
 
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -1,7 +1,7 @@
 import { randomUUID } from "@ag-ui/client";
 import { PASSING, backOff, refusal } from "./http.js";
 
-const pathOf = (...parts) => parts.map((part) => "/" + encodeURIComponent(part)).join("");
+const pathOf = (...parts) => parts.map((part) => `/${encodeURIComponent(part)}`).join("");
 const threadPath = (agent, ...rest) => pathOf("agents", agent, "threads", ...rest);
 
 /** Finds and manages threads. Every request is safe to repeat, and is repeated while it fails. */
@@ -11,7 +11,12 @@ export class RunwireClient {
   #patience;
   #fetch;
 
-  constructor({ url, headers = {}, patience = 60_000, fetch = (...given) => globalThis.fetch(...given) }) {
+  constructor({
+    url,
+    headers = {},
+    patience = 60_000,
+    fetch = (...given) => globalThis.fetch(...given),
+  }) {
     this.#url = url.replace(/\/+$/, "");
     this.#headers = headers;
     this.#patience = patience;

@@ -40,7 +40,10 @@ export class RunwireAgent extends HttpAgent {
   constructor(config: RunwireAgentConfig);
   runAgent(parameters?: RunParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
   /** Load the thread, and play the run in progress to its end. */
-  connectAgent(parameters?: ConnectParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult>;
+  connectAgent(
+    parameters?: ConnectParameters,
+    subscriber?: AgentSubscriber,
+  ): Promise<RunAgentResult>;
   /** The events of a thread, for a client that holds `messages`, or that may hold any. */
   connect(input: { threadId: string; messages?: Message[] }): ReturnType<HttpAgent["run"]>;
   /** Stop the run on the server. Its stream then ends with the outcome `cancelled`. */

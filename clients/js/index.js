@@ -36,7 +36,7 @@ export class RunwireAgent extends HttpAgent {
 
   run(input) {
     const link = linkTo(this, input.threadId, input.runId);
-    const post = (url, init) => link.open("/runs/" + encodeURIComponent(input.runId), url, init);
+    const post = (url, init) => link.open(`/runs/${encodeURIComponent(input.runId)}`, url, init);
     return super.run.call(Object.create(this, { fetch: { value: post } }), input);
   }
 
@@ -103,7 +103,7 @@ class Link {
     const request = () => {
       if (url && !this.#cursor) return this.#fetch(url, init);
       const cursor = this.#cursor ? { "Last-Event-ID": this.#cursor } : {};
-      return this.#fetch(this.#url(path + "/events", this.options), {
+      return this.#fetch(this.#url(`${path}/events`, this.options), {
         headers: { ...this.#agent.headers, ...cursor },
       });
     };
@@ -214,7 +214,8 @@ class Link {
 
   async #pause(cause) {
     this.#closing.signal.throwIfAborted();
-    const failing = Date.now() - (this.#failingSince ??= Date.now());
+    this.#failingSince ??= Date.now();
+    const failing = Date.now() - this.#failingSince;
     if (failing >= this.#agent.patience) {
       throw new StreamCutError(`Cannot reach the edge: ${cause.message}`, { cause });
     }
@@ -234,4 +235,3 @@ class Link {
     return url.href;
   }
 }
-

@@ -64,4 +64,4 @@ const notices = [...packages].sort().map(([root, sources]) => {
     : sources.flatMap((path) => read(path).match(/^(?:\/\/.*\n)+/) ?? []);
   return [`===== ${name} ${version}: ${license}`, ...texts, ...new Set(heads)].join("\n\n");
 });
-writeFileSync(join(folder, "LICENSES.txt"), notices.join("\n\n") + "\n");
+writeFileSync(join(folder, "LICENSES.txt"), `${notices.join("\n\n")}\n`);

@@ -20,7 +20,7 @@ from runwire.storage.headers import ACCEPTED_HEADER, EXCEPTION_HEADER, USER_HEAD
 from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
-from runwire_analytics.prices import Prices, read_overrides
+from runwire.prices import Prices, read_overrides
 from runwire_analytics.rows import FinishedRun, rows_of
 from runwire_analytics.settings import SinkSettings
 from runwire_analytics.stream_reader import StreamReader

@@ -30,7 +30,7 @@ _folder = click.option(
 @click.group()
 def analytics() -> None:
     """Keep finished runs as Parquet, and ask about them."""
-    if not all(map(importlib.util.find_spec, ("duckdb", "genai_prices", "pyarrow"))):
+    if not all(map(importlib.util.find_spec, ("duckdb", "pyarrow"))):
         raise click.ClickException("This needs DuckDB. Install Runwire with its [all] extra.")
 
 

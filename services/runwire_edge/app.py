@@ -5,8 +5,8 @@ from typing import Any
 from aiohttp import web
 
 from runwire_edge.api import operator_routes
+from runwire_edge.api.agui import detail_routes, thread_routes
 from runwire_edge.api.agui import routes as agui
-from runwire_edge.api.agui import thread_routes
 from runwire_edge.api.authentication import authenticate
 from runwire_edge.api.copilotkit import routes as copilotkit
 from runwire_edge.api.langgraph.routes import langgraph_routes
@@ -30,6 +30,7 @@ async def get_document(request: web.Request) -> web.Response:
 ROUTES = [
     *agui.routes,
     *thread_routes.routes,
+    *detail_routes.routes,
     *copilotkit.routes,
     *operator_routes.routes,
     *_document_route,

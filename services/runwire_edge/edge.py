@@ -10,6 +10,7 @@ from cachetools import LRUCache, TTLCache
 from runwire.errors import Refusal, quote
 from runwire.http_server import own_metrics
 from runwire.nats.capacity import Capacity
+from runwire.prices import Prices, read_overrides
 from runwire.settings import EdgeSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.assistants import Assistant
@@ -51,6 +52,7 @@ class Edge:
         self.run_counts = RunCounts(bus)
         self.capacity = Capacity(bus, settings.replicas)
         self.usage = DailyUsage(bus)
+        self.prices = Prices(read_overrides(settings.prices))
         self.index = ThreadIndex(self.nats, settings.index_dir)
         self.threads = ThreadCache(bus)
         self.watches = ThreadWatches(self.threads, self.tasks)

@@ -1,10 +1,11 @@
 """What a model call cost, by the prices that `genai-prices` ships and by a file of overrides."""
 
+import math
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-import genai_prices
 import msgspec
 
 from runwire.agui import events as ev
@@ -12,6 +13,8 @@ from runwire.errors import SetupError
 
 Dollars = Annotated[float, msgspec.Meta(ge=0)]
 _MILLION = 1_000_000
+# Some models cost more for a call with a long context. No provider's threshold is below this.
+_SHORT_CONTEXT = 30_000
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +62,9 @@ class Prices:
             return price.of(usage)
         if (provider, model) in self._unknown:
             return None
+        # Its tables take about 90 MB, which only a process that needs a price should pay.
+        import genai_prices
+
         counts = genai_prices.Usage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
@@ -76,3 +82,18 @@ class Prices:
         except ValueError:  # The counts contradict each other.
             return None
         return float(found.total_price)
+
+    def estimate(self, totals: Iterable[ev.Usage], at: int) -> float | None:
+        """Dollars for a run's total tokens by model. None if a model has no price.
+
+        Totals do not say how long each call was, so all tokens get the rate of a short context.
+        """
+        dollars = 0.0
+        for usage in totals:
+            calls = max(1, math.ceil((usage.input_tokens or 0) / _SHORT_CONTEXT))
+            counts = msgspec.structs.asdict(usage).items()
+            share = {name: count // calls for name, count in counts if isinstance(count, int)}
+            if (cost := self.cost(msgspec.structs.replace(usage, **share), at)) is None:
+                return None
+            dollars += cost * calls
+        return dollars

@@ -98,6 +98,7 @@ class EdgeSettings(ServiceSettings):
     max_streams: int = Field(500, ge=0, description="Open streams for each user. 0: any.")
 
     daily_tokens: int = Field(0, ge=0, description="Tokens a UTC day for each user. 0: any.")
+    prices: str = Field("", description="A JSON file of prices that override the built-in ones.")
     index_dir: str = Field(
         "", description="A folder for the index of threads. By default temporary."
     )

@@ -35,6 +35,9 @@ class Console:
         """Gives the thread."""
         await self.composer.fill(text)
         await self.composer.press("Enter")
+        return await self.thread()
+
+    async def thread(self):
         await self.page.wait_for_url("**/*thread=*")
         place = parse_qs(urlsplit(self.page.url).fragment)
         return self.stack.thread(place["agent"][0], place["thread"][0])
@@ -43,6 +46,10 @@ class Console:
         await expect(self.button("Stop")).to_be_hidden()
 
     async def picture(self, name):
-        """With SCREENSHOTS=folder, the tests leave pictures to look at."""
-        if folder := os.getenv("SCREENSHOTS"):
-            await self.page.screenshot(path=f"{folder}/{name}.png")
+        await picture(self.page, name)
+
+
+async def picture(page, name):
+    """With SCREENSHOTS=folder, the tests leave pictures to look at."""
+    if folder := os.getenv("SCREENSHOTS"):
+        await page.screenshot(path=f"{folder}/{name}.png")

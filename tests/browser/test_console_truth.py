@@ -1,9 +1,12 @@
 """The console shows what really happened, and is a place to get through a day's threads."""
 
+import re
+import time
+
 from playwright.async_api import expect
 
 from tests.harness.access import SECRET, token_for
-from tests.harness.script import answer, call, script, task
+from tests.harness.script import answer, call, gate, script, task
 
 
 async def test_a_call_shows_what_became_of_it(quick, console):
@@ -100,3 +103,57 @@ async def test_signing_out_reaches_every_tab_and_takes_the_drafts(quick, console
     await one.button("Forget my token").click()
     await sign_in(other, "bob")
     await expect(other.composer).to_have_value("")
+
+
+async def test_editing_there_and_back_and_the_title(quick, console):
+    tab = await console(await quick.start())
+    await tab.send("A  a")
+    for before, text in (("A  a", None), ("A  a", "B"), ("B", "A  a")):
+        await expect(tab.replies).to_have_text(["ok"])
+        await tab.button("Edit").click()
+        await expect(tab.page.get_by_label("Edited message")).to_have_value(before)
+        await tab.page.get_by_label("Edited message").fill(text or before)
+        await tab.button("Save and run").click()
+        await expect(tab.asked).to_have_text([text or before])
+        await expect(tab.page.get_by_role("heading", level=1)).to_have_text(text or before)
+        await expect(tab.threads.locator(".title")).to_have_text([text or before])
+
+
+async def test_eight_windows_share_the_browsers_connections(quick, console):
+    await quick.start()
+    threads = [quick.thread() for _ in range(8)]
+    tabs = []
+    for thread in threads:
+        await thread.submit(script(["Half ", gate("g"), "whole."]))
+        tabs.append(await console(quick, thread=thread))
+        await expect(tabs[-1].replies).to_have_text(["Half"])
+    for thread, tab in zip(threads, tabs, strict=True):
+        thread.ledger.open("g")
+        await expect(tab.replies).to_have_text(["Half whole."])
+        await expect(tab.page.get_by_role("alert")).to_have_count(0)
+    await tabs[0].send("more")
+    await expect(tabs[0].replies).to_have_text(["Half whole.", "ok"])
+
+
+async def test_a_lost_worker_and_a_lost_broker_are_said(quick, console):
+    tab = await console(await quick.start())
+    thread = await tab.send(script(call("wait", gate="g")))
+    await thread.at_gate("g")
+    quick.workers[0].kill()
+    await expect(tab.chat).to_contain_text("The worker of this run was lost")
+    await quick.add_worker()
+    await expect(tab.chat).to_contain_text("another took over")
+    quick.nats.kill()
+    await expect(tab.page.get_by_role("main")).to_contain_text("The edge cannot reach NATS")
+    await quick.nats.restart()
+    thread.ledger.open("g")
+    await expect(tab.chat).to_contain_text("It outlived a lost worker")
+    await expect(tab.page.get_by_role("alert")).to_have_count(0)
+
+
+async def test_times_are_right_on_a_wrong_clock(quick, console, tabs):
+    await tabs.clock.set_system_time(time.time() + 3 * 3600)
+    tab = await console(await quick.start())
+    await tab.send(script(call("wait", gate="g")))
+    await expect(tab.call("wait").locator(".time")).to_have_text(re.compile(r"^[\d.]+ m?s$"))
+    await expect(tab.threads.locator("time")).to_have_text(["just now"])

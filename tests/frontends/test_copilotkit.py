@@ -154,3 +154,9 @@ async def test_stop_with_nothing_running_and_bad_requests(stack, thread):
         ("/agent/nobody/run", thread.body("hi"), 404),
     ):
         assert (await stack.request("POST", url + path, json=body)).status == status
+
+
+async def test_the_runtime_of_the_docs_admits_a_page_on_another_port(stack, runtime):
+    asking = {"Origin": "http://localhost:5173", "Access-Control-Request-Method": "POST"}
+    response = await stack.request("OPTIONS", f"{runtime}/agent/front/run", headers=asking)
+    assert response.headers["Access-Control-Allow-Origin"] == asking["Origin"]

@@ -40,7 +40,6 @@ async function hook(module, answer) {
   };
   globalThis.window = { sessionStorage: storage, addEventListener() {}, removeEventListener() {} };
   let stream, page;
-  // biome-ignore lint/correctness/noComponentHookFactories: it is made once for the process.
   function Page() {
     stream = useStream({ apiUrl: url, assistantId: agent, threadId, ...options });
     stream.messages; // The first hook asks only for the stream modes that a page reads.

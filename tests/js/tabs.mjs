@@ -12,7 +12,7 @@ const AGENTS = {
 const KITS = { 1.85: "@copilotkit/core", 1.75: "copilotkit-1.75", 1.65: "copilotkit-1.65" };
 
 const tabs = new Map();
-const send = (line) => process.stdout.write(JSON.stringify(line) + "\n");
+const send = (line) => process.stdout.write(`${JSON.stringify(line)}\n`);
 console.warn = (...words) => send({ warning: words.join(" ").slice(0, 2000) });
 console.error = console.log = () => {};
 
@@ -35,7 +35,13 @@ async function agentTab({ client = "1.0", url, threadId, config }) {
 }
 
 // CopilotKit's own client, as its React hooks drive it.
-async function kitTab({ kit, url, agentId, threadId, config: { tools = [], context = [], ...rest } }) {
+async function kitTab({
+  kit,
+  url,
+  agentId,
+  threadId,
+  config: { tools = [], context = [], ...rest },
+}) {
   const { CopilotKitCore } = await import(KITS[kit]);
   // Without a window it takes itself for a server render, and never connects.
   globalThis.window ??= {};
@@ -48,7 +54,11 @@ async function kitTab({ kit, url, agentId, threadId, config: { tools = [], conte
   }));
   const core = new CopilotKitCore({ runtimeUrl: url, tools: handled, ...rest });
   let failure;
-  core.subscribe({ onError: ({ error }) => void (failure = error) });
+  core.subscribe({
+    onError: ({ error }) => {
+      failure = error;
+    },
+  });
   for (const item of context) core.addContext(item);
   while (!core.getAgent(agentId)) {
     if (failure) throw failure;

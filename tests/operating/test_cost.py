@@ -7,7 +7,7 @@ import pytest
 
 from runwire.agui.events import Usage
 from runwire.errors import SetupError
-from runwire_analytics.prices import Prices, read_overrides
+from runwire.prices import Prices, read_overrides
 from runwire_analytics.render import report_page
 from runwire_analytics.report import build_report, compare_versions
 from tests.harness.access import SECRET, as_user

@@ -1,38 +1,68 @@
-import { useHumanInTheLoop, useInterrupt } from "@copilotkit/react-core/v2";
-import { z } from "zod";
+import { useState } from "react";
 
-/** The two ways in which an agent waits for a person. Both are drawn in the chat. */
-export function Approvals({ agentId }) {
-  // A backend tool that the agent lists in `interrupt_on`.
-  useInterrupt({
-    agentId,
-    render: ({ interrupts, resolve }) => (
-      <>
-        {interrupts.map(({ id, message }) => (
-          <div className="card" key={id}>
-            <p>{message}</p>
-            <button onClick={() => resolve({ approved: true }, id)}>Approve</button>
-            <button onClick={() => resolve({ approved: false }, id)}>Reject</button>
-          </div>
-        ))}
-      </>
-    ),
-  });
+/**
+ * The gated tools and the questions that the agent waits for. One run answers all of them.
+ *
+ * CopilotKit's `useInterrupt` works with Runwire too, but it drops its cards when a request fails.
+ * These come from the stored thread, so they stay until the edge has taken the answers.
+ */
+export function Approvals({ agent, thread: { interrupts }, isSettled, outage, error, run }) {
+  const [answers, setAnswers] = useState({});
+  const [wasSent, setSent] = useState(false);
 
-  // A tool that exists only in this page. The click is its result.
-  useHumanInTheLoop({
-    name: "choose",
-    description: "Ask the user to choose one of a few options.",
-    parameters: z.object({ options: z.array(z.string()) }),
-    render: ({ args, respond, result }) => (
-      <div className="card">
-        {respond
-          ? args.options.map((option) => (
-              <button key={option} onClick={() => respond(option)}>{option}</button>
-            ))
-          : result && `You chose ${result}.`}
-      </div>
-    ),
-  });
-  return null;
+  async function answer(id, label, payload) {
+    const given = { ...answers, [id]: { label, payload } };
+    setAnswers(given);
+    if (!interrupts.every((interrupt) => given[interrupt.id])) return;
+    const resume = interrupts.map(({ id }) => ({
+      interruptId: id,
+      status: "resolved",
+      payload: given[id].payload,
+    }));
+    await run({ resume });
+    setAnswers({});
+    setSent(true);
+  }
+
+  if (!interrupts.length || agent.isRunning || !(isSettled || outage)) return null;
+  return (
+    <div className="approvals">
+      {interrupts.map(({ id, message, metadata }) => (
+        <div className="card" key={id}>
+          <p>{message ?? JSON.stringify(metadata.runwire.value)}</p>
+          {answers[id] ? (
+            <strong>{answers[id].label}</strong>
+          ) : (
+            <Choices kind={metadata.runwire.kind} answer={(...given) => answer(id, ...given)} />
+          )}
+        </div>
+      ))}
+      {wasSent && (
+        <p className="notice" role="alert">
+          Your answer was not taken. {error}
+        </p>
+      )}
+    </div>
+  );
+}
+
+function Choices({ kind, answer }) {
+  if (kind === "question") {
+    return (
+      <form action={(form) => void answer(`Answered: ${form.get("answer")}`, form.get("answer"))}>
+        <input name="answer" aria-label="Answer" required />
+        <button type="submit">Send answer</button>
+      </form>
+    );
+  }
+  return (
+    <>
+      <button type="button" onClick={() => answer("Approved", { approved: true })}>
+        Approve
+      </button>
+      <button type="button" onClick={() => answer("Rejected", { approved: false })}>
+        Reject
+      </button>
+    </>
+  );
 }

@@ -1,23 +1,33 @@
-import { CopilotChat, CopilotKitProvider } from "@copilotkit/react-core/v2";
+import { CopilotKitProvider } from "@copilotkit/react-core/v2";
 import "@copilotkit/react-core/v2/styles.css";
 import { createRoot } from "react-dom/client";
-import { Approvals } from "./Approvals.jsx";
-import { Workspace } from "./Workspace.jsx";
+import { App } from "./App.jsx";
+import { agentId, ask, edge } from "./edge.js";
 import "./style.css";
 
-const edge = import.meta.env.VITE_RUNWIRE_URL ?? "http://127.0.0.1:8420";
-const agentId = import.meta.env.VITE_RUNWIRE_AGENT ?? "researcher";
+const root = createRoot(document.getElementById("root"));
 
-// The thread's id lives in the address, so a reload or a second tab opens the same thread.
-const threadId = new URLSearchParams(location.search).get("thread") ?? crypto.randomUUID();
-history.replaceState(null, "", `?${new URLSearchParams({ thread: threadId })}`);
+const showProblem = (text) =>
+  root.render(
+    <p className="notice" role="alert">
+      {text} <a href={location.href}>Reload</a>
+    </p>,
+  );
 
-createRoot(document.getElementById("root")).render(
-  <CopilotKitProvider runtimeUrl={`${edge}/copilotkit`} enableInspector={false}>
-    <main>
-      <CopilotChat agentId={agentId} threadId={threadId} />
-      <Workspace agentId={agentId} />
-      <Approvals agentId={agentId} />
-    </main>
-  </CopilotKitProvider>,
+// CopilotKit draws nothing for an agent that it does not know, so look first.
+ask("GET", "/agents").then(
+  ({ agents }) => {
+    const names = agents.map(({ name }) => name);
+    if (!names.includes(agentId)) {
+      return showProblem(
+        `The edge has no agent "${agentId}". It has: ${names.join(", ") || "none"}.`,
+      );
+    }
+    root.render(
+      <CopilotKitProvider runtimeUrl={`${edge}/copilotkit`} enableInspector={false}>
+        <App />
+      </CopilotKitProvider>,
+    );
+  },
+  (error) => showProblem(error.message),
 );

@@ -1,7 +1,9 @@
 """The commands of the terminal client."""
 
+import base64
 import functools
 import json
+import mimetypes
 import shlex
 import signal
 import sys
@@ -9,11 +11,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
 from runwire.agui import events as ev
+from runwire.agui.input import media_kind
 from runwire.client import Agent, Client, Run, RunwireError
 from runwire.client.asynchronous import DEFAULT_URL
 from runwire.client.body import Options
@@ -22,6 +26,8 @@ from runwire_cli.terminal.prompts import ask, describe
 from runwire_cli.terminal.screens import Screen, screen_for
 
 EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class JsonObject(click.ParamType[dict[str, Any]]):
@@ -65,6 +71,7 @@ def client_command(command: Callable[..., None]) -> click.Command:
 @click.option("--context", type=JsonObject(), help="The run's context, as a JSON object.")
 @click.option("--config", type=JsonObject(), help="Its config, as a JSON object.")
 @click.option("--state", type=JsonObject(), help="State or input keys, as a JSON object.")
+@click.option("--attach", type=_FILE, multiple=True, help="A file to send with the prompt.")
 @click.option("--retry", is_flag=True, help="Go on with the thread's failed or stopped run.")
 def run(
     client: Client,
@@ -77,6 +84,7 @@ def run(
     context: dict[str, Any] | None,
     config: dict[str, Any] | None,
     state: dict[str, Any] | None,
+    attach: tuple[Path, ...],
     retry: bool,
     as_json: bool,
 ) -> None:
@@ -86,13 +94,16 @@ def run(
     """
     if prompt is None and thread is None and state is None:
         raise click.UsageError("Give a PROMPT, a --state, or the --thread to go on with.")
+    if attach and prompt is None:
+        raise click.UsageError("--attach needs a PROMPT to go with the file.")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     answers: dict[str, Any] = {key: json_or_text(value) for key, value in answer}
     answers |= {key: {"approved": key not in reject} for key in (*approve, *reject)}
     target, screen = client.agent(agent), screen_for(as_json)
     interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
-    given = (state or {}) | ({} if prompt is None else {"messages": prompt})
+    message = {"role": "user", "content": [prompt, *map(_attachment, attach)] if attach else prompt}
+    given = (state or {}) | ({} if prompt is None else {"messages": [message]})
     options = Options(thread_id=thread, context=context or {}, retry=retry)
     while True:
         current = _show_run(target, screen, given, config, options | {"resume": answers})
@@ -102,6 +113,13 @@ def run(
         answers = {interrupt.id: ask(interrupt) for interrupt in current.interrupts}
     _conclude(agent, current)
     sys.exit(EXIT_CODES[current.status])
+
+
+def _attachment(file: Path) -> dict[str, Any]:
+    mime_type = mimetypes.guess_type(file)[0] or "application/octet-stream"
+    data = base64.b64encode(file.read_bytes()).decode()
+    source = {"type": "data", "mimeType": mime_type, "value": data}
+    return {"type": media_kind(mime_type), "source": source, "metadata": {"filename": file.name}}
 
 
 def _show_run(

@@ -34,7 +34,7 @@ class ClientKeys:
         self._logged: LRUCache[str, None] = LRUCache(256)
 
     def config_of(self, props: Any, caller: Caller) -> RunConfig | None:
-        any_key = "*" in self._allowed or (caller.admin and caller.identity is not None)
+        any_key = self._takes_any_key(caller)
         config = _object_in(props, "config")
         given = _object_in(config, "configurable") | _object_in(props, "context")
         asked = {
@@ -58,6 +58,12 @@ class ClientKeys:
         options["metadata"] = allowed(options.get("metadata", {}), all_keys=True)
         found = RunConfig(context=allowed(given), **options)
         return None if found == RunConfig() else found
+
+    def may_set(self, key: str, caller: Caller) -> bool:
+        return not is_reserved(key) and (self._takes_any_key(caller) or key in self._allowed)
+
+    def _takes_any_key(self, caller: Caller) -> bool:
+        return "*" in self._allowed or (caller.admin and caller.identity is not None)
 
     def _admits(self, key: str, all_keys: bool) -> bool:
         if is_reserved(key):

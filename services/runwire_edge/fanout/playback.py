@@ -7,6 +7,7 @@ from opentelemetry import trace
 from runwire.agui import events as ev
 from runwire.agui.catchup import RESET, align, catch_up, holds_result, state_snapshot
 from runwire.agui.closing import waiting_outcome
+from runwire.agui.messages import Message
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.thread import Run, Thread
@@ -152,20 +153,31 @@ async def current_view(watch: ThreadWatch) -> tuple[View, Cursor | None]:
 
 
 def join_events(
-    thread: Thread, view: View, cursor: Cursor | None, *, reset: bool
+    thread: Thread, view: View, cursor: Cursor | None, *, reset: bool, with_queued: bool = False
 ) -> tuple[list[ev.Event], Cursor | None]:
-    """The events that bring a newcomer to a view, and the cursor to go on from."""
+    """The events that bring a newcomer to a view, and the cursor to go on from.
+
+    `with_queued` adds the user's messages of a run that still waits for a worker.
+    """
     if cursor:
         return catch_up(view, reset=reset), cursor
     past = thread.runs[: thread.pending[0].number] if thread.pending else thread.runs
-    if not past:
+    queued = _new_user_messages(thread.pending[0], view) if with_queued and thread.pending else []
+    if not past and not queued:
         return [], None
-    last = past[-1]
+    last = past[-1] if past else thread.pending[0]
     stopped = last.status == "cancelled" and not view.interrupts and not view.pending_calls
     outcome = ev.Cancelled() if stopped else waiting_outcome(view, view.interrupts)
     view.run = ev.run_started(thread.id, last.id)
-    finished = ev.RunFinished(thread_id=thread.id, run_id=last.id, outcome=outcome)
-    return [*catch_up(view, reset=reset), finished], Cursor(last.key, 0, last.event_count or 0)
+    events = catch_up(view, reset=reset)
+    events += [ev.MessagesSnapshot(messages=[*view.messages, *queued])] if queued else []
+    events.append(ev.RunFinished(thread_id=thread.id, run_id=last.id, outcome=outcome))
+    return events, Cursor(last.key, 0, last.event_count or 0) if past else None
+
+
+def _new_user_messages(run: Run, view: View) -> list[Message]:
+    known = {message.id for message in view.messages}
+    return [m for m in run.accepted.request.messages if m.role == "user" and m.id not in known]
 
 
 async def play_thread(

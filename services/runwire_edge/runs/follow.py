@@ -98,11 +98,18 @@ async def follow_run(
 
 
 async def follow_thread(
-    access: ThreadAccess, viewer: Viewer, cursor: Cursor | None, *, endless: bool, reset: bool
+    access: ThreadAccess,
+    viewer: Viewer,
+    cursor: Cursor | None,
+    *,
+    endless: bool,
+    reset: bool,
+    with_queued: bool = False,
 ) -> None:
     """Stream a thread's history and then its runs.
 
     An `endless` stream waits for new runs. `reset` is for a client that already holds messages.
+    `with_queued` shows the message of a run that waits for a worker.
     """
     edge, watch = access.edge, access.watch
     edge.refuse_if_draining()
@@ -112,8 +119,8 @@ async def follow_thread(
             thread, frames = access.intact_thread(), memoryview(b"")
             if cursor is None:
                 # Viewers that join while a snapshot is being sent go on from its cursor too.
-                key = (thread, watch.log.seq, viewer.dialect, reset)
-                build = partial(_history, access, viewer.dialect, reset)
+                key = (thread, watch.log.seq, viewer.dialect, reset, with_queued)
+                build = partial(_history, access, viewer.dialect, reset, with_queued)
                 shared = edge.snapshots.shared(key, build)
                 frames, (thread, cursor) = await history.enter_async_context(shared)
                 if thread.runs and not thread.pending:
@@ -131,12 +138,14 @@ async def follow_thread(
 
 
 async def _history(
-    access: ThreadAccess, dialect: Dialect, reset: bool
+    access: ThreadAccess, dialect: Dialect, reset: bool, with_queued: bool
 ) -> tuple[bytes, tuple[Thread, Cursor | None]]:
     async with access.edge.nats.guard():
         view, cursor = await playback.current_view(access.watch)
     thread = access.thread
-    events, cursor = playback.join_events(thread, view, cursor, reset=reset)
+    events, cursor = playback.join_events(
+        thread, view, cursor, reset=reset, with_queued=with_queued
+    )
     return frame_catch_up(events, dialect, cursor), (thread, cursor)
 
 

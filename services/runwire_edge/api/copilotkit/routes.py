@@ -106,7 +106,9 @@ async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamR
         if not access.allowed:
             # An empty stream, as for a thread that does not exist.
             return web.Response(headers=SSE_HEADERS)
-        follow = partial(follow_thread, access, endless=False, reset=bool(given.messages))
+        follow = partial(
+            follow_thread, access, endless=False, reset=bool(given.messages), with_queued=True
+        )
         return await stream_response(request, access, dialect, follow)
 
 

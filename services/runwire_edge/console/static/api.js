@@ -1,4 +1,7 @@
 // The edge's HTTP API. Paths are relative, so the console also works under a prefix.
+import { takeTurns } from "./connections.js";
+import { parseExactly } from "./format.js";
+import { learnTime } from "./time.js";
 import { RunwireAgent, createParser } from "./vendor/agent.js";
 
 const PATIENCE = 20_000;
@@ -24,19 +27,20 @@ function overhear(body, onFrame) {
 export class Api {
   /** `refused` hears of each 401. */
   constructor(token, refused) {
+    /** @type {Record<string, string>} */
     this.headers = token ? { Authorization: `Bearer ${token}` } : {};
     this.refused = refused;
   }
 
   /** The answer as JSON. An error has the refusal's message and its `status`. */
-  async call(method, url, { body, headers } = {}) {
+  async call(method, url, /** @type {{body?: object, headers?: object}} */ { body, headers } = {}) {
     const response = await this.#fetch(url, {
       method,
       headers: { ...headers, ...(body && { "Content-Type": "application/json" }) },
       body: JSON.stringify(body),
       signal: AbortSignal.timeout(PATIENCE),
     });
-    return response.status === 204 ? null : response.json();
+    return response.status === 204 ? null : parseExactly(await response.text());
   }
 
   /** The newest `count` items of a paged route, and whether there are more. */
@@ -53,6 +57,16 @@ export class Api {
     return { items, more: Boolean(cursor) };
   }
 
+  /** The first pages of a search of the LangGraph API, and whether there may be more. */
+  async paged(url, body, limit, pages) {
+    const items = [];
+    for (let offset = 0; offset < limit * pages && offset === items.length; offset += limit) {
+      const page = await this.call("POST", url, { body: { ...body, limit, offset } });
+      items.push(...(page.items ?? page));
+    }
+    return { items, more: items.length === limit * pages };
+  }
+
   /** Start a run without watching it. The same input is safe to send again. */
   start(agent, input) {
     const body = { protocolVersion: "1.0", messages: [], ...input };
@@ -61,17 +75,37 @@ export class Api {
 
   /** A client for a thread's stream. `connected` hears when it is gained and lost. */
   viewer(agent, threadId, connected, onFrame) {
+    let turn;
+    const open = async (url, init) => {
+      if (!turn?.signal.aborted) connected(false);
+      turn = new AbortController();
+      const response = await fetch(url, {
+        ...init,
+        signal: AbortSignal.any([init.signal, turn.signal]),
+      });
+      connected(response.ok);
+      if (!response.ok) return response;
+      // A stream can only go on from a cursor, so it is not closed amid the thread's history.
+      let canResume = "Last-Event-ID" in init.headers;
+      let isEmpty = true;
+      const stop = takeTurns(() => (canResume || isEmpty) && turn.abort());
+      const take = (frame) => {
+        canResume ||= Boolean(frame.id);
+        isEmpty = false;
+        onFrame(frame);
+      };
+      const { readable, writable } = new TransformStream();
+      // The reader gets any error.
+      overhear(response.body, take).pipeTo(writable).then(stop, stop);
+      return new Response(readable, response);
+    };
+    const url = path(agent, "runs");
     return new RunwireAgent({
-      url: path(agent, "runs"),
+      url,
       threadId,
       headers: this.headers,
       patience: Infinity,
-      fetch: async (url, init) => {
-        connected(false);
-        const response = await fetch(url, init);
-        connected(response.ok);
-        return response.ok ? new Response(overhear(response.body, onFrame), response) : response;
-      },
+      fetch: open,
     });
   }
 
@@ -99,11 +133,12 @@ export class Api {
     const response = await fetch(url, { ...init, headers }).catch((cause) => {
       throw new Error("The edge cannot be reached.", { cause });
     });
+    learnTime(response);
     if (response.ok) return response;
     // A proxy's own answer is not JSON.
-    const { error } = await response.json().catch(() => ({}));
-    const message = error?.message ?? `The edge answered with status ${response.status}.`;
+    const { error, detail } = await response.json().catch(() => ({}));
+    const message = error?.message ?? detail ?? `The edge answered with status ${response.status}.`;
     if (response.status === 401) this.refused(message);
-    throw Object.assign(new Error(message), { status: response.status });
+    throw Object.assign(new Error(message), { status: response.status, code: error?.code });
   }
 }

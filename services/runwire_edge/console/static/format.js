@@ -1,4 +1,5 @@
 // Values as text.
+import { edgeTime } from "./time.js";
 
 export const pretty = (value) =>
   typeof value === "string" ? value : JSON.stringify(value, null, 2);
@@ -15,12 +16,16 @@ export function duration(ms) {
 }
 
 export function ago(at) {
-  const minutes = Math.floor((Date.now() - at) / 60_000);
+  const minutes = Math.floor((edgeTime() - at) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   if (minutes < 1440) return `${Math.floor(minutes / 60)} h ago`;
   return new Date(at).toLocaleDateString([], { dateStyle: "medium" });
 }
+
+/** An estimate, with enough digits to show a part of a cent. */
+export const dollars = (amount) =>
+  amount > 0 && amount < 0.0001 ? "under $0.0001" : `about $${amount.toFixed(amount < 1 ? 4 : 2)}`;
 
 export function tokens(usages) {
   const sum = (key) => usages.reduce((total, usage) => total + (usage[key] ?? 0), 0);
@@ -34,7 +39,8 @@ export function tokens(usages) {
 export const parseExactly = (text) =>
   JSON.parse(text, (_, value, read) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && read
-      ? JSON.rawJSON(read.source)
+      ? // @ts-expect-error TypeScript does not know this function yet.
+        JSON.rawJSON(read.source)
       : value,
   );
 

@@ -5,7 +5,7 @@ import { useEffect, useState } from "./vendor/preact.js";
 const read = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export const linkTo = (place) =>
-  "#" + new URLSearchParams(Object.entries(place).filter(([, value]) => value));
+  `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
 
 export function go(place, { replace = false } = {}) {
   if (replace) location.replace(linkTo(place));

@@ -27,9 +27,12 @@ export class Recordings {
     this.#changed = changed;
   }
 
-  /** {events, whole, error}, which fills as the run is read. */
+  /** {events, steps, whole, error}, which fills as the run is read. `steps` has the graph's own
+   * nodes that have started, each with whether it still runs. */
   of({ runId, endedAt }) {
-    return this.#byRun.get(runId) ?? (endedAt ? this.#replay(runId) : { events: [] });
+    return (
+      this.#byRun.get(runId) ?? (endedAt ? this.#replay(runId) : { events: [], steps: new Map() })
+    );
   }
 
   /** The thread's stream starts anew, so what it was recording has a gap. */
@@ -78,7 +81,7 @@ export class Recordings {
   }
 
   #begin(runId) {
-    const recording = { runId, events: [], cursors: new Set(), whole: false };
+    const recording = { runId, events: [], steps: new Map(), cursors: new Set(), whole: false };
     this.#byRun.set(runId, recording);
     const spare = [...this.#byRun.values()].find((other) => other.whole);
     if (spare && this.#byRun.size > KEPT) this.#byRun.delete(spare.runId);
@@ -122,7 +125,9 @@ export class Recordings {
     const note = this.calls.get(id);
     recording.events.push(event);
     recording.whole = isTerminal(event);
-    if (event.name === "runwire.tool_started") {
+    if (event.stepName && !event.subagentRunId) {
+      recording.steps.set(event.stepName, event.type === "STEP_STARTED");
+    } else if (event.name === "runwire.tool_started") {
       // A call starts again after an interrupt or a takeover, and older runs are read later.
       if (!(note?.startedAt > event.timestamp)) {
         this.calls.set(id, { runId, startedAt: event.timestamp, output: "" });

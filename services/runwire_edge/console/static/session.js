@@ -28,6 +28,8 @@ export class Session {
   /** Runs that this page has sent and not yet seen end: {runId, stored, message?, resume?}. */
   outbox;
   notice = "";
+  /** Why the edge cannot serve the thread now, such as that NATS is away. */
+  outage = "";
   /** new, loading, live, reconnecting or missing. */
   status = "new";
 
@@ -90,6 +92,17 @@ export class Session {
     this.#listener.typed();
   }
 
+  /** The values of a form, which are kept for all threads of the agent. */
+  recalled(form) {
+    return Object.fromEntries(recall(`${form}.${path(this.agent)}`) ?? []);
+  }
+
+  remember(form, values) {
+    const given = Object.entries(values).filter(([, value]) => value !== undefined);
+    keep(`${form}.${path(this.agent)}`, given);
+    this.#listener.typed();
+  }
+
   dismiss() {
     this.#set({ notice: "" });
   }
@@ -110,6 +123,11 @@ export class Session {
   /** A user message with its own content regenerates from there, and with another it is an edit. */
   rewind({ id, content }) {
     return this.#start({ runId: newId(), message: { id, role: "user", content }, rewinds: true });
+  }
+
+  /** Start a graph that takes no messages. */
+  submit(state) {
+    return this.#start({ runId: newId(), state });
   }
 
   /** The last run goes on from its checkpoint. */
@@ -163,9 +181,16 @@ export class Session {
   }
 
   async #start(entry) {
-    const { runId, message, resume, rewinds, retry } = entry;
-    const input = { threadId: this.threadId, runId, messages: message ? [message] : [], resume };
-    if (rewinds || retry) input.forwardedProps = { runwire: retry ? { retry } : { edit: true } };
+    const { runId, message, state, resume, rewinds, retry } = entry;
+    const messages = message ? [message] : [];
+    // An answer with no props keeps those of the run that asked.
+    const context = resume ? {} : this.recalled("context");
+    const forwardedProps = {
+      ...(Object.keys(context).length > 0 && { context }),
+      ...(rewinds && { runwire: { edit: true } }),
+      ...(retry && { runwire: { retry } }),
+    };
+    const input = { threadId: this.threadId, runId, messages, state, resume, forwardedProps };
     this.#setOutbox([...this.outbox, entry]);
     const stored = await this.attempt(() => (this.#starting = this.#api.start(this.agent, input)));
     entry.stored = stored;
@@ -252,7 +277,8 @@ export class Session {
 
   /** A run that was stopped or failed may or may not have used up the open interrupts. */
   async #ended(outcome) {
-    const turn = (this.#lastEnd = {});
+    const turn = {};
+    this.#lastEnd = turn;
     const sure = outcome && outcome.type !== "cancelled";
     const unsure = () => this.#api.call("GET", this.url).catch(() => this);
     const { interrupts = [] } = sure ? outcome : await unsure();
@@ -267,9 +293,11 @@ export class Session {
       const all = hasOlder && (await this.#api.newest(`${this.url}/runs`, "runs", Infinity)).items;
       for (const run of (all || items).toReversed()) this.known.set(run.runId, run);
       const unstarted = items.every((run) => run.status === "queued");
-      this.#set({ runs: items, moreRuns: more, ...(unstarted && this.#loaded()) });
+      this.#set({ runs: items, moreRuns: more, outage: "", ...(unstarted && this.#loaded()) });
     } catch (error) {
-      if (error.status !== 404) return; // The stream reports on the connection.
+      // With no answer at all, the stream reports on the connection.
+      const why = error.code === "unavailable" ? "The edge cannot reach NATS." : error.message;
+      if (error.status !== 404) return this.#set({ outage: error.status ? why : "" });
       this.close();
       this.#set({ status: "missing" });
       return;

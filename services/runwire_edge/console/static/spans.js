@@ -16,7 +16,9 @@ export function spansOf(run, events, now) {
       add(owner, { kind: "tool", label: names.get(id) ?? id, start, status: "running" }),
     );
   const finish = (span, end, status) => span && !span.end && Object.assign(span, { end, status });
-  const finishAll = (end, status) => calls.forEach((span) => finish(span, end, status));
+  const finishAll = (end, status) => {
+    for (const span of calls.values()) finish(span, end, status);
+  };
   // A model call is reported when it ends. Until then its step stands for it.
   const addOpenSteps = (fields) => {
     for (const { subagentRunId: owner, stepName, timestamp } of steps.values()) {

@@ -3,7 +3,7 @@
 const kept = new Map();
 
 export function recall(key) {
-  if (!kept.has(key)) kept.set(key, JSON.parse(sessionStorage.getItem(`runwire.${key}`)));
+  if (!kept.has(key)) kept.set(key, JSON.parse(sessionStorage.getItem(`runwire.${key}`) ?? "null"));
   return kept.get(key);
 }
 

@@ -1,12 +1,14 @@
 // The page: who the user is, and which agent and thread are open.
 import { Api, newId, path } from "../api.js";
 import { go, usePlace } from "../place.js";
-import { poll } from "../time.js";
 import { forgetAll, keepFor } from "../unsent.js";
-import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
+import { html, useEffect, useMemo, useState } from "../vendor/preact.js";
 import { TokenForm } from "./dialogs.js";
 import { Inbox } from "./inbox.js";
+import { useLoaded, usePolled } from "./requests.js";
+import { Schedules } from "./schedules.js";
 import { Sidebar } from "./sidebar.js";
+import { Store } from "./store.js";
 import { Thread } from "./thread.js";
 import { Empty, IconButton } from "./widgets.js";
 
@@ -31,8 +33,13 @@ export function App() {
     if (token) (remember ? localStorage : sessionStorage).setItem(TOKEN, token);
     setOwn({ token });
   };
-  const signOut = () => (otherTabs.postMessage("sign out"), signIn());
-  useEffect(() => void (otherTabs.onmessage = () => signIn()), []);
+  const signOut = () => {
+    otherTabs.postMessage("sign out");
+    signIn();
+  };
+  useEffect(() => {
+    otherTabs.onmessage = () => signIn();
+  }, []);
   const refused = refusal?.api === api && refusal.message;
   if (place.token && refused) {
     return html`<main><${Empty} title="This link no longer works"><p>${refused}</p><//></main>`;
@@ -51,7 +58,10 @@ function Console({ api, place, signOut }) {
   const [listOpen, setListOpen] = useState(false);
   const [filters, setFilters] = useState({ sort: "updated" });
   const [wantedWaiting, setWantedWaiting] = useState(PAGE);
-  const inbox = usePolled(() => api.newest("inbox", "waiting", wantedWaiting), [api, wantedWaiting]);
+  const inbox = usePolled(
+    () => api.newest("inbox", "waiting", wantedWaiting),
+    [api, wantedWaiting],
+  );
   const listing = usePolled(() => api.call("GET", "agents"), [api]);
   const agents = listing.value?.agents;
   const agent = agents?.find(({ name }) => name === place.agent);
@@ -63,28 +73,48 @@ function Console({ api, place, signOut }) {
       },
     [api, agent?.name, wanted, filters],
   );
+  // A worker answers this, so it is asked again when one comes.
+  const about = useLoaded(
+    async () =>
+      agent?.workers && { name: agent.name, ...(await api.call("GET", path(agent.name, "graph"))) },
+    [api, agent?.name, agent?.workers > 0],
+  );
   const threadId = useMemo(() => place.thread || newId(), [place.agent, place.thread]);
   useEffect(() => {
     if (agents?.length && !place.agent) go({ ...place, agent: agents[0].name }, { replace: true });
   }, [agents, place.agent]);
-  useEffect(() => void (listOpen && document.querySelector(".sidebar button").focus()), [listOpen]);
-  const moved = () => (threads.refresh(), inbox.refresh());
+  useEffect(() => {
+    if (listOpen) document.querySelector("nav")?.querySelector("button")?.focus();
+  }, [listOpen]);
+  const moved = () => {
+    threads.refresh();
+    inbox.refresh();
+  };
   const listed = threads.value?.items.find((one) => one.threadId === place.thread);
   const menu = html`<span class="narrow"><${IconButton} name="menu" label="Open the list" onClick=${() => setListOpen(true)} /></span>`;
+  const page = () => {
+    if (place.view === "inbox") {
+      return html`<${Inbox} api=${api} waiting=${inbox.value} problem=${inbox.problem} menu=${menu}
+        showMore=${() => setWantedWaiting(wantedWaiting + PAGE)} refresh=${moved} />`;
+    }
+    if (place.view === "schedules") return html`<${Schedules} api=${api} menu=${menu} />`;
+    if (place.view === "store") return html`<${Store} api=${api} menu=${menu} />`;
+    if (!agent) {
+      return html`<main><${NoAgent} agents=${agents} name=${place.agent} problem=${listing.problem} /></main>`;
+    }
+    const described = {
+      ...about,
+      value: about.value?.name === agent.name ? about.value : undefined,
+    };
+    return html`<${Thread} key=${JSON.stringify([agent.name, threadId])} api=${api} agent=${agent} about=${described}
+      place=${place} threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${moved} listedTitle=${listed?.title} />`;
+  };
   return html`<div class="console" data-list=${listOpen}>
     <${Sidebar} agents=${agents} agent=${agent} place=${place} problem=${agents && (listing.problem ?? threads.problem)}
       threads=${threads.value?.agent === place.agent ? threads.value : undefined}
       waiting=${inbox.value} filters=${filters} setFilters=${setFilters}
       showMore=${() => setWanted(wanted + PAGE)} signOut=${signOut} close=${() => setListOpen(false)} />
-    ${
-      place.view === "inbox"
-        ? html`<${Inbox} api=${api} waiting=${inbox.value} problem=${inbox.problem} menu=${menu}
-          showMore=${() => setWantedWaiting(wantedWaiting + PAGE)} refresh=${moved} />`
-        : agent
-        ? html`<${Thread} key=${JSON.stringify([agent.name, threadId])} api=${api} agent=${agent} place=${place}
-          threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${moved} listedTitle=${listed?.title} />`
-        : html`<main><${NoAgent} agents=${agents} name=${place.agent} problem=${listing.problem} /></main>`
-    }
+    ${page()}
   </div>`;
 }
 
@@ -97,23 +127,4 @@ function NoAgent({ agents, name, problem }) {
   }
   if (!agents || !name) return html`<p class="empty muted">Loading…</p>`;
   return html`<${Empty} title="No such agent"><p>No worker has served <code>${name}</code>. <a href="#">See the agents</a></p><//>`;
-}
-
-/** The latest value that `read` gave, and the message of its latest failure. */
-function usePolled(read, inputs) {
-  const [result, setResult] = useState({});
-  const soon = useRef();
-  useEffect(() => {
-    const stop = new AbortController();
-    const show = (fields) =>
-      stop.signal.aborted || setResult((old) => ({ value: old.value, ...fields }));
-    const step = () =>
-      read().then(
-        (value) => show({ value }),
-        ({ message }) => show({ problem: message }),
-      );
-    soon.current = poll(step, stop.signal);
-    return () => stop.abort();
-  }, inputs);
-  return { ...result, refresh: () => soon.current() };
 }

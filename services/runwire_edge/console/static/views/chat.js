@@ -6,30 +6,37 @@ import { Composer } from "./composer.js";
 import { Ending } from "./endings.js";
 import { Interrupts } from "./interrupts.js";
 import { Messages, UserMessage } from "./messages.js";
+import { InputForm } from "./settings.js";
 import { Empty } from "./widgets.js";
 
 const PAGE = 100;
 
-export function Chat({ session, agent, place, readOnly, hidden }) {
+export function Chat({ session, agent, about, costs, place, readOnly, hidden }) {
   const outline = new Outline(session);
   const messages = outline.messages();
   const scroll = useScroll(hidden);
-  const [first, showEarlier] = useWindow(messages.length, scroll);
+  const { first, showEarlier } = useWindow(messages.length, scroll);
   const rewind = useMemo(() => (message) => session.rewind(message), [session]);
   const editable = !readOnly && !session.busy && !session.interrupts.length;
   const marked = messages.map(({ id }) => id);
   const queued = session.runs.toReversed().flatMap((run) => run.queuedMessages ?? []);
-  const sent = session.outbox.flatMap(({ message, rewinds }) => (message && !rewinds && message) || []);
+  const sent = session.outbox.flatMap(
+    ({ message, rewinds }) => (message && !rewinds && message) || [],
+  );
   const unsent = [...new Map([...queued, ...sent].map((one) => [one.id, one])).values()].filter(
     ({ id, role }) => role === "user" && !marked.includes(id),
   );
-  const after = (message) => {
-    const run = outline.runEndingAt(message);
-    return run && html`<${Ending} key=${run.runId} run=${run} session=${session} place=${place} readOnly=${readOnly} />`;
+  const ending = (run) =>
+    run &&
+    html`<${Ending} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} session=${session} place=${place} readOnly=${readOnly} />`;
+  const after = (message) => ending(outline.runEndingAt(message));
+  const takesMessages = about?.takesMessages ?? true;
+  const send = (text) => {
+    scroll.toEnd();
+    session.send(text);
   };
-  const send = (text) => (scroll.toEnd(), session.send(text));
   useFocusRescue(scroll.frame);
-  const blank = !messages.length && !session.busy;
+  const blank = !messages.length && !session.busy && (takesMessages || !session.runs.length);
   return html`<section class="chat" aria-label="Chat" hidden=${hidden}>
     <div class="scroll" ref=${scroll.frame} onScroll=${scroll.moved} tabindex="0" aria-label="Messages" role="region">
       <div class="column" data-long=${messages.length - first > 2 * PAGE} ref=${scroll.content}>
@@ -40,11 +47,12 @@ export function Chat({ session, agent, place, readOnly, hidden }) {
           rewind=${editable ? rewind : undefined} after=${after} />
         ${unsent.map((message) => html`<${UserMessage} key=${message.id} message=${message} pending />`)}
         <${Interrupts} session=${session} readOnly=${readOnly} />
-        <div role="status"><${Activity} session=${session} agent=${agent} place=${place} readOnly=${readOnly} marked=${marked} /></div>
+        <div role="status"><${Activity} session=${session} agent=${agent} ending=${ending} marked=${marked} /></div>
       </div>
     </div>
     ${!scroll.atEnd && html`<button class="latest" onClick=${scroll.toEnd}>Jump to latest</button>`}
-    ${!readOnly && html`<${Composer} session=${session} send=${send} />`}
+    ${!readOnly && takesMessages && html`<${Composer} session=${session} send=${send} />`}
+    ${!readOnly && !takesMessages && html`<${InputForm} session=${session} about=${about} />`}
   </section>`;
 }
 
@@ -57,25 +65,29 @@ function Welcome({ agent, send }) {
   <//>`;
 }
 
-function Activity({ session, agent, place, readOnly, marked }) {
-  const [last] = session.runs;
-  const queued = session.runs.filter(
-    (run) => run.status === "queued" && run.runId !== session.running,
-  );
-  if (session.busy) {
-    const doing = session.running || !queued.length ? "Working" : "Waiting for a worker";
-    const more =
-      session.running && queued.length ? `, with ${count(queued.length, "more run")} queued` : "";
-    const alone =
-      agent?.workers === 0
-        ? " No worker serves this agent now. The run goes on when one starts."
-        : "";
-    return html`<p class="activity busy">${doing}${more}…${alone}</p>`;
-  }
+function Activity({ session, agent, ending, marked }) {
+  if (session.busy) return html`<p class="activity busy">${progress(session, agent)}</p>`;
   if (session.interrupts.length) return html`<p class="unseen">The agent waits for an answer.</p>`;
+  const [last] = session.runs;
   // One that wrote a message is drawn after it.
-  const isUnmarked = ["error", "cancelled"].includes(last?.status) && !marked.includes(last.lastMessageId);
-  return isUnmarked && html`<${Ending} run=${last} session=${session} place=${place} readOnly=${readOnly} />`;
+  if (!last || marked.includes(last.lastMessageId)) return null;
+  if (last.status !== "success") return ending(last);
+  return (
+    !marked.length &&
+    html`<p class="activity">The run is done. The workspace has its state.</p>${ending(last)}`
+  );
+}
+
+function progress({ runs, running }, agent) {
+  const queued = runs.filter((run) => run.status === "queued" && run.runId !== running);
+  const more = running && queued.length ? `, with ${count(queued.length, "more run")} queued` : "";
+  const doing = running || !queued.length ? `Working${more}…` : "Waiting for a worker…";
+  if (agent?.workers === 0) {
+    const lost = running ? "The worker of this run was lost." : doing;
+    return `${lost} No worker serves this agent now. The run goes on when one starts.`;
+  }
+  const wasTakenOver = runs.find(({ runId }) => runId === running)?.attempts > 1;
+  return wasTakenOver ? `${doing} Its worker was lost, and another took over.` : doing;
 }
 
 /** When the control that has the focus goes away, the next open approval or the composer gets it. */
@@ -105,7 +117,11 @@ function useWindow(length, scroll) {
   const first = useRef(0);
   const fitting = Math.max(0, length - size);
   first.current = scroll.atEnd ? fitting : Math.min(first.current, fitting);
-  return [first.current, () => (scroll.hold(), setSize(length - first.current + 2 * PAGE))];
+  const showEarlier = () => {
+    scroll.hold();
+    setSize(length - first.current + 2 * PAGE);
+  };
+  return { first: first.current, showEarlier };
 }
 
 /** Stays at the end as the content grows, until the reader scrolls up. */
@@ -118,7 +134,11 @@ function useScroll(hidden) {
     frame.current.scrollTop = frame.current.scrollHeight;
     now.top = frame.current.scrollTop;
   };
-  const setAtEnd = (atEnd) => atEnd !== now.atEnd && ((now.atEnd = atEnd), redraw({}));
+  const setAtEnd = (atEnd) => {
+    if (atEnd === now.atEnd) return;
+    now.atEnd = atEnd;
+    redraw({});
+  };
   useLayoutEffect(() => {
     const observer = new ResizeObserver(follow);
     observer.observe(content.current);
@@ -136,7 +156,13 @@ function useScroll(hidden) {
     else if (scrollTop < now.top) setAtEnd(false);
     now.top = scrollTop;
   };
-  const toEnd = () => (setAtEnd(true), follow());
-  const hold = () => ((now.held = content.current.querySelector("article")), setAtEnd(false));
+  const toEnd = () => {
+    setAtEnd(true);
+    follow();
+  };
+  const hold = () => {
+    now.held = content.current.querySelector("article");
+    setAtEnd(false);
+  };
   return { frame, content, atEnd: now.atEnd, moved, toEnd, hold };
 }

@@ -11,7 +11,11 @@ export function Composer({ session, send }) {
       const parts = await Promise.all([...files].map(partOf));
       session.attach([...session.attached, ...parts]);
     });
-  const take = (event, { files }) => files.length && (event.preventDefault(), add(files));
+  const take = (event, { files }) => {
+    if (!files.length) return;
+    event.preventDefault();
+    add(files);
+  };
   const picked = ({ target }) => add(target.files).then(() => (target.value = ""));
   const chip = (part) => html`<li class="badge">
     ${part.metadata?.filename ?? part.type}

@@ -23,7 +23,10 @@ export function Sources({ citations }) {
       ? html`<li><a href=${url} target="_blank" rel="noopener noreferrer">${label}</a></li>`
       : html`<li>${label}</li>`;
   };
-  return citations?.length > 0 && html`<ol class="sources" aria-label="Sources">${citations.map(source)}</ol>`;
+  return (
+    citations?.length > 0 &&
+    html`<ol class="sources" aria-label="Sources">${citations.map(source)}</ol>`
+  );
 }
 
 /** A file as a part of a user's message. */

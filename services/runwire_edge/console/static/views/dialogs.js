@@ -2,7 +2,7 @@
 import { clock } from "../format.js";
 import { linkTo } from "../place.js";
 import { html, useEffect, useRef, useState } from "../vendor/preact.js";
-import { Dialog, Form, Problem } from "./widgets.js";
+import { Confirm, Dialog, Form, Problem } from "./widgets.js";
 
 const LIFETIMES = { 900: "15 minutes", 3600: "1 hour", 86400: "1 day" };
 
@@ -36,10 +36,14 @@ export function ShareDialog({ api, session, close }) {
     let wanted = true;
     const show = (minted) => wanted && setMinted(minted);
     api.call("POST", `${session.url}/tokens?ttl=${ttl}`).then(show, show);
-    return () => ((wanted = false), setMinted({}), setCopied(""));
+    return () => {
+      wanted = false;
+      setMinted({});
+      setCopied("");
+    };
   }, [ttl]);
   const link = token
-    ? new URL(linkTo({ agent: session.agent, thread: session.threadId, token }), location).href
+    ? new URL(linkTo({ agent: session.agent, thread: session.threadId, token }), location.href).href
     : "";
   const copy = async () => {
     field.current.select();
@@ -69,7 +73,10 @@ export function RenameDialog({ api, session, close, title, renamed }) {
   const [problem, setProblem] = useState();
   const save = () =>
     api.call("PATCH", session.url, { body: { title: text } }).then(
-      (saved) => (renamed(saved.title), close()),
+      (saved) => {
+        renamed(saved.title);
+        close();
+      },
       ({ message }) => setProblem(message),
     );
   return html`<${Dialog} title="Rename this thread" close=${close}>
@@ -85,12 +92,7 @@ export function DeleteDialog({ api, session, close, deleted }) {
   const [problem, setProblem] = useState();
   const remove = () =>
     api.call("DELETE", session.url).then(deleted, ({ message }) => setProblem(message));
-  return html`<${Dialog} title="Delete this thread?" close=${close}>
-    <p>Its runs stop, and its messages, files and events are removed for good.</p>
-    <${Problem}>${problem}<//>
-    <div class="buttons">
-      <button class="first" onClick=${close}>Cancel</button>
-      <button class="danger" onClick=${remove}>Delete</button>
-    </div>
+  return html`<${Confirm} title="Delete this thread?" action="Delete" confirm=${remove} close=${close} problem=${problem}>
+    Its runs stop, and its messages, files and events are removed for good.
   <//>`;
 }

@@ -2,23 +2,18 @@
 import { newId } from "../api.js";
 import { ago } from "../format.js";
 import { linkTo } from "../place.js";
-import { html, useEffect, useState } from "../vendor/preact.js";
+import { html, useState } from "../vendor/preact.js";
 import { Interrupts } from "./interrupts.js";
-import { Empty, Problem } from "./widgets.js";
+import { Empty, Page, Problem } from "./widgets.js";
 
 export function Inbox({ api, waiting, problem, menu, showMore, refresh }) {
-  useEffect(() => void (document.title = "Inbox · Runwire"), []);
   const entry = (one) =>
     html`<${Entry} key=${JSON.stringify([one.agent, one.threadId])} api=${api} refresh=${refresh} ...${one} />`;
-  return html`<main>
-    <header>${menu}<h1>Inbox</h1></header>
-    <div class="scroll"><div class="column inbox">
-      <${Problem}>${problem}<//>
-      ${waiting?.items.length === 0 && html`<${Empty} title="Nothing waits for you"><p>Approvals and questions of all agents show here.</p><//>`}
-      ${waiting?.items.map(entry)}
-      ${waiting?.more && html`<button onClick=${showMore}>Show more</button>`}
-    </div></div>
-  </main>`;
+  return html`<${Page} title="Inbox" menu=${menu} problem=${problem}>
+    ${waiting?.items.length === 0 && html`<${Empty} title="Nothing waits for you"><p>Approvals and questions of all agents show here.</p><//>`}
+    ${waiting?.items.map(entry)}
+    ${waiting?.more && html`<button onClick=${showMore}>Show more</button>`}
+  <//>`;
 }
 
 function Entry({ api, refresh, agent, threadId, title, since, interrupts }) {
@@ -28,7 +23,8 @@ function Entry({ api, refresh, agent, threadId, title, since, interrupts }) {
     const refused = new Map();
     const onFrame = ({ data }) => {
       const { name, value } = JSON.parse(data);
-      if (name === "runwire.resume_refused") for (const why of value) refused.set(why.interruptId, why.message);
+      if (name === "runwire.resume_refused")
+        for (const why of value) refused.set(why.interruptId, why.message);
     };
     setSending({ busy: true });
     try {

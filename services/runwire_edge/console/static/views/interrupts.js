@@ -1,7 +1,8 @@
 // What the agent waits for. One run must answer all of it, so the answers go once all are given.
 import { parseExactly, parseObject, pretty } from "../format.js";
+import { fieldsOf, firstValues } from "../schema.js";
 import { html, useEffect, useState } from "../vendor/preact.js";
-import { firstValues, fitsForm, SchemaFields } from "./schema-form.js";
+import { SchemaFields } from "./schema-form.js";
 import { Fold, Form, Pre, Problem, TextArea } from "./widgets.js";
 
 export function Interrupts({ session, readOnly }) {
@@ -88,7 +89,10 @@ function Approval({ session, interrupt, idle, answer }) {
   const [texts, setTexts] = useState({ edit: pretty(args), respond: "", reject: "" });
   const [problem, setProblem] = useState();
   const decision = DECISIONS[mode];
-  const choose = (chosen) => (setMode(chosen), setProblem());
+  const choose = (chosen) => {
+    setMode(chosen);
+    setProblem();
+  };
   const submit = () => {
     const payload = decision.payload(texts[mode]);
     setProblem(payload ? undefined : decision.problem);
@@ -124,7 +128,7 @@ function Approval({ session, interrupt, idle, answer }) {
       decision &&
       html`<${Form} submit=${submit}>
       <label>${decision.field}
-        <${TextArea} class=${mode === "edit" && "code"} multiline=${mode === "edit"} focus escape=${choose}
+        <${TextArea} class=${mode === "edit" && "code"} multiline=${mode === "edit"} focus cancel=${choose}
           value=${texts[mode]} set=${(text) => setTexts({ ...texts, [mode]: text })} />
       </label>
       <${Problem}>${problem}<//>
@@ -139,14 +143,15 @@ function Approval({ session, interrupt, idle, answer }) {
 function Question({ interrupt, idle, answer }) {
   const { message, responseSchema: schema, metadata } = interrupt;
   const { value } = metadata.runwire;
-  const hasForm = fitsForm(schema);
-  const [fields, setFields] = useState(() => hasForm && firstValues(schema));
+  const fields = fieldsOf(schema);
+  const hasForm = fields.length > 0;
+  const [values, setValues] = useState(() => firstValues(fields));
   const [json, setJson] = useState(Boolean(schema) && schema.type !== "string" && !hasForm);
   const [text, setText] = useState("");
   const [problem, setProblem] = useState();
   const submit = () => {
     try {
-      answer("Answered", resolved(json ? parseExactly(text) : fields || text));
+      answer("Answered", resolved(json ? parseExactly(text) : hasForm ? values : text));
       setProblem();
     } catch (error) {
       setProblem(`That is not JSON: ${error.message}`);
@@ -162,7 +167,7 @@ function Question({ interrupt, idle, answer }) {
       html`<${Form} submit=${submit}>
       ${
         hasForm && !json
-          ? html`<${SchemaFields} schema=${schema} values=${fields} set=${setFields} />`
+          ? html`<${SchemaFields} fields=${fields} values=${values} set=${setValues} />`
           : html`<${TextArea} aria-label="Answer" class=${json && "code"} multiline=${json} value=${text} set=${setText} />`
       }
       <${Problem}>${problem}<//>

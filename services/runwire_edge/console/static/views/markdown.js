@@ -10,20 +10,21 @@ const REST = 10;
 const marked = new Marked({
   breaks: true,
   tokenizer: {
-    html() {},
-    tag() {},
-    def() {},
+    html: () => undefined,
+    tag: () => undefined,
+    def: () => undefined,
     // One tilde is a range, as in "3~5". False leaves the text to the usual rule.
     del: (source) => (source.startsWith("~~") ? false : undefined),
   },
   renderer: {
     image({ href, text }) {
       const label = `Image: ${text || href.slice(0, 80)}`;
-      return this.link({ href, text: label, tokens: [{ type: "text", text: label }] });
+      const tokens = [{ type: "text", raw: label, text: label }];
+      return this.link({ type: "link", raw: label, href, text: label, tokens });
     },
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
     code({ text, lang }) {
-      const language = lang?.split(" ")[0];
+      const language = lang?.split(" ")[0] ?? "";
       if (!hljs.getLanguage(language) || text.length > LONGEST_HIGHLIGHTED) return false;
       return `<pre><code>${hljs.highlight(text, { language }).value}</code></pre>`;
     },

@@ -4,7 +4,7 @@ import { html, memo, useState } from "../vendor/preact.js";
 import { Subagent, ToolCall } from "./calls.js";
 import { Attachments, Sources } from "./content.js";
 import { Markdown } from "./markdown.js";
-import { Dialog, Fold, Form, TextArea } from "./widgets.js";
+import { Confirm, Fold, Form, TextArea } from "./widgets.js";
 
 /** `rewind` is given while the thread can be edited. `live` says that the last one may go on.
  * `after` draws what follows a message. */
@@ -44,6 +44,7 @@ const Reply = memo(({ message, outline }) => {
   });
   return html`<article class="reply">
     ${message.content && html`<${Markdown} text=${textOf(message)} />`}
+    <${Attachments} content=${message.metadata?.runwire?.parts} />
     <${Sources} citations=${message.metadata?.runwire?.citations} />
     ${calls.length > 0 && html`<div class="calls">${calls}</div>`}
   </article>`;
@@ -62,17 +63,13 @@ export const UserMessage = memo(({ message, rewind, pending, early }) => {
     draft.trim() && start(draft === textOf(message) ? message : withText(message, draft));
   const question =
     asking &&
-    html`<${Dialog} title="Remove the later turns?" close=${() => setAsking()}>
-      <p>All that follows this message is removed, for everyone who sees this thread.</p>
-      <div class="buttons">
-        <button type="button" class="first" onClick=${() => setAsking()}>Cancel</button>
-        <button type="button" class="danger" onClick=${() => replace(asking)}>Remove and run</button>
-      </div>
+    html`<${Confirm} title="Remove the later turns?" action="Remove and run" confirm=${() => replace(asking)} close=${() => setAsking()}>
+      All that follows this message is removed, for everyone who sees this thread.
     <//>`;
   if (draft !== undefined) {
     return html`<${Form} class="editing" submit=${save}>
       ${question}
-      <${TextArea} aria-label="Edited message" value=${draft} set=${setDraft} escape=${cancel} focus />
+      <${TextArea} aria-label="Edited message" value=${draft} set=${setDraft} cancel=${cancel} focus />
       <div class="buttons">
         <span class="muted">All that follows it is replaced.</span>
         <button type="button" onClick=${cancel}>Cancel</button>

@@ -4,13 +4,22 @@ import { go, linkTo } from "../place.js";
 import { html } from "../vendor/preact.js";
 import { Icon, IconButton, Problem, Status } from "./widgets.js";
 
-const STATUSES = { interrupted: "Needs you", running: "Running", queued: "Queued", error: "Failed", cancelled: "Stopped", success: "Done" };
+const STATUSES = {
+  interrupted: "Needs you",
+  running: "Running",
+  queued: "Queued",
+  error: "Failed",
+  cancelled: "Stopped",
+  success: "Done",
+};
 
 function Filters({ filters, set }) {
-  const change = (name) => ({ target }) => {
-    const changed = Object.entries({ ...filters, [name]: target.value.trim() });
-    set(Object.fromEntries(changed.filter(([, value]) => value)));
-  };
+  const change =
+    (name) =>
+    ({ target }) => {
+      const changed = Object.entries({ ...filters, [name]: target.value.trim() });
+      set(Object.fromEntries(changed.filter(([, value]) => value)));
+    };
   return html`<div class="filters">
     <input type="search" aria-label="Search threads" placeholder="Search" onInput=${change("q")} />
     <select aria-label="Status" onChange=${change("status")}>
@@ -24,7 +33,17 @@ function Filters({ filters, set }) {
   </div>`;
 }
 
-export function Sidebar({ agents, agent, threads, problem, place, showMore, signOut, close, ...rest }) {
+export function Sidebar({
+  agents,
+  agent,
+  threads,
+  problem,
+  place,
+  showMore,
+  signOut,
+  close,
+  ...rest
+}) {
   const { waiting, filters, setFilters } = rest;
   const item = ({ threadId, title, status, updatedAt }) => html`<li key=${threadId}>
     <a href=${linkTo({ agent: agent.name, thread: threadId })} aria-current=${threadId === place.thread ? "page" : undefined}>
@@ -32,6 +51,8 @@ export function Sidebar({ agents, agent, threads, problem, place, showMore, sign
       <${Status} status=${status} /><time>${ago(updatedAt)}</time>
     </a>
   </li>`;
+  const page = (view, label) =>
+    html`<a href=${linkTo({ agent: place.agent, view })} aria-current=${place.view === view ? "page" : undefined}>${label}</a>`;
   const leave = (event) =>
     (event.key === "Escape" || (!event.key && event.target.closest("a"))) && close();
   return html`<nav class="sidebar" aria-label="Threads" onClick=${leave} onKeyDown=${leave}>
@@ -39,9 +60,10 @@ export function Sidebar({ agents, agent, threads, problem, place, showMore, sign
       <img src="console/icon.svg" alt="" /><strong>Runwire</strong>
       <span class="narrow"><${IconButton} name="close" label="Close the list" onClick=${close} /></span>
     </header>
-    <a class="button" href=${linkTo({ agent: place.agent, view: "inbox" })} aria-current=${place.view === "inbox" ? "page" : undefined}>
-      Inbox${" "}${waiting?.items.length > 0 && html`<span class="badge count">${waiting.items.length}${waiting.more && "+"}</span>`}
-    </a>
+    <div class="pages">
+      ${page("inbox", html`Inbox${" "}${waiting?.items.length > 0 && html`<span class="badge count">${waiting.items.length}${waiting.more && "+"}</span>`}`)}
+      ${page("schedules", "Schedules")}${page("store", "Store")}
+    </div>
     ${
       agent &&
       html`

@@ -5,19 +5,30 @@ import { Session } from "../session.js";
 import { html, useEffect, useMemo, useState } from "../vendor/preact.js";
 import { Chat } from "./chat.js";
 import { DeleteDialog, RenameDialog, ShareDialog } from "./dialogs.js";
+import { usageText } from "./endings.js";
+import { Graph } from "./graph.js";
+import { Links } from "./links.js";
+import { useLoaded } from "./requests.js";
+import { contextFields, SettingsDialog } from "./settings.js";
 import { Timeline } from "./timeline.js";
 import { Empty, IconButton } from "./widgets.js";
 import { Workspace } from "./workspace.js";
 
-const VIEWS = { chat: "Chat", workspace: "Workspace", timeline: "Timeline" };
+const VIEWS = { chat: "Chat", workspace: "Workspace", graph: "Graph", timeline: "Timeline" };
 
 /** It draws once a frame at most, however fast events come. */
 function useSession(api, agent, threadId, moved) {
   const [, redraw] = useState();
   const session = useMemo(() => {
-    let frame;
-    const changed = () =>
-      (frame ??= requestAnimationFrame(() => ((frame = undefined), redraw({}))));
+    let isDue = false;
+    const changed = () => {
+      if (isDue) return;
+      isDue = true;
+      requestAnimationFrame(() => {
+        isDue = false;
+        redraw({});
+      });
+    };
     return new Session(api, agent, threadId, { changed, moved, typed: () => redraw({}) });
   }, [api]);
   useEffect(() => () => session.close(), [session]);
@@ -25,7 +36,7 @@ function useSession(api, agent, threadId, moved) {
 }
 
 /** A new thread has an id, and gets into the URL once the edge knows it. */
-export function Thread({ api, agent, place, threadId, menu, canShare, moved, listedTitle }) {
+export function Thread({ api, agent, about, place, threadId, menu, canShare, moved, listedTitle }) {
   const session = useSession(api, place.agent, threadId, moved);
   const [dialog, setDialog] = useState();
   const readOnly = Boolean(place.token);
@@ -41,13 +52,35 @@ export function Thread({ api, agent, place, threadId, menu, canShare, moved, lis
       moved();
       go({ agent: place.agent, thread: copied.threadId });
     });
-  const view = Object.hasOwn(VIEWS, place.view) ? place.view : "chat";
+  // A read-only link cannot ask for the graph.
+  const views = Object.entries(VIEWS).filter(([name]) => about || name !== "graph");
+  const view = views.some(([name]) => name === place.view) ? place.view : "chat";
+  const usage = [...session.known.values()].flatMap((run) => run.usage ?? []);
+  const { value: costs } = useLoaded(
+    async () => (usage.length ? api.call("GET", `${session.url}/cost`) : undefined),
+    [api, usage.length],
+  );
+  const side = () => {
+    if (view === "timeline")
+      return html`<${Timeline} session=${session} costs=${costs} place=${place} />`;
+    if (view === "graph") return html`<${Graph} session=${session} about=${about} />`;
+    return html`<${Workspace} state=${session.state} />`;
+  };
   useEffect(() => {
     if (place.thread) session.open();
     else if (exists) go({ ...place, thread: threadId }, { replace: true });
   }, [session, place.thread, exists]);
-  useEffect(() => void (document.title = `${title} · Runwire`), [title]);
-  const deleted = () => (moved(), go({ agent: place.agent }, { replace: true }));
+  useEffect(() => {
+    document.title = `${title} · Runwire`;
+  }, [title]);
+  const deleted = () => {
+    moved();
+    go({ agent: place.agent }, { replace: true });
+  };
+  const rename = (name) => {
+    setRenamed(name);
+    moved();
+  };
   const shared = { api, session, close: () => setDialog() };
   const tab = ([
     name,
@@ -59,13 +92,17 @@ export function Thread({ api, agent, place, threadId, menu, canShare, moved, lis
       ${menu}
       <h1 dir="auto">${title}</h1>
       ${readOnly && html`<span class="badge">Read-only</span>`}
-      <nav aria-label="Views">${Object.entries(VIEWS).map(tab)}</nav>
+      <span class="time total" title="The whole thread">${usageText(usage, costs?.costUsd)}</span>
+      <nav aria-label="Views">${views.map(tab)}</nav>
+      ${contextFields(about?.value).length > 0 && html`<${IconButton} name="sliders" label="Run settings" onClick=${() => setDialog("settings")} />`}
       ${exists && !readOnly && html`<${IconButton} name="pen" label="Rename thread" onClick=${() => setDialog("rename")} />`}
       ${exists && !readOnly && html`<${IconButton} name="copy" label="Copy thread" onClick=${copy} />`}
       ${exists && canShare && html`<${IconButton} name="link" label="Share" onClick=${() => setDialog("share")} />`}
       ${exists && !readOnly && html`<${IconButton} name="trash" label="Delete thread" onClick=${() => setDialog("delete")} />`}
     </header>
-    ${session.status === "reconnecting" && html`<p class="banner" role="alert">Reconnecting… Runs go on meanwhile.</p>`}
+    ${exists && !readOnly && html`<${Links} api=${api} session=${session} />`}
+    ${session.outage && html`<p class="banner" role="alert">${session.outage} This page catches up by itself.</p>`}
+    ${session.status === "reconnecting" && !session.outage && html`<p class="banner" role="alert">Reconnecting… Runs go on meanwhile.</p>`}
     ${
       session.notice &&
       html`<p class="banner problem" role="alert">
@@ -76,11 +113,12 @@ export function Thread({ api, agent, place, threadId, menu, canShare, moved, lis
       session.status === "missing"
         ? html`<${Empty} title="No such thread"><p>It was deleted, or it belongs to someone else.</p><//>`
         : html`<div class="panes">
-          <${Chat} session=${session} agent=${agent} place=${place} readOnly=${readOnly} hidden=${view === "timeline"} />
-          ${view === "timeline" ? html`<${Timeline} session=${session} place=${place} />` : html`<${Workspace} state=${session.state} />`}
+          <${Chat} session=${session} agent=${agent} about=${about?.value} costs=${costs} place=${place} readOnly=${readOnly} hidden=${view === "timeline"} />
+          ${side()}
         </div>`
     }
-    ${dialog === "rename" && html`<${RenameDialog} ...${shared} title=${title} renamed=${(name) => (setRenamed(name), moved())} />`}
+    ${dialog === "rename" && html`<${RenameDialog} ...${shared} title=${title} renamed=${rename} />`}
+    ${dialog === "settings" && about.value && html`<${SettingsDialog} ...${shared} about=${about.value} />`}
     ${dialog === "share" && html`<${ShareDialog} ...${shared} />`}
     ${dialog === "delete" && html`<${DeleteDialog} ...${shared} deleted=${deleted} />`}
   </main>`;

@@ -1,5 +1,5 @@
 // Where a run's time went, and its raw events.
-import { clock, count, duration, pretty, tokens } from "../format.js";
+import { clock, count, dollars, duration, pretty, tokens } from "../format.js";
 import { go } from "../place.js";
 import { spansOf } from "../spans.js";
 import { html, memo, useState } from "../vendor/preact.js";
@@ -7,7 +7,7 @@ import { Empty, Fold, Pre, Problem, Status, useNow } from "./widgets.js";
 
 const PAGE = 200;
 
-export function Timeline({ session, place }) {
+export function Timeline({ session, costs, place }) {
   const { runs } = session;
   const run = runs.find(({ runId }) => runId === place.run) ?? runs[0];
   if (!run) return html`<${Empty} title="No runs yet"><p>Each message starts one.</p><//>`;
@@ -20,11 +20,11 @@ export function Timeline({ session, place }) {
       ${session.moreRuns && html`<button onClick=${() => session.showMoreRuns()}>List older runs</button>`}
     </div>
     <${Problem}>${place.run && place.run !== run.runId && "The run of this link is not in the list. This is the latest."}<//>
-    <${Run} key=${run.runId} run=${run} recording=${session.recordings.of(run)} />
+    <${Run} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} recording=${session.recordings.of(run)} />
   </section>`;
 }
 
-function Run({ run, recording }) {
+function Run({ run, cost, recording }) {
   const now = useNow(!run.endedAt);
   const spans = spansOf(run, recording.events, run.endedAt ?? now);
   const end = spans.reduce((last, span) => Math.max(last, span.end), run.endedAt ?? now);
@@ -33,6 +33,7 @@ function Run({ run, recording }) {
     Status: html`<${Status} status=${run.status} />`,
     Duration: duration(end - run.acceptedAt),
     Tokens: tokens(usage) || "None reported",
+    ...(cost > 0 && { Cost: dollars(cost) }),
     Attempts: run.attempts,
     "Trace id": html`<code>${run.traceId}</code>`,
     "Run id": html`<code>${run.runId}</code>`,

@@ -1,4 +1,5 @@
 // Small parts that many views use.
+import { edgeTime } from "../time.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 const ICONS = {
@@ -10,6 +11,7 @@ const ICONS = {
   link: "M6.5 9.5l3-3M7 4.5l1-1a2.8 2.8 0 014 4l-1 1M9 11.5l-1 1a2.8 2.8 0 01-4-4l1-1",
   menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
   plus: "M8 3v10M3 8h10",
+  sliders: "M2.5 5h2M7.5 5h6M2.5 11h6M11.5 11h2M6 3.5v3M10 9.5v3",
   trash: "M3 4.5h10M6.5 4.5v-2h3v2M4.5 4.5l.5 9h6l.5-9",
 };
 
@@ -47,7 +49,10 @@ export const Problem = ({ children }) =>
 export function Fold({ summary, open = false, children, ...rest }) {
   const [chosen, choose] = useState();
   const shown = chosen ?? open;
-  const toggle = (event) => (event.preventDefault(), choose(!shown));
+  const toggle = (event) => {
+    event.preventDefault();
+    choose(!shown);
+  };
   return html`<details open=${shown} ...${rest}>
     <summary onClick=${toggle}>${summary}</summary>
     ${shown && html`<div class="folded">${children()}</div>`}
@@ -76,24 +81,62 @@ export function LiveOutput({ text }) {
 export function Dialog({ title, close, wide, children }) {
   const element = useRef();
   useLayoutEffect(() => {
-    const [dialog, opener] = [element.current, document.activeElement];
+    const dialog = element.current;
+    const opener = /** @type {HTMLElement | null} */ (document.activeElement);
     dialog.showModal();
     dialog.querySelector("input, .first")?.focus();
-    return () => (dialog.close(), opener?.focus());
+    return () => {
+      dialog.close();
+      opener?.focus();
+    };
   }, []);
-  const cancel = (event) => (event.preventDefault(), close());
+  const cancel = (event) => {
+    event.preventDefault();
+    close();
+  };
   return html`<dialog ref=${element} class=${wide && "wide"} aria-label=${title} onCancel=${cancel}>
     <header><h2>${title}</h2><${IconButton} name="close" label="Close" onClick=${close} /></header>
     ${children}
   </dialog>`;
 }
 
+/** The question before something that cannot be undone. */
+export const Confirm = ({ title, action, confirm, close, problem, children }) =>
+  html`<${Dialog} title=${title} close=${close}>
+    <p>${children}</p>
+    <${Problem}>${problem}<//>
+    <div class="buttons">
+      <button type="button" class="first" onClick=${close}>Cancel</button>
+      <button type="button" class="danger" onClick=${confirm}>${action}</button>
+    </div>
+  <//>`;
+
+/** A page of its own, beside the list of threads. */
+export function Page({ title, menu, problem, children }) {
+  useEffect(() => {
+    document.title = `${title} · Runwire`;
+  }, [title]);
+  return html`<main>
+    <header>${menu}<h1>${title}</h1></header>
+    <div class="scroll"><div class="column page"><${Problem}>${problem}<//>${children}</div></div>
+  </main>`;
+}
+
+/** A page whose `request` goes to the LangGraph API, which an edge need not serve. */
+export function ApiPage({ request: { value, problem, status }, children, ...rest }) {
+  const why =
+    status === 404 ? "This edge does not serve it. Start the edge with --langgraph-api." : problem;
+  return html`<${Page} ...${rest} problem=${why}>
+    ${!value && !problem && html`<p class="activity">Loading…</p>`}${children}
+  <//>`;
+}
+
 /** Enter submits its form, unless it is `multiline`. Shift and Enter is a new line. */
-export function TextArea({ value, set, focus, multiline, escape, ...rest }) {
+export function TextArea({ value, set, focus, multiline, cancel, ...rest }) {
   const element = useRef();
   useLayoutEffect(() => void (focus && element.current.focus()), [focus]);
   const key = (event) => {
-    if (event.key === "Escape") escape?.();
+    if (event.key === "Escape") cancel?.();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     if (multiline && !event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
@@ -103,8 +146,13 @@ export function TextArea({ value, set, focus, multiline, escape, ...rest }) {
   return html`<textarea ref=${element} dir="auto" value=${value} onInput=${input} onKeyDown=${key} ...${rest} />`;
 }
 
-export const Form = ({ submit, children, ...rest }) =>
-  html`<form onSubmit=${(event) => (event.preventDefault(), submit())} ...${rest}>${children}</form>`;
+export function Form({ submit, children, ...rest }) {
+  const submitted = (event) => {
+    event.preventDefault();
+    submit();
+  };
+  return html`<form onSubmit=${submitted} ...${rest}>${children}</form>`;
+}
 
 /** The time, which goes on while something is `ticking`. */
 export function useNow(ticking) {
@@ -113,5 +161,5 @@ export function useNow(ticking) {
     const timer = ticking && setInterval(() => tick({}), 250);
     return () => clearInterval(timer);
   }, [ticking]);
-  return Date.now();
+  return edgeTime();
 }

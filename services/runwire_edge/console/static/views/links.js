@@ -1,0 +1,21 @@
+// The thread that started this one, and the async subagents that this one started.
+import { linkTo } from "../place.js";
+import { html } from "../vendor/preact.js";
+import { usePolled } from "./requests.js";
+import { Status } from "./widgets.js";
+
+export function Links({ api, session }) {
+  const { value } = usePolled(() => api.call("GET", `${session.url}/links`), [api, session.url]);
+  const link = ({ agent, threadId, title, status }) => html`<li key=${threadId}>
+    <a href=${linkTo({ agent, thread: threadId })} dir="auto">${agent}: ${title || threadId}</a><${Status} status=${status} />
+  </li>`;
+  const list = (label, threads) =>
+    threads.length > 0 &&
+    html`<div class="links"><span class="muted">${label}</span><ul class="chips" aria-label=${label}>${threads.map(link)}</ul></div>`;
+  return (
+    value && [
+      list("Started by", value.parent ? [value.parent] : []),
+      list("Background work", value.children),
+    ]
+  );
+}

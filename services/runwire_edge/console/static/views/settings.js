@@ -1,0 +1,48 @@
+// What a run gets besides a message: its context, and the input of a graph with no messages.
+import { fieldsOf, firstValues } from "../schema.js";
+import { html, useState } from "../vendor/preact.js";
+import { SchemaFields } from "./schema-form.js";
+import { Dialog, Form } from "./widgets.js";
+
+// The server fills these in.
+const SERVERS_OWN = ["identity", "forwarded_props", "copilotkit"];
+
+export const contextFields = (about) =>
+  fieldsOf(about?.contextSchema).filter(({ name }) => !SERVERS_OWN.includes(name));
+
+export function SettingsDialog({ session, about, close }) {
+  const all = contextFields(about);
+  const fields = all.filter(({ name }) => about.settable.includes(name));
+  const fixed = all.filter((field) => !fields.includes(field)).map(({ name }) => name);
+  const [values, setValues] = useState({ ...firstValues(fields), ...session.recalled("context") });
+  const save = (context) => {
+    session.remember("context", context);
+    close();
+  };
+  return html`<${Dialog} title="Run settings" close=${close}>
+    <${Form} class="editing" submit=${() => save(values)}>
+      <p class="muted">The context of the runs that you start from this tab, on any thread of this agent.</p>
+      <${SchemaFields} fields=${fields} values=${values} set=${setValues} />
+      ${fixed.length > 0 && html`<p class="muted">The edge's <code>--client-keys</code> does not let you set: ${fixed.join(", ")}.</p>`}
+      <div class="buttons">
+        <button type="button" onClick=${() => save({})}>Use the defaults</button>
+        <button class="primary">Save</button>
+      </div>
+    <//>
+  <//>`;
+}
+
+/** It stands where the box for messages would. */
+export function InputForm({ session, about }) {
+  const declared = fieldsOf(about.inputSchema);
+  const fields = declared.length ? declared : [{ name: "input", title: "Input", kind: "json" }];
+  const values = { ...firstValues(fields), ...session.recalled("input") };
+  const submit = () => session.submit(declared.length ? values : (values.input ?? {}));
+  return html`<${Form} class="input card" aria-label="Input" submit=${submit}>
+    <${SchemaFields} fields=${fields} values=${values} set=${(changed) => session.remember("input", changed)} />
+    <div class="buttons">
+      <button class="primary">Run</button>
+      ${session.busy && html`<button type="button" onClick=${() => session.stop()}>Stop</button>`}
+    </div>
+  <//>`;
+}
