@@ -6,12 +6,13 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 # Replicated streams need a newer server than Debian 12 has.
 CLUSTER_NATS := .tools/cluster/nats-server
 NEWEST_NATS := .tools/newest/nats-server
+LOWEST := .tools/lowest
 CLIENTS := tests/js/node_modules/.installed
 BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: oracle test-quick test-newest-nats console-libraries screenshot constraints
+.PHONY: oracle test-quick test-lowest test-newest-nats console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -25,6 +26,16 @@ test: setup
 
 test-newest-nats: $(NEWEST_NATS)
 	TEST_NATS_SERVER=$(CURDIR)/$(NEWEST_NATS) $(MAKE) test
+
+# The quick tests and one whole run, on the lowest versions that pyproject.toml allows.
+test-lowest: setup
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile -q pyproject.toml --extra all --resolution lowest-direct \
+		--python $(LOWEST) --no-header --no-annotate -o $(LOWEST)/lowest.txt
+	$(BIN)/uv pip install -q --python $(LOWEST) -c $(LOWEST)/lowest.txt -e '.[all]' \
+		hypothesis mcp psutil pytest pytest-asyncio pytest-timeout testcontainers
+	$(LOWEST)/bin/pytest tests/unit tests/e2e/test_commands.py::test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running \
+		tests/access/test_authentication.py
 
 # The tests of decisions. They start no server.
 test-quick: .venv/.for-tests $(CLIENTS)

@@ -6,11 +6,16 @@ x-environment: &environment
   RUNWIRE_NATS: nats://nats:4222
   OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://traces:4318/v1/traces
   RUNWIRE_METRICS_PORT: "9464"
+  RUNWIRE_SHARDS: ${RUNWIRE_SHARDS:-1}
 
 x-runwire: &runwire
   build:
     context: .
     dockerfile: deploy/Dockerfile
+  # NATS makes up its token at its first start, and leaves it in this volume.
+  entrypoint: [sh, -c, 'RUNWIRE_NATS_TOKEN=$$(cat /run/nats/token) exec runwire "$$@"', runwire]
+  volumes: [&token "token:/run/nats:ro"]
+  networks: [default, broker]
   environment: *environment
   depends_on:
     nats: {condition: service_healthy}
@@ -39,20 +44,39 @@ x-edge: &edge
     RUNWIRE_JWT_AUDIENCE: ${RUNWIRE_JWT_AUDIENCE:-}
     RUNWIRE_API_KEYS: ${RUNWIRE_API_KEYS:-}
     RUNWIRE_CORS_ORIGINS: ${RUNWIRE_CORS_ORIGINS:-local}
+    RUNWIRE_LANGGRAPH_API: ${RUNWIRE_LANGGRAPH_API:-false}
+    RUNWIRE_CLIENT_KEYS: ${RUNWIRE_CLIENT_KEYS:-}
+    RUNWIRE_PROJECT: ${RUNWIRE_PROJECT:-}
+    RUNWIRE_DAILY_TOKENS: ${RUNWIRE_DAILY_TOKENS:-0}
+    RUNWIRE_WEBHOOK_URL: ${RUNWIRE_WEBHOOK_URL:-}
+    RUNWIRE_WEBHOOK_SECRET: ${RUNWIRE_WEBHOOK_SECRET:-}
+    RUNWIRE_INDEX_DIR: /data
 
 services:
   nats:
-    image: nats:2.10.27-alpine
+    image: nats:2.15.1-alpine
+    entrypoint:
+      - sh
+      - -c
+      - |
+        test -s /run/nats/token || od -An -N24 -tx1 /dev/urandom | tr -d ' \n' > /run/nats/token
+        exec nats-server --auth "$$(cat /run/nats/token)" "$$@"
+      - nats-server
     command: [--jetstream, --store_dir, /data, --http_port, "8222"]
-    volumes: ["nats:/data"]
+    volumes: ["nats:/data", "token:/run/nats"]
+    networks: [broker]
     restart: unless-stopped
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
       interval: 2s
       start_period: 30s
 
-  edge-1: *edge
-  edge-2: *edge
+  edge-1:
+    <<: *edge
+    volumes: [*token, "index-1:/data"]
+  edge-2:
+    <<: *edge
+    volumes: [*token, "index-2:/data"]
 
   proxy:
     image: nginx:1.28-alpine
@@ -74,6 +98,11 @@ services:
   worker:
     <<: *runwire
     command: [worker, "researcher=runwire_worker.demo:agent"]
+    environment:
+      <<: *environment
+      RUNWIRE_PROCESSES: ${RUNWIRE_PROCESSES:-1}
+      RUNWIRE_USER_SHARE: ${RUNWIRE_USER_SHARE:-0.75}
+      RUNWIRE_AGENT_VERSION: ${RUNWIRE_AGENT_VERSION:-}
 
   sink:
     <<: *runwire
@@ -81,13 +110,19 @@ services:
     environment:
       <<: *environment
       RUNWIRE_DIR: /data
-    volumes: ["analytics:/data"]
+    volumes: [*token, "analytics:/data"]
 
   traces:
     image: jaegertracing/jaeger:2.10.0
     ports: ["127.0.0.1:16686:16686"]
     restart: unless-stopped
 
+networks:
+  broker: {internal: true}
+
 volumes:
   nats:
+  token:
+  index-1:
+  index-2:
   analytics:

@@ -11,7 +11,7 @@ from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.agui.closing import stand_in_id
 from runwire.agui.view import result_message
-from runwire.core.thread import status_of
+from runwire.core.run import status_of
 from runwire.prices import Prices
 
 Row = dict[str, Any]

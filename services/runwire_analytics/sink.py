@@ -14,13 +14,13 @@ from runwire.folder_lock import lock_folder
 from runwire.http_server import serve_probes
 from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import StoredMessage, check_format
+from runwire.prices import Prices, read_overrides
 from runwire.storage.bus import Bus
 from runwire.storage.feedback import Feedback
 from runwire.storage.headers import ACCEPTED_HEADER, EXCEPTION_HEADER, USER_HEADER, VERSION_HEADER
 from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
-from runwire.prices import Prices, read_overrides
 from runwire_analytics.rows import FinishedRun, rows_of
 from runwire_analytics.settings import SinkSettings
 from runwire_analytics.stream_reader import StreamReader

@@ -2,48 +2,31 @@
 
 import asyncio
 import os
-import shutil
 import signal
-import socket
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import aiohttp
 import click
-import watchfiles
 
 from runwire.errors import SetupError
 from runwire.folder_lock import lock_folder
-from runwire.http_server import cannot_listen
-from runwire.nats.connection import Connection
-from runwire.project.config import JAVASCRIPT, ProjectFile, config_in
+from runwire.project.config import config_in
+from runwire.sanitize import sanitize
 from runwire.settings import ConnectionSettings
+from runwire.storage.bus import Bus
 from runwire.storage.lease import live_workers
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
+from runwire_cli.local_nats import find_nats, free_port, start_nats, until_listening
 from runwire_cli.options import settings_from
-from runwire_cli.settings import DevSettings
+from runwire_cli.reloading import Reloader
+from runwire_cli.settings import DEV_DEFAULTS, DevSettings
 from runwire_worker.loading.targets import DEMO, Project, read_targets
 
-_NO_NATS = (
-    "nats-server is not on PATH. Install it with `brew install nats-server` on macOS, or with"
-    " `apt install nats-server` on Debian or Ubuntu. Other systems:"
-    " https://nats.io/download/"
-)
-# Not .txt, .json or .log: agents and their users write such files while the agent runs.
-_AGENT_FILES = frozenset({".py", ".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".prompt"})
-_AGENT_FILES |= {*JAVASCRIPT}
 _DRAIN_SECONDS = 2
-
-_DEFAULTS = {
-    "RUNWIRE_DRAIN_TIMEOUT": str(_DRAIN_SECONDS),
-    "RUNWIRE_CORS_ORIGINS": "local",
-    "RUNWIRE_ARTIFACTS": "true",
-    "RUNWIRE_CLIENT_KEYS": "*",
-    "RUNWIRE_LANGGRAPH_API": "true",
-    "RUNWIRE_SHOW_ERRORS": "true",
-}
+_NATS_URL_FILE = "nats-url"
 
 
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
@@ -51,6 +34,8 @@ async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) 
     targets = targets or [found.name if (found := config_in(Path.cwd())) else DEMO]
     if settings.model and DEMO not in targets:
         raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
+    if settings.debug_port and settings.workers > 1:
+        raise SetupError("--debug-port needs --workers 1, since only one can listen on it.")
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, stop.set)
     async with AsyncExitStack() as resources:
         await until_stopped(_Dev(targets, settings, resources).run(), stop)
@@ -65,16 +50,22 @@ class _Dev:
         self._resources = resources
         self._project = read_targets(targets)
         self._data = Path(settings.data_dir).expanduser().resolve()
-        self._port = _free_port(settings.host, settings.port)
-        self._nats = f"nats://127.0.0.1:{_free_port('127.0.0.1', 0)}"
+        self._port = free_port(settings.host, settings.port)
+        self._nats_port = _nats_port(self._data / _NATS_URL_FILE)
+        self._nats = f"nats://127.0.0.1:{self._nats_port}"
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         self._url = f"http://{f'[{host}]' if ':' in host else host}:{self._port}"
-        self._env = {key: os.environ.get(key, value) for key, value in _DEFAULTS.items()}
+        defaults = DEV_DEFAULTS | {"drain_timeout": _DRAIN_SECONDS}
+        variables = {f"RUNWIRE_{name.upper()}": str(value) for name, value in defaults.items()}
+        self._env = {key: os.environ.get(key, value) for key, value in variables.items()}
+        self._env["RUNWIRE_DEBUG_PORT"] = str(settings.debug_port)
+        self._env["RUNWIRE_WAIT_FOR_CLIENT"] = str(settings.wait_for_client)
         self._env["RUNWIRE_INDEX_DIR"] = os.getenv("RUNWIRE_INDEX_DIR") or str(self._data / "index")
         self._env |= {"RUNWIRE_NATS": self._nats, "RUNWIRE_MODEL": settings.model}
         prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
         link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})
-        self._link = Connection(link, "dev", quiet=True)
+        self._link = Bus(link, "dev", quiet=True)
+        self._reloader = Reloader(self._link, self._data)
         self._servers: list[Child] = []
         self._edge: Child | None = None
         self._workers: list[Child] = []
@@ -85,9 +76,7 @@ class _Dev:
         await self._link.connect()
         self._resources.push_async_callback(self._stop_edge)
         await self._start_edge()
-        changes = watchfiles.awatch(
-            *self._watched(), watch_filter=self._matters, rust_timeout=250, yield_on_timeout=True
-        )
+        changes = self._reloader.changes(Project() if self._targets == [DEMO] else self._project)
         # It watches from its first step on. A file that is saved while the workers load counts.
         await anext(changes)
         self._resources.push_async_callback(self._stop_workers)
@@ -97,27 +86,19 @@ class _Dev:
         async for changed in changes:
             await self._note_lost_edge()
             if changed and self._settings.reload:
-                click.echo(f"{min(changed)[1]} changed. Restarting the workers.")
+                click.echo(f"{sanitize(str(changed))} changed. Restarting the workers.")
                 await self._stop_workers()
                 await self._restart_edge_for_project()
                 await self._start_workers()
             await self._replace_lost_workers()
 
     async def _start_nats(self) -> None:
-        # Debian puts it in /usr/sbin, which only root has on PATH.
-        program = shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")
-        if program is None:
-            raise SetupError(_NO_NATS)
+        find_nats()  # Without one, no folder is made.
         self._lock_data()
-        port = self._nats.rpartition(":")[2]
-        options = ("--jetstream", "--addr", "127.0.0.1", "--port", port)
-        files = ("--store_dir", str(self._data), "--log", str(self._data / "nats.log"))
-        self._keep(await Child.start("nats-server", program, *options, *files))
-        while True:
-            self._check(self._servers)
-            with suppress(OSError), socket.create_connection(("127.0.0.1", int(port))):
-                return
-            await asyncio.sleep(0.02)
+        self._keep(server := await start_nats(self._data, self._nats_port))
+        await until_listening(server, self._nats_port)
+        self._check(self._servers)
+        (self._data / _NATS_URL_FILE).write_text(self._nats + "\n")
 
     def _lock_data(self) -> None:
         """Two servers on one store would corrupt it."""
@@ -133,7 +114,7 @@ class _Dev:
         arguments = ["--host", self._settings.host, "--port", str(self._port)]
         arguments += ["--allow-unauthenticated"] if self._settings.allow_unauthenticated else []
         env = dict(self._env)
-        if config := _config_for_edge(self._project):
+        if config := self._project.edge_config:
             arguments += ["--project", str(config.path)]
             if config.declared.http and config.declared.http.cors:
                 env["RUNWIRE_CORS_ORIGINS"] = os.environ.get("RUNWIRE_CORS_ORIGINS", "")
@@ -149,7 +130,7 @@ class _Dev:
         was_concerned = any(config.concerns_edge for config in self._project.configs)
         with suppress(SetupError):  # The workers report a mistake.
             project = read_targets(self._targets)
-            if _config_for_edge(project) or was_concerned or self._edge is None:
+            if project.edge_config or was_concerned or self._edge is None:
                 self._project = project
                 await self._stop_edge()
                 await self._start_edge()
@@ -163,6 +144,7 @@ class _Dev:
 
     async def _start_workers(self) -> None:
         """The rest start once the first has loaded, so that a mistake is reported once."""
+        self._reloader.note_start(Project() if self._targets == [DEMO] else self._project)
         self._workers = [await Child.runwire("worker", *self._targets, env=self._env)]
         while self._settings.workers > 1 and not await self._served(1):
             if self._workers[0].exited or not self._edge or self._edge.exited:
@@ -215,40 +197,9 @@ class _Dev:
             click.echo("\nThe demo's model is scripted. For a real one, add --model provider:name.")
         click.echo(f"\nNATS is at {self._nats}, and its data in {self._data}. Ctrl-C stops all.\n")
 
-    def _watched(self) -> set[Path]:
-        return _folders(self._project) if self._targets != [DEMO] else {self._data / "_lock"}
 
-    def _matters(self, change: watchfiles.Change, name: str) -> bool:
-        path = Path(name)
-        if path in self._project.files:
-            return True
-        ours = path.suffix in _AGENT_FILES and not path.is_relative_to(self._data)
-        return (
-            ours and "site-packages" not in path.parts and watchfiles.DefaultFilter()(change, name)
-        )
-
-
-def _config_for_edge(project: Project) -> ProjectFile | None:
-    configs = [config for config in project.configs if config.concerns_edge]
-    if len(configs) > 1:
-        raise SetupError(
-            f"{configs[0].path} and {configs[1].path} both have `auth` or `http`, and an edge"
-            " applies one project. Serve them apart."
-        )
-    return configs[0] if configs else None
-
-
-def _folders(project: Project) -> set[Path]:
-    files = [
-        m for s in project.sources if isinstance(m := s.reference.module, Path)
-    ] + project.files
-    return {path for path in (*project.folders, *(file.parent for file in files)) if path.is_dir()}
-
-
-def _free_port(host: str, port: int) -> int:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.create_server((host, port), family=family) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        raise cannot_listen(host, port, error) from None
+def _nats_port(url_file: Path) -> int:
+    """The port of the last start if it is still free, so that a sink beside it can reconnect."""
+    with suppress(OSError, ValueError, OverflowError, SetupError):
+        return free_port(port=int(url_file.read_text().rpartition(":")[2]))
+    return free_port()

@@ -1,7 +1,9 @@
 """The command line. Each command imports its service late, so that an edge needs no LangGraph."""
 
+import asyncio
 import importlib.util
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -38,7 +40,7 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup)
 @click.version_option(package_name="runwire")
 def main() -> None:
-    """Serve LangChain Deep Agents to any AG-UI frontend, over NATS."""
+    """Serve LangGraph agents to AG-UI and LangGraph clients, durably, over NATS."""
 
 
 @main.command()
@@ -60,10 +62,17 @@ def dev(targets: tuple[str, ...], **values: Any) -> None:
 @options_of(EdgeSettings)
 def edge(**values: Any) -> None:
     """Serve runs over HTTP and SSE."""
-    from runwire_edge.serve import serve
-
     settings = settings_from(EdgeSettings, values)
-    run_service(settings, lambda stop: serve(settings, stop))
+
+    async def serve_edge(stop: asyncio.Event) -> None:
+        from runwire.telemetry.variables import drop_unknown_values
+
+        drop_unknown_values()
+        from runwire_edge.serve import serve
+
+        await serve(settings, stop)
+
+    run_service(settings, serve_edge)
 
 
 @main.command()
@@ -77,13 +86,19 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
     _need_worker_extra()
     settings = settings_from(WorkerSettings, values)
 
+    if settings.debug_port and settings.processes > 1:
+        raise click.UsageError("--debug-port needs --processes 1, since only one can listen on it.")
+    if settings.wait_for_client and not settings.debug_port:
+        raise click.UsageError("--wait-for-client needs --debug-port.")
     if "ws" not in {url.strip()[:2] for url in settings.nats.split(",")}:
         _import_nats_without_websockets()
+    from runwire_worker.supervisor.graph_process import spawn
     from runwire_worker.supervisor.supervisor import supervise
 
     # -P: a file in the user's folder must not stand in for a module that Runwire imports.
     command = (sys.executable, "-P", "-m", "runwire_cli.graph_process")
-    run_service(settings, lambda stop: supervise(command, list(targets), settings, stop))
+    start = partial(spawn, command)
+    run_service(settings, lambda stop: supervise(start, list(targets), settings, stop))
 
 
 @main.command()

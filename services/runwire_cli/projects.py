@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from runwire.project.config import apply_env
+from runwire.telemetry.variables import drop_unknown_values
 from runwire_worker.loading.targets import Project, read_targets
 
 log = logging.getLogger("runwire")
@@ -15,4 +16,5 @@ def read_project(targets: Sequence[str]) -> Project:
     for warning in project.warnings:
         log.warning("%s", warning)
     apply_env(project.env)
+    drop_unknown_values()
     return project

@@ -1,6 +1,17 @@
 """The settings of `runwire dev`. Its edge and workers also read their own variables."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
+
+DEV_DEFAULTS: dict[str, Any] = {
+    "cors_origins": "local",
+    "client_keys": "*",
+    "langgraph_api": True,
+    "artifacts": True,
+    "show_errors": True,
+}
+"""Where an edge and a worker for development differ from those for production."""
 
 
 class DevSettings(BaseModel):
@@ -12,6 +23,10 @@ class DevSettings(BaseModel):
     workers: int = Field(1, ge=1, le=64, description="Worker processes.")
     config: str = Field("", description="A langgraph.json, in place of a TARGET.")
     reload: bool = Field(True, description="Restart the workers when a file changes.")
+    debug_port: int = Field(
+        0, ge=0, le=65535, description="A loopback port for a Python debugger. 0 means none."
+    )
+    wait_for_client: bool = Field(False, description="Load the agents once a debugger attaches.")
     no_browser: bool = Field(False, description="Accepted. Runwire opens no browser in any case.")
     data_dir: str = Field(".runwire", description="Where threads are kept.")
     model: str = Field("", description="A real model for the demo, as provider:name.")

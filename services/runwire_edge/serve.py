@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -33,9 +34,22 @@ def _is_not_a_quoted_request(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
+def new_edge(settings: EdgeSettings) -> Edge:
+    return Edge(Bus(settings, "edge"), settings, load_project(settings))
+
+
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
-    bus, loops = Bus(settings, "edge"), Tasks()
-    edge = Edge(bus, settings, load_project(settings))
+    """Serve as the whole of a process."""
+    edge = new_edge(settings)
+    async with exporting("runwire-edge", scraped=True):
+        _add_gauges(edge)
+        await serve_edge(edge, stop)
+
+
+async def serve_edge(
+    edge: Edge, stop: asyncio.Event, on_listening: Callable[[int], None] = lambda port: None
+) -> None:
+    bus, settings, loops = edge.bus, edge.settings, Tasks()
     app, webhooks = build_app(edge), Webhooks(edge)
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
@@ -56,8 +70,6 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
         await bus.until_closed()
 
     async with AsyncExitStack() as resources:
-        await resources.enter_async_context(exporting("runwire-edge", scraped=True))
-        _add_gauges(edge)
         resources.enter_context(edge.index.opened())
         resources.push_async_callback(bus.close)
         resources.push_async_callback(loops.cancel)
@@ -74,6 +86,7 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
         )
         port = await resources.enter_async_context(site)
         log.info("Edge listens on http://%s:%d", settings.host, port)
+        on_listening(port)
         loops.start_loop("sweep threads and viewers", edge.sweep_forever)
         await until_stopped(connect(), stop)
         await edge.drain()

@@ -7,6 +7,8 @@ import msgspec
 
 from runwire.errors import quote
 from runwire.project.importing import explain
+from runwire.project.unused import describe_keys
+from runwire.sanitize import sanitize
 from runwire.storage.worker_queries import Describe
 from runwire_worker.graphs.python.graph import ServedGraph
 from runwire_worker.loading.loader import load
@@ -24,6 +26,8 @@ class GraphReport(msgspec.Struct):
 
 class Report(msgspec.Struct):
     graphs: list[GraphReport]
+    files: dict[str, dict[str, str]]
+    """For each `langgraph.json`, how each of its keys is served."""
     warnings: list[str]
 
     def lines(self) -> Iterator[str]:
@@ -32,6 +36,9 @@ class Report(msgspec.Struct):
             for field in ("state", "context", "tools", "approvals"):
                 yield f"  {field}: {', '.join(map(quote, getattr(graph, field))) or 'none'}"
             yield from (f"  Warning: {warning}" for warning in graph.warnings)
+        for path, keys in self.files.items():
+            yield sanitize(path)
+            yield from (f"  {quote(key)}: {how}" for key, how in keys.items())
         yield from (f"Warning: {warning}" for warning in self.warnings)
 
 
@@ -39,7 +46,9 @@ async def check(project: Project) -> Report:
     """Raises `SetupError` if an agent does not load."""
     async with AsyncExitStack() as resources:
         agents = await load(project, resources)
-        return Report([await _check_graph(agent) for agent in agents], project.warnings)
+        graphs = [await _check_graph(agent) for agent in agents]
+    files = {str(config.path): describe_keys(config) for config in project.configs}
+    return Report(graphs, files, project.warnings)
 
 
 async def _check_graph(agent: ServedGraph) -> GraphReport:

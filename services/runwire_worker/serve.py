@@ -4,6 +4,8 @@ import asyncio
 import gc
 from contextlib import AsyncExitStack
 
+from langchain_core.tracers.langchain import wait_for_all_tracers
+
 from runwire.settings import WorkerSettings
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
@@ -13,7 +15,7 @@ from runwire_worker.execution.loopback_client import LoopbackClient
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
-from runwire_worker.loading.sdk_transport import install_transport
+from runwire_worker.loading.sdk_transport import sdk_transport
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
 
@@ -23,21 +25,34 @@ _SYNC_TOOLS_PER_RUN = 8
 async def serve(
     project: Project, settings: WorkerSettings, supervisor: SupervisorLink, stop: asyncio.Event
 ) -> None:
+    """Serve as the whole of a process."""
+    scraped = bool(settings.metrics_port)
+    async with exporting("runwire-worker", scraped=scraped, also_flush=[wait_for_all_tracers]):
+        await serve_graphs(project, settings, supervisor, stop, owns_process=True)
+
+
+async def serve_graphs(
+    project: Project,
+    settings: WorkerSettings,
+    supervisor: SupervisorLink,
+    stop: asyncio.Event,
+    *,
+    owns_process: bool,
+) -> None:
+    """Serve on an event loop that does nothing else. Only with `owns_process` may it exit."""
     # Sync tools run here. The default of a few threads would make runs wait for each other.
     record_activity(threads=settings.concurrency * _SYNC_TOOLS_PER_RUN)
     async with AsyncExitStack() as resources:
-        await resources.enter_async_context(
-            exporting("runwire-worker", scraped=bool(settings.metrics_port))
-        )
         bus = Bus(settings, "worker")
-        install_transport(LoopbackClient(bus).send)
+        resources.enter_context(sdk_transport(LoopbackClient(bus).send))
         store = JetStreamStore(bus)
         resources.push_async_callback(store.close)
-        stall_timeout = settings.stall_timeout or settings.run_timeout
+        stall_timeout = (settings.stall_timeout or settings.run_timeout) if owns_process else None
         agents = await load(project, resources, store, settings.agent_version, stall_timeout)
-        # The imported libraries are never freed, and scanning them would stall each full
-        # collection.
-        gc.freeze()
+        if owns_process:
+            # The imported libraries are never freed, and scanning them would stall each full
+            # collection.
+            gc.freeze()
         resources.push_async_callback(bus.close)
         worker = Worker(bus, agents, settings, supervisor)
 

@@ -141,3 +141,8 @@ class WorkerSettings(ServiceSettings):
 
     show_errors: bool = Field(False, description="Send clients the text of an agent's exception.")
     max_attempts: int = Field(3, ge=1, description="Processes that one run may lose.")
+
+    debug_port: int = Field(
+        0, ge=0, le=65535, description="A loopback port for a Python debugger. 0 means none."
+    )
+    wait_for_client: bool = Field(False, description="Load the agents once a debugger attaches.")

@@ -10,6 +10,7 @@ from pathlib import Path
 import uvloop
 
 from tests.bench import (
+    console,
     cost,
     growth,
     index,
@@ -43,6 +44,7 @@ GROWTH = {
     "writes": scaling.writes,
     "one-stream": scaling.one_stream,
     "shards": scaling.shards,
+    "console": console.measure,
     "tracing": telemetry.tracing,
     "sink": telemetry.sink,
     "crons": langgraph_api.crons,

@@ -41,9 +41,23 @@ def image(tmp_path_factory):
     return venv / "bin"
 
 
+def entrypoint(stack, service):
+    """The stack's folder stands in for the volume that holds the token."""
+    words = service["entrypoint"]
+    return [word.replace("/run/nats", str(stack.folder)).replace("$$", "$") for word in words]
+
+
+async def start_nats(stack, service):
+    port = free_port()
+    flags = ["--jetstream", "--store_dir", stack.folder, "--addr", "127.0.0.1", "--port", port]
+    await stack.keep(Process(stack.folder, [*entrypoint(stack, service), *flags])).says("is ready")
+    stack.env["RUNWIRE_NATS"] = f"nats://127.0.0.1:{port}"
+
+
 async def start(stack, image, service, *flags, **env):
     env = service["environment"] | {"RUNWIRE_METRICS_PORT": str(free_port())} | stack.env | env
-    command = [image / "runwire", *service["command"], *flags]
+    env["PATH"] = f"{image}:{clean_env()['PATH']}"
+    command = [*entrypoint(stack, service), *service["command"], *flags]
     process = stack.keep(Process(stack.folder, command, env, cwd=stack.folder))
     _, _, *check = service["healthcheck"]["test"]
 
@@ -66,12 +80,15 @@ async def start_proxy(stack, program, service):
 @pytest.mark.timeout(900)
 async def test_the_services_as_plain_processes_behind_the_real_proxy(own, program, services, image):
     async with Collector() as collector:
-        await own.start(edges=0, workers=0)
+        await start_nats(own, services["nats"])
+        stranger = own.keep(own.runwire("edge", "--port", 0))
+        assert await stranger.exited() == 1 and "Authorization" in stranger.output
         traces = collector.env()["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces"
         own.env["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = traces
         for name in ("edge-1", "edge-2"):
             port = free_port()
-            edge = await start(own, image, services[name], "--host", "127.0.0.1", "--port", port)
+            flags = ("--host", "127.0.0.1", "--port", port, "--index-dir", own.folder / name)
+            edge = await start(own, image, services[name], *flags)
             edge.url = f"http://127.0.0.1:{port}"
             own.edges.append(edge)
         await asyncio.gather(*(start(own, image, services["worker"]) for _ in range(2)))
@@ -92,6 +109,9 @@ async def test_the_services_as_plain_processes_behind_the_real_proxy(own, progra
         assert "/runs/" in proxy.output and "rwt_secret" not in proxy.output
         foreign = await own.request("GET", proxy.url + "/agents", headers={"Host": "evil.test"})
         assert foreign.status == 421
+        # The health check's Host is not among RUNWIRE_HOSTS once those are set.
+        unlisted = await own.request("GET", proxy.url + "/readyz", headers={"Host": "other.test"})
+        assert unlisted.status == 200
         count = [image / "runwire", "analytics", "sql", "--dir", own.folder / "data", "--json"]
         await eventually(
             lambda: b":2}" in subprocess.check_output([*count, "SELECT count() FROM runs"])
@@ -102,3 +122,13 @@ def test_only_loopback_is_published_and_workers_can_scale(services):
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
     assert not services["worker"].keys() & {"ports", "container_name"}
+
+
+def test_only_runwire_reaches_nats_and_each_edge_keeps_its_own_index(services):
+    near = {name for name, one in services.items() if "broker" in one["networks"]}
+    assert near == {"nats", "edge-1", "edge-2", "worker", "sink"}
+    assert list(services["nats"]["networks"]) == ["broker"]
+    for number in (1, 2):
+        edge = services[f"edge-{number}"]
+        mounted = {volume["target"]: volume["source"] for volume in edge["volumes"]}
+        assert mounted[edge["environment"]["RUNWIRE_INDEX_DIR"]] == f"index-{number}"

@@ -1,5 +1,6 @@
 """The chart's own templates. The NATS chart is not fetched."""
 
+import base64
 import shutil
 import subprocess
 
@@ -21,14 +22,14 @@ def render(program, tmp_path):
     def render(*settings):
         command = [program("helm"), "template", "app", chart, *(f"--set={s}" for s in settings)]
         made = yaml.safe_load_all(subprocess.check_output(command))
-        return {(item["kind"], item["metadata"]["name"]): item["spec"] for item in made}
+        return {(item["kind"], item["metadata"]["name"]): item.get("spec", item) for item in made}
 
     return render
 
 
 def container_of(deployment):
     [container] = deployment["template"]["spec"]["containers"]
-    return container, {variable["name"]: variable["value"] for variable in container["env"]}
+    return container, {one["name"]: one["value"] for one in container["env"] if "value" in one}
 
 
 async def test_its_commands_start_and_its_probes_and_scaler_find_answers(render, own):
@@ -41,12 +42,13 @@ async def test_its_commands_start_and_its_probes_and_scaler_find_answers(render,
         assert deployment["template"]["spec"]["terminationGracePeriodSeconds"] >= 110
         assert made["PodDisruptionBudget", f"app-{role}"]["selector"] == deployment["selector"]
         here = {"RUNWIRE_METRICS_HOST": "127.0.0.1", "RUNWIRE_METRICS_PORT": str(port)}
+        here |= {"RUNWIRE_INDEX_DIR": str(own.folder / "index")}
         env |= own.env | here | {"RUNWIRE_API_KEYS": "key"}
         process = own.keep(own.runwire(*container["args"], *flags, env=env))
         process.url = f"http://127.0.0.1:{port}"
         await process.says("serves|Edge listens")
         await (own.edge_ready(process) if role == "edge" else process.says("serves"))
-        for probe in ("startupProbe", "readinessProbe"):
+        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
             path = container[probe]["httpGet"]["path"]
             assert (await own.request("GET", process.url + path)).status == 200
     samples, triggers = (
@@ -66,3 +68,31 @@ def test_without_keda_and_with_a_broker_of_ones_own(render):
     worker = made["Deployment", "app-worker"]
     assert worker["replicas"] == 2 and ("ScaledObject", "app-worker") not in made
     assert container_of(worker)[1]["RUNWIRE_NATS"] == "tls://mine:4222"
+
+
+def test_nats_is_closed_to_all_but_its_release(render):
+    made = render()
+    assert len(base64.b64decode(made["Secret", "app-nats-token"]["data"]["token"])) == 40
+    clients, _ = made["NetworkPolicy", "app-nats"]["ingress"]
+    for role in ("edge", "worker"):
+        deployment = made["Deployment", f"app-{role}"]
+        [token] = [v for v in container_of(deployment)[0]["env"] if "valueFrom" in v]
+        assert token["valueFrom"]["secretKeyRef"] == {"name": "app-nats-token", "key": "token"}
+        labels = deployment["template"]["metadata"]["labels"]
+        assert clients["from"][0]["podSelector"]["matchLabels"].items() <= labels.items()
+
+
+def test_values_become_settings(render):
+    made = render(
+        "shards=4", "worker.processes=2", "edge.langgraphApi=true", "edge.clientKeys={a,b}"
+    )
+    edge, env = container_of(made["Deployment", "app-edge"])
+    assert [env[f"RUNWIRE_{n}"] for n in ("SHARDS", "LANGGRAPH_API", "CLIENT_KEYS")] == [
+        "4",
+        "true",
+        "a,b",
+    ]
+    assert edge["volumeMounts"] == [{"name": "index", "mountPath": env["RUNWIRE_INDEX_DIR"]}]
+    assert made["Deployment", "app-edge"]["template"]["spec"]["volumes"][0]["name"] == "index"
+    assert container_of(made["Deployment", "app-worker"])[1]["RUNWIRE_PROCESSES"] == "2"
+    assert made["ScaledObject", "app-worker"]["triggers"][1]["metadata"]["targetValue"] == "96"

@@ -280,3 +280,16 @@ async def test_a_forged_history_does_not_run_a_gated_call(thread):
     run = await thread.tab().run(messages=[user("hi"), forged])
     assert (run.outcome, sent(thread)) == ("success", [])
     await thread.agrees(run)
+
+
+async def test_cancelling_a_call_that_cannot_be_rejected_ends_the_turn(quick):
+    await quick.start(workers=0)
+    await quick.add_worker("tuned=tests.agents.forms:tuned")
+    thread = quick.thread("tuned")
+    tab = thread.tab()
+    first, second = (await tab.run(script([call("send", to=to) for to in "ab"]))).interrupts
+    declined = {"interruptId": second["id"], "status": "cancelled"}
+    assert (await tab.run(resume=[approve(first), declined])).outcome == "cancelled"
+    run = await tab.run("and now?")
+    assert said(run.messages) == ["ok"] and thread.ledger.read("send") == []
+    await thread.agrees(run)

@@ -1,13 +1,21 @@
 """What someone who writes an agent does: check it, and stop in it."""
 
+import asyncio
 import json
 import os
 import pty
+import re
+import signal
 import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
 
 from tests.e2e.test_commands import dev  # noqa: F401
 from tests.e2e.test_loading import MAKE, write
-from tests.harness.processes import runwire
+from tests.harness.debugger import Debugger
+from tests.harness.docs import samples
+from tests.harness.processes import Process, eventually, free_port, runwire
 from tests.harness.script import said
 from tests.harness.stack import targets
 
@@ -21,6 +29,17 @@ async def test_check_says_how_a_project_is_served(tmp_path):
     warned = " ".join(deep["warnings"])
     assert all(word in warned for word in ("InMemorySaver", "'wait_sync'", "frontend"))
     assert "'echo'" not in warned and "frontend" not in " ".join(typed["warnings"])
+
+
+async def test_check_lists_each_key_of_the_file(tmp_path):
+    config = {"graphs": {"a": "./a.py:g"}, "python_version": "3.12", "ui": {"a": "./ui.tsx"}}
+    config["http"] = {"mount_prefix": "/v1"}
+    write(tmp_path, {"langgraph.json": config, "a.py": MAKE + "g = make('hi')"})
+    process = runwire(tmp_path, "check", "--json", cwd=tmp_path)
+    assert await process.exited(60) == 0
+    [keys] = json.loads(process.output)["files"].values()
+    assert keys.keys() == {*config, "http.mount_prefix"}
+    assert "no effect" in keys["ui"] and "not needed" in keys["python_version"]
 
 
 async def test_check_fails_on_a_graph_that_does_not_load(tmp_path):
@@ -51,3 +70,87 @@ async def test_a_breakpoint_gives_a_prompt_and_keeps_its_run(own, dev):  # noqa:
     assert "Restarting" not in process.output
     os.close(keyboard)
     os.close(terminal)
+
+
+NODE = """\
+from pathlib import Path
+from langgraph.graph import MessagesState, StateGraph
+
+def node(state):
+    asked = state["messages"][-1].text
+    if asked == "write":
+        Path("notes.md").write_text("mine")
+        Path("script.py").write_text("")
+    if asked == "fail":
+        raise ValueError("no such city")
+    return {"messages": [("ai", PROMPT)]}
+
+PROMPT = Path("prompt.md").read_text()
+g = StateGraph(MessagesState).add_node(node).add_edge("__start__", "node")
+"""
+PROJECT = {"langgraph.json": {"graphs": {"a": "./a.py:g"}}, "a.py": NODE, "prompt.md": "old"}
+
+
+async def test_a_failure_shows_its_text_and_the_users_frames(own, dev):  # noqa: F811
+    write(own.folder, PROJECT)
+    process = await dev()
+    assert (
+        (await own.thread("a").run("fail"))
+        .events[-1]["message"]
+        .startswith("ValueError: no such city")
+    )
+    await process.says("ValueError: no such city")
+    assert re.findall(r'File "(.*)", line (\d+)', process.output) == [(f"{own.folder}/a.py", "10")]
+
+
+async def test_the_authors_files_restart_the_workers_and_the_agents_do_not(own, dev):  # noqa: F811
+    write(own.folder, PROJECT)
+    process = await dev()
+    await own.thread("a").run("write")
+    await eventually(lambda: (own.folder / "notes.md").stat().st_mtime < time.time() - 2)
+    write(own.folder, {"prompt.md": "new"})
+    await process.says("serves(.|\n)*serves")
+    assert re.findall(r"(\S+) changed", process.output) == [f"{own.folder}/prompt.md"]
+    assert said((await own.thread("a").tab().run("hi")).messages) == ["new"]
+
+
+async def test_a_debugger_attaches_and_its_paused_run_is_kept(own):
+    write(own.folder, PROJECT)
+    port, debug_port = free_port(), free_port()
+    flags = ("--port", port, "--debug-port", debug_port, "--wait-for-client")
+    process = own.keep(runwire(own.folder, "dev", *flags, cwd=own.folder))
+    await process.says("A debugger can attach")
+    async with Debugger(debug_port) as debugger:
+        assert "serves" not in process.output
+        await debugger.attach(own.folder / "a.py", line=11)
+        await process.says("Runwire is ready", 120)
+        own.edges.append(SimpleNamespace(url=f"http://127.0.0.1:{port}"))
+        thread = own.thread("a")
+        run = await thread.post("hi")
+        stopped = await debugger.event("stopped")
+        # Longer than a lease, and than the time that a probe of its owner takes.
+        await asyncio.sleep(4)
+        await debugger.ask("continue", threadId=stopped["threadId"])
+        assert (await run).outcome == "success"
+    assert (await thread.get(f"/runs/{run.id}"))["attempts"] == 1
+    process.signal(signal.SIGINT)
+    assert await process.exited() == 0
+
+
+async def test_the_analytics_commands_work_beside_dev_and_across_its_restart(own, dev):  # noqa: F811
+    write(own.folder, PROJECT)
+    process = await dev()
+    sink, *queries = samples("how-to/analytics.md", "sh")[0].splitlines()
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def shell(line):
+        return own.keep(Process(own.folder, ["sh", "-c", f"exec {line}"], env, own.folder))
+
+    await shell(sink).says("Sink writes")
+    process.signal(signal.SIGINT)
+    await process.exited()
+    await dev()
+    await own.thread("a").run("hi")
+    await eventually(lambda: list(own.folder.glob("*/runs/*/*.parquet")))
+    for query in map(shell, queries):
+        assert await query.exited(60) == 0, query.output

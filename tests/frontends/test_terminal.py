@@ -171,3 +171,22 @@ async def test_control_characters_never_reach_a_terminal(thread):
         await watching.shows("> later")
     for terminal in (asking, watching):
         assert re.sub("[\r\n]", "", terminal.text).isprintable()
+
+
+async def test_files_go_with_the_prompt(thread, tmp_path):
+    (tmp_path / "a b.png").write_bytes(b"hi")
+    code, out, _ = await piped(thread, *run(thread, "look", "--attach", str(tmp_path / "a b.png")))
+    text, image = (await thread.get())["messages"][0]["content"]
+    assert (code, out, text["text"], image["type"]) == (0, "ok\n", "look", "image")
+    assert image["source"] == {"type": "data", "mimeType": "image/png", "value": "aGk="}
+    code, _, err = await piped(thread, *run(thread, "look", "--attach", str(tmp_path / "none")))
+    assert code == 2 and "does not exist" in err
+
+
+async def test_a_run_with_no_worker_says_what_it_waits_for(quick):
+    thread = (await quick.start()).thread()
+    quick.workers[0].kill()
+    process = await start(thread, *run(thread, "hi"))
+    assert b"Waiting for a worker. None serves 'deep'" in await process.stderr.readline()
+    await quick.add_worker()
+    assert (await process.communicate())[0] == b"ok\n"

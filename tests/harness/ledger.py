@@ -10,16 +10,14 @@ class Ledger:
         self._path = folder / hashlib.sha256(thread_id.encode()).hexdigest()[:24]
 
     def note(self, kind, **details):
+        """A kill can cut a write short. So each line has its own start, and a mark at its end."""
+        entry = {"kind": kind, "pid": os.getpid(), "worker": os.getppid(), **details}
         with self._path.open("ab", buffering=0) as file:
-            file.write(
-                json.dumps(
-                    {"kind": kind, "pid": os.getpid(), "worker": os.getppid(), **details}
-                ).encode()
-                + b"\n"
-            )
+            file.write(f"\n{json.dumps(entry)}\t".encode())
 
     def read(self, kind=None):
-        lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
+        lines = self._path.read_text().split("\n") if self._path.exists() else []
+        lines = [line for line in lines if line.endswith("\t")]
         return [entry for entry in map(json.loads, lines) if kind in (None, entry["kind"])]
 
     def open(self, gate):

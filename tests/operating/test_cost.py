@@ -97,3 +97,14 @@ async def test_users_versions_cost_and_feedback_reach_the_report(quick):
         return not await stored(quick.nats.url, "feedback")
 
     await eventually(feedback_is_gone)
+
+
+def test_a_runs_estimate_takes_the_rate_of_short_calls():
+    prices, at = Prices({}), 1_790_000_000_000
+
+    def used(count, model="gemini-2.5-pro"):
+        return Usage(provider="google", model=model, input_tokens=count, output_tokens=0)
+
+    assert prices.cost(used(300_000), at) > 10 * prices.cost(used(30_000), at)
+    assert prices.estimate([used(300_000)], at) == pytest.approx(10 * prices.cost(used(30_000), at))
+    assert prices.estimate([used(1), used(1, "no such model")], at) is None

@@ -95,3 +95,10 @@ async def test_the_log_has_the_detail_under_the_trace_id_that_the_client_got(qui
         [entry] = [e for e in map(json.loads, worker.output.splitlines()) if e["level"] == "error"]
         assert (entry["run_id"], entry["trace_id"]) == (run.id, trace_id)
         assert secret in entry["exception"]
+
+
+async def test_a_disabled_sdk_keeps_the_metrics_that_autoscalers_read(quick):
+    quick.env["OTEL_SDK_DISABLED"] = "true"
+    await quick.start()
+    samples = await scrape(quick, quick.edges[0].url)
+    assert value(samples, "runwire_runs_queued", gen_ai_agent_name="deep") == 0

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.harness.collector import Collector, tree
-from tests.harness.processes import eventually, free_port, runwire
+from tests.harness.processes import eventually, free_port
 from tests.harness.script import approve, call, gate, script, task, tokens
 
 CALLER = "ab" * 16
@@ -162,7 +162,9 @@ async def test_with_no_variable_no_exporter_is_loaded(own):
         assert "opentelemetry.exporter.otlp.proto" not in process.output
 
 
-async def test_a_wrong_protocol_is_named(tmp_path):
-    env = {"OTEL_TRACES_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}
-    edge = runwire(tmp_path, "edge", "--port", 0, env=env)
-    assert await edge.exited() == 1 and "Use http/protobuf or grpc" in edge.output
+async def test_unknown_values_are_named_and_ignored(own):
+    names = ("TRACES_EXPORTER", "EXPORTER_OTLP_PROTOCOL", "PROPAGATORS", "ATTRIBUTE_COUNT_LIMIT")
+    own.env |= {f"OTEL_{name}": "odd" for name in (*names, "METRICS_EXEMPLAR_FILTER")}
+    assert (await (await own.start()).thread().run("hi")).outcome == "success"
+    for process in (*own.edges, *own.workers):
+        assert [process.output.count(f"{name}: 'odd' is ignored") for name in names] == [1] * 4

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: runwire
-description: Serve LangChain Deep Agents to any AG-UI frontend, over NATS
+description: Serve LangGraph agents to AG-UI and LangGraph clients, durably, over NATS
 version: 0.1.0
 appVersion: 0.1.0
 dependencies:

@@ -9,12 +9,24 @@ env:
 drainTimeout: 25
 # Copies of each stream. It counts when the streams are first created.
 streamReplicas: 3
+# Streams for events and for checkpoints. It also counts only then.
+shards: 1
 
 edge:
   replicas: 2
   # A Secret with RUNWIRE_JWT_SECRET, the RUNWIRE_JWKS_URL settings or RUNWIRE_API_KEYS.
   # An edge does not start without one of them.
   secret: runwire-edge
+  # For a project with `auth` or `http`: an image that holds it, and its langgraph.json in there.
+  image: ""
+  project: ""
+  langgraphApi: false
+  # The keys of a run's context and config that clients may set.
+  clientKeys: []
+  # Each edge needs a volume of its own for its index, which takes about 600 bytes for a thread.
+  # A new pod builds it again.
+  indexVolume:
+    emptyDir: {}
   env: {}
   resources:
     requests: {cpu: 250m, memory: 256Mi}
@@ -26,7 +38,12 @@ worker:
   # A Secret with your model's key, if it needs one.
   secret: ""
   env: {}
+  # Graph processes in each pod. Each uses up to one core, so raise `resources` with it.
+  processes: 1
+  # Runs at a time in each of them.
   concurrency: 64
+  # The part of those that one user may fill. Set 1 if all requests come with one service key.
+  userShare: 0.75
   # Without KEDA.
   replicas: 2
   resources:
@@ -44,6 +61,12 @@ keda:
 # For a broker of your own, turn `nats.enabled` off and give its URL.
 natsUrl: ""
 
+# The token of the NATS below. Empty means a random one, which upgrades keep. Set it if a tool only
+# renders this chart, as Argo CD does. It must start with a letter.
+natsToken: ""
+# Lets only this release's pods reach that NATS.
+networkPolicy: true
+
 # The NATS project's own chart.
 nats:
   enabled: true
@@ -53,6 +76,14 @@ nats:
       enabled: true
       fileStore:
         pvc: {size: 20Gi}
+    merge:
+      authorization: {token: "<< $TOKEN >>"}
   container:
-    # Replicated streams need 2.10.27 or newer.
-    image: {tag: 2.10.27-alpine}
+    image: {tag: 2.15.1-alpine}
+    env:
+      TOKEN:
+        valueFrom:
+          secretKeyRef:
+            name: {$tplYaml: "{{ .Release.Name }}-nats-token"}
+            key: token
+  natsBox: {enabled: false}

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,14 @@ from runwire.agui.input import media_kind
 from runwire.client import Agent, Client, Run, RunwireError
 from runwire.client.asynchronous import DEFAULT_URL
 from runwire.client.body import Options
+from runwire.errors import quote
 from runwire.sanitize import json_line, one_line, sanitize
 from runwire_cli.terminal.prompts import ask, describe
 from runwire_cli.terminal.screens import Screen, screen_for
 
 EXIT_CODES = {"success": 0, "error": 1, "interrupted": 3, "cancelled": 130}
+
+_QUEUE_PATIENCE = 2.0
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -106,7 +110,7 @@ def run(
     given = (state or {}) | ({} if prompt is None else {"messages": [message]})
     options = Options(thread_id=thread, context=context or {}, retry=retry)
     while True:
-        current = _show_run(target, screen, given, config, options | {"resume": answers})
+        current = _show_run(client, target, screen, given, config, options | {"resume": answers})
         given, config, options = {}, None, Options(thread_id=current.thread_id)
         if not (current.interrupts and interactive):
             break
@@ -123,6 +127,7 @@ def _attachment(file: Path) -> dict[str, Any]:
 
 
 def _show_run(
+    client: Client,
     agent: Agent,
     screen: Screen,
     given: dict[str, Any],
@@ -131,12 +136,32 @@ def _show_run(
 ) -> Run:
     with _aborting_on_ctrl_c() as started:
         started(current := agent.stream_events(given, config, **options))
+        notice = threading.Timer(_QUEUE_PATIENCE, _say_why_it_waits, (client, agent, current))
+        notice.daemon = True
+        notice.start()
         screen.show(current)
+        notice.cancel()
     for event in current:
         if isinstance(event, ev.Custom) and event.name == ev.RESUME_REFUSED and options["resume"]:
             for problem in event.value:
                 click.echo(sanitize(f"{problem['interruptId']}: {problem['message']}"), err=True)
     return current
+
+
+def _say_why_it_waits(client: Client, agent: Agent, current: Run) -> None:
+    with suppress(RunwireError):  # The stream meets the same trouble, and reports it.
+        open_runs = list(takewhile(lambda run: "endedAt" not in run, agent.runs(current.thread_id)))
+        if not any(
+            run["runId"] == current.run_id and run["status"] == "queued" for run in open_runs
+        ):
+            return
+        if not any(one["name"] == agent.name and one["workers"] for one in client.agents()):
+            why = f"a worker. None serves {quote(agent.name)} now"
+        elif open_runs[-1]["runId"] != current.run_id:
+            why = "an earlier run of this thread to end"
+        else:
+            why = "a worker to have a free slot"
+        click.echo(f"Waiting for {why}. Ctrl-C cancels the run.", err=True)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from runwire.client import Client
-from runwire.core.thread import RunStatus
+from runwire.core.run import RunStatus
 from runwire.sanitize import json_line, one_line
 from runwire_cli.terminal.commands import JsonObject, client_command
 

@@ -22,7 +22,8 @@ from aiohttp.abc import AbstractResolver
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 from yarl import URL
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import Refusal, SetupError, quote
 from runwire.nats.fast_client import Incoming
 from runwire.nats.journal import check_format, delivered

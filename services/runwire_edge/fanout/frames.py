@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
 from runwire.core.cursor import Cursor
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.nats.fast_client import Incoming
 from runwire.nats.journal import republished
 from runwire.storage.run_events import Batch, Batcher, EventsGone, RunEvents

@@ -10,7 +10,8 @@ from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Message
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.storage.run_events import EventsGone, RunEvents
 from runwire.telemetry import names, spans
 from runwire_edge.fanout.dialect import Dialect

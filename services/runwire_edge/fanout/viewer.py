@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
 from runwire.storage.run_events import EventsGone

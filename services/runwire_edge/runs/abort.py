@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 
 from runwire.core.records import AbortAsked
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.storage.scheduled_runs import start_scheduled
 from runwire.storage.thread_log import ThreadLog
 from runwire_edge.fanout.watch import end_overdue

@@ -4,7 +4,8 @@ import time
 from typing import Any
 
 from runwire.core.records import Patched, Rated
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.storage.feedback import publish_feedback
 from runwire_edge.runs.admission import check_metadata

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from runwire.core.thread import NO_AGENT, Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT, Thread
 from runwire.storage.worker_queries import Describe, ask_worker
 from runwire_edge.access.caller import Caller
 from runwire_edge.edge import Edge

@@ -11,7 +11,8 @@ from functools import partial
 
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.storage.run_events import EventsGone
 from runwire_edge.fanout import playback

@@ -14,7 +14,8 @@ from runwire.agui import events as ev
 from runwire.agui.input import invalid
 from runwire.core.graph_request import GraphRequest, StateUpdate
 from runwire.core.records import RunConfig, RunRequest, Scheduled
-from runwire.core.thread import NO_AGENT, Run
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
 from runwire.project.user import assistant_id_of
 from runwire.storage.agent_registry import AgentInfo

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from runwire.core.thread import NO_AGENT, Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT, Thread
 from runwire.errors import Refusal
 from runwire.storage.worker_queries import ReadHistory, ReadState, ThreadPlace, ask_worker
 from runwire_edge.access.caller import Caller

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from runwire.agui.view import View
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.storage.agent_registry import AgentInfo
 from runwire.storage.lease import live_workers
 from runwire_edge.edge import Edge

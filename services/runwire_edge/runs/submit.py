@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from runwire.agui.input import RunInput
 from runwire.core.records import RunConfig, RunRequest
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.project.user import assistant_id_of
 from runwire_edge.access.project_auth import as_uuid
 from runwire_edge.runs.accept import IfBusy, NewRun, accept, config_after_handlers, describe_run

@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.access.caller import Caller

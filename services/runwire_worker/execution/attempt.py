@@ -3,11 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui import reports
@@ -15,40 +13,35 @@ from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
 from runwire.core.ending import (
-    call_notes,
     cancelled,
-    end_again,
-    end_started,
-    end_unchanged,
-    end_unstarted,
     store_damaged,
 )
 from runwire.core.graph_plan import plan_run
 from runwire.core.lifecycle import reason_to_end
 from runwire.core.plan import Plan, empty_position
-from runwire.core.records import CheckpointPosition, Ended, Record, Released
-from runwire.core.thread import Run, Thread
+from runwire.core.records import CheckpointPosition
+from runwire.core.run import Run
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
 from runwire.settings import WorkerSettings
-from runwire.storage.run_events import EventsGone, EventWriter, RunEvents, frame_writer
-from runwire.storage.takeover import checkpoint_journal, close_ended, fence
+from runwire.storage.run_events import EventsGone
+from runwire.storage.takeover import checkpoint_journal, fence
 from runwire.storage.thread_log import ThreadLog
 from runwire_worker.execution.conclusion import Conclusion, GraphEnd, conclude
 from runwire_worker.execution.event_buffer import EventBuffer, Ticker
+from runwire_worker.execution.failures import error_event, exception_name, log_failure
 from runwire_worker.execution.frame_buffer import FrameBuffer
 from runwire_worker.execution.graph_runner import GraphRunner
 from runwire_worker.execution.ignored_input import warn_of_ignored_input
 from runwire_worker.execution.invocations import Dismissed, Done
+from runwire_worker.execution.run_writer import RunWriter
 from runwire_worker.execution.snapshots import SNAPSHOT_EVERY
 from runwire_worker.graphs.interface import (
     Drained,
     Graph,
     GraphSession,
     InvalidInput,
-    StepLimitReached,
 )
-from runwire_worker.graphs.json_values import clean
 from runwire_worker.graphs.parts import Part
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.telemetry.observer import Observer, observing
@@ -59,14 +52,9 @@ log = logging.getLogger("runwire.worker")
 
 # The push of an "abort" record can be lost, so the owner also reads its thread's log this often.
 _REFRESH_EVERY = 5.0
-# A graph that has not stopped this long after a cancel is abandoned. A run's end waits as long for
-# its factory to close.
+# A graph that has not stopped this long after a cancel is abandoned.
 _CANCEL_TIMEOUT = 0.5
 _CLOSE_TIMEOUT = 30.0
-# A last batch up to this size goes into the "ended" record, which saves a write.
-_SMALL_TAIL = 2048
-
-_LONGEST_ERROR = 4000
 
 _GraphTask = asyncio.Task[Done | Dismissed]
 
@@ -107,13 +95,10 @@ class Attempt:
         self._opened = self._before.fork().apply_all(self._plan.opening)
         self._earlier: list[ev.Event] = []
         """The events that earlier owners stored."""
-        self._writer = EventWriter(RunEvents(thread_log.bus, thread, run), epoch)
-        self._frame_writer = frame_writer(thread_log.bus, thread, run, epoch)
+        self._writer = RunWriter(thread_log, run, epoch, self._plan.answers)
         journal = checkpoint_journal(thread_log.bus, thread)
         self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
         self._session: GraphSession | None = None
-        self._exception: str | None = None
-        self._raised_calls: set[str] = set()
 
     def hand_over(self, *, now: bool) -> None:
         """Release the run to another worker: once its running nodes have finished, or at once."""
@@ -175,19 +160,19 @@ class Attempt:
 
     async def _take_over(self) -> bool:
         """Fence out earlier owners and read their events. With False, the attempt is over."""
+        writer = self._writer
         try:
-            self._earlier = await fence(self._thread, self._writer, self._epoch, self._frame_writer)
+            self._earlier = await fence(self._thread, writer.events, self._epoch, writer.frames)
         except EventsGone:
             log.error("%s: NATS has lost some of its events", self._name())
-            lost, count = store_damaged("some of this run's events"), self._writer.count
-            await self._append(lambda thread: end_unstarted(thread, self._run, lost, count))
-        else:
-            if not (self._earlier and isinstance(self._earlier[-1], ev.Terminal)):
-                return True
+            lost = store_damaged("some of this run's events")
+            await writer.end_unstarted(lost, writer.events.count)
+            return False
+        if self._earlier and isinstance(self._earlier[-1], ev.Terminal):
             log.error("%s: NATS has lost the record of its end", self._name())
-            await self._append(lambda thread: end_again(thread, self._run, self._earlier))
-        await close_ended(self._log)
-        return False
+            await writer.end_again(self._earlier)
+            return False
+        return True
 
     async def _open_session(self) -> GraphSession | None:
         """Get the graph, which a factory may be slow to build. With None, the attempt is over."""
@@ -199,7 +184,7 @@ class Attempt:
         finally:
             is_built = not opening.cancel()
             if is_built and not opening.cancelled() and opening.exception() is None:
-                self._session = opening.result()
+                self._session = self._writer.session = opening.result()
         if self._session:
             warn_of_ignored_input(self._thread.agent, self._session.shape, self._run)
             if self._draining:
@@ -209,7 +194,7 @@ class Attempt:
         elif stop:
             await self._end_without_graph(stop)
         else:
-            await self._release([])
+            await self._writer.release([])
         return self._session
 
     async def _check_start(self, session: GraphSession, runner: GraphRunner) -> ev.RunError | None:
@@ -234,7 +219,7 @@ class Attempt:
         earlier, opening = self._earlier, self._plan.opening
         opening[0].timestamp = int(time.time() * 1000)
         rest = opening[len(earlier) :]
-        await self._writer.write(rest)
+        await self._writer.events.write(rest)
         return Transcript(
             self._before.apply_all(earlier + rest) if earlier else self._opened.fork()
         )
@@ -246,17 +231,19 @@ class Attempt:
         translator: Translator,
         observer: Observer | None,
     ) -> None:
-        self._raised_calls = translator.raised_calls
-        buffer = EventBuffer(translator.transcript, self._writer.write, self._resources.ticker)
+        self._writer.raised_calls = translator.raised_calls
+        buffer = EventBuffer(
+            translator.transcript, self._writer.events.write, self._resources.ticker
+        )
         buffer.schedule()
         buffers, frames = [buffer], FrameBuffer()
-        if self._frame_writer:
+        if self._writer.frames:
             buffers.append(
-                EventBuffer(frames, self._frame_writer.write_lines, self._resources.ticker)
+                EventBuffer(frames, self._writer.frames.write_lines, self._resources.ticker)
             )
             frames.added = buffers[-1].schedule
             session.stream_to(frames, show_errors=self._resources.settings.show_errors)
-            if self._frame_writer.count:
+            if self._writer.frames.count:
                 frames.announce_takeover(self._run)
 
         def receive(part: Part) -> None:
@@ -273,8 +260,8 @@ class Attempt:
                 await asyncio.wait([graph], timeout=_CANCEL_TIMEOUT)
             for one in buffers:
                 await one.close()
-            if self._frame_writer:
-                await self._frame_writer.write_lines(frames.take())
+            if self._writer.frames:
+                await self._writer.frames.write_lines(frames.take())
         finally:
             for one in buffers:
                 one.task.cancel()
@@ -320,7 +307,7 @@ class Attempt:
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FAIL, InvalidInput() as error if self._is_update:
                 # Ending with no checkpoint of its own would drop the thread's open interrupts.
-                await self._end(transcript, self._failure(error), None, keeps_thread=True)
+                await self._writer.end_unchanged(transcript, self._failure(error))
             case Conclusion.FINISH, Done(interrupts):
                 finished = self._finished(transcript.view, interrupts)
                 finished.result = (
@@ -333,7 +320,7 @@ class Attempt:
             case Conclusion.FAIL, BaseException() as error:
                 await self._end_early(runner, translator, self._failure(error), stopped=False)
             case Conclusion.HAND_OVER, _:
-                await self._release(transcript.take())
+                await self._writer.release(transcript.take())
             case Conclusion.ABANDON, _:
                 translator.models.close_all()
                 await self._end(transcript, terminal, None, translator.models.reports)
@@ -356,8 +343,7 @@ class Attempt:
         if self._earlier:
             calls = reports.model_calls(self._earlier)
             return await self._end(await self._write_opening(), terminal, None, calls)
-        await self._append(lambda thread: end_unstarted(thread, self._run, terminal))
-        return await close_ended(self._log)
+        return await self._writer.end_unstarted(terminal)
 
     async def _end(
         self,
@@ -365,72 +351,25 @@ class Attempt:
         terminal: ev.Terminal,
         position: CheckpointPosition | None,
         calls: Sequence[reports.ModelCall] = (),
-        *,
-        keeps_thread: bool = False,
     ) -> None:
-        terminal.usage = reports.total_usage(calls)
-        view, tail = transcript.view, transcript.take()
-        if len(ev.encode_lines(tail)) > _SMALL_TAIL:
-            await self._writer.write(tail)
-            tail = []
-        stored = self._writer.count
-        if keeps_thread:
-            await self._append(lambda _: end_unchanged(self._run, stored, [*tail, terminal]))
-            return await close_ended(self._log)
-        await self._append(
-            lambda thread: end_started(
-                thread, self._run, view, terminal, stored=stored, unstored=tail, position=position
-            )
-        )
+        await self._writer.end(transcript, terminal, position, calls)
         self.checkpoints_reusable = self._checkpoints.failure is None
-        await self._writer.close()
-        return self._thread.mark_closed(self._run)
 
     @property
     def _is_update(self) -> bool:
         return bool(self._run.graph and self._run.graph.supersteps)
-
-    async def _release(self, events: list[ev.Event]) -> None:
-        await self._writer.write(events)
-        await self._append(lambda _: Released(run=self._run.id, at=time.time()))
-
-    async def _append(self, record: Callable[[Thread], Record]) -> None:
-        """Store the record that ends this attempt."""
-
-        def decide(thread: Thread) -> Record | None:
-            made = record(thread) if thread.is_open_at(self._run, self._epoch) else None
-            if isinstance(made, Ended):
-                frames = self._frame_writer.count if self._frame_writer else None
-                answers = None if self._run.discard else self._plan.answers
-                failed = self._raised_calls if self._exception else ()
-                calls = call_notes(answers.calls if answers else (), failed)
-                return replace(made, exception=self._exception, frames=frames, calls=calls)
-            return made
-
-        if self._session:
-            await self._session.close(_CANCEL_TIMEOUT)
-        if await self._log.append(decide) is None:
-            raise Fenced(self._run.id)
 
     def _finished(self, view: View, interrupts: list[Interrupt]) -> ev.RunFinished:
         outcome = waiting_outcome(view, interrupts)
         return ev.RunFinished(thread_id=self._thread.id, run_id=self._run.id, outcome=outcome)
 
     def _failure(self, error: BaseException) -> ev.RunError:
-        """The error's text can hold a key or a password, so by default only the log has it."""
         if self._checkpoints.failure:
             raise self._checkpoints.failure
-        if isinstance(error, InvalidInput):
-            return ev.RunError(code="invalid_input", message=f"{str(error)[:500]}.")
-        log.error("%s failed", self._name(), exc_info=error)
-        if isinstance(error, StepLimitReached):
-            self._exception = type(error.__cause__ or error).__name__
-            return ev.RunError(code="recursion_limit", message="The agent took too many steps.")
-        self._exception = type(error).__name__
-        message = f"The agent failed with {type(error).__name__}. The worker's log has the details."
-        if self._resources.settings.show_errors:
-            message = clean(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
-        return ev.RunError(code="agent_error", message=message)
+        if not isinstance(error, InvalidInput):
+            log_failure(self._name(), error)
+            self._writer.exception = exception_name(error)
+        return error_event(error, show_errors=self._resources.settings.show_errors)
 
     def _name(self) -> str:
         return f"Run {quote(self._run.id)} of thread {quote(self._thread.id)}"

@@ -2,7 +2,8 @@
 
 from cachetools import LRUCache
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
 
 _CACHE_BYTES = 128 << 20

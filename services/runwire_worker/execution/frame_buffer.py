@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from runwire.core.graph_request import PROTOCOL_MODE
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire_worker.graphs.json_values import encode_json
 
 

@@ -14,7 +14,8 @@ from runwire.agui.view import View
 from runwire.core.graph_plan import is_fork
 from runwire.core.plan import Plan
 from runwire.core.records import CheckpointPosition
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire_worker.execution.binding import call_rules, left_to_ask
 from runwire_worker.execution.invocations import (
     Dismissed,

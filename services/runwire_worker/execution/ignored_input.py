@@ -3,7 +3,7 @@
 import logging
 from functools import cache
 
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.errors import quote
 from runwire_worker.graphs.interface import GraphShape
 

@@ -13,7 +13,7 @@ import msgspec
 from opentelemetry import propagate
 
 from runwire.core.records import Principal
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.nats import calls
 from runwire.nats.connection import Unavailable
 from runwire.storage.bus import Bus

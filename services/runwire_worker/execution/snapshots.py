@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.nats.connection import BrokerError
 from runwire.storage.purge import purge_late_writes
 from runwire.storage.segments import pack_segment

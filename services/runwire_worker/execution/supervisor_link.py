@@ -1,11 +1,8 @@
 """A graph process's link to its supervisor. `supervisor/supervisor.py` has the rules."""
 
 import asyncio
-import ctypes
 import os
-import signal
 import socket
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,19 +25,18 @@ from runwire_worker.supervisor.messages import (
 )
 from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, OVERBOOKING, SharedState
 
-_PR_SET_PDEATHSIG = 1
-
 
 class SupervisorLink:
-    def __init__(self, socket_descriptor: int, memory_descriptor: int) -> None:
+    def __init__(
+        self, socket_descriptor: int, memory_descriptor: int, on_lost: Callable[[], object]
+    ) -> None:
+        """`on_lost` is called if the supervisor ends, after which no lease is kept."""
+        self._on_lost = on_lost
         self._channel = Channel(socket.socket(fileno=socket_descriptor))
         self._channel.socket.set_inheritable(False)
         self._channel.socket.setblocking(True)
         self._state = SharedState(memory_descriptor)
         os.close(memory_descriptor)
-        if sys.platform == "linux":
-            # This works even while a tool holds the GIL. Elsewhere the closed socket ends us.
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         [launch] = self._receive()
         assert isinstance(launch, Launch)
         self.launch = launch
@@ -82,8 +78,13 @@ class SupervisorLink:
     def drop(self, reply: str) -> None:
         self._channel.send(Drop(reply))
 
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._channel.socket)
+        self._channel.closed = True
+        self._channel.socket.close()
+
     def _receive(self) -> list[ChannelMessage]:
         messages = self._channel.receive()
         if self._channel.closed:
-            os._exit(1)  # No lease is kept any more, so other workers are taking the runs.
+            self._on_lost()
         return messages

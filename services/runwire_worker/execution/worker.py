@@ -22,7 +22,8 @@ from runwire.core.lifecycle import (
     phase_of,
 )
 from runwire.core.records import Claimed
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import quote
 from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal

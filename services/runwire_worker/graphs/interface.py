@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from runwire.agui.messages import Message
 from runwire.core.records import CheckpointPosition
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.storage.agent_registry import AgentInfo
 from runwire.storage.worker_queries import WorkerQuery
 from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite

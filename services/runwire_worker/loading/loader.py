@@ -38,7 +38,9 @@ async def load(
             found.append(await nodes.load(source))
             continue
         with explaining(f"the agent {quote(source.name)}"):
-            value = import_object(source.reference, project.import_paths)
+            value = source.value
+            if value is None:
+                value = import_object(source.reference, project.import_paths)
             factory = as_factory(value, str(source.reference))
             found.append(factory or await build(value, str(source.reference), resources))
     python_code = _digest_of_code(project)

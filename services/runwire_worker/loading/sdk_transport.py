@@ -6,7 +6,8 @@ that relies on how it does so, and tests/projects/test_background.py holds it to
 
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 
 import httpx
 from langgraph_sdk._async import client as sdk
@@ -15,6 +16,10 @@ from runwire.nats.connection import Unavailable
 from runwire.storage.loopback import LoopbackPiece
 
 Send = Callable[[str, str, dict[str, str], bytes], AsyncIterator[LoopbackPiece]]
+
+
+# With this the SDK does not import the LangGraph server, which may be installed too.
+_DEFER = "__LANGGRAPH_DEFER_LOOPBACK_TRANSPORT"
 
 
 class _Body(httpx.AsyncByteStream):
@@ -44,10 +49,19 @@ class _Transport(httpx.AsyncBaseTransport):
         return httpx.Response(first.status, headers=first.headers, stream=_Body(first.data, pieces))
 
 
-def install_transport(send: Send) -> None:
-    # With this the SDK does not import the LangGraph server, which may be installed too.
-    os.environ["__LANGGRAPH_DEFER_LOOPBACK_TRANSPORT"] = "true"
-    vars(sdk).update(
-        get_asgi_transport=lambda: lambda **_: _Transport(send),
-        _registered_transports=deque(maxlen=0),
-    )
+@contextmanager
+def sdk_transport(send: Send) -> Iterator[None]:
+    """Route the SDK's clients with no URL to `send`, while the context is open."""
+    ours = {
+        "get_asgi_transport": lambda: lambda **_: _Transport(send),
+        "_registered_transports": deque[object](maxlen=0),
+    }
+    before, was_deferred = {name: vars(sdk)[name] for name in ours}, _DEFER in os.environ
+    os.environ[_DEFER] = "true"
+    vars(sdk).update(ours)
+    try:
+        yield
+    finally:
+        vars(sdk).update(before)
+        if not was_deferred:
+            del os.environ[_DEFER]

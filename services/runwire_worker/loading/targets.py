@@ -1,5 +1,6 @@
 """Parses TARGET arguments, without importing any agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class Source:
     file: ProjectFile | None = None
     """The `langgraph.json` that names it."""
     description: str = ""
+    value: object = None
+    """The graph or its factory, where the caller has it already."""
 
 
 @dataclass
@@ -51,14 +54,25 @@ class Project:
         return {key: value for config in self.configs for key, value in config.env.items()}
 
     @property
+    def edge_config(self) -> ProjectFile | None:
+        """The `langgraph.json` that an edge has to apply, if there is one."""
+        configs = [config for config in self.configs if config.concerns_edge]
+        if len(configs) > 1:
+            raise SetupError(
+                f"{configs[0].path} and {configs[1].path} both have `auth` or `http`, and an edge"
+                " applies one project. Serve them apart."
+            )
+        return configs[0] if configs else None
+
+    @property
     def warnings(self) -> list[str]:
         return [
             line for config in self.configs for line in (*config.warnings, *unused_keys(config))
         ]
 
 
-def read_targets(targets: list[str]) -> Project:
-    project = Project()
+def read_targets(targets: list[str], imported: Sequence[Source] = ()) -> Project:
+    project = Project(sources=list(imported))
     for target in targets:
         name, equals, spec = target.partition("=")
         if names_project(target):
@@ -75,6 +89,12 @@ def read_targets(targets: list[str]) -> Project:
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise SetupError(f"Two targets are named {quote(twice)}. Give each its own name.")
     return project
+
+
+def source_of(name: str, value: object) -> Source:
+    """For a graph or a factory that is imported already."""
+    _agent(name)
+    return Source(name, Reference("serve()", name), value=value)
 
 
 def _add_config(config: ProjectFile, project: Project) -> None:

@@ -5,8 +5,9 @@ import signal
 import socket
 import tempfile
 from asyncio.subprocess import Process
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from runwire_worker.supervisor.blame import LostRun
 from runwire_worker.supervisor.messages import (
@@ -24,13 +25,28 @@ from runwire_worker.supervisor.shared_state import HEARTBEAT_EVERY, OVERBOOKING,
 _SCRAPE_TIMEOUT = 2.0
 
 
+class Spawned(Protocol):
+    """As much of a process as a supervisor uses."""
+
+    @property
+    def pid(self) -> int: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+    async def wait(self) -> int: ...
+
+
+Spawn = Callable[[Sequence[int]], Awaitable[Spawned]]
+"""Starts a graph process, and gives it the descriptors of a socket and of shared memory."""
+
+
 async def spawn(command: Sequence[str], descriptors: Sequence[int]) -> Process:
     arguments = [*command, *map(str, descriptors)]
     return await asyncio.create_subprocess_exec(*arguments, pass_fds=descriptors)
 
 
 class GraphProcess:
-    def __init__(self, process: Process, channel: Channel, state: SharedState, name: str) -> None:
+    def __init__(self, process: Spawned, channel: Channel, state: SharedState, name: str) -> None:
         self.name = name
         """Its label in metrics. A process that replaces it has the same one."""
         self.pid = process.pid
@@ -49,13 +65,13 @@ class GraphProcess:
         self._heartbeat, self._blocked_for = 0.0, 0.0
 
     @classmethod
-    async def start(cls, command: Sequence[str], launch: Launch, name: str) -> "GraphProcess":
+    async def start(cls, spawn: Spawn, launch: Launch, name: str) -> "GraphProcess":
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as memory:
             memory.truncate(SharedState.size_for(OVERBOOKING * launch.settings["concurrency"]))
             channel, state = Channel(ours), SharedState(memory.fileno())
             channel.send(launch)
-            process = await spawn(command, [theirs.fileno(), memory.fileno()])
+            process = await spawn([theirs.fileno(), memory.fileno()])
         started = cls(process, channel, state, name)
         asyncio.get_running_loop().add_reader(ours, started.read_messages)
         return started

@@ -19,7 +19,7 @@ import logging
 import secrets
 import signal
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -30,7 +30,7 @@ from runwire.storage.lease import Ownership, answer_questions
 from runwire.storage.work_queue import forget_dead_pulls
 from runwire.tasks import Tasks, until_first_ends
 from runwire_worker.supervisor.blame import judge
-from runwire_worker.supervisor.graph_process import GraphProcess
+from runwire_worker.supervisor.graph_process import GraphProcess, Spawn
 from runwire_worker.supervisor.messages import Hold, Launch
 
 log = logging.getLogger("runwire.worker")
@@ -44,12 +44,9 @@ _STOP_GRACE = 10.0
 
 
 class Supervisor:
-    def __init__(
-        self, command: Sequence[str], targets: list[str], settings: WorkerSettings
-    ) -> None:
-        """`command` starts a graph process."""
+    def __init__(self, spawn: Spawn, targets: list[str], settings: WorkerSettings) -> None:
         self.id = secrets.token_hex(6)
-        self._command = command
+        self._spawn = spawn
         self._targets = targets
         self._settings = settings
         self._connection = Connection(settings, "worker", label="NATS (connection for leases)")
@@ -117,7 +114,7 @@ class Supervisor:
 
     async def _start(self, name: str, *, isolated: bool) -> GraphProcess:
         launch = Launch(self.id, self._targets, self._settings.model_dump(), isolated)
-        process = await GraphProcess.start(self._command, launch, name)
+        process = await GraphProcess.start(self._spawn, launch, name)
         (self._isolated if isolated else self._regular).append(process)
         self._promise_leases()
         if self._stopping:
@@ -268,9 +265,9 @@ def _cause(process: GraphProcess, code: int) -> str:
 
 
 async def supervise(
-    command: Sequence[str], targets: list[str], settings: WorkerSettings, stop: asyncio.Event
+    spawn: Spawn, targets: list[str], settings: WorkerSettings, stop: asyncio.Event
 ) -> None:
-    supervisor = Supervisor(command, targets, settings)
+    supervisor = Supervisor(spawn, targets, settings)
     async with AsyncExitStack() as resources:
         if settings.metrics_port:
             # Imported here, because the HTTP server is a quarter of this process's memory.

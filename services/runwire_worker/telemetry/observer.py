@@ -14,7 +14,8 @@ from opentelemetry.trace import Link, Span, SpanKind
 from opentelemetry.util.types import AttributeValue
 
 from runwire.agui import events as ev
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.telemetry import metrics, names, spans
 from runwire.telemetry.exporting import is_observed
 from runwire_worker.graphs.interface import SUBAGENT_TOOL, ModelReply

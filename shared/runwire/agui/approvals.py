@@ -52,7 +52,7 @@ class CheckedAnswers:
     """What each of those questions was."""
     calls: list[Decision] = field(default_factory=list)
     dismissed: set[str] = field(default_factory=set)
-    """The LangGraph ids of cancelled questions. The graph is given no value for them."""
+    """The LangGraph ids of what was cancelled and cannot be rejected. They get no value."""
     problems: dict[str, str] = field(default_factory=dict)
     """What is wrong with an answer, by the id of its interrupt."""
     decisions: dict[str, str] = field(default_factory=dict)
@@ -92,6 +92,7 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
             _take(checked, interrupt, answers.get(interrupt.id))
         except _Invalid as problem:
             checked.problems[interrupt.id] = str(problem)
+    checked.calls = [call for call in checked.calls if call.source not in checked.dismissed]
     return checked
 
 
@@ -111,7 +112,10 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer | None) 
     if answer is None:
         raise _Invalid("It has no answer. Name its id in `resume`.")
     asked = origin(interrupt)
-    if asked.kind != "question":
+    if answer.status == "cancelled" and "reject" not in (asked.decisions or ["reject"]):
+        checked.decisions[interrupt.id] = "cancel"
+        checked.dismissed.add(asked.source)
+    elif asked.kind != "question":
         value = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
         _check_allowed(asked, value)
         checked.decisions[interrupt.id] = value["type"]

@@ -8,7 +8,7 @@ from runwire.agui.view import View, result_message
 from runwire.client.errors import RunFailed
 from runwire.client.handles import ModelMessage, NewSubagent, Scope, Sub, SubagentScope, ToolCall
 from runwire.client.streams import Source, Stream, Text
-from runwire.core.thread import RunStatus, status_of
+from runwire.core.run import RunStatus, status_of
 
 
 class RunScope(Scope[Sub]):

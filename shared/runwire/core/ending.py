@@ -26,7 +26,8 @@ from runwire.core.records import (
     Imported,
     ThreadChange,
 )
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 
 
 def cancelled(thread: Thread, run: Run) -> ev.RunFinished:

@@ -24,7 +24,8 @@ from runwire.core.graph_answers import answers_from, only_breakpoints, problem_w
 from runwire.core.graph_request import GraphRequest
 from runwire.core.plan import Plan, plan_agui_run, plan_answer, plan_retry, with_missing
 from runwire.core.records import RunRequest
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 
 _END = "__end__"
 

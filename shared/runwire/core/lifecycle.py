@@ -23,7 +23,8 @@ from enum import Enum, auto
 from runwire.agui import events as ev
 from runwire.core.ending import cancelled
 from runwire.core.records import Claimed
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 
 OWNER_GRACE = 1.0
 """Seconds that an edge leaves a run's owner to end it, or to store its closing events."""

@@ -33,7 +33,8 @@ from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
 from runwire.core.records import CheckpointPosition, RetryPoint, RunRequest
 from runwire.core.request import client_changes
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 
 
 @dataclass(frozen=True)

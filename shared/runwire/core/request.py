@@ -10,7 +10,8 @@ from runwire.agui import patch
 from runwire.agui.input import RunInput
 from runwire.agui.messages import Message
 from runwire.core.records import RunRequest, SeenMessage
-from runwire.core.thread import Run, Thread, ThreadState
+from runwire.core.run import Run, ThreadState
+from runwire.core.thread import Thread
 
 _ABSENT: Any = object()
 

@@ -3,17 +3,14 @@
 `storage/thread_log.py` has the rules of the log, and `lifecycle.py` the phases of a run.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui import patch
-from runwire.agui.input import Context, Tool
 from runwire.agui.messages import Content, Interrupt, Message
 from runwire.agui.view import View
-from runwire.core.graph_request import GraphRequest
 from runwire.core.records import (
     AbortAsked,
     Accepted,
@@ -26,14 +23,12 @@ from runwire.core.records import (
     Rated,
     Record,
     Released,
-    RunConfig,
     Scheduled,
     ThreadChange,
     ThreadOrigin,
 )
+from runwire.core.run import Run, RunStatus, ThreadState, status_of
 from runwire.core.title import title_from
-
-RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
 
 # Clients add these props by themselves.
 _TRANSPORT_PROPS = ("runwire", "command")
@@ -42,102 +37,6 @@ NO_AGENT = "."
 """Stands for the agent of a thread that has had no run yet. No agent can have this name."""
 CREATED = "created"
 """The id of the run that only creates a thread."""
-
-
-@dataclass(frozen=True, slots=True)
-class ThreadState:
-    """What a thread holds between two runs, apart from its messages."""
-
-    values: dict[str, Any] = field(default_factory=dict)
-    """The AG-UI state."""
-    interrupts: list[Interrupt] = field(default_factory=list)
-    position: CheckpointPosition = field(default_factory=CheckpointPosition)
-    last_message: str | None = None
-
-
-@dataclass(slots=True, eq=False)
-class Run:
-    accepted: Accepted
-    number: int
-    """Its place among the runs of the thread, in the order accepted."""
-    tools: list[Tool]
-    context: list[Context]
-    props: Any = None
-    config: RunConfig = field(default_factory=RunConfig)
-    input: dict[str, Any] = field(default_factory=dict)
-    version: str | None = None
-    """The version of the agent that ran it last."""
-    claim: Claimed | None = None
-    first_epoch: int = 0
-    epoch: int = 0
-    """The sequence of its latest claim, or 0."""
-    released: bool = False
-    counted_attempts: int = 0
-    """How many workers have claimed it, except after a release or a loss that it was spared."""
-    losses: int = 0
-    """How many times it was claimed from an owner that had died."""
-    starts: list[float] = field(default_factory=list)
-    """When each worker began on it."""
-    end_by: float | None = None
-    abort_at: float | None = None
-    discard: bool = False
-    """A later run asked for a rollback, so this run must leave no trace in the thread."""
-    ended: Ended | None = None
-    feedback: Rated | None = None
-    unlisted: bool = False
-    """It was deleted through the LangGraph API."""
-    before: ThreadState = field(default_factory=ThreadState)
-    after: ThreadState = field(default_factory=ThreadState)
-    replaced: list[Message] = field(default_factory=list)
-    """The end of the history that its change overwrote."""
-
-    @property
-    def id(self) -> str:
-        return self.accepted.run
-
-    @property
-    def key(self) -> str:
-        return self.accepted.key
-
-    @property
-    def graph(self) -> GraphRequest | None:
-        return self.accepted.request.graph
-
-    @property
-    def user(self) -> str | None:
-        """The user who sent the run, if the edge authenticated one."""
-        return self.accepted.identity.sub if self.accepted.identity else None
-
-    @property
-    def trace_id(self) -> str:
-        return self.accepted.trace["traceparent"].split("-")[1]
-
-    @property
-    def terminal(self) -> ev.Terminal | None:
-        last = self.ended.closing[-1] if self.ended else None
-        return last if isinstance(last, ev.Terminal) else None
-
-    @property
-    def event_count(self) -> int | None:
-        """How many events the run has in all, once it has ended."""
-        return self.ended.stored + len(self.ended.closing) if self.ended else None
-
-    @property
-    def status(self) -> RunStatus:
-        if terminal := self.terminal:
-            return status_of(terminal)
-        return "running" if self.claim else "queued"
-
-
-def status_of(terminal: ev.Terminal) -> RunStatus:
-    match terminal:
-        case ev.RunFinished(outcome=ev.Success()):
-            return "success"
-        case ev.RunFinished(outcome=ev.Interrupted()):
-            return "interrupted"
-        case ev.RunFinished():
-            return "cancelled"
-    return "error"
 
 
 def _inherit(run: Run, previous: Run) -> None:

@@ -3,12 +3,13 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from runwire.errors import SetupError, quote
@@ -60,14 +61,23 @@ def explaining(what: str) -> Iterator[None]:
 
 
 def explain(error: Exception) -> str:
-    ours = [str(Path(m.__path__[0])) for n, m in sys.modules.items() if n in _PACKAGES]
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix, *ours))
-    ]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
     where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
+
+
+def users_traceback(error: BaseException) -> TracebackType | None:
+    """The traceback from the user's first frame on. All of it, if the user has none in it."""
+    entry = error.__traceback__
+    while entry and not _is_users(entry.tb_frame.f_code.co_filename):
+        entry = entry.tb_next
+    return entry or error.__traceback__
+
+
+def _is_users(filename: str) -> bool:
+    ours = [sys.modules[name].__path__[0] + os.sep for name in _PACKAGES if name in sys.modules]
+    installed = (sys.prefix + os.sep, sys.base_prefix + os.sep)
+    return not filename.startswith(("<", *installed, *ours))
 
 
 def _module_names(path: Path, import_paths: Sequence[Path]) -> list[str]:

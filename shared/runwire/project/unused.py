@@ -1,10 +1,20 @@
-"""Says what is lost for each key of a `langgraph.json` that does not take effect."""
+"""Says how each key of a `langgraph.json` is served, and what is lost where it has no effect."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from runwire.errors import quote
 from runwire.project.config import ProjectFile, Section
+
+_SERVED = {
+    "graphs": "workers serve each as an agent",
+    "dependencies": "local folders go on the import path. Install the packages yourself",
+    "env": "set in the workers, and in an edge with --project",
+    "auth": "an edge with --project authenticates and authorizes by it",
+    "http": "an edge with --project applies it",
+    "store": "workers apply it to the store in NATS",
+    "webhooks": "an edge with --project applies it",
+}
 
 _ABOUT_IMAGES = frozenset(
     {"$schema", "python_version", "node_version", "api_version", "base_image", "image_distro"}
@@ -32,6 +42,13 @@ _LOST = {
 }
 
 
+def describe_keys(project: ProjectFile) -> dict[str, str]:
+    """How each key that the file sets is served. A part that has no effect gets its own entry."""
+    declared = project.declared
+    served = {key: how for key, how in _SERVED.items() if key in declared.model_fields_set}
+    return served | {key: _effect_of(key) for key, _ in _undeclared(declared, "")}
+
+
 def unused_keys(project: ProjectFile) -> list[str]:
     """One warning for each key that is set and has no effect."""
     http = project.declared.http
@@ -40,10 +57,18 @@ def unused_keys(project: ProjectFile) -> list[str]:
         f"{project.path}: 'http.{key}' closes the LangGraph API's routes, and not those of AG-UI"
         for key in partly
     ] + [
-        f"{project.path}: {quote(key)} has no effect: {_LOST.get(key, 'Runwire does not know it')}"
+        f"{project.path}: {quote(key)} {_effect_of(key)}"
         for key, value in _undeclared(project.declared, "")
         if value and key not in _ABOUT_IMAGES | _ALREADY_SO
     ]
+
+
+def _effect_of(key: str) -> str:
+    if key in _ABOUT_IMAGES:
+        return "is not needed: it is for editors, or for building LangGraph's image"
+    if key in _ALREADY_SO:
+        return "is not needed: Runwire does not serve what it turns off"
+    return f"has no effect: {_LOST.get(key, 'Runwire does not know it')}"
 
 
 def _undeclared(section: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -37,8 +37,8 @@ class Bus(JetStream):
     retention = math.inf
     """Seconds that the stream keeps events, which an operator may have changed."""
 
-    def __init__(self, settings: ConnectionSettings, role: str) -> None:
-        super().__init__(settings, role)
+    def __init__(self, settings: ConnectionSettings, role: str, *, quiet: bool = False) -> None:
+        super().__init__(settings, role, quiet=quiet)
         self.streams: list[str] = []
         """The names of the streams, in a process that creates them."""
         self.shards: dict[str, list[str]] = {}

@@ -3,7 +3,8 @@
 import msgspec
 
 from runwire.core.records import Rated
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.nats.headers import FORMAT_HEADER, WRITE_HEADER
 from runwire.nats.journal import Journal
 from runwire.storage.bus import Bus

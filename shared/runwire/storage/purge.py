@@ -8,7 +8,8 @@ import asyncio
 from collections.abc import Sequence
 
 from runwire.core.records import Accepted, Imported, Rated, decode_record
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import Assembler, Journal
 from runwire.storage.bus import Bus

@@ -17,7 +17,8 @@ from urllib.parse import unquote
 import msgspec
 
 from runwire.agui.events import Event, decode_lines, encode_lines
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.nats.fencing import FencedWriter
 from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER, escape_header
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage

@@ -25,7 +25,8 @@ from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
 from runwire.core.graph_plan import plan_run
 from runwire.core.lifecycle import ENDING_GRACE, Probe
 from runwire.core.records import Claimed, Deleted, Ended, Record
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.nats.fencing import Fenced, FencedWriter
 from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
 from runwire.nats.journal import Conflict, Journal

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 from cachetools import LRUCache
 
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire.nats.headers import FORMAT_HEADER
 from runwire.nats.journal import Journal, check_format
 from runwire.storage.bus import Bus

@@ -5,7 +5,8 @@ That can happen twice, and the receiver can tell by the delivery's id.
 
 import msgspec
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.nats.headers import FORMAT_HEADER
 from runwire.storage.bus import Bus
 

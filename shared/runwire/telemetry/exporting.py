@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import os
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.semconv.attributes.service_attributes import SERVICE_NAME, SERVICE_VERSION
 
-from runwire.errors import SetupError, quote
+from runwire.telemetry.variables import drop_unknown_values
 
 _FLUSH_PATIENCE = 2.0
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
@@ -33,11 +33,17 @@ _EXPORTERS = {
 
 
 @asynccontextmanager
-async def exporting(service: str, *, scraped: bool) -> AsyncIterator[None]:
-    """`scraped` keeps metrics for /metrics, whether or not they are also sent."""
+async def exporting(
+    service: str, *, scraped: bool, also_flush: Sequence[Callable[[], object]] = ()
+) -> AsyncIterator[None]:
+    """`scraped` keeps metrics for /metrics, whether or not they are also sent.
+
+    `also_flush` is for other exporters. A service exits without running Python's exit handlers.
+    """
+    drop_unknown_values()
     own = {SERVICE_NAME: service, SERVICE_VERSION: version("runwire")}
     resource = Resource.create(own).merge(OTELResourceDetector().detect())
-    flushes: list[Callable[[], object]] = []
+    flushes = list(also_flush)
     if span_exporters := _exporters("TRACES"):
         tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in span_exporters:
@@ -48,13 +54,22 @@ async def exporting(service: str, *, scraped: bool) -> AsyncIterator[None]:
     if scraped:
         readers.append(PrometheusMetricReader())
     if readers:
-        metering = MeterProvider(readers, resource, shutdown_on_exit=False)
+        metering = _meter_provider(readers, resource)
         metrics.set_meter_provider(metering)
         flushes.append(metering.shutdown)
     try:
         yield
     finally:
         await _flush(flushes)
+
+
+def _meter_provider(readers: list[MetricReader], resource: Resource) -> MeterProvider:
+    """`OTEL_SDK_DISABLED` stops all sending. It must not empty /metrics, which autoscalers read."""
+    disabled = os.environ.pop("OTEL_SDK_DISABLED", None)
+    provider = MeterProvider(readers, resource, shutdown_on_exit=False)
+    if disabled is not None:
+        os.environ["OTEL_SDK_DISABLED"] = disabled
+    return provider
 
 
 def is_observed() -> bool:
@@ -84,18 +99,9 @@ def _exporter_names(signal: str) -> set[str]:
 def _exporters(signal: str) -> list[Any]:
     module, otlp, console = _EXPORTERS[signal]
     names = _exporter_names(signal)
-    if unknown := names - {"otlp", "console"}:
-        raise SetupError(
-            f"OTEL_{signal}_EXPORTER cannot be {quote(min(unknown))}. Use otlp, console or none."
-        )
     exporters = [console()] if "console" in names else []
     if "otlp" in names:
         protocol = _otlp_setting(signal, "PROTOCOL").lower() or "http/protobuf"
-        if protocol not in _PROTOCOLS:
-            raise SetupError(
-                f"OTEL_EXPORTER_OTLP_PROTOCOL cannot be {quote(protocol)}."
-                " Use http/protobuf or grpc."
-            )
         path = f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.{module}"
         exporters.append(getattr(importlib.import_module(path), otlp)())
     return exporters

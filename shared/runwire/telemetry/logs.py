@@ -12,7 +12,8 @@ from runwire.sanitize import json_line, sanitize
 from runwire.settings import LogSettings
 
 if TYPE_CHECKING:
-    from runwire.core.thread import Run, Thread
+    from runwire.core.run import Run
+    from runwire.core.thread import Thread
 
 _about: ContextVar[dict[str, str] | None] = ContextVar("runwire.logs", default=None)
 

@@ -14,13 +14,14 @@ nats://{{ .Values.nats.fullnameOverride | default $name }}:4222
 {{- end }}
 {{- end }}
 
-{{- /* A Deployment and its disruption budget. It takes root, role, args, replicas and linger. */}}
+{{- /* A Deployment and its disruption budget. It takes root, role, args, env, replicas and linger. */}}
 {{- define "runwire.deployment" -}}
 {{- $values := .root.Values }}
 {{- $own := get $values .role }}
 {{- $defaults := dict
   "RUNWIRE_NATS" (include "runwire.natsUrl" .root)
   "RUNWIRE_REPLICAS" $values.streamReplicas
+  "RUNWIRE_SHARDS" $values.shards
   "RUNWIRE_DRAIN_TIMEOUT" $values.drainTimeout
   "RUNWIRE_METRICS_HOST" "0.0.0.0"
   "RUNWIRE_METRICS_PORT" 9464 }}
@@ -51,15 +52,27 @@ spec:
       imagePullSecrets: {{ toJson $values.imagePullSecrets }}
       securityContext:
         runAsNonRoot: true
+        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      {{- with $own.indexVolume }}
+      volumes: [{{ merge (dict "name" "index") . | toJson }}]
+      {{- end }}
       containers:
         - name: {{ .role }}
           image: {{ $own.image | default $values.image | quote }}
           args: {{ toJson .args }}
           env:
-            {{- range $name, $value := mergeOverwrite $defaults $values.env $own.env }}
+            {{- range $name, $value := mergeOverwrite $defaults .env $values.env $own.env }}
             - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
             {{- end }}
+            {{- if $values.nats.enabled }}
+            - name: RUNWIRE_NATS_TOKEN
+              valueFrom:
+                secretKeyRef: {name: {{ .root.Release.Name }}-nats-token, key: token}
+            {{- end }}
+          {{- if $own.indexVolume }}
+          volumeMounts: [{name: index, mountPath: /data}]
+          {{- end }}
           {{- with $own.secret }}
           envFrom:
             - secretRef: {name: {{ quote . }}}
@@ -74,13 +87,8 @@ spec:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 5
             timeoutSeconds: 3
-          # A tool can block a worker's loop for a long time, and is not to be killed for it.
           livenessProbe:
-            {{- if eq .role "worker" }}
-            tcpSocket: {port: probes}
-            {{- else }}
             httpGet: {path: /healthz, port: probes}
-            {{- end }}
             timeoutSeconds: 5
             failureThreshold: 6
           {{- with .linger }}

@@ -2,6 +2,9 @@
 {{- $flags := list "--concurrency" (toString .Values.worker.concurrency) }}
 {{- $_ := set $worker "args" (concat (list "worker") .Values.worker.targets $flags) }}
 {{- $_ := set $worker "replicas" (ternary 0 .Values.worker.replicas .Values.keda.enabled) }}
+{{- $_ := set $worker "env" (dict
+  "RUNWIRE_PROCESSES" .Values.worker.processes
+  "RUNWIRE_USER_SHARE" .Values.worker.userShare) }}
 {{- include "runwire.deployment" $worker }}
 {{- if .Values.keda.enabled }}
 ---
@@ -16,7 +19,7 @@ spec:
   pollingInterval: 10
   triggers:
     {{- /* An empty queue alone would scale busy workers down. */}}
-    {{- $targets := dict "queued" .Values.keda.queuedPerWorker "running" (mulf .Values.worker.concurrency 0.75) }}
+    {{- $targets := dict "queued" .Values.keda.queuedPerWorker "running" (mulf .Values.worker.processes .Values.worker.concurrency 0.75) }}
     {{- range $agent := .Values.keda.agents }}
     {{- range $kind, $target := $targets }}
     - type: metrics-api

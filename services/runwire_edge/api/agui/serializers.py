@@ -10,7 +10,8 @@ from runwire.agui import events as ev
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
 from runwire.core.records import CallNote
-from runwire.core.thread import Run, RunStatus, Thread
+from runwire.core.run import Run, RunStatus
+from runwire.core.thread import Thread
 from runwire.storage.agent_registry import AgentInfo
 from runwire_edge.api.responses import JsonBody, Problem
 from runwire_edge.index.rows import ThreadRow

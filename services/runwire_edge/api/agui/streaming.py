@@ -10,7 +10,7 @@ from aiohttp import web
 
 from runwire.agui.input import RunInput, parse_input
 from runwire.core.cursor import Cursor, parse_cursor
-from runwire.core.thread import Run
+from runwire.core.run import Run
 from runwire_edge.access.client_keys import forwarded_headers
 from runwire_edge.api.agui.serializers import RunBody, run_body
 from runwire_edge.api.params import CALLER, EDGE, Choice, Header, Option, thread_of

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from runwire.agui.input import invalid, parse_body
-from runwire.core.thread import RunStatus
+from runwire.core.run import RunStatus
 from runwire.errors import Refusal
 from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.api.agui.serializers import (

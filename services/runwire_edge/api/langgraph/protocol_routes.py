@@ -15,7 +15,8 @@ from aiohttp import web
 from runwire.agui.input import invalid
 from runwire.core.cursor import Cursor
 from runwire.core.graph_request import PROTOCOL_MODE
-from runwire.core.thread import NO_AGENT, Run
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
 from runwire.storage.run_events import EventsGone
 from runwire_edge.access.project_auth import as_uuid

@@ -9,7 +9,8 @@ from aiohttp import web
 
 from runwire.agui.input import invalid
 from runwire.core.cursor import Cursor
-from runwire.core.thread import NO_AGENT, Run
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
 from runwire_edge.access.client_keys import forwarded_headers
 from runwire_edge.api.langgraph.http import (

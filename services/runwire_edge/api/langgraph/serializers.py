@@ -6,7 +6,8 @@ from typing import Any, Literal
 from runwire.agui import events as ev
 from runwire.core.ending import trace_note
 from runwire.core.graph_request import GraphRequest
-from runwire.core.thread import NO_AGENT, Run, RunStatus, Thread
+from runwire.core.run import Run, RunStatus
+from runwire.core.thread import NO_AGENT, Thread
 from runwire.project.user import assistant_id_of
 from runwire.storage.assistants import Assistant, AssistantVersion
 from runwire.storage.crons import Cron

@@ -12,7 +12,8 @@ from aiohttp import web
 
 from runwire.core.cursor import Cursor, parse_cursor
 from runwire.core.graph_request import PROTOCOL_MODE
-from runwire.core.thread import NO_AGENT, Run
+from runwire.core.run import Run
+from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal
 from runwire.nats.fast_client import Incoming
 from runwire.nats.subjects import subject_token

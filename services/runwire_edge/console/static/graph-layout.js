@@ -35,7 +35,7 @@ function rowsOf(order, edges) {
 }
 
 function labelOf(id) {
-  const name = { __start__: "start", __end__: "end" }[id] ?? id;
+  const name = { __start__: "start", __end__: "end" }[id] ?? id.replace("Middleware.", ".");
   return name.length > LONGEST_LABEL ? `…${name.slice(1 - LONGEST_LABEL)}` : name;
 }
 
@@ -56,7 +56,7 @@ export function layOut(graph) {
       left += width + GAP;
     });
   }
-  // An edge that skips rows goes around them: down on the left, and back up on the right.
+  // An edge that skips rows goes around them, on the side where its nodes are.
   const lanes = { [-1]: half, 1: half };
   const pathOf = (from, to) => {
     if (to.row === from.row + 1) {
@@ -64,7 +64,7 @@ export function layOut(graph) {
       const middle = (top + bottom) / 2;
       return `M${from.x} ${top}C${from.x} ${middle} ${to.x} ${middle - 6} ${to.x} ${bottom}`;
     }
-    const side = to.row > from.row ? -1 : 1;
+    const side = Math.sign(Math.round(from.x || to.x)) || (to.row > from.row ? -1 : 1);
     lanes[side] += LANE;
     const [x, port] = [side * (lanes[side] + LANE), (box) => box.x + (side * box.width) / 2];
     const [leaves, arrives] = [from.y + 5, to.y - 5];

@@ -8,7 +8,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import quote
 from runwire.storage.worker_queries import Describe
 from runwire_worker.graphs.node.compiled import NodeCompiled

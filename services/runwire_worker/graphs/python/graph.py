@@ -10,7 +10,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import quote
 from runwire.project.importing import explain
 from runwire.project.user import AttributeDict, user_of

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire_worker.graphs.interface import GraphState, Start
 from runwire_worker.graphs.python import copilotkit, internals
 from runwire_worker.graphs.python.compiled import Compiled

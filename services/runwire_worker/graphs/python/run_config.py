@@ -10,7 +10,8 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel, ValidationError
 from typing_extensions import is_typeddict
 
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.project.user import assistant_id_of, user_of
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.python.copilotkit import UnlistedKeys

@@ -13,7 +13,8 @@ from langgraph.types import Command
 
 from runwire.core.graph_request import PROTOCOL_MODE, GraphRequest
 from runwire.core.records import CheckpointPosition
-from runwire.core.thread import Run, Thread
+from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire_worker.graphs.interface import (
     CallObserver,
     Direct,
