@@ -1,4 +1,4 @@
-"""The tables. docs/analytics.md describes each column."""
+"""The tables. docs/reference/analytics-tables.md describes each column."""
 
 import pyarrow as pa
 

@@ -1,1 +1,1 @@
-"""The code that all Runwire processes share. docs/architecture.md describes its layers."""
+"""What all Runwire processes share. docs/explanation/architecture.md describes its layers."""

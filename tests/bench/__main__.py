@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md, as tables. It needs Linux, and fails on a missed target."""
+"""The figures of the performance page, as tables. It needs Linux, and fails on a missed target."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md: CPU by part, beside the peer and the bare graph."""
+"""The chart of docs/explanation/performance.md: CPU by part, beside the peer and the bare graph."""
 
 from tests.bench.figures import median, number
 

@@ -140,7 +140,7 @@ async def test_a_debugger_attaches_and_its_paused_run_is_kept(own):
 async def test_the_analytics_commands_work_beside_dev_and_across_its_restart(own, dev):  # noqa: F811
     write(own.folder, PROJECT)
     process = await dev()
-    sink, *queries = samples("how-to/analytics.md", "sh")[0].splitlines()
+    sink, *queries = samples("analytics.md", "sh")[0].splitlines()
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
     def shell(line):

@@ -9,8 +9,9 @@ import pytest
 from runwire.settings import EdgeSettings, WorkerSettings
 from runwire_analytics.settings import SinkSettings
 from runwire_cli.settings import DevSettings
-from tests.harness.docs import DOCS, run_sample, samples
-from tests.harness.processes import ROOT
+from tests.e2e.test_loading import write
+from tests.harness.docs import DOCS, page_text, run_sample, samples
+from tests.harness.processes import ROOT, Process
 from tests.harness.stack import Stack
 
 
@@ -24,10 +25,45 @@ async def demo(tmp_path_factory, node, fork_server):
         yield stack
 
 
-async def test_the_quickstart(demo):
-    [sample] = samples("quickstart.md", "js")
+async def test_the_tutorials_frontend(demo):
+    [sample] = samples("tutorial.md", "js")
     output = await run_sample(demo, sample, "node", "--input-type=module", "--eval")
     assert "Pretended to publish" in output and output.count("'completed'") == 3
+
+
+async def test_the_tutorials_agent_and_the_copy_of_its_thread(quick):
+    agent, client = samples("tutorial.md", "python")
+    write(quick.folder, {"agent.py": agent, "langgraph.json": samples("tutorial.md", "json")[0]})
+    await quick.start(workers=0, edge=["--langgraph-api"])
+    await quick.add_worker(str(quick.folder))
+    await quick.add_edge("--langgraph-api", "--prefix", "new")
+    await quick.add_worker(str(quick.folder), "--prefix", "new")
+    copying = (
+        f"new = get_sync_client(url='{quick.edges[1].url}')\n"
+        "copy_thread(client, new, thread, 'greeter', 'greet')\n"
+        "copied = new.threads.get_state(thread)\n"
+        "print([message['content'] for message in copied['values']['messages']], copied['next'])"
+    )
+    program = client + samples("from-langgraph.md", "python")[0] + copying
+    output = await run_sample(quick, program, sys.executable, "-c")
+    assert output == "What is your name?\nHello, Ada.\n['Hi', 'Hello, Ada.'] []\n"
+
+
+async def test_the_testing_page(own):
+    write(own.folder, {"test_page.py": "".join(samples("testing.md", "python"))})
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-W",
+        "error",
+        "-p",
+        "no:asyncio",
+        "test_page.py",
+    ]
+    process = own.keep(Process(own.folder, command, cwd=own.folder))
+    assert await process.exited(120) == 0 and "3 passed" in process.output, process.output
 
 
 async def test_the_typescript_page(demo, tmp_path):
@@ -69,9 +105,7 @@ async def test_the_frontends_page(demo):
 
 
 def test_every_setting_is_listed_with_its_default():
-    rows = re.findall(
-        r"^\| `--([\w-]+)` \| ?`?(.*?)`? ?\|", (DOCS / "settings.md").read_text(), re.M
-    )
+    rows = re.findall(r"^\| `--([\w-]+)` \| ?`?(.*?)`? ?\|", page_text("settings.md"), re.M)
     fields = {
         (name.replace("_", "-"), str(field.default).lower())
         for model in (EdgeSettings, WorkerSettings, DevSettings, SinkSettings)

@@ -7,8 +7,13 @@ from tests.harness.processes import ROOT, Process
 DOCS = ROOT / "docs"
 
 
+def page_text(name):
+    [page] = DOCS.rglob(name)
+    return page.read_text()
+
+
 def samples(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?)```", page_text(page), re.DOTALL)
     assert found
     return found
 

@@ -12,7 +12,7 @@ from runwire_analytics import files
 from runwire_analytics.query import tables_in
 from runwire_analytics.schema import SCHEMAS
 from tests.harness.cluster import newer_nats
-from tests.harness.docs import DOCS
+from tests.harness.docs import page_text
 from tests.harness.network import jetstream
 from tests.harness.processes import eventually
 from tests.harness.script import answer, approve, call, script, task, tool_result
@@ -210,5 +210,5 @@ async def test_mistakes_are_named(quick, folder):
 
 
 def test_the_docs_name_every_column():
-    page = (DOCS / "analytics.md").read_text()
+    page = page_text("analytics-tables.md")
     assert [n for schema in SCHEMAS.values() for n in schema.names if f"`{n}`" not in page] == []

@@ -55,7 +55,7 @@ async def json_errors(request: web.Request, handler: Handler) -> web.StreamRespo
         if _LANGGRAPH_PATHS.match(request.path):
             message = (
                 f"This edge does not serve {request.method} {quote(request.path)}. The LangGraph "
-                "API needs --langgraph-api, and docs/langgraph-api.md lists its routes."
+                "API needs --langgraph-api, and docs/reference/langgraph-api.md lists its routes."
             )
         refusal = Refusal(404, "unknown_route", message)
     except web.RequestPayloadError:

@@ -1,1 +1,1 @@
-"""How threads, events, leases and agents are kept in NATS. docs/nats.md lists the streams."""
+"""How threads, events and leases are kept in NATS. docs/reference/nats.md lists the streams."""

@@ -1,6 +1,6 @@
 """The names of spans, attributes and metrics that OpenTelemetry's own package does not define.
 
-All others come from `opentelemetry.semconv`. docs/telemetry.md lists both.
+All others come from `opentelemetry.semconv`. docs/reference/telemetry.md lists both.
 """
 
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai

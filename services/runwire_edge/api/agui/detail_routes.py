@@ -1,4 +1,4 @@
-"""The routes for an agent's graph, and for a thread's cost and links. See docs/http.md."""
+"""The routes for an agent's graph, and for a thread's cost and links."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The routes under /agents. docs/http.md describes them."""
+"""The routes under /agents. docs/reference/http.md describes them."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The routes that find, name, copy and rate threads. docs/http.md describes them."""
+"""The routes that find, name, copy and rate threads. docs/reference/http.md describes them."""
 
 import uuid
 from contextlib import suppress

@@ -1,1 +1,1 @@
-"""The LangGraph server API. docs/langgraph-api.md says what is served."""
+"""The LangGraph server API. docs/reference/langgraph-api.md says what is served."""
