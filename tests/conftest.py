@@ -41,12 +41,8 @@ async def shared_stack(tmp_path_factory, node, fork_server, broker):
 @pytest.fixture
 async def stack(shared_stack, official):
     """Two edges and two workers, shared by the tests that leave them alone."""
-    seen = [len(process.output) for process in shared_stack.processes]
-    yield shared_stack
-    await shared_stack.close_streams()
-    logged = "".join(p.output[n:] for p, n in zip(shared_stack.processes, seen, strict=True))
-    print(logged)
-    assert "Failed to" not in logged and "set aside" not in logged and "ERROR asyncio" not in logged
+    async with shared_stack.lent():
+        yield shared_stack
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ class _Dev:
         prefix = {"prefix": os.environ["RUNWIRE_PREFIX"]} if os.getenv("RUNWIRE_PREFIX") else {}
         link = settings_from(ConnectionSettings, {"nats": self._nats, **prefix})
         self._link = Bus(link, "dev", quiet=True)
-        self._reloader = Reloader(self._link, self._data)
+        self._reloader = Reloader(self._link, self._data, lambda: bool(self._workers))
         self._servers: list[Child] = []
         self._edge: Child | None = None
         self._workers: list[Child] = []

@@ -6,7 +6,7 @@ only two things count: the project's settings, and code that was there when the 
 
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,8 +27,8 @@ _FILTER = watchfiles.DefaultFilter(
 
 
 class Reloader:
-    def __init__(self, bus: Bus, data: Path) -> None:
-        self._bus, self._data = bus, data
+    def __init__(self, bus: Bus, data: Path, has_workers: Callable[[], bool]) -> None:
+        self._bus, self._data, self._has_workers = bus, data, has_workers
         self._runs = RunCounts(bus)
         self._last_record_at = 0.0
         self._settings_files: list[Path] = []
@@ -61,7 +61,7 @@ class Reloader:
         return path in self._settings_files or (ours and _FILTER(change, name))
 
     async def _counts(self, path: Path) -> bool:
-        if path in self._settings_files or path in self._known_code:
+        if path in self._settings_files or path in self._known_code or not self._has_workers():
             return True
         await self._runs.update()
         with suppress(OSError):

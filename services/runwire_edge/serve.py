@@ -20,6 +20,7 @@ from runwire_edge.access.project import load_project
 from runwire_edge.app import build_app
 from runwire_edge.background.loopback import Loopback
 from runwire_edge.background.scheduler import Scheduler
+from runwire_edge.background.stranded_runs import rescue_stranded_runs
 from runwire_edge.background.webhooks import Webhooks
 from runwire_edge.edge import Edge
 from runwire_edge.runs.expiry import expire_idle, expire_temporary
@@ -61,6 +62,7 @@ async def serve_edge(
         loops.start_loop("deliver webhooks", webhooks.run)
         loops.start_loop("expire temporary threads", partial(expire_temporary, edge))
         loops.start_loop("audit the store", partial(audit_forever, bus))
+        loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, edge))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))
         if pushes_metrics():

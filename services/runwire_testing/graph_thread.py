@@ -7,11 +7,15 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from contextvars import ContextVar
 
 from runwire.settings import WorkerSettings
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.loading.targets import Project
 from runwire_worker.serve import serve_graphs
+
+server_ended: ContextVar[threading.Event | None] = ContextVar("server_ended", default=None)
+"""In a graph's code, an event that is set once its server has stopped."""
 
 
 class GraphThread:
@@ -49,6 +53,7 @@ class GraphThread:
                 loop.call_soon_threadsafe(stop.set)
 
         self._stop_wanted.add_done_callback(stop_soon)
+        server_ended.set(ended := threading.Event())
         link = SupervisorLink(socket, memory, on_lost=stop.set)
         try:
             await serve_graphs(self._project, self._settings, link, stop, owns_process=False)
@@ -56,6 +61,7 @@ class GraphThread:
             self.failure = error
         finally:
             link.close()
+            ended.set()
             self._exit(1 if self.failure else 0)
 
     def _exit(self, code: int) -> None:

@@ -19,6 +19,8 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
+from runwire_testing.graph_thread import server_ended
+
 
 class ToolCall:
     """A call that the model makes, as in `ToolCall("search", query="tides")`."""
@@ -41,8 +43,11 @@ class Pause:
         self._released.set()
 
     def _hold(self) -> None:
+        """Python does not exit while a thread waits, so this one gives up with its server."""
         self._reached.set()
-        self._released.wait()
+        while not self._released.wait(0.02):
+            if (ended := server_ended.get()) and ended.is_set():
+                raise RuntimeError("The server stopped while the model was paused.")
 
     async def _hold_async(self) -> None:
         """It polls, so that a stopped run leaves no thread waiting."""

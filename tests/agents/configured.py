@@ -72,8 +72,9 @@ with_model = create_agent(Scripted(), ALL, context_schema=Account)
 
 
 def deployed():
-    """`GATES` names the gated tools, and `MODE` says how they are asked about."""
-    gates = dict.fromkeys(os.environ["GATES"].split(), True)
+    """`GATES` names the gated tools, and `MODE` and `DECISIONS` say how they are asked about."""
+    how = {"allowed_decisions": only.split()} if (only := os.environ.get("DECISIONS")) else True
+    gates = dict.fromkeys(os.environ["GATES"].split(), how)
     if os.environ.get("MODE") == "per_call":
         gate = HumanInTheLoopMiddleware(gates, interrupt_mode="per_call")
         return create_deep_agent(Scripted(), ALL, subagents=[HELPER], middleware=[gate])

@@ -182,3 +182,17 @@ async def test_a_phone_an_empty_thread_id_and_a_missing_agent(site, page):
     await page.route("**/agents", lambda route: route.fulfill(json={"agents": [{"name": "other"}]}))
     await page.reload()
     await notice(page, 'no agent "front". It has: other').to_be_visible()
+
+
+async def test_a_refused_answer_says_why_and_a_question_can_be_dismissed(page):
+    await send(page, script(call("ask_age"), call("ask_age")))
+    await page.get_by_label("Answer").fill('{"years": "many"}')
+    await button(page, "Send answer").click()
+    await notice(page, "does not fit").to_be_visible()
+    await page.get_by_label("Answer").fill('{"years": 7}')
+    async with page.expect_response("**/run"):
+        await button(page, "Send answer").click()
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    await button(page, "Dismiss").click()
+    await expect(page.get_by_test_id("copilot-chat-textarea")).to_be_enabled()
+    await notice(page, "The run was stopped").to_be_visible()

@@ -93,6 +93,11 @@ def test_values_become_settings(render):
         "a,b",
     ]
     assert edge["volumeMounts"] == [{"name": "index", "mountPath": env["RUNWIRE_INDEX_DIR"]}]
-    assert made["Deployment", "app-edge"]["template"]["spec"]["volumes"][0]["name"] == "index"
+    for kind, chart in (
+        ("emptyDir", made),
+        ("hostPath", render("edge.indexVolume.hostPath.path=/i")),
+    ):
+        [volume] = chart["Deployment", "app-edge"]["template"]["spec"]["volumes"]
+        assert volume.keys() == {"name", kind}
     assert container_of(made["Deployment", "app-worker"])[1]["RUNWIRE_PROCESSES"] == "2"
     assert made["ScaledObject", "app-worker"]["triggers"][1]["metadata"]["targetValue"] == "96"

@@ -116,7 +116,7 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *DOCS.rglob("*.md")):
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page, target)
             if anchor:

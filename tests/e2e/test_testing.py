@@ -5,14 +5,17 @@ import tempfile
 import threading
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from langchain.agents import create_agent
+from langgraph.graph import MessagesState
 from langgraph_sdk import get_client, get_sync_client
 
 from runwire.client import AsyncClient, Client, RunwireError
 from runwire.errors import SetupError
 from runwire_testing import Pause, ScriptedModel, ToolCall, serve
+from tests.agents.fixed import chain
 from tests.agents.served import delegate
 from tests.e2e.test_loading import MAKE, write
 from tests.harness.processes import clean_env
@@ -83,3 +86,48 @@ def test_mistakes_are_named():
         pass
     with pytest.raises(SetupError, match="must be a compiled graph"), serve({"a": 5}):
         pass
+
+
+GUARD = """
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+@auth.authenticate
+async def who(authorization):
+    return authorization.removeprefix("Bearer ")
+
+@auth.on.threads.read
+async def only_own(ctx, value):
+    return str(value["thread_id"]).startswith(ctx.user.identity)
+"""
+
+
+def test_a_projects_auth_applies_and_a_link_shows_no_foreign_thread(runwire_server, tmp_path):
+    config = {"graphs": {"a": "./linked.py:agent"}, "auth": {"path": "./by_id.py:auth"}}
+    write(tmp_path, {"langgraph.json": config, "by_id.py": GUARD})
+    write(tmp_path, {"linked.py": MAKE + "agent = make('hi')"})
+    server = runwire_server(tmp_path)
+    for name in ("ann", "bob"):
+        with Client(server.url, token=name) as client:
+            for number in "12":
+                assert client.agent("a").stream_events("secret", thread_id=name + number).output
+            client.agent("a").update_thread(f"{name}2", metadata={"parent_thread_id": "ann1"})
+        url = f"{server.url}/agents/a/threads/{name}2/links"
+        parent = httpx.get(url, headers={"Authorization": f"Bearer {name}"}).json()["parent"]
+        assert (parent and parent["threadId"]) == ("ann1" if name == "ann" else None)
+
+
+def test_a_sync_model_call_leaves_its_pause_when_the_server_stops():
+    pause, left = Pause(), threading.Event()
+
+    def node(state):
+        try:
+            ScriptedModel(pause).invoke("hi")
+        finally:
+            left.set()
+
+    with serve({"a": chain(MessagesState, node)}) as server, Client(server.url) as client:
+        client.agent("a").stream_events("Hello")
+        pause.wait_until_reached()
+    assert left.wait(30)

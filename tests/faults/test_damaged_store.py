@@ -2,6 +2,7 @@
 
 import asyncio
 
+import nats
 import pytest
 
 from runwire.agui.events import RunFinished
@@ -43,7 +44,12 @@ async def test_runs_go_on_and_the_model_sees_what_viewers_see(own, kind, consume
     await thread.agrees(run)
     assert [listed["status"] for listed in await own.listing()] == ["success"] * 2
     if kind == "checkpoints" or (kind == "threads" and not consumers):
-        assert "NATS has lost" in own.logs()
+        assert is_reported(own, "NATS has lost")
+
+
+def is_reported(stack, words):
+    """A newer NATS moves a work queue back by itself, and then says so in its own log."""
+    return words in stack.logs() or "past last stream sequence" in stack.nats.output
 
 
 def conversation_of(messages):
@@ -63,7 +69,7 @@ async def test_runs_start_after_a_power_cut_that_took_every_process(own):
     runs = [await thread.post("queued while no worker runs") for thread in threads]
     await own.add_worker()
     assert [(await run).outcome for run in runs] == ["success"] * 20
-    assert "NATS has lost the newest records of the thread log" in own.logs()
+    assert is_reported(own, "NATS has lost the newest records of the thread log")
 
 
 async def test_a_run_whose_end_was_lost_ends_again_without_running(own):
@@ -142,3 +148,19 @@ async def test_a_consumer_group_gets_the_events_that_follow_a_loss(own):
             assert await until_finished(consumer, (await own.thread().run("lost")).id)
         await roll_back(own, copy, "events")
         assert await until_finished(consumer, (await own.thread().run("after")).id)
+
+
+async def test_an_open_run_whose_delivery_was_acknowledged_still_runs(own):
+    await own.start()
+    own.workers.pop().kill()
+    thread = own.thread()
+    run = await thread.post("stranded")
+    client = await nats.connect(own.nats.url)
+    queue = await client.jetstream().pull_subscribe_bind("workers_deep", "runwire_threads")
+    [delivery] = await queue.fetch()
+    await delivery.ack_sync()
+    await client.close()
+    await own.add_edge()
+    await own.add_worker()
+    assert (await run).outcome == "success"
+    assert "has passed a run that is still open" in own.logs()

@@ -1,7 +1,9 @@
 """A deployment under test, and one thread of it over plain HTTP."""
 
 import asyncio
+import contextlib
 import json
+import re
 import uuid
 from urllib.parse import quote
 
@@ -57,6 +59,16 @@ class Stack:
     def logs(self):
         ours = [p for p in self.processes if p is not getattr(self, "nats", None)]
         return "\n".join(f"--- {p.pid} {p.log.name}\n{p.log.read_text()[-6000:]}" for p in ours)
+
+    @contextlib.asynccontextmanager
+    async def lent(self):
+        """For one test of several that share this stack. It must log no fault meanwhile."""
+        seen = [len(process.output) for process in self.processes]
+        yield self
+        await self.close_streams()
+        logged = "".join(p.output[n:] for p, n in zip(self.processes, seen, strict=True))
+        print(logged)
+        assert not re.search("Failed to|set aside|ERROR asyncio|NATS has lost", logged)
 
     def keep(self, process):
         self.processes.append(process)

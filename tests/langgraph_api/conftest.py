@@ -15,12 +15,8 @@ async def shared_api(tmp_path_factory, node, fork_server):
 @pytest.fixture
 async def api(shared_api, official):
     """Two edges that serve the LangGraph API, and a worker."""
-    seen = [len(process.output) for process in shared_api.processes]
-    yield shared_api
-    await shared_api.close_streams()
-    logged = "".join(p.output[n:] for p, n in zip(shared_api.processes, seen, strict=True))
-    print(logged)
-    assert "Failed to" not in logged and "set aside" not in logged and "ERROR asyncio" not in logged
+    async with shared_api.lent():
+        yield shared_api
 
 
 @pytest.fixture

@@ -168,3 +168,13 @@ async def test_unknown_values_are_named_and_ignored(own):
     assert (await (await own.start()).thread().run("hi")).outcome == "success"
     for process in (*own.edges, *own.workers):
         assert [process.output.count(f"{name}: 'odd' is ignored") for name in names] == [1] * 4
+
+
+async def test_values_that_the_sdk_refuses_leave_the_defaults(own):
+    async with Collector() as collector:
+        refused = {"OTEL_EXPORTER_OTLP_TRACES_COMPRESSION": "zstd", "OTEL_BSP_MAX_QUEUE_SIZE": "1"}
+        own.env |= collector.env("grpc") | refused
+        await own.start(workers=0)
+        assert all(name in own.edges[0].output for name in refused)
+        await own.request("GET", own.edges[0].url + "/agents")
+        await eventually(lambda: collector.spans)

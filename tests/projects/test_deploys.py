@@ -121,3 +121,13 @@ async def test_each_run_records_its_agents_version(agent):
         await agent.tab.run("hi")
     first, same, other, named = [run["agentVersion"] for run in (await agent.thread.get())["runs"]]
     assert first == same != other and named == "v7"
+
+
+@pytest.mark.parametrize("new", [{"GATES": ""}, {"GATES": "pay"}, {"GATES": "send pay"}])
+async def test_a_cancelled_call_that_could_not_be_rejected_never_runs(agent, new):
+    await agent.deploy(GATES="send pay", DECISIONS="approve")
+    send, pay = (await agent.tab.run(script(CALLS, "end"))).interrupts
+    await agent.deploy(**new)
+    await agent.tab.run(resume=[{"interruptId": send["id"], "status": "cancelled"}, approve(pay)])
+    assert (await agent.tab.run("next")).outcome == "success"
+    assert agent.ran() == []

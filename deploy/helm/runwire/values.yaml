@@ -15,7 +15,8 @@ shards: 1
 edge:
   replicas: 2
   # A Secret with RUNWIRE_JWT_SECRET, the RUNWIRE_JWKS_URL settings or RUNWIRE_API_KEYS.
-  # An edge does not start without one of them.
+  # An edge does not start without one of them, unless its `project` has `auth`. With that, it takes
+  # no JWT settings.
   secret: runwire-edge
   # For a project with `auth` or `http`: an image that holds it, and its langgraph.json in there.
   image: ""
@@ -24,9 +25,8 @@ edge:
   # The keys of a run's context and config that clients may set.
   clientKeys: []
   # Each edge needs a volume of its own for its index, which takes about 600 bytes for a thread.
-  # A new pod builds it again.
-  indexVolume:
-    emptyDir: {}
+  # A new pod builds it again. Empty means an emptyDir.
+  indexVolume: {}
   env: {}
   resources:
     requests: {cpu: 250m, memory: 256Mi}

@@ -10,33 +10,33 @@ export function Approvals({ agent, thread: { interrupts }, isSettled, outage, er
   const [answers, setAnswers] = useState({});
   const [wasSent, setSent] = useState(false);
 
-  async function answer(id, label, payload) {
-    const given = { ...answers, [id]: { label, payload } };
+  async function answer(interruptId, label, entry) {
+    const given = { ...answers, [interruptId]: { label, entry: { interruptId, ...entry } } };
     setAnswers(given);
-    if (!interrupts.every((interrupt) => given[interrupt.id])) return;
-    const resume = interrupts.map(({ id }) => ({
-      interruptId: id,
-      status: "resolved",
-      payload: given[id].payload,
-    }));
-    await run({ resume });
+    if (!interrupts.every(({ id }) => given[id])) return;
+    await run({ resume: Object.values(given).map((one) => one.entry) });
     setAnswers({});
     setSent(true);
   }
 
   if (!interrupts.length || agent.isRunning || !(isSettled || outage)) return null;
+  const card = (interrupt) => {
+    const { id, message, metadata, reason } = interrupt;
+    const Choices = reason === "input_required" ? Question : Approval;
+    return (
+      <div className="card" key={id}>
+        <p>{message ?? JSON.stringify(metadata.runwire.value)}</p>
+        {answers[id] ? (
+          <strong>{answers[id].label}</strong>
+        ) : (
+          <Choices {...interrupt} answer={(...given) => void answer(id, ...given)} />
+        )}
+      </div>
+    );
+  };
   return (
     <div className="approvals">
-      {interrupts.map(({ id, message, metadata }) => (
-        <div className="card" key={id}>
-          <p>{message ?? JSON.stringify(metadata.runwire.value)}</p>
-          {answers[id] ? (
-            <strong>{answers[id].label}</strong>
-          ) : (
-            <Choices kind={metadata.runwire.kind} answer={(...given) => answer(id, ...given)} />
-          )}
-        </div>
-      ))}
+      {interrupts.map(card)}
       {wasSent && (
         <p className="notice" role="alert">
           Your answer was not taken. {error}
@@ -46,23 +46,52 @@ export function Approvals({ agent, thread: { interrupts }, isSettled, outage, er
   );
 }
 
-function Choices({ kind, answer }) {
-  if (kind === "question") {
-    return (
-      <form action={(form) => void answer(`Answered: ${form.get("answer")}`, form.get("answer"))}>
-        <input name="answer" aria-label="Answer" required />
-        <button type="submit">Send answer</button>
-      </form>
-    );
-  }
+const resolved = (payload) => ({ status: "resolved", payload });
+
+// This rejects a call. If its tool allows no rejection, it ends the turn.
+const CANCELLED = { status: "cancelled" };
+
+function Approval({ answer }) {
   return (
     <>
-      <button type="button" onClick={() => answer("Approved", { approved: true })}>
+      <button type="button" onClick={() => answer("Approved", resolved({ approved: true }))}>
         Approve
       </button>
-      <button type="button" onClick={() => answer("Rejected", { approved: false })}>
+      <button type="button" onClick={() => answer("Rejected", CANCELLED)}>
         Reject
       </button>
     </>
+  );
+}
+
+function Question({ responseSchema, answer }) {
+  const wantsJson = Boolean(responseSchema) && responseSchema.type !== "string";
+  function submit(event) {
+    event.preventDefault();
+    const field = event.target.elements.answer;
+    try {
+      answer(
+        `Answered: ${field.value}`,
+        resolved(wantsJson ? JSON.parse(field.value) : field.value),
+      );
+    } catch (error) {
+      field.setCustomValidity(`That is not JSON: ${error.message}`);
+      field.reportValidity();
+    }
+  }
+  return (
+    <form onSubmit={submit}>
+      <input
+        name="answer"
+        aria-label="Answer"
+        placeholder={wantsJson ? "As JSON" : ""}
+        required
+        onInput={({ target }) => target.setCustomValidity("")}
+      />
+      <button type="submit">Send answer</button>
+      <button type="button" onClick={() => answer("Dismissed", CANCELLED)}>
+        Dismiss
+      </button>
+    </form>
   );
 }

@@ -58,6 +58,10 @@ export function useStoredThread() {
           streamed = event.runId;
           ended = undefined;
         },
+        onCustomEvent: ({ event: { name, value } }) => {
+          if (name === "runwire.resume_refused")
+            setError(value.map(({ message }) => message).join(" "));
+        },
         onRunFinishedEvent: noteEnd,
         onRunErrorEvent: noteEnd,
         onRunFinalized: () => void read(),

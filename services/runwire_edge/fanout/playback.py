@@ -7,7 +7,6 @@ from opentelemetry import trace
 from runwire.agui import events as ev
 from runwire.agui.catchup import RESET, align, catch_up, holds_result, state_snapshot
 from runwire.agui.closing import waiting_outcome
-from runwire.agui.messages import Message
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.run import Run
@@ -163,22 +162,21 @@ def join_events(
     if cursor:
         return catch_up(view, reset=reset), cursor
     past = thread.runs[: thread.pending[0].number] if thread.pending else thread.runs
-    queued = _new_user_messages(thread.pending[0], view) if with_queued and thread.pending else []
+    waiting = thread.pending[0].accepted.request.messages if with_queued and thread.pending else []
+    queued = [one for one in waiting if one.role == "user" and not thread.knows(one.id)]
     if not past and not queued:
         return [], None
-    last = past[-1] if past else thread.pending[0]
-    stopped = last.status == "cancelled" and not view.interrupts and not view.pending_calls
+    last = past[-1] if past else None
+    # Snapshots must stand inside a run. With none before it, the queued run must not seem to end.
+    run_id = last.id if last else f"{thread.pending[0].id}:queued"
+    stopped = last and last.status == "cancelled" and not view.interrupts and not view.pending_calls
     outcome = ev.Cancelled() if stopped else waiting_outcome(view, view.interrupts)
-    view.run = ev.run_started(thread.id, last.id)
-    events = catch_up(view, reset=reset)
-    events += [ev.MessagesSnapshot(messages=[*view.messages, *queued])] if queued else []
-    events.append(ev.RunFinished(thread_id=thread.id, run_id=last.id, outcome=outcome))
-    return events, Cursor(last.key, 0, last.event_count or 0) if past else None
-
-
-def _new_user_messages(run: Run, view: View) -> list[Message]:
-    known = {message.id for message in view.messages}
-    return [m for m in run.accepted.request.messages if m.role == "user" and m.id not in known]
+    if queued:
+        view.apply_all([ev.MessagesSnapshot(messages=[*view.messages, *queued])])
+    view.run = ev.run_started(thread.id, run_id)
+    finished = ev.RunFinished(thread_id=thread.id, run_id=run_id, outcome=outcome)
+    end = Cursor(last.key, 0, last.event_count or 0) if last else None
+    return [*catch_up(view, reset=reset), finished], end
 
 
 async def play_thread(

@@ -8,8 +8,10 @@ import msgspec
 
 from runwire.core.run import Run
 from runwire.core.thread import NO_AGENT, Thread
+from runwire.errors import Refusal
 from runwire.storage.worker_queries import Describe, ask_worker
 from runwire_edge.access.caller import Caller
+from runwire_edge.access.project_auth import as_uuid
 from runwire_edge.edge import Edge
 from runwire_edge.index.queries import Query
 from runwire_edge.index.rows import ThreadRow
@@ -68,6 +70,10 @@ async def find_parent(edge: Edge, caller: Caller, child: Thread) -> tuple[str, T
     """The agent and the thread that started an async subagent, if the caller may read them."""
     parent_id = child.metadata.get(_PARENT)
     if not isinstance(parent_id, str) or not 0 < len(parent_id) <= edge.settings.max_id_length:
+        return None
+    try:
+        caller = await edge.authorize(caller, "read", {"thread_id": as_uuid(parent_id)})
+    except Refusal:
         return None
     holders = await holders_of(edge, parent_id)
     return next(

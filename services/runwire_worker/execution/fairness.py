@@ -88,6 +88,7 @@ class PeerLoads:
         """Set it when the own load has changed."""
         self._bus = bus
         self._own = own
+        self._met_peer = asyncio.Event()
         self._subject = bus.subjects.of("workers", "load")
         self._heard: TTLCache[str, Load] = TTLCache(10_000, 2.5 * _REPORT_EVERY)
 
@@ -104,9 +105,11 @@ class PeerLoads:
             while True:
                 self.changed.clear()
                 await self._bus.publish(self._subject, msgspec.json.encode(self._own()))
-                await asyncio.sleep(
-                    min(_SHORTEST_REPORT_GAP * len(self._heard), _REPORT_EVERY) or _REPORT_EVERY
-                )
+                gap = min(_SHORTEST_REPORT_GAP * len(self._heard), _REPORT_EVERY) or _REPORT_EVERY
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(gap):
+                        await self._met_peer.wait()
+                self._met_peer.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_REPORT_EVERY):
                         await self.changed.wait()
@@ -116,4 +119,7 @@ class PeerLoads:
     async def _receive(self, message: Incoming) -> None:
         load = msgspec.json.decode(message.data, type=Load)
         if load.process != self._own().process:
+            if load.process not in self._heard:  # It does not know of this process yet.
+                self._met_peer.set()
+                self.changed.set()
             self._heard[load.process] = load

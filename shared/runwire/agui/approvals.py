@@ -92,7 +92,13 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
             _take(checked, interrupt, answers.get(interrupt.id))
         except _Invalid as problem:
             checked.problems[interrupt.id] = str(problem)
-    checked.calls = [call for call in checked.calls if call.source not in checked.dismissed]
+    # These stay refused even if a deploy takes their gate away.
+    checked.calls = [
+        msgspec.structs.replace(call, value={"type": "reject"})
+        if call.source in checked.dismissed
+        else call
+        for call in checked.calls
+    ]
     return checked
 
 
@@ -112,13 +118,14 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer | None) 
     if answer is None:
         raise _Invalid("It has no answer. Name its id in `resume`.")
     asked = origin(interrupt)
-    if answer.status == "cancelled" and "reject" not in (asked.decisions or ["reject"]):
-        checked.decisions[interrupt.id] = "cancel"
-        checked.dismissed.add(asked.source)
-    elif asked.kind != "question":
+    if asked.kind != "question":
         value = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
-        _check_allowed(asked, value)
-        checked.decisions[interrupt.id] = value["type"]
+        if answer.status == "cancelled" and "reject" not in (asked.decisions or ["reject"]):
+            checked.decisions[interrupt.id] = "cancel"
+            checked.dismissed.add(asked.source)
+        else:
+            _check_allowed(asked, value)
+            checked.decisions[interrupt.id] = value["type"]
         call_id, tool, args = interrupt.tool_call_id, asked.tool or "", asked.args or {}
         checked.calls.append(
             Decision(source=asked.source, call_id=call_id, tool=tool, args=args, value=value)

@@ -41,6 +41,12 @@ async def first_open(bus: Bus, agent: str) -> int | None:
     return int(info["ack_floor"]["stream_seq"]) + 1
 
 
+async def acknowledged_through(bus: Bus, agent: str) -> int:
+    """The sequence up to which an agent's workers have acknowledged every record."""
+    info = await consumer_info(bus, "threads", _consumer(agent))
+    return int(info["ack_floor"]["stream_seq"]) if info else 0
+
+
 async def forget_dead_pulls(connection: Connection, agent: str) -> None:
     """NATS 2.9 would send a redelivery to a dead process, until it is asked about the consumer."""
     stream = connection.subjects.stream("threads")
@@ -60,6 +66,16 @@ async def drop_if_ahead(bus: Bus, agent: str) -> None:
             info["delivered"]["stream_seq"],
         )
         await delete_durable(bus, "threads", _consumer(agent))
+
+
+async def drop_stranding(bus: Bus, agent: str) -> None:
+    """Delete a consumer that has passed an open run. A worker then creates it again."""
+    log.error(
+        "NATS has lost the newest records of the thread log. The work queue of %s has passed a run"
+        " that is still open, so it is rebuilt.",
+        quote(agent),
+    )
+    await delete_durable(bus, "threads", _consumer(agent))
 
 
 async def _start_of_open_runs(bus: Bus, agent: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -22,7 +23,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.semconv.attributes.service_attributes import SERVICE_NAME, SERVICE_VERSION
 
-from runwire.telemetry.variables import drop_unknown_values
+from runwire.telemetry.variables import drop_unknown_values, with_defaults_on_failure
 
 _FLUSH_PATIENCE = 2.0
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
@@ -47,10 +48,14 @@ async def exporting(
     if span_exporters := _exporters("TRACES"):
         tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in span_exporters:
-            tracing.add_span_processor(BatchSpanProcessor(exporter))
+            batching = partial(BatchSpanProcessor, exporter)
+            tracing.add_span_processor(with_defaults_on_failure(batching, "_BSP_"))
         trace.set_tracer_provider(tracing)
         flushes.append(tracing.shutdown)
-    readers: list[MetricReader] = [*map(PeriodicExportingMetricReader, _exporters("METRICS"))]
+    readers: list[MetricReader] = [
+        with_defaults_on_failure(partial(PeriodicExportingMetricReader, one), "_METRIC_EXPORT_")
+        for one in _exporters("METRICS")
+    ]
     if scraped:
         readers.append(PrometheusMetricReader())
     if readers:
@@ -103,7 +108,8 @@ def _exporters(signal: str) -> list[Any]:
     if "otlp" in names:
         protocol = _otlp_setting(signal, "PROTOCOL").lower() or "http/protobuf"
         path = f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.{module}"
-        exporters.append(getattr(importlib.import_module(path), otlp)())
+        make = getattr(importlib.import_module(path), otlp)
+        exporters.append(with_defaults_on_failure(make, "_COMPRESSION"))
     return exporters
 
 

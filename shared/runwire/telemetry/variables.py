@@ -7,10 +7,14 @@ import logging
 import os
 from collections.abc import Callable
 from importlib.metadata import entry_points
+from typing import TypeVar
 
 from runwire.errors import quote
 
 log = logging.getLogger("runwire")
+
+
+_Made = TypeVar("_Made")
 
 _EXPORTERS = ("otlp", "console", "prometheus", "none")
 _PROTOCOLS = ("http/protobuf", "grpc")
@@ -20,7 +24,6 @@ _CHOICES: dict[str, Callable[[], tuple[str, ...]]] = {
     "OTEL_EXPORTER_OTLP_PROTOCOL": lambda: _PROTOCOLS,
     "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": lambda: _PROTOCOLS,
     "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": lambda: _PROTOCOLS,
-    "OTEL_EXPORTER_OTLP_COMPRESSION": lambda: ("gzip", "deflate", "none"),
     "OTEL_METRICS_EXEMPLAR_FILTER": lambda: ("always_on", "always_off", "trace_based"),
     "OTEL_PROPAGATORS": lambda: ("none", *entry_points(group="opentelemetry_propagator").names),
 }
@@ -43,3 +46,17 @@ def drop_unknown_values() -> None:
             os.environ[name] = ",".join(known)
         else:
             del os.environ[name]
+
+
+def with_defaults_on_failure(make: Callable[[], _Made], about: str) -> _Made:
+    """If the SDK refuses the `OTEL_*` variables whose names hold `about`, go on without them."""
+    try:
+        return make()
+    except Exception as error:
+        names = [name for name in os.environ if name.startswith("OTEL_") and about in name]
+        if not names:
+            raise
+        log.warning("%s is ignored: %s", ", ".join(names), error)
+        for name in names:
+            del os.environ[name]
+        return make()

@@ -16,7 +16,10 @@ export function ledger() {
   const path = `${process.env.TEST_LEDGER}/${name.slice(0, 24)}`;
   return {
     note: (kind: string, details = {}) =>
-      appendFileSync(path, `\n${JSON.stringify({ kind, pid: process.ppid, worker, ...details })}\t`),
+      appendFileSync(
+        path,
+        `\n${JSON.stringify({ kind, pid: process.ppid, worker, ...details })}\t`,
+      ),
     count: (kind: string) => readFileSync(path, "utf8").split(`{"kind":"${kind}"`).length - 1,
     isOpen: (gate: string) => existsSync(`${path}.${gate}`),
   };

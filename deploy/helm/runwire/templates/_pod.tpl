@@ -54,8 +54,8 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      {{- with $own.indexVolume }}
-      volumes: [{{ merge (dict "name" "index") . | toJson }}]
+      {{- if eq .role "edge" }}
+      volumes: [{{ merge (dict "name" "index") ($own.indexVolume | default (dict "emptyDir" dict)) | toJson }}]
       {{- end }}
       containers:
         - name: {{ .role }}
@@ -70,7 +70,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ .root.Release.Name }}-nats-token, key: token}
             {{- end }}
-          {{- if $own.indexVolume }}
+          {{- if eq .role "edge" }}
           volumeMounts: [{name: index, mountPath: /data}]
           {{- end }}
           {{- with $own.secret }}

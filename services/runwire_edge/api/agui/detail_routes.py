@@ -63,7 +63,7 @@ async def get_links(request: web.Request) -> web.Response:
         return json_response(LinksBody(parent=None, children=[]))
     async with thread_of(request, "read") as access:
         edge, thread, parent = access.edge, await read_thread(access), None
-        if found := await details.find_parent(edge, access.caller, thread):
+        if found := await details.find_parent(edge, request[CALLER], thread):
             agent, one = found
             parent = ThreadLink(agent=agent, thread_id=one.id, title=one.title, status=one.status)
     children = [

@@ -183,8 +183,8 @@ export class Session {
   async #start(entry) {
     const { runId, message, state, resume, rewinds, retry } = entry;
     const messages = message ? [message] : [];
-    // An answer with no props keeps those of the run that asked.
-    const context = resume ? {} : this.recalled("context");
+    // An answer or a retry with no props keeps those of the run before it.
+    const context = resume || retry ? {} : this.recalled("context");
     const forwardedProps = {
       ...(Object.keys(context).length > 0 && { context }),
       ...(rewinds && { runwire: { edit: true } }),

@@ -2,10 +2,10 @@
 import { Api, newId, path } from "../api.js";
 import { go, usePlace } from "../place.js";
 import { forgetAll, keepFor } from "../unsent.js";
-import { html, useEffect, useMemo, useState } from "../vendor/preact.js";
+import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { TokenForm } from "./dialogs.js";
 import { Inbox } from "./inbox.js";
-import { useLoaded, usePolled } from "./requests.js";
+import { usePolled } from "./requests.js";
 import { Schedules } from "./schedules.js";
 import { Sidebar } from "./sidebar.js";
 import { Store } from "./store.js";
@@ -73,12 +73,7 @@ function Console({ api, place, signOut }) {
       },
     [api, agent?.name, wanted, filters],
   );
-  // A worker answers this, so it is asked again when one comes.
-  const about = useLoaded(
-    async () =>
-      agent?.workers && { name: agent.name, ...(await api.call("GET", path(agent.name, "graph"))) },
-    [api, agent?.name, agent?.workers > 0],
-  );
+  const about = useAgentGraph(api, agent);
   const threadId = useMemo(() => place.thread || newId(), [place.agent, place.thread]);
   useEffect(() => {
     if (agents?.length && !place.agent) go({ ...place, agent: agents[0].name }, { replace: true });
@@ -116,6 +111,20 @@ function Console({ api, place, signOut }) {
       showMore=${() => setWanted(wanted + PAGE)} signOut=${signOut} close=${() => setListOpen(false)} />
     ${page()}
   </div>`;
+}
+
+/** A worker answers this. It is asked again after a failure, and when workers come back. */
+function useAgentGraph(api, agent) {
+  const last = useRef({}).current;
+  const read = async () => {
+    if (!agent?.workers) last.isFresh = false;
+    else if (!last.isFresh || last.value.name !== agent.name) {
+      last.value = { name: agent.name, ...(await api.call("GET", path(agent.name, "graph"))) };
+      last.isFresh = true;
+    }
+    return last.value;
+  };
+  return usePolled(read, [api, agent?.name, agent?.workers > 0]);
 }
 
 function NoAgent({ agents, name, problem }) {

@@ -20,7 +20,7 @@ export function Graph({ session, about }) {
     html`<path d=${d} class="edge" data-conditional=${Boolean(conditional)} marker-end="url(#arrow)" />`;
   return html`<aside class="workspace graph" aria-label="Graph" tabindex="0">
     <h2>Graph</h2>
-    <${Problem}>${about.problem && html`${about.problem} <button class="link" onClick=${about.refresh}>Try again</button>`}<//>
+    <${Problem}>${about.problem}<//>
     ${!layout && !about.problem && html`<p class="muted">It is drawn when a worker serves this agent.</p>`}
     ${
       layout &&

@@ -36,10 +36,14 @@ export function SettingsDialog({ session, about, close }) {
 export function InputForm({ session, about }) {
   const declared = fieldsOf(about.inputSchema);
   const fields = declared.length ? declared : [{ name: "input", title: "Input", kind: "json" }];
-  const values = { ...firstValues(fields), ...session.recalled("input") };
+  const [values, setValues] = useState({ ...firstValues(fields), ...session.recalled("input") });
+  const change = (changed) => {
+    setValues(changed);
+    session.remember("input", changed);
+  };
   const submit = () => session.submit(declared.length ? values : (values.input ?? {}));
   return html`<${Form} class="input card" aria-label="Input" submit=${submit}>
-    <${SchemaFields} fields=${fields} values=${values} set=${(changed) => session.remember("input", changed)} />
+    <${SchemaFields} fields=${fields} values=${values} set=${change} />
     <div class="buttons">
       <button class="primary">Run</button>
       ${session.busy && html`<button type="button" onClick=${() => session.stop()}>Stop</button>`}

@@ -75,6 +75,7 @@ function Item({ api, item: { namespace, key, value, updated_at: updated }, refre
     </div>`;
   const editor = () => html`<${Form} class="editing" submit=${save}>
     <${TextArea} aria-label="Value, as JSON" class="code" multiline focus value=${draft} set=${setDraft} cancel=${() => setDraft()} />
+    <p class="muted">Saving gives the item the store's default expiry and search fields, in place of any of its own.</p>
     <div class="buttons"><button class="primary">Save</button><button type="button" onClick=${() => setDraft()}>Cancel</button></div>
   <//>`;
   return html`<article class="card">
