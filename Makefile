@@ -12,7 +12,7 @@ BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: oracle test-quick test-lowest test-newest-nats console-libraries screenshot constraints
+.PHONY: oracle test-quick test-slow test-lowest test-newest-nats console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -20,12 +20,14 @@ dev: .venv/.installed $(NATS)
 setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 
 # The tests start hundreds of processes, which need not each compile the source.
-test: setup
-	$(BIN)/python -m compileall -q services shared
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy $(ARGS)
+test: MARKED := not slow
+test-slow: MARKED := slow
+test test-slow: setup
+	$(BIN)/python -m compileall -q services shared tests/agents tests/harness
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy -m '$(MARKED)' $(ARGS)
 
 test-newest-nats: $(NEWEST_NATS)
-	TEST_NATS_SERVER=$(CURDIR)/$(NEWEST_NATS) $(MAKE) test
+	TEST_NATS_SERVER=$(CURDIR)/$(NEWEST_NATS) $(MAKE) test test-slow
 
 # The quick tests and one whole run, on the lowest versions that pyproject.toml allows.
 test-lowest: setup

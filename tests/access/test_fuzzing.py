@@ -5,6 +5,7 @@ import json
 import sys
 import uuid
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +72,7 @@ INPUT = shape(
 )
 
 
+@pytest.mark.slow
 async def test_inputs(stack):
     async def case(inputs, waits):
         thread, open_id = stack.thread("front", uuid.uuid4().hex), "none"
@@ -114,6 +116,7 @@ parameters = {{ agent = "deep", follow = "false", thread = "{thread}", run = "{r
 """
 
 
+@pytest.mark.slow
 async def test_routes(quick):
     thread = (await quick.start()).thread()
     run = await thread.run("hi")

@@ -40,7 +40,7 @@ async def measure(report, options):
                     parts[title][name].append(seconds * unit)
                 if title == MINIMAL:
                     totals[FIRST_TOKEN][one.name].append(median(firsts) * 1e3)
-        supervisor = psutil.Process(ours.parts["worker"].pid).memory_info().rss / 1e6
+        supervisor = psutil.Process(ours.parts["worker"].pid).memory_full_info()
         delays = [await token_delays(ours) for _ in range(options.rounds)]
         downloads = [await download(one) for one in (ours, peer)]
 
@@ -53,7 +53,8 @@ async def measure(report, options):
     for title, most in TARGETS.items():
         ratio = median(totals[title]["Runwire"]) / median(totals[title]["bare"])
         report.judged(title, value=ratio, most=most)
-    report.judged("The supervisor's resident memory (MB)", value=supervisor, most=40)
+    report.judged("The supervisor's resident memory (MB)", value=supervisor.rss / 1e6, most=40)
+    report.row("Of that, not shared with its graph process (MB)", [supervisor.uss / 1e6], "")
     report.table("By part", "Worker", "Edge", "nats-server")
     for title, by_name in parts.items():
         report.row(title, *([median(by_name[name])] for name in ours.parts))

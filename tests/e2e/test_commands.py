@@ -154,12 +154,12 @@ async def test_processes_start_in_any_order_and_prefixes_keep_deployments_apart(
     assert (await own.request("GET", other.url + "/agents")).body == {"agents": []}
 
 
-async def test_workers_share_the_load_up_to_their_concurrency(own):
-    await own.start(workers=2, worker=("--concurrency", "2"), edge=("--keepalive", "0.1"))
-    threads = [own.thread() for _ in range(5)]
+async def test_workers_share_the_load_up_to_their_concurrency(quick):
+    await quick.start(workers=2, worker=("--concurrency", "2"), edge=("--keepalive", "0.1"))
+    threads = [quick.thread() for _ in range(5)]
     runs = [await thread.post(script([gate("g"), "done"])) for thread in threads]
     pids = [(await thread.at_gate("g"))["worker"] for thread in threads[:4]]
-    assert sorted(pids) == sorted([worker.pid for worker in own.workers] * 2)
+    assert sorted(pids) == sorted([worker.pid for worker in quick.workers] * 2)
     await eventually(lambda: runs[4].comments >= 3)
     assert (runs[4].events, await threads[4].status(runs[4].id)) == ([], "queued")
     for thread in threads:
@@ -167,9 +167,9 @@ async def test_workers_share_the_load_up_to_their_concurrency(own):
     assert [(await run).outcome for run in runs] == ["success"] * 5
 
 
-async def test_comments_keep_a_stream_open_while_a_tool_is_silent(own):
-    await own.start(edge=("--keepalive", "0.1"))
-    thread = own.thread()
+async def test_comments_keep_a_stream_open_while_a_tool_is_silent(quick):
+    await quick.start(edge=("--keepalive", "0.1"))
+    thread = quick.thread()
     run = thread.tab().run(script(call("wait", gate="g")))
     await thread.at_gate("g")
     raw = await thread.watch(f"/runs/{run.id}/events")
@@ -185,6 +185,7 @@ def uv(*arguments):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 async def test_installs_outside_the_checkout(own, dev, source):
     venv = own.folder / "venv"
     uv("venv", "--python", sys.executable, venv)

@@ -64,6 +64,7 @@ async def test_conformance(bus):
     assert sum(result.tests_passed for result in ran) >= 58
 
 
+@pytest.mark.slow
 async def test_120_turns_reload_in_a_new_process_as_from_memory(stack, monkeypatch):
     monkeypatch.setenv("TEST_LEDGER", str(stack.folder))
     thread, graph = stack.thread(), deep().copy({"checkpointer": InMemorySaver()})

@@ -34,6 +34,7 @@ async def check_untroubled(threads, runs):
 
 
 @pytest.mark.parametrize("how", ["killed", "frozen"])
+@pytest.mark.slow
 async def test_a_broker_outage_of_ten_seconds(own, how):
     await own.start(edges=2, workers=2)
     threads, runs = await busy_runs(own, 6)
@@ -77,6 +78,7 @@ async def test_an_edge_that_was_cut_off_fills_the_gap_up_to_the_last_event(own):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_a_cluster_survives_the_loss_of_any_node(own):
     nodes = await start_cluster(own)
 

@@ -5,6 +5,7 @@ from tests.harness.stack import Stack
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_a_short_campaign_breaks_no_promise(own):
     broken, counts = await campaign(own, runs=120, seed=1)
     assert broken == []
@@ -12,6 +13,7 @@ async def test_a_short_campaign_breaks_no_promise(own):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_without_fencing_the_checker_finds_violations(tmp_path, fork_server):
     async with Stack(tmp_path, fork_server=fork_server) as stack:
         freezes = [("worker", "freeze")]

@@ -41,6 +41,7 @@ async def each_write(case, when):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.slow
 async def test_a_worker_dies_at_every_write(own, when):
     await own.start(edges=2, workers=0)
 
@@ -120,6 +121,7 @@ async def has_runs(thread, count):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.slow
 async def test_an_edge_dies_at_every_write(own, when):
     await own.start(workers=0)
 

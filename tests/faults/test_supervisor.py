@@ -46,6 +46,7 @@ async def all_succeed(waiting):
         ("harm_sync", "endless regex", "wait"),
     ],
 )
+@pytest.mark.slow
 async def test_a_harmful_run_fails_and_its_neighbours_do_not(own, tool, how, others):
     await start(own, "--stall-timeout", "1.5" if "regex" in how else "60")
     waiting, thread = await waiting_runs(own, 20, others), own.thread("harmful")

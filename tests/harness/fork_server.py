@@ -25,7 +25,7 @@ from runwire.storage.work_queue import Delivery
 from runwire_cli import graph_process
 from runwire_cli.main import main
 from runwire_worker.supervisor import graph_process as supervised
-from tests.agents import graphs
+from tests.agents import configured, forms, graphs, served, varied  # noqa: F401
 
 EXPECTS = "Nats-Expected-Last-Subject-Sequence"
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.processes import ROOT
 from tests.harness.sdk import API, sdk_for
 from tests.harness.stack import Stack, javascript_targets
 
@@ -33,6 +34,7 @@ def gated(thread):
 @pytest.fixture
 def quick(quick):
     quick.targets = javascript_targets
+    quick.env["NODE_OPTIONS"] = f"--import {(ROOT / 'tests/js/preload.mjs').as_uri()}"
     return quick
 
 

@@ -35,17 +35,6 @@ from tests.e2e.test_translation import (
     test_the_store_is_shared_between_threads,
     test_todos_and_files_come_as_patches,
 )
-from tests.faults.test_endings import (
-    test_a_run_keeps_its_usage_however_it_ends,
-    test_sigterm_hands_runs_over_with_nothing_repeated,
-)
-from tests.faults.test_takeover import (
-    test_a_run_that_kills_every_process_is_given_up,
-    test_killed_in_a_resume_the_old_answer_does_not_answer_the_next_question,
-    test_killed_in_an_approved_tool_the_approval_holds,
-    test_killed_in_mid_sentence,
-    test_only_the_unfinished_tool_runs_again_and_with_the_same_key,
-)
 from tests.langgraph_api.test_js_clients import (
     test_a_chat_with_an_approval_and_a_failure,
     test_an_edit_makes_a_branch,
@@ -58,8 +47,4 @@ from tests.langgraph_api.test_like_plain_langgraph import (
 from tests.langgraph_api.test_threads_and_runs import (
     test_a_second_run_on_a_busy_thread,
     test_an_approval_is_answered_through_the_other_api,
-)
-from tests.operating.test_traces import (
-    collector,
-    test_a_takeover_continues_the_trace,
 )

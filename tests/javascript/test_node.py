@@ -108,6 +108,7 @@ async def test_output_is_logged_and_late_writes_are_dropped(stack, sdk):
     assert await sdk.store.get_item(["late"], "key") is None
 
 
+@pytest.mark.slow
 async def test_a_run_that_blocks_node_fails_and_its_neighbour_does_not(quick):
     await quick.start(worker=("--stall-timeout", "2", "--max-attempts", "1"))
     neighbour = quick.thread()
@@ -148,6 +149,7 @@ async def test_an_edit_in_the_spelling_of_javascript(stack, sdk):
     assert [entry["to"] for entry in thread.ledger.read("send")] == ["b"]
 
 
+@pytest.mark.slow
 async def test_a_project_with_no_typescript_loader_gets_one(quick):
     write(quick.folder, {"a.ts": ESM + 'export const g = say("ts" as string);'})
     (quick.folder / "node_modules").mkdir()

@@ -87,6 +87,7 @@ async def seconds_of_runs(sdk, thread, at_least):
 
 
 @pytest.mark.parametrize("victim", ["edges", "nats", "worker"])
+@pytest.mark.slow
 async def test_a_due_time_starts_one_run_and_one_makes_up_for_an_outage(quick, victim):
     await quick.start(edges=3, workers=0, edge=API)
     await quick.add_worker(*SERVED)

@@ -107,6 +107,7 @@ async def test_content_on_request(quick, folder):
     assert rows(folder, "SELECT arguments, result FROM tool_calls") == [('{"text": "hi"}', "hi")]
 
 
+@pytest.mark.slow
 async def test_each_row_once_across_kills_of_the_sink_and_of_workers(quick, folder):
     serving = (*targets("deep"), "--lease", "0.5", "--max-attempts", "50")
     await quick.start(workers=2, worker=serving[1:])

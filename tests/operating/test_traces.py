@@ -176,5 +176,5 @@ async def test_values_that_the_sdk_refuses_leave_the_defaults(own):
         own.env |= collector.env("grpc") | refused
         await own.start(workers=0)
         assert all(name in own.edges[0].output for name in refused)
-        await own.request("GET", own.edges[0].url + "/agents")
+        await own.request("GET", own.edges[0].url + "/inbox")
         await eventually(lambda: collector.spans)

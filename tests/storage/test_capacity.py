@@ -40,6 +40,7 @@ async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, pr
 
 
 @pytest.mark.parametrize("agent", ["deep", "plain"])
+@pytest.mark.slow
 async def test_checkpoints_grow_in_line_and_every_turn_rewinds_whole(quick, agent):
     thread, sizes = (await quick.start(agents=[agent])).thread(agent), []
     for turn in range(60):

@@ -37,6 +37,7 @@ async def test_subagents_do_not_store_their_parents_files_again(quick):
 
 
 @pytest.mark.parametrize("agent", ["deep", "plain"])
+@pytest.mark.slow
 async def test_a_cold_worker_goes_on_from_a_snapshot_and_can_edit_any_turn(quick, agent):
     await quick.start(agents=(agent,))
     thread = quick.thread(agent)
