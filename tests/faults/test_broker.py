@@ -91,7 +91,13 @@ async def test_a_cluster_survives_the_loss_of_any_node(own):
 
     async def all_current():
         found = await streams()
-        return all([r["current"] for r in c.get("replicas", ())] == [True] * 2 for c in found)
+        if all([r["current"] for r in c.get("replicas", ())] == [True] * 2 for c in found):
+            return True
+        # Writes make each leader hear from a node that has come back.
+        other = own.thread()
+        await served(other, other.body("a write"))
+        await asyncio.sleep(1)
+        return False
 
     async def served(thread, body):
         prefer = {"Prefer": "respond-async"}
