@@ -2,7 +2,7 @@
 // no server or proxy sees.
 import { useEffect, useState } from "./vendor/preact.js";
 
-const read = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const currentPlace = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export const linkTo = (place) =>
   `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
@@ -13,9 +13,9 @@ export function go(place, { replace = false } = {}) {
 }
 
 export function usePlace() {
-  const [place, setPlace] = useState(read);
+  const [place, setPlace] = useState(currentPlace);
   useEffect(() => {
-    const moved = () => setPlace(read());
+    const moved = () => setPlace(currentPlace());
     addEventListener("hashchange", moved);
     moved();
     return () => removeEventListener("hashchange", moved);

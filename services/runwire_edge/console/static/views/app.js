@@ -1,6 +1,6 @@
 // The page: who the user is, and which agent and thread are open.
 import { Api, newId, path } from "../api.js";
-import { go, usePlace } from "../place.js";
+import { currentPlace, go, usePlace } from "../place.js";
 import { forgetAll, keepFor } from "../unsent.js";
 import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { TokenForm } from "./dialogs.js";
@@ -76,7 +76,9 @@ function Console({ api, place, signOut }) {
   const about = useAgentGraph(api, agent);
   const threadId = useMemo(() => place.thread || newId(), [place.agent, place.thread]);
   useEffect(() => {
-    if (agents?.length && !place.agent) go({ ...place, agent: agents[0].name }, { replace: true });
+    // The user may have followed a link since the page was drawn.
+    const now = currentPlace();
+    if (agents?.length && !now.agent) go({ ...now, agent: agents[0].name }, { replace: true });
   }, [agents, place.agent]);
   useEffect(() => {
     if (listOpen) document.querySelector("nav")?.querySelector("button")?.focus();
