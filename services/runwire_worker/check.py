@@ -65,9 +65,10 @@ async def _check_graph(agent: ServedGraph) -> GraphReport:
             warnings.append(f"A stop cannot end these sync tools: {', '.join(map(quote, sync))}.")
         if compiled.shape.has_model_node and not compiled.shape.takes_frontend_tools:
             warnings.append("It has no frontend middleware, so it ignores a frontend's tools.")
+        messages = ["messages"] if compiled.schema.takes_messages else []
         return GraphReport(
             agent.name,
-            state=list(compiled.shape.keys.own or ()),
+            state=[*messages, *(compiled.shape.keys.own or ())],
             context=list(context.get("properties", ())),
             tools=compiled.tools,
             approvals=sorted(set().union(*compiled.shape.gates.values())),

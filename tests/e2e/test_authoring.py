@@ -24,7 +24,7 @@ async def test_check_says_how_a_project_is_served(tmp_path):
     process = runwire(tmp_path, "check", "--json", *targets("deep", "typed_context"))
     assert await process.exited(60) == 0
     deep, typed = json.loads(process.output)["graphs"]
-    assert deep["approvals"] == ["pay", "send"] and "todos" in deep["state"]
+    assert deep["approvals"] == ["pay", "send"] and {"messages", "todos"} <= {*deep["state"]}
     assert "echo" in deep["tools"] and "region" in typed["context"]
     warned = " ".join(deep["warnings"])
     assert all(word in warned for word in ("InMemorySaver", "'wait_sync'", "frontend"))
