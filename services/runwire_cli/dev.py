@@ -76,7 +76,7 @@ class _Dev:
         await self._link.connect()
         self._resources.push_async_callback(self._stop_edge)
         await self._start_edge()
-        changes = self._reloader.changes(Project() if self._targets == [DEMO] else self._project)
+        changes = self._reloader.changes(self._watched)
         # It watches from its first step on. A file that is saved while the workers load counts.
         await anext(changes)
         self._resources.push_async_callback(self._stop_workers)
@@ -91,6 +91,11 @@ class _Dev:
                 await self._restart_edge_for_project()
                 await self._start_workers()
             await self._replace_lost_workers()
+
+    @property
+    def _watched(self) -> Project:
+        """The demo has no files of the user's."""
+        return Project() if self._targets == [DEMO] else self._project
 
     async def _start_nats(self) -> None:
         find_nats()  # Without one, no folder is made.
@@ -144,7 +149,7 @@ class _Dev:
 
     async def _start_workers(self) -> None:
         """The rest start once the first has loaded, so that a mistake is reported once."""
-        self._reloader.note_start(Project() if self._targets == [DEMO] else self._project)
+        self._reloader.note_start(self._watched)
         self._workers = [await Child.runwire("worker", *self._targets, env=self._env)]
         while self._settings.workers > 1 and not await self._served(1):
             if self._workers[0].exited or not self._edge or self._edge.exited:

@@ -120,10 +120,11 @@ def run(
 
 
 def _attachment(file: Path) -> dict[str, Any]:
+    """A LangChain content block, which the client turns into an AG-UI part."""
     mime_type = mimetypes.guess_type(file)[0] or "application/octet-stream"
     data = base64.b64encode(file.read_bytes()).decode()
-    source = {"type": "data", "mimeType": mime_type, "value": data}
-    return {"type": media_kind(mime_type), "source": source, "metadata": {"filename": file.name}}
+    kind = media_kind(mime_type)
+    return {"type": kind, "base64": data, "mime_type": mime_type, "filename": file.name}
 
 
 def _show_run(

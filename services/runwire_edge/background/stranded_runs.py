@@ -6,9 +6,7 @@ such a loss by a work queue that is past the end of its stream. Newer servers mo
 to that end by themselves. So an edge also compares each queue with the open runs in its index.
 """
 
-import asyncio
 import sqlite3
-from contextlib import suppress
 from functools import partial
 
 from runwire.errors import Refusal
@@ -20,20 +18,16 @@ _RETRY_AFTER = 1.0
 
 
 async def rescue_stranded_runs(edge: Edge) -> None:
-    reconnected = asyncio.Event()
     rescued: dict[str, int] = {}
-    edge.bus.on_reconnect.add(reconnected.set)
-    try:
-        while True:
-            reconnected.clear()
-            pause = _RETRY_AFTER
-            with suppress(Refusal):  # NATS is away, or the index is being built.
-                await _check(edge, rescued)
-                pause = _CHECK_EVERY
-            with suppress(TimeoutError):
-                await asyncio.wait_for(reconnected.wait(), pause)
-    finally:
-        edge.bus.on_reconnect.discard(reconnected.set)
+
+    async def check() -> float:
+        try:
+            await _check(edge, rescued)
+        except Refusal:  # NATS is away, or the index is being built.
+            return _RETRY_AFTER
+        return _CHECK_EVERY
+
+    await edge.bus.repeat(check)
 
 
 async def _check(edge: Edge, rescued: dict[str, int]) -> None:

@@ -5,7 +5,7 @@ import itertools
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -143,6 +143,19 @@ class Connection:
         """Raise once the server has closed the connection for good, as for bad credentials."""
         await self._closed.wait()
         raise self._closed_error()
+
+    async def repeat(self, step: Callable[[], Awaitable[float]]) -> None:
+        """Run a step for ever: after the seconds that it returns, and at once after a reconnect."""
+        reconnected = asyncio.Event()
+        self.on_reconnect.add(reconnected.set)
+        try:
+            while True:
+                reconnected.clear()
+                pause = await step()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(reconnected.wait(), pause)
+        finally:
+            self.on_reconnect.discard(reconnected.set)
 
     def raise_if_closed(self) -> None:
         if self._closed.is_set():

@@ -47,20 +47,16 @@ async def _check_queues(bus: Bus, agents: list[str]) -> None:
 
 async def audit_forever(bus: Bus) -> None:
     """Log each stream that has gone back. What is mended, is mended where it is read."""
-    reconnected = asyncio.Event()
     ends: dict[str, int] = {}
-    bus.on_reconnect.add(reconnected.set)
-    try:
-        while True:
-            reconnected.clear()
-            await _check_queues(bus, [])
-            for stream in bus.streams:
-                end = (await bus.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"]
-                if end < ends.get(stream, 0):
-                    message = "NATS has lost data: the stream %s went back from sequence %d to %d."
-                    log.error(message, stream, ends[stream], end)
-                ends[stream] = end
-            with suppress(TimeoutError):
-                await asyncio.wait_for(reconnected.wait(), _AUDIT_EVERY)
-    finally:
-        bus.on_reconnect.discard(reconnected.set)
+
+    async def audit() -> float:
+        await _check_queues(bus, [])
+        for stream in bus.streams:
+            end = (await bus.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"]
+            if end < ends.get(stream, 0):
+                message = "NATS has lost data: the stream %s went back from sequence %d to %d."
+                log.error(message, stream, ends[stream], end)
+            ends[stream] = end
+        return _AUDIT_EVERY
+
+    await bus.repeat(audit)
