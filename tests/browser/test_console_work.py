@@ -164,3 +164,14 @@ async def test_an_artifact_long_output_and_a_tool_that_allows_only_approval(quic
     await tab.send("and now?")
     await expect(tab.replies.last).to_have_text("ok")
     assert thread.ledger.read("send") == []
+
+
+async def test_a_cost_or_links_that_do_not_load_are_said(quick, console, tabs):
+    thread = (await quick.start()).thread()
+    await thread.run("one")
+    await tabs.route("**/cost", lambda route: route.abort(), times=1)
+    await tabs.route("**/links", lambda route: route.abort())
+    tab = await console(quick, thread=thread)
+    await expect(tab.page.get_by_text("background work could not be loaded")).to_be_visible()
+    await tab.button("Cost not loaded. Try again").click()
+    await expect(tab.button("Cost not loaded. Try again")).to_be_hidden()

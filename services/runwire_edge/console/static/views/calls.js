@@ -35,7 +35,7 @@ export const ToolCall = memo(({ call, result, note, status, edited }) => {
 /** `transcript` draws its messages. Its last one is its result. */
 export function Subagent({ call, result, note, status, silent, transcript }) {
   const args = parseObject(call.function.arguments) ?? {};
-  const name = pretty(args.subagent_type ?? "subagent");
+  const name = pretty(args.subagent_type ?? call.function.name);
   const summary = html`
     <strong class="name">${name}</strong><span class="hint">subagent</span>
     <${Time} note=${note} status=${status} /><${Status} status=${status} />`;

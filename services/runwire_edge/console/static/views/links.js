@@ -5,7 +5,13 @@ import { usePolled } from "./requests.js";
 import { Status } from "./widgets.js";
 
 export function Links({ api, session }) {
-  const { value } = usePolled(() => api.call("GET", `${session.url}/links`), [api, session.url]);
+  const { value, problem } = usePolled(
+    () => api.call("GET", `${session.url}/links`),
+    [api, session.url],
+  );
+  if (problem && !value) {
+    return html`<p class="links muted" title=${problem}>Its background work could not be loaded.</p>`;
+  }
   const link = ({ agent, threadId, title, status }) => html`<li key=${threadId}>
     <a href=${linkTo({ agent, thread: threadId })} dir="auto">${agent}: ${title || threadId}</a><${Status} status=${status} />
   </li>`;

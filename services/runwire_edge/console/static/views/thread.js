@@ -56,7 +56,11 @@ export function Thread({ api, agent, about, place, threadId, menu, canShare, mov
   const views = Object.entries(VIEWS).filter(([name]) => about || name !== "graph");
   const view = views.some(([name]) => name === place.view) ? place.view : "chat";
   const usage = [...session.known.values()].flatMap((run) => run.usage ?? []);
-  const { value: costs } = useLoaded(
+  const {
+    value: costs,
+    problem: costProblem,
+    refresh: readCosts,
+  } = useLoaded(
     async () => (usage.length ? api.call("GET", `${session.url}/cost`) : undefined),
     [api, usage.length],
   );
@@ -93,6 +97,7 @@ export function Thread({ api, agent, about, place, threadId, menu, canShare, mov
       <h1 dir="auto">${title}</h1>
       ${readOnly && html`<span class="badge">Read-only</span>`}
       <span class="time total" title="The whole thread">${usageText(usage, costs?.costUsd)}</span>
+      ${costProblem && html`<button class="link" title=${costProblem} onClick=${readCosts}>Cost not loaded. Try again</button>`}
       <nav aria-label="Views">${views.map(tab)}</nav>
       ${contextFields(about?.value).length > 0 && html`<${IconButton} name="sliders" label="Run settings" onClick=${() => setDialog("settings")} />`}
       ${exists && !readOnly && html`<${IconButton} name="pen" label="Rename thread" onClick=${() => setDialog("rename")} />`}
