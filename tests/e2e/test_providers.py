@@ -1,6 +1,7 @@
 """The real ChatAnthropic and ChatOpenAI classes, in a project as LangChain's guide lays it out."""
 
 import json
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -36,12 +37,12 @@ front_agent, front_completions, front_responses = (
 NAMES = ("agent", "completions", "responses")
 
 
-@pytest.fixture(scope="module")
-async def served(tmp_path_factory, node):
-    folder = tmp_path_factory.mktemp("guide")
+@asynccontextmanager
+async def guide_project(folder, node, file_name, source):
+    """Serve the file's six agents, against local servers that stand in for the providers."""
     async with Providers() as providers, Stack(folder, node) as stack:
-        (folder / "agent.py").write_text(AGENT)
-        graphs = {n: f"./agent.py:{n}" for name in NAMES for n in (name, f"front_{name}")}
+        (folder / file_name).write_text(source)
+        graphs = {n: f"./{file_name}:{n}" for name in NAMES for n in (name, f"front_{name}")}
         config = {"dependencies": ["."], "graphs": graphs, "env": ".env"}
         (folder / "langgraph.json").write_text(json.dumps(config))
         (folder / ".env").write_text("ANTHROPIC_API_KEY=from-dotenv\nOPENAI_API_KEY=from-dotenv\n")
@@ -51,6 +52,12 @@ async def served(tmp_path_factory, node):
         await stack.start(workers=0)
         await stack.add_worker("langgraph.json", cwd=folder, env=urls)
         yield stack, providers
+
+
+@pytest.fixture(scope="module")
+async def served(tmp_path_factory, node):
+    async with guide_project(tmp_path_factory.mktemp("guide"), node, "agent.py", AGENT) as project:
+        yield project
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -48,3 +48,4 @@ from tests.langgraph_api.test_threads_and_runs import (
     test_a_second_run_on_a_busy_thread,
     test_an_approval_is_answered_through_the_other_api,
 )
+from tests.operating.test_sink import folder, test_the_tables_the_report_and_sql

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 
 import pytest
+from langgraph.pregel.remote import RemoteGraph
 
 from tests.harness.processes import ROOT, Process, free_port
 from tests.harness.script import answer, approve, call, gate, of_type, results, said, script, task
@@ -129,25 +131,32 @@ import { createServer } from "node:http";
 import { LangGraphAgent } from "@ag-ui/langgraph";
 import { CopilotRuntime } from "@copilotkit/runtime/v2";
 import { createCopilotNodeListener } from "@copilotkit/runtime/v2/node";
-const front = new LangGraphAgent({ graphId: "front", deploymentUrl: process.env.EDGE });
-const runtime = new CopilotRuntime({ agents: { front } });
+const { AGENT: graphId, EDGE: deploymentUrl } = process.env;
+const agent = new LangGraphAgent({ graphId, deploymentUrl });
+const runtime = new CopilotRuntime({ agents: { [graphId]: agent } });
 createServer(createCopilotNodeListener({ runtime, basePath: "/kit" }))
   .listen(process.env.PORT, "127.0.0.1", () => console.log("listening"));
 """
 
 
-async def test_copilotkits_runtime_over_the_agent(api):
-    port, thread = str(free_port()), api.thread("front")
-    env = {"COPILOTKIT_TELEMETRY_DISABLED": "true", "EDGE": api.edges[0].url, "PORT": port}
+@asynccontextmanager
+async def runtime_tab(thread):
+    """A CopilotKit page, which talks to CopilotKit's own runtime in front of the first edge."""
+    port, stack = str(free_port()), thread.stack
+    env = {"COPILOTKIT_TELEMETRY_DISABLED": "true", "EDGE": stack.edges[0].url, "PORT": port}
     command = ["node", "--input-type=module", "--eval", RUNTIME]
-    process = Process(api.folder, command, env, cwd=ROOT / "tests/js")
+    process = Process(stack.folder, command, env | {"AGENT": thread.agent}, cwd=ROOT / "tests/js")
     try:
         await process.says("listening")
-        tab = thread.tab(kit="1.85", url=f"http://127.0.0.1:{port}/kit")
-        await tab.run(script(call("echo", "c1", text="hi"), "Hello"))
-        run = await tab.run(script("Again"))
+        yield thread.tab(kit="1.85", url=f"http://127.0.0.1:{port}/kit")
     finally:
         process.kill()
+
+
+async def test_copilotkits_runtime_over_the_agent(api):
+    async with runtime_tab(api.thread("front")) as tab:
+        await tab.run(script(call("echo", "c1", text="hi"), "Hello"))
+        run = await tab.run(script("Again"))
     assert [text for text in said(run.messages) if text] == ["Hello", "Again"]
     assert results(run.messages) == {"c1": "hi"}
 
@@ -155,6 +164,13 @@ async def test_copilotkits_runtime_over_the_agent(api):
 async def what_it_ends_with(thread, client, text):
     if client == "agent":
         return [one for one in said((await agent_tab(thread).run(text)).messages) if one]
+    if client == "runtime":
+        async with runtime_tab(thread) as tab:
+            return [one for one in said((await tab.run(text)).messages) if one]
+    if client == "remote":
+        async with sdk_for(thread.stack) as sdk:
+            config = {"configurable": {"thread_id": thread.id}}
+            return texts(await RemoteGraph("deep", client=sdk).ainvoke(saying(text), config))
     if client == "python":
         async with sdk_for(thread.stack) as sdk:
             parts = await collect(sdk.runs.stream(thread.id, "deep", input=saying(text)))
@@ -167,7 +183,7 @@ async def what_it_ends_with(thread, client, text):
 @pytest.mark.parametrize("victim", ["worker", "edge"])
 async def test_every_client_ends_right_after_a_kill(quick, victim):
     await quick.start(edge=API)
-    clients = ("python", "sdk", "hook", "react", "agent")
+    clients = ("python", "sdk", "hook", "react", "agent", "runtime", "remote")
     async with sdk_for(quick) as sdk:
         threads = [await opened(sdk, quick) for _ in clients]
     text = script(call("echo", text="once"), ["Half ", gate("g"), "and whole"])

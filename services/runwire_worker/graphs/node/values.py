@@ -1,7 +1,6 @@
 """Values as JSON for Node, and back. `child/values.mjs` is the other side."""
 
 import json
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -10,6 +9,7 @@ from langgraph.errors import GraphBubbleUp, GraphDrained, GraphRecursionError, I
 from langgraph.types import Command, Overwrite, Send
 
 from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.node.content import class_for_node, content_for_node
 
 Json = dict[str, Any]
 
@@ -29,10 +29,6 @@ _CALL_LISTS = {
     "tool_calls": ("id", "name"),
     "invalid_tool_calls": ("id", "name"),
 }
-_MEDIA = ("image", "audio", "video", "file")
-# The keys of a media block, by their names in Python.
-_MEDIA_KEYS = {"base64": "data", "mime_type": "mimeType", "file_id": "fileId", "extras": "metadata"}
-_PYTHON_KEYS = {theirs: ours for ours, theirs in _MEDIA_KEYS.items()}
 _ERROR_BASES: dict[str, type[Exception]] = {
     "GraphDrained": GraphDrained,
     "GraphRecursionError": GraphRecursionError,
@@ -96,24 +92,13 @@ def _message(fields: Json, kind: type[lc.BaseMessage] | None = None) -> lc.BaseM
     empty = {"content": "", "additional_kwargs": {}, "response_metadata": {}}
     empty |= {name: [] for name in _CALL_LISTS if name in kind.model_fields}
     known = {**empty, **known, "type": kind.model_fields["type"].default}
-    known["content"] = _with_keys(known["content"], _PYTHON_KEYS)
     if kind is lc.ChatMessage:
         known.setdefault("role", fields["type"])
     for name, keys in _CALL_LISTS.items():
         if name in known:
             known[name] = [dict.fromkeys(keys) | one for one in known[name]]
+    kind = class_for_node(kind)
     return kind.model_construct(**known)
-
-
-def _with_keys(content: Any, names: Mapping[str, str]) -> Any:
-    if not isinstance(content, list):
-        return content
-    return [
-        {names.get(key, key): value for key, value in block.items()}
-        if isinstance(block, dict) and block.get("type") in _MEDIA and "source_type" not in block
-        else block
-        for block in content
-    ]
 
 
 def from_checkpoint(text: bytes) -> Any:
@@ -136,8 +121,7 @@ def encode(value: Any) -> Any:
     match value:
         case lc.BaseMessage():
             fields = {k: v for k, v in vars(value).items() if k != "type" and v is not None}
-            fields["content"] = _with_keys(value.content, _MEDIA_KEYS)
-            return {_TAG: type(value).__name__, **to_json(fields)}
+            return {_TAG: type(value).__name__, **to_json(fields | content_for_node(value))}
         case Overwrite():
             return {"__overwrite__": encode(value.value)}
         case Send():

@@ -41,11 +41,11 @@ def blocks_of(message: BaseMessage) -> list[Block]:
 def text_and_reasoning(message: AIMessage) -> tuple[str, str]:
     """Extract the text and the reasoning of a message or chunk. A refusal counts as text."""
     content = message.content
-    if isinstance(content, str):
-        if not message.additional_kwargs:
-            return content, ""
-    elif len(content) == 1 and isinstance(content[0], dict) and content[0].get("type") == "text":
-        return content[0].get("text") or "", ""
+    if isinstance(content, str) and not message.additional_kwargs:
+        return content, ""
+    match content:
+        case [{"type": "text", "text": str(text), **rest}] if not rest.get("thought"):
+            return text, ""
     return read_text(message, blocks_of(message))
 
 
