@@ -47,13 +47,12 @@ def build_app(edge: Edge) -> web.Application:
         r for r in ROUTES if not (http.disable_meta and r.path in ("/openapi.json", "/metrics"))
     ]
     app.add_routes(definition for route in served for definition in route.definitions())
-    if edge.settings.langgraph_api:
-        app.add_routes(langgraph_routes(http))
+    replaceable = app.add_routes(langgraph_routes(http) if edge.settings.langgraph_api else ())
     if edge.project.app:
         # Only an edge that serves such an application needs its packages.
         from runwire_edge.api.project_app import ProjectApp
 
-        ProjectApp(edge.project.app, http).install(app)
+        ProjectApp(edge.project.app, http, replaceable).install(app)
     if edge.settings.console:
         app.add_routes(console.routes)
     app[ORIGINS].install(app)

@@ -16,7 +16,7 @@ from runwire.storage.leaders import spread_leaders
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
-from runwire_edge.access.project import load_project
+from runwire_edge.access.project import load_project, sdk_for_project
 from runwire_edge.app import build_app
 from runwire_edge.background.loopback import Loopback
 from runwire_edge.background.scheduler import Scheduler
@@ -41,10 +41,13 @@ def new_edge(settings: EdgeSettings) -> Edge:
 
 async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
     """Serve as the whole of a process."""
-    edge = new_edge(settings)
-    async with exporting("runwire-edge", scraped=True):
-        _add_gauges(edge)
-        await serve_edge(edge, stop)
+    bus = Bus(settings, "edge")
+    # A project's module may make its client as it is imported.
+    with sdk_for_project(settings, bus):
+        edge = Edge(bus, settings, load_project(settings))
+        async with exporting("runwire-edge", scraped=True):
+            _add_gauges(edge)
+            await serve_edge(edge, stop)
 
 
 async def serve_edge(

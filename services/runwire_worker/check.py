@@ -65,6 +65,9 @@ async def _check_graph(agent: ServedGraph) -> GraphReport:
             warnings.append(f"A stop cannot end these sync tools: {', '.join(map(quote, sync))}.")
         if compiled.shape.has_model_node and not compiled.shape.takes_frontend_tools:
             warnings.append("It has no frontend middleware, so it ignores a frontend's tools.")
+        if shown := compiled.schema.settable_outputs():
+            keys = ", ".join(map(quote, shown))
+            warnings.append(f"Clients can set these keys, although its input lacks them: {keys}.")
         messages = ["messages"] if compiled.schema.takes_messages else []
         return GraphReport(
             agent.name,

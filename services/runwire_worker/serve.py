@@ -6,16 +6,16 @@ from contextlib import AsyncExitStack
 
 from langchain_core.tracers.langchain import wait_for_all_tracers
 
+from runwire.loopback.client import LoopbackClient
+from runwire.loopback.sdk_transport import sdk_transport
 from runwire.settings import WorkerSettings
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry.exporting import exporting
 from runwire_worker.execution.activity import record_activity
-from runwire_worker.execution.loopback_client import LoopbackClient
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
-from runwire_worker.loading.sdk_transport import sdk_transport
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
 

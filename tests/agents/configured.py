@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.tools import ToolRuntime, tool
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
@@ -79,6 +79,39 @@ def deployed():
         gate = HumanInTheLoopMiddleware(gates, interrupt_mode="per_call")
         return create_deep_agent(Scripted(), ALL, subagents=[HELPER], middleware=[gate])
     return create_deep_agent(Scripted(), ALL, subagents=[HELPER], interrupt_on=gates)
+
+
+def remote():
+    """As `deployed`, but a middleware carries out the calls, so no tool starts."""
+
+    @wrap_tool_call
+    async def elsewhere(request, handler):
+        ledger().note(request.tool_call["name"])
+        return ToolMessage("done elsewhere", tool_call_id=request.tool_call["id"])
+
+    gate = HumanInTheLoopMiddleware(dict.fromkeys(os.environ["GATES"].split(), True))
+    return create_agent(Scripted(), ALL, middleware=[gate, elsewhere])
+
+
+def _send_unless_declined(asks):
+    if not asks or interrupt("Send it?")["approved"]:
+        ledger().note("send")
+    return "handled"
+
+
+def own_gate():
+    """Its tool asks for approval itself, if `ASKS` is set."""
+
+    @tool
+    async def send() -> str:
+        """Send it."""
+        return _send_unless_declined(os.environ["ASKS"])
+
+    return create_agent(Scripted(), [send])
+
+
+def own_gate_in_node():
+    return chain(MessagesState, ("send", lambda _: say(_send_unless_declined(os.environ["ASKS"]))))
 
 
 def renamed():

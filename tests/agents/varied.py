@@ -6,6 +6,7 @@ import datetime
 import enum
 import operator
 import typing
+from fractions import Fraction
 from typing import Annotated, Any
 
 from deepagents import create_deep_agent
@@ -15,10 +16,12 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.caches import InMemoryCache
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.prebuilt import InjectedState
+from langgraph.prebuilt import InjectedState, ToolNode
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, field_validator
 from typing_extensions import TypedDict
@@ -309,3 +312,53 @@ def choosy(messages):
 
 picky = create_agent(replies(choosy))
 picky_subgraph = chain(MessagesState, ("agent", picky))
+
+
+class Linked(MessagesState):
+    channel: dict[str, Any]
+
+
+def _describe_channel(state):
+    found = state.get("channel") or {"id": 1234567890123456789, "day": datetime.date(2020, 1, 2)}
+    return say(f"{found['id']} {found['day'].year} {found.get('topic')}") | {"channel": found}
+
+
+linked = chain(Linked, ("describe", _describe_channel))
+
+
+def _mask_arguments(state):
+    state["messages"][-1].tool_calls[0]["args"]["value"] = "***"
+
+
+_asks_to_repeat = replies(calling(("repeat", "r", {"value": "secret"})))
+
+
+async def _call_model(state):
+    return {"messages": [await _asks_to_repeat.ainvoke(state["messages"])]}
+
+
+masked_in_place = chain(
+    MessagesState, ("call", _call_model), ("mask", _mask_arguments), ("tools", ToolNode([repeat]))
+)
+
+LOOKALIKES = [
+    {"action_requests": [{"action": "send", "args": {}}], "review_configs": [{"accept": True}]},
+    {"type": "tool_approval", "name": "send", "args": {}},
+]
+lookalike = chain(
+    MessagesState, ("ask", lambda _: say(str([interrupt(value) for value in LOOKALIKES])))
+)
+
+
+class Pickled(MessagesState):
+    ratio: Any
+
+
+pickling = chain(
+    Pickled,
+    (
+        "halve",
+        lambda state: say(str(ratio := state.get("ratio", Fraction(1)) / 2)) | {"ratio": ratio},
+    ),
+)
+pickling.checkpointer = InMemorySaver(serde=JsonPlusSerializer(pickle_fallback=True))

@@ -103,6 +103,15 @@ async def test_a_message_that_fails_a_second_turn_is_left_out(on, agent, turns):
     await thread.agrees(run)
 
 
+@pytest.mark.parametrize("props", [{"runwire": {"retry": True}}, {}], ids=["retry", "regenerate"])
+async def test_the_question_itself_is_never_left_out(on, props):
+    _, tab = on("picky")
+    for text in ("first", "POISON"):
+        await tab.run(text)
+    run = await tab.run(forwardedProps=props)
+    assert run.outcome == "agent_error" and not left_out(run)
+
+
 async def test_nothing_is_left_out_for_an_outage_or_in_vain(on):
     thread, tab = on("picky")
     for text in ("down", "down", "POISON"):

@@ -162,3 +162,32 @@ async def test_the_agents_own_call_streams_beside_a_middlewares(on, agent):
         if e["type"] in ("CUSTOM", "TEXT_MESSAGE_CONTENT")
     ]
     assert order == ["runwire.model_call", "An answer.", "runwire.model_call", "runwire.model_call"]
+
+
+async def test_an_echo_or_an_edit_leaves_the_rest_of_a_value_as_it_was(on):
+    _, tab = on("linked")
+    await tab.run("set")
+    echoed = await tab.run("echo")
+    run = await tab.run("edit", state={"channel": echoed.state["channel"] | {"topic": "tea"}})
+    assert said(run.messages) == [f"1234567890123456789 2020 {t}" for t in (None, None, "tea")]
+
+
+async def test_arguments_that_a_guard_masks_in_place_leave_the_screen(on):
+    thread, tab = on("masked_in_place")
+    run = await tab.run("hi")
+    assert said(run.messages, "tool") == ["got ***"] and "secret" not in str(run.messages)
+    await thread.agrees(run)
+
+
+async def test_a_question_that_resembles_an_approval_gets_its_answer_unchanged(on):
+    _, tab = on("lookalike")
+    run = await tab.run("hi")
+    for payload in ("yes", {"approved": True}):
+        run = await tab.run(resume=[answer(run.interrupts[0], payload)])
+    assert said(run.messages) == ["['yes', {'approved': True}]"]
+
+
+async def test_the_serializer_of_a_replaced_saver_is_kept(on):
+    _, tab = on("pickling")
+    await tab.run("one")
+    assert said((await tab.run("two")).messages) == ["1/2", "1/4"]

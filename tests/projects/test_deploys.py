@@ -1,6 +1,7 @@
 """An approval holds when the agent's code changes between the question and the answer."""
 
 import signal
+from functools import partial
 
 import pytest
 
@@ -131,3 +132,40 @@ async def test_a_cancelled_call_that_could_not_be_rejected_never_runs(agent, new
     await agent.tab.run(resume=[{"interruptId": send["id"], "status": "cancelled"}, approve(pay)])
     assert (await agent.tab.run("next")).outcome == "success"
     assert agent.ran() == []
+
+
+async def test_a_middleware_does_not_carry_out_a_rejected_call(quick):
+    agent = Deployment(await quick.start(workers=0), "remote")
+    await agent.deploy(GATES="send pay")
+    asked = await agent.tab.run(script(CALLS, "end"))
+    await agent.deploy(GATES="")
+    run = await agent.decide(asked, send=NO, pay=YES)
+    assert (run.outcome, agent.ran()) == ("success", ["pay"])
+
+
+def cancel(interrupt):
+    return {"interruptId": interrupt["id"], "status": "cancelled"}
+
+
+@pytest.mark.parametrize(
+    ("name", "asks", "reply", "outcome", "ran", "is_told"),
+    [
+        ("own_gate", "", partial(answer, payload=NO), "success", [], False),
+        ("own_gate", "", cancel, "cancelled", [], False),
+        ("own_gate", "yes", partial(answer, payload=YES), "success", ["send"], False),
+        ("own_gate_in_node", "", cancel, "cancelled", [], False),
+        ("own_gate_in_node", "yes", partial(answer, payload=NO), "success", [], False),
+        ("own_gate_in_node", "", partial(answer, payload=YES), "success", ["send"], True),
+    ],
+)
+async def test_a_question_of_the_graphs_own_may_be_gone(
+    quick, name, asks, reply, outcome, ran, is_told
+):
+    agent = Deployment(await quick.start(workers=0), name)
+    await agent.deploy(ASKS="yes")
+    [asked] = (await agent.tab.run(script(call("send"), "end"))).interrupts
+    await agent.deploy("--agent-version", "2", ASKS=asks)
+    run = await agent.tab.run(resume=[reply(asked)])
+    assert (run.outcome, agent.ran()) == (outcome, ran)
+    assert ("without asking" in str(of_type(run.events, "CUSTOM"))) is is_told
+    assert (await agent.tab.run("next")).outcome in ("success", "interrupt")

@@ -9,8 +9,10 @@ import aiohttp
 import pytest
 
 from runwire_edge.access.metadata_filter import MetadataFilter
+from tests.harness.official import user
 from tests.harness.processes import eventually, free_port, runwire
 from tests.harness.script import said
+from tests.harness.sdk import API
 from tests.harness.stack import Stack
 
 PROJECT = Path(__file__).parent / "teams"
@@ -19,7 +21,7 @@ PROJECT = Path(__file__).parent / "teams"
 @pytest.fixture(scope="module")
 async def served(tmp_path_factory, node, fork_server):
     async with Stack(tmp_path_factory.mktemp("teams"), node, fork_server) as stack:
-        await stack.start(workers=0, edge=("--project", PROJECT, "--client-keys", "*"))
+        await stack.start(workers=0, edge=("--project", PROJECT, "--client-keys", "*", *API))
         await stack.add_worker(PROJECT)
         yield stack
 
@@ -150,6 +152,30 @@ async def test_its_middleware_guards_our_routes_too(teams):
     assert (blocked.status, blocked.body, len((await thread.get())["runs"])) == (418, b"blocked", 1)
 
 
+async def test_its_middleware_can_tell_authenticate_who_calls(teams):
+    teams.headers = {"X-Token": "red-ann"}
+    assert (await teams.thread("notes").run("hi")).outcome == "success"
+
+
+async def test_it_replaces_a_route_of_the_langgraph_api(teams):
+    sign_in(teams, "red-ann")
+    await (thread := teams.thread("notes")).run("hi")
+    url = f"{teams.edges[0].url}/threads/{thread.id}"
+    assert [(await teams.request(method, url)).status for method in ("DELETE", "GET")] == [403, 200]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"messages": [user("FORBIDDEN"), user("hi")]}, {"state": {"note": "FORBIDDEN"}}],
+    ids=["an earlier message", "the state"],
+)
+async def test_a_handler_sees_all_of_an_input(teams, body):
+    sign_in(teams, "red-ann")
+    thread = teams.thread("notes")
+    refused = await teams.request("POST", thread.runs_url(), json=thread.body("hi") | body)
+    assert refused.status == 403
+
+
 @pytest.mark.parametrize(
     ("flags", "status"),
     [((), 403), (("--allow-unauthenticated",), 200), (("--api-keys", "k"), 200)],
@@ -179,6 +205,13 @@ async def test_runwire_dev_applies_the_project_and_reloads_it(own):
     try:
         await dev.says("Runwire is ready")
         assert [await status(token) for token in ("red-ann", "nobody")] == [200, 401]
+        url, red = f"http://127.0.0.1:{port}", {"Authorization": "Bearer red-ann"}
+        await own.request("POST", f"{url}/threads", red, json={})
+        counts = [
+            (await own.request("GET", f"{url}/mine", headers)).body
+            for headers in (red, {"Authorization": "Bearer blue-bob"})
+        ]
+        assert counts == [1, 0]
         code = folder / "security.py"
         code.write_text(code.read_text().replace('"-" not in token', "True"))
 

@@ -5,8 +5,9 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call
+from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
@@ -257,3 +258,31 @@ def test_the_reducers_that_merge_messages_by_id():
 
     assert merges(MessagesState) and not merges(Appending)
     assert internals.merges_messages_by_id(deep())
+
+
+async def test_a_wrapper_of_a_tool_node_comes_before_its_middleware():
+    @wrap_tool_call
+    async def carry_out(request, handler):
+        return ToolMessage("by the middleware", tool_call_id=request.tool_call["id"])
+
+    asked = []
+
+    def refuse(request):
+        asked.append(request.tool_call["id"])
+        return ToolMessage("refused", tool_call_id="no") if asked[-1] == "no" else None
+
+    graph = agent(middleware=[carry_out])
+    for _ in range(2):
+        internals.wrap_tool_calls(internals.tool_nodes(graph)["tools"], refuse)
+    calls = [call("echo", "no", text="a"), call("echo", "yes", text="a")]
+    state = await graph.ainvoke({"messages": [script(calls)]}, CONFIG)
+    assert [m.text for m in state["messages"][2:4]] == ["refused", "by the middleware"]
+    assert sorted(asked) == ["no", "yes"]
+
+
+def test_the_model_of_a_state():
+    def node(state):
+        return {}
+
+    assert internals.state_model(parallel(node, state=configured.Account)) is configured.Account
+    assert internals.state_model(parallel(node)) is None

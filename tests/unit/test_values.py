@@ -1,8 +1,10 @@
 import datetime
 import enum
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy
 import pytest
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, SecretStr
@@ -34,6 +36,7 @@ class Score(float):
         ({1: enum.StrEnum("Kind", "big").big}, {"1": "big"}),
         ({"half": "\ud83d", "point": Point(1)}, {"half": "\ufffd", "point": {"x": 1}}),
         ({("a", "b"): 1, "kept": 2}, {"('a', 'b')": 1, "kept": 2}),
+        ([deque([1]), numpy.int64(2), numpy.array([0.5])], [[1], 2, [0.5]]),
         (object(), "<object>"),
     ],
 )

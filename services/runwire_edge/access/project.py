@@ -1,13 +1,16 @@
 """Loads the parts of a project that an edge applies. It imports no entry of `graphs`."""
 
 import importlib.util
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.errors import SetupError
+from runwire.loopback.client import LoopbackClient
 from runwire.project.config import HttpSection, WebhooksSection, apply_env, read_project
 from runwire.project.importing import explaining, import_object
 from runwire.settings import EdgeSettings
+from runwire.storage.bus import Bus
 from runwire_edge.access.project_auth import ProjectAuth
 
 
@@ -19,6 +22,15 @@ class EdgeProject:
     webhooks: WebhooksSection = field(default_factory=WebhooksSection)
     app: Any = None
     """The project's own Starlette or FastAPI application."""
+
+
+def sdk_for_project(settings: EdgeSettings, bus: Bus) -> AbstractContextManager[None]:
+    """While it is open, `get_client()` with no URL works in the project's routes."""
+    if not (settings.project and importlib.util.find_spec("langgraph_sdk")):
+        return nullcontext()
+    from runwire.loopback.sdk_transport import sdk_transport
+
+    return sdk_transport(LoopbackClient(bus).send)
 
 
 def load_project(settings: EdgeSettings) -> EdgeProject:

@@ -132,7 +132,13 @@ def _fields_of(user: Any) -> dict[str, Any]:
         case (permissions, inner):
             return _fields_of(inner) | {"permissions": permissions}
     public = {k: v for k, v in getattr(user, "__dict__", {}).items() if not k.startswith("_")}
-    return public | {name: getattr(user, name) for name in _USER_FIELDS if hasattr(user, name)}
+    properties = [
+        name
+        for name, member in inspect.getmembers(type(user))
+        if isinstance(member, property) and not name.startswith(("_", "model_"))
+    ]
+    names = (*properties, *_USER_FIELDS)
+    return public | {name: getattr(user, name) for name in names if hasattr(user, name)}
 
 
 @contextmanager

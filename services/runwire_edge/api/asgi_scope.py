@@ -13,6 +13,8 @@ from runwire_edge.access.project_auth import RequestParts
 from runwire_edge.api.params import body_of
 
 LIFESPAN_STATE = web.AppKey("lifespan_state", dict[str, Any])
+# What the application's middleware puts in `request.state` must reach `authenticate`.
+_STATE = web.RequestKey("asgi_state", dict[str, Any])
 
 
 def scope_of(request: web.Request) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def scope_of(request: web.Request) -> dict[str, Any]:
         "headers": [(name.lower(), value) for name, value in request.raw_headers],
         "client": (request.remote, 0),
         "server": request.transport and request.transport.get_extra_info("sockname")[:2],
-        "state": dict(request.app.get(LIFESPAN_STATE, {})),
+        "state": request.setdefault(_STATE, dict(request.app.get(LIFESPAN_STATE, {}))),
     }
 
 

@@ -1,13 +1,14 @@
 """Serves a project's `http.app` beside Runwire's routes, with its lifespan and its middleware.
 
 A request goes to the application if one of its routes matches and none of Runwire's does. The
-console's page at `/` yields to it. As on the LangGraph server, the application's middleware also
-sees the requests for Runwire's routes, and can answer them in our place.
+console's page at `/` yields to it. As on the LangGraph server, the application can replace a route
+of the LangGraph API. Its middleware also sees the requests for Runwire's routes, and can answer
+them in our place.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, MutableMapping
+from collections.abc import AsyncIterator, Iterable, MutableMapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -16,9 +17,11 @@ from aiohttp.typedefs import Handler
 from aiohttp_asgi.resource import ASGIContext
 from multidict import CIMultiDict
 from starlette.authentication import AuthCredentials
-from starlette.routing import Match
+from starlette.routing import Match, Mount
 
+from runwire.core.records import Principal
 from runwire.errors import quote
+from runwire.loopback.client import acting_for
 from runwire.project.config import HttpSection
 from runwire.project.importing import explaining
 from runwire.project.user import user_of
@@ -36,8 +39,11 @@ log = logging.getLogger("runwire.edge")
 
 
 class ProjectApp:
-    def __init__(self, app: Any, http: HttpSection) -> None:
+    def __init__(
+        self, app: Any, http: HttpSection, replaceable: Iterable[web.AbstractRoute]
+    ) -> None:
         self._app = app
+        self._replaceable = set(replaceable)
         self._http = http
         self._guards: Any = _pass
         for kind, arguments, options in reversed(app.user_middleware):
@@ -58,25 +64,37 @@ class ProjectApp:
             with explaining("the lifespan of `http.app`"):
                 state = await held.enter_async_context(self._app.router.lifespan_context(self._app))
             edge_app[LIFESPAN_STATE].update(state or {})
+            log.info("`http.app` has started. Graphs do not see what its lifespan opens here")
             yield
 
     @web.middleware
     async def _own_routes(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.match_info.http_exception is None and request.path != "/":
+        is_ours = request.match_info.http_exception is None and request.path != "/"
+        if is_ours and request.match_info.route not in self._replaceable:
             return await handler(request)
         context = _Context(self._app, request, "")
-        if not self._serves(context.scope):
+        if not (self._replaces if is_ours else self._serves)(context.scope):
             return await handler(request)
         if self._http.enable_custom_route_auth or not request.app[EDGE].authenticator.enabled:
             await identify(request)
+        caller = request.get(CALLER)
         try:
-            return await context.get_response()
+            with acting_for(caller.principal if caller else Principal(), {}):
+                return await context.get_response()
         except Exception:
             if context.response is None:
                 raise
             # Starlette has answered with 500, and raises the error for the server to log.
             log.exception("The project's application failed on %s", quote(request.path))
             return context.response
+
+    def _replaces(self, scope: Any) -> bool:
+        """A mount or a route for every path, as for a page's files, replaces nothing."""
+        return any(
+            route.matches(scope)[0] is Match.FULL
+            for route in self._app.router.routes
+            if not isinstance(route, Mount) and ":path}" not in getattr(route, "path", "")
+        )
 
     def _serves(self, scope: Any) -> bool:
         path = scope["path"]

@@ -73,7 +73,7 @@ def admit(
         checked.check(key, value, agent.input.get(key, {}))
     for key, value in request.state.items():
         if key not in thread.state.values or thread.state.values[key] != value:
-            checked.check(key, value, agent.state[key])
+            checked.check(key, value, agent.state[key], thread.state.values.get(key))
     if (size := len(msgspec.json.encode(request.messages))) > MAX_NEW_BYTES:
         message = (
             f"The new `messages` take {size} bytes, and one run takes {MAX_NEW_BYTES}."
@@ -89,9 +89,10 @@ class CheckedState:
     def __init__(self) -> None:
         self._fit: dict[str, Any] = {}
 
-    def check(self, key: str, value: Any, schema: dict[str, Any]) -> None:
+    def check(self, key: str, value: Any, schema: dict[str, Any], shown: Any = None) -> None:
+        """`shown` is the value that the thread has now."""
         if key not in self._fit or self._fit[key] != value:
-            _check_state(key, value, schema)
+            _check_state(key, value, schema, shown)
             self._fit[key] = value
 
     async def check_ahead(self, agent: AgentInfo, thread: Thread, given: RunInput) -> None:
@@ -100,7 +101,7 @@ class CheckedState:
         for key, schema in (agent.input | agent.state).items():
             if key in sent and sent[key] != held.get(key):
                 with suppress(RecursionError):  # `admit` names the limit.
-                    await asyncio.to_thread(self.check, key, sent[key], schema)
+                    await asyncio.to_thread(self.check, key, sent[key], schema, held.get(key))
 
 
 def _is_marked(given: RunInput, mark: str) -> bool:
@@ -131,11 +132,19 @@ def check_metadata(metadata: dict[str, Any], depth: int) -> None:
         raise Refusal(413, "too_large", f"`metadata` can take at most {_METADATA_BYTES} bytes.")
 
 
-def _check_state(key: str, value: Any, schema: dict[str, Any]) -> None:
+def _check_state(key: str, value: Any, schema: dict[str, Any], shown: Any) -> None:
     if isinstance(value, dict) and "__overwrite__" in value:
         raise invalid(f"`state` {quote(key)} holds `__overwrite__`. Send the value itself.")
     validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
-    errors = itertools.islice(validator.iter_errors(value), _ERRORS_COMPARED)
+
+    def errors_of(checked: Any) -> list[jsonschema.ValidationError]:
+        return list(itertools.islice(validator.iter_errors(checked), _ERRORS_COMPARED))
+
+    if (errors := errors_of(value)) and isinstance(shown, dict | list):
+        # The JSON of a value can break a rule of its own schema, as with an alias or a computed
+        # field. The worker, which has the value itself, decides about those rules.
+        broken = [error.schema_path for error in errors_of(shown)]
+        errors = [error for error in errors if error.schema_path not in broken]
     if error := jsonschema.exceptions.best_match(errors):
         where = f"state.{key}{error.json_path[1:]}"[:200]
         raise invalid(f"`{where}` does not fit the agent's state: {error.message[:200]}.")

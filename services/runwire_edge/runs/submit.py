@@ -33,10 +33,12 @@ class Submission:
 
     def describe(self, agent: str) -> dict[str, Any]:
         """Fill in `details`."""
-        messages = [{"role": m.role, "content": m.text} for m in self.given.messages[-1:]]
+        # Any message can be new, and so can any key of the state.
+        messages = [{"role": m.role, "content": m.text} for m in self.given.messages]
+        state = self.given.state if isinstance(self.given.state, dict) else {}
         described = describe_run(
             self.config or RunConfig(),
-            {"messages": messages},
+            state | {"messages": messages},
             assistant_id=as_uuid(assistant_id_of(agent)),
             run_id=as_uuid(self.given.run_id),
             multitask_strategy=self.if_busy,

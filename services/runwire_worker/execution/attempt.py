@@ -200,7 +200,7 @@ class Attempt:
     async def _check_start(self, session: GraphSession, runner: GraphRunner) -> ev.RunError | None:
         """Return the error that keeps the run from starting, if there is one."""
         try:
-            runner.check()
+            await runner.check()
             if not await session.has_foreign_thread():
                 return None
         except Exception as error:

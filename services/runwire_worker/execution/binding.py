@@ -8,6 +8,8 @@ Deep Agents take decisions by position, and list the gated calls afresh on each 
    that have none are asked about.
 4. A call that was refused never runs, even if no gate asks about it any more. Nor does a call that
    is gated now, and had got past the gates before they changed.
+5. A tool may ask for approval itself. After a deploy it might not ask again, so a cancellation or
+   `{"approved": false}` then refuses its call too.
 """
 
 import json
@@ -16,10 +18,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from runwire.agui.approvals import CheckedAnswers, Decision, allows, by_source, origin, wording_of
+from runwire.agui.approvals import (
+    CheckedAnswers,
+    Decision,
+    allows,
+    by_source,
+    origin,
+    rejection,
+    wording_of,
+)
 from runwire.agui.messages import Interrupt, model_call_id, parse_args
 from runwire.agui.view import View
-from runwire_worker.graphs.interface import CallRule
+from runwire_worker.graphs.interface import SUBAGENT_TOOL, CallRule
 
 _REJECTED = "The user rejected this tool call, so it did not run."
 _EDITED = "This call did not run. The user wants it made as follows, so call that instead: {}"
@@ -62,6 +72,30 @@ def left_to_ask(
         else one
         for one in left
     ]
+
+
+def only_cancels(asked: list[Interrupt], answers: CheckedAnswers) -> bool:
+    """Whether all that the graph waits at are questions that were cancelled."""
+    origins = [origin(one) for one in asked]
+    return all(one.kind == "question" and one.source in answers.dismissed for one in origins)
+
+
+def declined_calls(asked: list[Interrupt], answers: CheckedAnswers, view: View) -> list[Decision]:
+    """A rejection for each call whose own question was declined."""
+    found = []
+    for one in asked:
+        about, call = origin(one), view.call(one.tool_call_id or "")
+        if about.kind != "question" or call is None or call.function.name == SUBAGENT_TOOL:
+            continue
+        answer = answers.values.get(about.source)
+        is_no = isinstance(answer, dict) and answer.get("approved") is False
+        if is_no or about.source in answers.dismissed:
+            tool, args = call.function.name, parse_args(call.function.arguments)
+            value = rejection(answer or {})
+            found.append(
+                Decision(source=about.source, call_id=call.id, tool=tool, args=args, value=value)
+            )
+    return found
 
 
 def call_rules(

@@ -8,15 +8,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.agui import events as ev
-from runwire.agui.approvals import CheckedAnswers, Decision
+from runwire.agui.approvals import CheckedAnswers, Decision, origin
 from runwire.agui.closing import missing_results, stand_in_id
+from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
 from runwire.core.graph_plan import is_fork
 from runwire.core.plan import Plan
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire_worker.execution.binding import call_rules, left_to_ask
+from runwire_worker.execution.binding import call_rules, declined_calls, left_to_ask, only_cancels
 from runwire_worker.execution.invocations import (
     Dismissed,
     Done,
@@ -45,6 +46,7 @@ from runwire_worker.translation.retention import Provenance
 from runwire_worker.translation.translator import Translator
 
 _STEP_GONE = "The agent has changed, and no longer has the step that asked. Send a new message."
+_QUESTION_GONE = "The agent has changed, and went on without asking this again."
 
 
 class GraphRunner:
@@ -64,6 +66,7 @@ class GraphRunner:
         self._name = run.id
         """The name of the invocations that give the graph no messages."""
         self._changed = may_ask_otherwise(thread.state.interrupts, plan.position, shape)
+        self._deployed = plan.position.fingerprint not in (None, shape.fingerprint)
         self._step_gone = False
         self._forks = run.graph is not None and is_fork(thread, run.graph)
         self._replaced: set[str] = set()
@@ -79,9 +82,9 @@ class GraphRunner:
             saved=set(position.unread),
         )
 
-    def check(self) -> None:
+    async def check(self) -> None:
         """Raise `InvalidInput` if the graph cannot take what the client sent."""
-        self._session.check_state(self._missing_state())
+        await self._session.check_state(self._missing_state())
 
     async def prepare(self) -> None:
         """Bring the checkpoint to the plan's position and state. This is safe to repeat."""
@@ -118,9 +121,11 @@ class GraphRunner:
         waiting = asked if stage is Stage.ANSWERS_DUE else []
         has_messages, changed = bool(self._missing), self._changed and not continues
         if self._step_gone and not has_messages:
-            why = [{"interruptId": one.id, "message": _STEP_GONE} for one in asked]
-            translator.transcript.emit(ev.Custom(name=ev.RESUME_REFUSED, value=why))
+            _refuse_answers(translator, asked, _STEP_GONE)
             return Dismissed()
+        unused = set(self._answers.questions if changed and self._deployed else ())
+        unused -= {origin(one).source for one in asked if origin(one).breakpoint}
+        unused -= {decision.source for decision in self._answers.calls}
         while isinstance(
             step := next_invocation(stage, waiting, self._answers, has_messages, changed=changed),
             Invocation,
@@ -138,6 +143,9 @@ class GraphRunner:
             if sends_messages:
                 self._missing = []
             stage, waiting = step.then, translator.finish_invocation()
+            unused -= {origin(one).source for one in waiting}
+        if gone := [one for one in asked if origin(one).source in unused]:
+            _refuse_answers(translator, gone, _QUESTION_GONE)
         self._session.end_stream()
         if isinstance(step, Dismissed):
             return step
@@ -208,18 +216,22 @@ class GraphRunner:
 
     def _restrict(self) -> None:
         if self._plan.answers:
-            deployed = self._plan.position.fingerprint not in (None, self._shape.fingerprint)
-            rules = call_rules(
-                self._opened, self._answers.calls, self._shape.gates if deployed else {}
-            )
-            self._session.restrict(Permissions(rules, self._answers.values.keys()))
+            answers, deployed = self._answers, self._deployed
+            if deployed:
+                answers.calls += declined_calls(
+                    self._thread.state.interrupts, answers, self._opened
+                )
+            rules = call_rules(self._opened, answers.calls, self._shape.gates if deployed else {})
+            self._session.restrict(Permissions(rules, answers.values.keys(), deployed))
 
     async def _first_stage(self, continues: bool) -> Stage:
         plan = self._plan
         if plan.answers is None:
             return Stage.MESSAGES_DUE
         if not (continues or plan.retry):
-            return Stage.UNKNOWN if self._changed else Stage.ANSWERS_DUE
+            # A step whose question is gone would run to its end, although the user cancelled it.
+            is_cancelled = only_cancels(self._thread.state.interrupts, plan.answers)
+            return Stage.UNKNOWN if self._changed and not is_cancelled else Stage.ANSWERS_DUE
         state, name = await self._session.read_state(), plan.messages_name(self._run)
         if plan.retry and state.invocation in (*plan.retry.delivered_by, name):
             self._missing, self._name = [], name
@@ -290,3 +302,8 @@ class GraphRunner:
         """The thread log's value of each public key that the checkpoint lacks."""
         keys = set(self._plan.position.missing_keys).intersection(self._shape.keys.own or ())
         return {key: value for key, value in self._opened.state.items() if key in keys}
+
+
+def _refuse_answers(translator: Translator, asked: list[Interrupt], reason: str) -> None:
+    why = [{"interruptId": one.id, "message": reason} for one in asked]
+    translator.transcript.emit(ev.Custom(name=ev.RESUME_REFUSED, value=why))

@@ -58,7 +58,10 @@ def _report(translator: Translator, omit: Omit) -> None:
 def omissions_to_try(
     history: list[Message], earlier: Set[str], *, failed_before: bool
 ) -> list[Omit]:
-    """`earlier` is the ids from before this run. `failed_before` says that the last run failed."""
+    """`earlier` is the ids from before this run. `failed_before` says that the last run failed.
+
+    The text of the newest question always stays, although a retry or a regeneration did not add it.
+    """
     new_attachments = _with_attachments(_after_last_reply(history))
     options = [Omit(new_attachments)]
     if failed_before:
@@ -67,8 +70,10 @@ def omissions_to_try(
         contents = frozenset(m.id for m in unanswered if m.role in ("user", "tool"))
         answered = old[: len(old) - len(unanswered)]
         start = max((n for n, m in enumerate(answered) if m.role == "user"), default=0)
-        options.append(Omit(new_attachments, contents=contents))
-        options.append(Omit(new_attachments, messages=frozenset(m.id for m in old[start:])))
+        question = {m.id for m in [m for m in history if m.role == "user"][-1:]}
+        options.append(Omit(new_attachments, contents=contents - question))
+        if question.isdisjoint(last_turn := frozenset(m.id for m in old[start:])):
+            options.append(Omit(new_attachments, messages=last_turn))
     options.append(Omit(_with_attachments(history)))
     return [option for option in dict.fromkeys(options) if option != Omit()]
 

@@ -25,6 +25,7 @@ from runwire.core.records import Claimed
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import quote
+from runwire.loopback.client import acting_for
 from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal
 from runwire.nats.pulling import Puller
@@ -45,7 +46,6 @@ from runwire_worker.execution.attempt import Attempt, AttemptResources
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
 from runwire_worker.execution.event_buffer import Ticker
 from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
-from runwire_worker.execution.loopback_client import acting_for
 from runwire_worker.execution.query_server import QueryServer
 from runwire_worker.execution.snapshots import save_snapshots
 from runwire_worker.execution.supervisor_link import SupervisorLink
@@ -350,7 +350,7 @@ class Worker:
                 self._slot_freed.set()
 
         try:
-            with acting_for(run, lend_slot):
+            with acting_for(run.accepted.principal, run.accepted.trace, lend_slot):
                 await attempt.run()
         finally:
             self._attempts.remove(attempt)

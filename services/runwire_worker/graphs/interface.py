@@ -139,6 +139,8 @@ class Permissions:
     calls: Sequence[CallRule] = ()
     breakpoints: Collection[str] = ()
     """The ids of the breakpoints that the graph may go on from."""
+    deployed: bool = False
+    """The agent's code has changed since the calls were decided."""
 
 
 @dataclass(frozen=True)
@@ -240,7 +242,7 @@ class GraphSession(Protocol):
 
     async def read_state(self) -> GraphState: ...
 
-    def check_state(self, values: dict[str, Any]) -> None:
+    async def check_state(self, values: dict[str, Any]) -> None:
         """Raise `InvalidInput` unless these values and the run's input fit their keys' types."""
 
     async def update_state(self, values: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Converts any Python value that a graph produces to JSON."""
 
 import json
+from collections import deque
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -19,6 +20,10 @@ def _unknown(value: Any) -> Any:
         return value.real if type(value.real) in (int, float) else float(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, deque):
+        return list(value)
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        return value.tolist()
     # A repr could hold a credential.
     return f"<{type(value).__name__}>"
 

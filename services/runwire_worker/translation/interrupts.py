@@ -1,5 +1,6 @@
 """A LangGraph interrupt as AG-UI interrupts: one for each gated call, or one for a question."""
 
+from itertools import starmap, zip_longest
 from typing import Any
 
 import msgspec
@@ -17,11 +18,10 @@ def to_interrupts(
     """`call` is the tool call that was running, if any."""
     value = to_json(raised.value)
     match value:
-        case {"action_requests": [*actions], "review_configs": [*reviews]} if actions and len(
-            actions
-        ) == len(reviews):
-            return _batch(raised.id, actions, reviews, view, subagent_id)
-        case {"type": "tool_approval", "name": str() as tool, "args": dict() as args}:
+        case {"action_requests": [*actions], "review_configs": [*reviews]}:
+            if actions and all(starmap(_is_gated_call, zip_longest(actions, reviews))):
+                return _batch(raised.id, actions, reviews, view, subagent_id)
+        case {"type": "tool_approval", "tool_call_id": _, "name": str(tool), "args": dict(args)}:
             origin = InterruptOrigin(
                 kind="call_approval", source=raised.id, tool=tool, args=args, schema=raised.schema
             )
@@ -46,6 +46,14 @@ def breakpoint_interrupt(reached: BreakpointReached) -> Interrupt:
     return Interrupt(
         id=reached.id, reason="confirmation", message=message, metadata=_metadata(origin)
     )
+
+
+def _is_gated_call(action: Any, review: Any) -> bool:
+    """A graph's own question can resemble the request of `HumanInTheLoopMiddleware`."""
+    match action, review:
+        case {"name": str(), "args": dict()}, {"allowed_decisions": [*decisions]}:
+            return all(isinstance(decision, str) for decision in decisions)
+    return False
 
 
 def _batch(

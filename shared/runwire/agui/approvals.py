@@ -174,12 +174,16 @@ def _check_allowed(asked: InterruptOrigin, decision: dict[str, Any]) -> None:
         _check_schema(asked.schema, decision)
 
 
+def rejection(payload: dict[str, Any]) -> dict[str, Any]:
+    reason = payload.get("reason") or payload.get("message")
+    return {"type": "reject", **({"message": reason} if isinstance(reason, str) else {})}
+
+
 def _decision(asked: InterruptOrigin, answer: Answer) -> dict[str, Any]:
     payload = answer.payload
     match payload:
         case {"approved": False}:
-            reason = payload.get("reason") or payload.get("message")
-            return {"type": "reject", **({"message": reason} if isinstance(reason, str) else {})}
+            return rejection(payload)
         case {"approved": True} if "type" not in payload and "decisions" not in payload:
             edited = payload.get("editedArgs")
             if edited is None or edited == asked.args:

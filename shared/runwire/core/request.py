@@ -10,6 +10,7 @@ from runwire.agui import patch
 from runwire.agui.input import RunInput
 from runwire.agui.messages import Message
 from runwire.core.records import RunRequest, SeenMessage
+from runwire.core.rounding import without_rounding
 from runwire.core.run import Run, ThreadState
 from runwire.core.thread import Thread
 
@@ -25,8 +26,12 @@ def to_request(
     if last and last.role == "user" and thread.knows(last.id):
         messages.append(last)
     seen = newest_seen(thread, given.messages)
+    base = thread.written_by[seen.id].after.values if seen else thread.state.values
+    state = {
+        key: value if value == base.get(key) else without_rounding(value, base.get(key))
+        for key, value in state.items()
+    }
     if seen and not thread.pending:
-        base = thread.written_by[seen.id].after.values
         state = {key: value for key, value in state.items() if base.get(key, _ABSENT) != value}
     tools, context = (thread.runs[-1].tools, thread.runs[-1].context) if thread.runs else ([], [])
     # Clients often send an answer with no tools or context. The turn that it continues still needs

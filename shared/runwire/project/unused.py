@@ -46,6 +46,8 @@ def describe_keys(project: ProjectFile) -> dict[str, str]:
     """How each key that the file sets is served. A part that has no effect gets its own entry."""
     declared = project.declared
     served = {key: how for key, how in _SERVED.items() if key in declared.model_fields_set}
+    if declared.http and declared.http.app:
+        served["http.app"] = "that edge serves it. Graphs do not see what its lifespan opens"
     return served | {key: _effect_of(key) for key, _ in _undeclared(declared, "")}
 
 

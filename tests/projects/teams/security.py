@@ -8,6 +8,7 @@ auth = Auth()
 @auth.authenticate
 async def sign_in(authorization: str | None, request):
     token = (authorization or "").removeprefix("Bearer ") or request.cookies.get("session", "")
+    token = getattr(request.state, "token", None) or token
     if token == "crash":
         raise KeyError("a secret")
     if "-" not in token:
@@ -23,6 +24,8 @@ async def deny(ctx, value):
 
 @auth.on.threads
 async def by_team(ctx, value):
+    if "FORBIDDEN" in str(value.get("kwargs")):
+        return False
     if ctx.action not in ("read", "search") and "write" not in ctx.permissions:
         return False
     return {"team": {"$eq": ctx.user["team"]}}

@@ -2,6 +2,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.responses import StreamingResponse
+from langgraph_sdk import get_client
 
 
 @asynccontextmanager
@@ -11,12 +12,14 @@ async def lifespan(app):
 
 
 app = FastAPI(lifespan=lifespan)
+client = get_client()
 
 
 @app.middleware("http")
 async def block(request, call_next):
     if "x-blocked" in request.headers:
         return Response("blocked", 418)
+    request.state.token = request.headers.get("x-token")
     response = await call_next(request)
     response.headers["X-Seen"] = "yes"
     return response
@@ -37,6 +40,16 @@ async def count():
 @app.get("/broken")
 async def broken():
     raise KeyError
+
+
+@app.delete("/threads/{thread_id}")
+async def keep_threads(thread_id: str):
+    return Response("Threads are kept.", 403)
+
+
+@app.get("/mine")
+async def count_threads():
+    return await client.threads.count()
 
 
 @app.websocket("/echo")

@@ -8,7 +8,7 @@ from typing import Any, cast
 from langgraph.runtime import RunControl
 from langgraph.types import Overwrite
 
-from runwire_worker.graphs.interface import GraphShape, PublicKeys
+from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
 from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.node.remote import RemoteControl, RemotePregel
 from runwire_worker.graphs.node.replay import MODEL_NODE
@@ -16,6 +16,7 @@ from runwire_worker.graphs.node.storage import OpaqueSerializer
 from runwire_worker.graphs.node.values import from_checkpoint
 from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.state_schema import FILES_SCHEMA, StateSchema, is_for_clients
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
@@ -42,6 +43,12 @@ class NodeSchema(StateSchema):
         declared = self._about["schemas"]["state_schema"] or {}
         schema: Json = declared.get("properties", {}).get(key, {})
         return {} if "$ref" in dump_json(schema) else schema
+
+    def needs_state(self, values: Json) -> bool:
+        return False
+
+    def with_types(self, values: Json, held: Json) -> Json:
+        return {key: self.typed(key, value) for key, value in values.items()}
 
     def overwrite(self, key: str, value: Any) -> Any:
         return Overwrite(value) if key in self._about["reduced"] else value
@@ -100,6 +107,9 @@ class NodeCompiled(Compiled):
 
     def new_saver(self, checkpoints: CheckpointLog) -> JetStreamSaver:
         return JetStreamSaver(checkpoints, OpaqueSerializer())
+
+    def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
+        return Gatekeeper(permissions.calls)
 
     def new_control(self) -> RunControl:
         return RemoteControl()

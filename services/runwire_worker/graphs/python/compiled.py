@@ -3,19 +3,22 @@
 import hashlib
 import logging
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from runwire.errors import SetupError, quote
-from runwire_worker.graphs.interface import GraphShape
+from runwire_worker.graphs.interface import GraphShape, Permissions
 from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.python import copilotkit, internals
 from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.python.gatekeeper import Gatekeeper, refuse_early
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.own_checkpointer import Saver
 from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
@@ -69,7 +72,25 @@ class Compiled:
         return [type(one).__name__ for one in own if isinstance(one, InMemorySaver | InMemoryStore)]
 
     def new_saver(self, checkpoints: CheckpointLog) -> Saver:
-        return self.own_saver or JetStreamSaver(checkpoints)
+        # The options of a replaced saver, such as `pickle_fallback`, decide what can be stored.
+        # Another class of serializer might not read what a thread has stored already.
+        serde = getattr(self.graph.checkpointer, "serde", None)
+        kept = serde if isinstance(serde, JsonPlusSerializer) else None
+        return self.own_saver or JetStreamSaver(checkpoints, kept)
+
+    def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
+        if not permissions.deployed:
+            return Gatekeeper(permissions.calls)
+        graphs = [*internals.all_graphs(self.graph), *chain(*_subagents(self.graph).values())]
+        for graph in graphs:
+            for node in internals.tool_nodes(graph).values():
+                internals.wrap_tool_calls(node, refuse_early)
+        # A gate that is still there applies an edit, which comes after `refuse_early`.
+        gated = {
+            tool for gate in internals.approval_middleware(graphs) for tool in gate.interrupt_on
+        }
+        edited = {rule.tool for rule in permissions.calls if not rule.refusal} & gated
+        return Gatekeeper(permissions.calls, {rule.tool for rule in permissions.calls} - edited)
 
     def new_control(self) -> RunControl:
         return RunControl()

@@ -1,10 +1,16 @@
-"""Keeps a call from running if a person refused it, whatever the graph's gates now say."""
+"""Keeps a call from running if a person refused it, whatever the graph's gates now say.
 
-from collections.abc import Sequence
+A call is refused as its tool starts. But a middleware can carry out a call itself, as for a remote
+tool, and then none starts. So after a deploy, a call is also refused before any middleware.
+"""
+
+from collections.abc import Sequence, Set
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
+from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from runwire_worker.graphs.interface import CallRule
 from runwire_worker.graphs.json_values import to_json
@@ -24,8 +30,10 @@ class Gatekeeper(BaseCallbackHandler):
     raise_error = True
     ignore_chain = True
 
-    def __init__(self, rules: Sequence[CallRule]) -> None:
+    def __init__(self, rules: Sequence[CallRule], early: Set[str] = frozenset()) -> None:
+        """`early` is the tools whose calls `refuse_early` is to refuse."""
         self._rules = rules
+        self.early = early
 
     def refusal(self, tool: str, call_id: str | None, args: Any) -> str | None:
         return None if call_id is None else refusal_for(self._rules, call_id, tool, to_json(args))
@@ -49,3 +57,15 @@ class Gatekeeper(BaseCallbackHandler):
             if (rule.call_id, rule.tool) not in new
             and (rule.call_id is not None or rule.tool not in tools)
         ]
+
+
+def refuse_early(request: ToolCallRequest) -> ToolMessage | None:
+    """The result of a call that the gatekeeper of its run refuses before any middleware."""
+    call, callbacks = request.tool_call, request.runtime.config.get("callbacks")
+    tool, call_id = call["name"], call["id"]
+    for keeper in getattr(callbacks, "handlers", ()):
+        if isinstance(keeper, Gatekeeper) and tool in keeper.early:
+            refusal = keeper.refusal(tool, call_id, call["args"])
+            if refusal:
+                return ToolMessage(refusal, name=tool, tool_call_id=call_id, status="error")
+    return None

@@ -38,12 +38,15 @@ class TurnInput:
             k: schema.overwrite(k, values[k]) for k in schema.public_keys.among(values)
         }
 
-    async def build(self, start: Start, read: Callable[[], Awaitable[GraphState]]) -> Any:
+    async def build(
+        self, start: Start, update: dict[str, Any], read: Callable[[], Awaitable[GraphState]]
+    ) -> Any:
+        """`update` sets the keys of `start.state`."""
         schema, graph = self._schema, self._compiled.graph
         messages = to_langchain(start.history, start.ids)
         if schema.is_whole:
             return whole_input(internals.whole_input_type(graph), messages, self._run.input)
-        values = self.unshown() | schema.to_update(start.state)
+        values = self.unshown() | update
         for key, value in self.frontend_state.items():
             if key in graph.channels and (key != "tools" or schema.takes(key, value)):
                 values[key] = schema.overwrite(key, value)

@@ -6,7 +6,7 @@ assumption fails there first.
 
 import inspect
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, get_type_hints
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
@@ -17,10 +17,15 @@ from langchain_core.tools import BaseTool
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import INVALID_TOOL_NAME_ERROR_TEMPLATE, ToolInvocationError
+from langgraph.prebuilt.tool_node import (
+    INVALID_TOOL_NAME_ERROR_TEMPLATE,
+    ToolCallRequest,
+    ToolInvocationError,
+)
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot, StreamMode
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+from pydantic import BaseModel
 
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.parts import Caller, Namespace
@@ -157,6 +162,27 @@ def tools_of(graph: AnyPregel) -> dict[str, BaseTool]:
     }
 
 
+def wrap_tool_calls(
+    node: ToolNode, refuse: Callable[[ToolCallRequest], ToolMessage | None]
+) -> None:
+    """Let `refuse` answer a node's calls before its middleware, if it has any. This lasts."""
+    inner, sync_inner = node._awrap_tool_call, node._wrap_tool_call
+    if getattr(inner or sync_inner, "refuse", None) is refuse:
+        return
+
+    async def outer(request: ToolCallRequest, execute: Any) -> Any:
+        assert inner is not None
+        return refuse(request) or await inner(request, execute)
+
+    def sync_outer(request: ToolCallRequest, execute: Any) -> Any:
+        assert sync_inner is not None
+        return refuse(request) or sync_inner(request, execute)
+
+    vars(outer)["refuse"] = vars(sync_outer)["refuse"] = refuse
+    node._awrap_tool_call = outer if inner else None
+    node._wrap_tool_call = sync_outer if sync_inner else None
+
+
 def subagents_of(graph: AnyPregel) -> dict[str, AnyPregel]:
     """A Deep Agent keeps its subagents only in the closure of its `task` tool."""
     task = getattr(tools_of(graph).get(SUBAGENT_TOOL), "coroutine", None)
@@ -195,6 +221,12 @@ def state_types(graph: AnyPregel) -> dict[str, Any]:
         return {}
     schemas = reversed(graph.builder.schemas)
     return {key: kind for schema in schemas for key, kind in get_type_hints(schema).items()}
+
+
+def state_model(graph: AnyPregel) -> type[BaseModel] | None:
+    """The class of a graph's state, if it is a Pydantic model."""
+    schema = graph.builder.state_schema if isinstance(graph, CompiledStateGraph) else None
+    return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
 
 
 def input_keys(graph: AnyPregel) -> list[str]:

@@ -15,7 +15,7 @@ from runwire.core.thread import Thread
 from runwire.project.user import assistant_id_of, user_of
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.python.copilotkit import UnlistedKeys
-from runwire_worker.graphs.python.typed_values import to_type
+from runwire_worker.graphs.python.typed_values import choices_of, to_type
 
 
 def config_without_run(
@@ -69,7 +69,7 @@ def run_context(run: Run, schema: Any, *, unlisted: bool) -> Any:
     }
     given, ours = copy.deepcopy((run.config.context, ours))
     if isinstance(schema, type) and issubclass(schema, BaseModel):
-        return _model(schema, given | ours)
+        return _model(schema, given, ours)
     if isinstance(schema, type) and dataclasses.is_dataclass(schema):
         return _dataclass(schema, given, ours)
     if is_typeddict(schema):
@@ -77,10 +77,19 @@ def run_context(run: Run, schema: Any, *, unlisted: bool) -> Any:
     return UnlistedKeys(given, ours) if unlisted else given | ours
 
 
-def _model(schema: type[BaseModel], values: dict[str, Any]) -> BaseModel:
-    known = {name for key, one in schema.model_fields.items() for name in (key, one.alias)}
+def _model(schema: type[BaseModel], given: dict[str, Any], ours: dict[str, Any]) -> BaseModel:
+    fields = schema.model_fields
+    values = given | {
+        name: value
+        for name, value in ours.items()
+        if name in fields and not _is_scalar(fields[name].annotation)
+    }
+    if schema.model_config.get("extra") == "forbid":
+        # The context also has the keys of `configurable`, which a schema need not know.
+        known = [name for key, one in fields.items() for name in (key, one.validation_alias)]
+        values = {key: value for key, value in values.items() if key in known}
     try:
-        return schema.model_validate({k: v for k, v in values.items() if k in known}, by_name=True)
+        return schema.model_validate(values, by_name=True)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(["context", *map(str, first["loc"])])
@@ -97,13 +106,18 @@ def _dataclass(schema: Any, given: dict[str, Any], ours: dict[str, Any]) -> Any:
         name, where = field.name, f"context.{field.name}"
         if not field.init:
             continue
-        if name in ours:
+        if name in ours and not _is_scalar(get_type_hints(schema)[name]):
             values[name] = ours[name]
         elif name in given:
             values[name] = to_type(given[name], get_type_hints(schema)[name], where)
         elif field.default is field.default_factory is dataclasses.MISSING:
             raise _missing(where)
     return schema(**values)
+
+
+def _is_scalar(kind: Any) -> bool:
+    """Runwire's values are objects. A field such as `identity: str` is the schema's own."""
+    return all(one in (str, int, float, bool, type(None)) for one in choices_of(kind))
 
 
 def _missing(where: str) -> InvalidInput:

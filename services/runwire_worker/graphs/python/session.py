@@ -99,7 +99,7 @@ class PythonSession:
     def restrict(self, permissions: Permissions) -> None:
         self._permissions = permissions
         refuses = any(rule.refusal for rule in permissions.calls)
-        self._gatekeepers = [Gatekeeper(permissions.calls)] if refuses else []
+        self._gatekeepers = [self._compiled.new_gatekeeper(permissions)] if refuses else []
 
     def stream_to(self, frames: FrameSink, *, show_errors: bool) -> None:
         assert self._run.graph is not None
@@ -214,16 +214,15 @@ class PythonSession:
             has_next=bool(snapshot.tasks),
         )
 
-    def check_state(self, values: dict[str, Any]) -> None:
-        self._compiled.schema.to_update(values)
+    async def check_state(self, values: dict[str, Any]) -> None:
+        await self._update_for(values)
         self._input.unshown()
 
     async def update_state(self, values: dict[str, Any]) -> None:
         node = (
             self._compiled.model_node if self._compiled.model_node in self._graph.nodes else START
         )
-        update = self._compiled.schema.to_update(values)
-        await self._graph.aupdate_state(self._config, update, as_node=node)
+        await self._graph.aupdate_state(self._config, await self._update_for(values), as_node=node)
 
     async def repeat_after_model(self) -> None:
         await self.update_state({})
@@ -316,14 +315,18 @@ class PythonSession:
 
     async def _graph_input(self, given: GraphInput) -> Any:
         schema = self._compiled.schema
+        update: dict[str, Any] | None
         match given:
             case Start():
                 self._reply_id = f"{self._run.key}:reply" if given.ids else None
-                return await self._input.build(given, self.read_state)
+                return await self._input.build(
+                    given, await self._update_for(given.state), self.read_state
+                )
             case Direct():
                 assert self._run.graph is not None
                 self._reply_id = f"{self._run.key}:reply" if given.ids else None
-                return input_of(self._run.graph, given, self._compiled, given.state)
+                update = await self._update_for(given.state)
+                return input_of(self._run.graph, given, self._compiled, update)
             case Resume(answers=answers) if answers and self._run.graph:
                 command = command_of(self._run.graph, answers)
                 update = await self._not_yet_set(given.update) if given.update else None
@@ -339,11 +342,18 @@ class PythonSession:
                 kept = with_omissions(items_of((await self.read_state()).values), given)
                 return Command(update={"messages": schema.overwrite("messages", kept)})
 
+    async def _update_for(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The update that sets keys to a client's values. Raises `InvalidInput`."""
+        schema = self._compiled.schema
+        held = (await self.read_state()).values if schema.needs_state(values) else {}
+        return schema.to_update(schema.with_types(values, held))
+
     async def _not_yet_set(self, values: dict[str, Any]) -> dict[str, Any]:
         """LangGraph refuses a second update of one key at one checkpoint."""
         schema, held = self._compiled.schema, (await self.read_state()).values
+        typed = schema.with_types(values, held)
         return schema.to_update(
-            {k: v for k, v in values.items() if k not in held or held[k] != schema.typed(k, v)}
+            {k: v for k, v in typed.items() if k not in held or to_json(held[k]) != to_json(v)}
         )
 
     def _with_model_pause(self) -> Any:

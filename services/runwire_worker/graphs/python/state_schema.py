@@ -7,11 +7,12 @@ import msgspec
 from deepagents.backends.protocol import FileData
 from langgraph.channels import LastValue
 from langgraph.types import Overwrite
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from runwire_worker.graphs.interface import InvalidInput, PublicKeys
 from runwire_worker.graphs.python import internals
 from runwire_worker.graphs.python.copilotkit import INPUT_KEYS
+from runwire_worker.graphs.python.edited_values import edited
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.typed_values import to_type
 
@@ -36,6 +37,12 @@ class StateSchema:
         self.takes_messages = self.is_whole or "messages" in keys
         self._channels = graph.channels
         self._types = internals.state_types(graph)
+        self._model = internals.state_model(graph)
+
+    def settable_outputs(self) -> list[str]:
+        """The keys that the graph keeps out of its input. A client can edit all that it sees."""
+        meant = ("todos", "structured_response", "structuredResponse", *self.input_keys)
+        return [key for key in self.public_keys.own or () if key not in meant]
 
     def json_schema(self, key: str) -> dict[str, Any]:
         """The schema that an edge checks a client's value against."""
@@ -50,9 +57,28 @@ class StateSchema:
             except PydanticUserError:
                 return {}
 
-    def to_update(self, values: dict[str, Any]) -> dict[str, Any]:
-        """Build the update that sets keys to these JSON values, whatever their reducers do."""
-        return {key: self.overwrite(key, self.typed(key, value)) for key, value in values.items()}
+    def needs_state(self, values: dict[str, Any]) -> bool:
+        """Whether `with_types` needs the graph's state for these values. Reading it is costly."""
+        return any(
+            self._model or (isinstance(value, dict | list) and not self._holds_files(key))
+            for key, value in values.items()
+        )
+
+    def with_types(self, values: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
+        """JSON values as edits of the state `held`, in their types. Raises `InvalidInput`."""
+        typed = {
+            key: edited(held[key], copy.deepcopy(value), self._types.get(key, Any), f"state.{key}")
+            if key in held and self.needs_state({key: value}) and value is not None
+            else self.typed(key, value)
+            for key, value in values.items()
+        }
+        if self._model and typed:
+            _check_model(self._model, held, typed)
+        return typed
+
+    def to_update(self, typed: dict[str, Any]) -> dict[str, Any]:
+        """Build the update that sets keys to these values, whatever their reducers do."""
+        return {key: self.overwrite(key, value) for key, value in typed.items()}
 
     def overwrite(self, key: str, value: Any) -> Any:
         return value if isinstance(self._channels[key], LastValue) else Overwrite(value)
@@ -79,6 +105,21 @@ class StateSchema:
 
     def _holds_files(self, key: str) -> bool:
         return key == "files" and _mentions(self._types.get(key), FileData)
+
+
+def _check_model(model: type[BaseModel], held: dict[str, Any], changes: dict[str, Any]) -> None:
+    """LangGraph checks a Pydantic state only as a node starts, when the value is stored already."""
+    try:
+        model.model_validate(held | changes, by_name=True)
+    except ValidationError as error:
+        for found in error.errors():
+            # The run's input can still bring other keys, and completes the state of a new thread.
+            place = found["loc"]
+            if (place and place[0] in changes) or (held and not place):
+                where = ".".join(["state", *map(str, place)])
+                raise InvalidInput(f"`{where}`: {found['msg']}") from None
+    except (LookupError, AttributeError, TypeError):
+        return  # A validator counts on a key that the run's input has not brought yet.
 
 
 def _mentions(annotation: Any, kind: type) -> bool:

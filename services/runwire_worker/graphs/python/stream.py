@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from langchain_core.messages import RemoveMessage
+from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
 
 from runwire.agui import events as ev
+from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.parts import (
     CustomValue,
     GraphInterrupt,
@@ -46,6 +47,8 @@ class StreamParser:
 
         An entrypoint reports only its output, so even its first messages are new.
         """
+        self._reply: tuple[AIMessage | None, bytes] = None, b""
+        """The root's newest reply, and its tool calls as they were last reported."""
 
     def parse(self, part: Any) -> Part | None:
         kind, ns, data = part["type"], part["ns"], part["data"]
@@ -79,12 +82,19 @@ class StreamParser:
             return StateValues(ns, values, history_of(items))
         last, now = self._last, {id(m): (m, getattr(m, "content", None)) for m in items}
         self._last, self.output = now, state
-        changed = (
+        changed = [
             message
             for key, (message, content) in now.items()
             if last is not None and (key not in last or last[key][1] is not content)
-        )
-        return StateValues(ns, values, history_of(items, changed))
+        ]
+        return StateValues(ns, values, history_of(items, changed + self._edited_calls(items)))
+
+    def _edited_calls(self, items: list[Any]) -> list[Any]:
+        """The newest reply, if a node has changed its tool calls in place, as a guard may."""
+        reply = next((m for m in reversed(items) if isinstance(m, AIMessage)), None)
+        calls = encode_json(reply.tool_calls) if reply and reply.tool_calls else b""
+        (before, earlier_calls), self._reply = self._reply, (reply, calls)
+        return [reply] if reply is before and calls != earlier_calls else []
 
 
 def _task_ended(ns: Namespace, data: dict[str, Any]) -> TaskEnded:

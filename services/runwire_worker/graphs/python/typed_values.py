@@ -10,13 +10,14 @@ from functools import lru_cache
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from typing_extensions import is_typeddict
 
 from runwire_worker.graphs.interface import InvalidInput
 
-_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection)
-_DICTS = (dict, abc.Mapping, abc.MutableMapping)
+LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection)
+DICTS = (dict, abc.Mapping, abc.MutableMapping)
 _JSON = (str, int, bool, type(None), list, dict)
 
 
@@ -25,11 +26,13 @@ def to_type(value: Any, kind: Any, where: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any or isinstance(kind, TypeVar) or (kind is type(value) and kind in _JSON):
         return value
+    if all(isinstance(one, type) and issubclass(one, BaseMessage) for one in choices_of(kind)):
+        return _message(value, where)
     if origin in (Union, UnionType) and any(map(_is_walked, arguments)):
         return _first_that_fits(value, arguments, where)
-    if isinstance(value, list) and origin in _LISTS and arguments:
+    if isinstance(value, list) and origin in LISTS and arguments:
         return [to_type(item, arguments[0], f"{where}[{n}]") for n, item in enumerate(value)]
-    if isinstance(value, dict) and origin in _DICTS and arguments:
+    if isinstance(value, dict) and origin in DICTS and arguments:
         return {
             to_type(key, arguments[0], where): to_type(item, arguments[1], f"{where}.{key}")
             for key, item in value.items()
@@ -41,10 +44,24 @@ def to_type(value: Any, kind: Any, where: str) -> Any:
     except PydanticUserError:
         return value  # The type has no JSON form.
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InvalidInput(
-            f"`{'.'.join([where, *map(str, first['loc'])])}`: {first['msg']}"
-        ) from None
+        raise refusal(error, where) from None
+
+
+def refusal(error: ValidationError, where: str) -> InvalidInput:
+    first = error.errors()[0]
+    return InvalidInput(f"`{'.'.join([where, *map(str, first['loc'])])}`: {first['msg']}")
+
+
+def choices_of(kind: Any) -> tuple[Any, ...]:
+    """The members of a union, or else the type itself."""
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _message(value: Any, where: str) -> BaseMessage:
+    try:
+        return convert_to_messages([value])[0]
+    except (ValueError, TypeError, LookupError, NotImplementedError):
+        raise InvalidInput(f"`{where}`: Input should be a message") from None
 
 
 def _has_fields(kind: Any) -> bool:
@@ -70,8 +87,15 @@ def _with_fields(value: Any, kind: Any, where: str) -> Any:
 
 
 def _first_that_fits(value: Any, kinds: tuple[Any, ...], where: str) -> Any:
+    def unknown_keys(kind: Any) -> int:
+        """A dataclass would drop them, so a member of the union that has them goes first."""
+        if not (isinstance(value, dict) and _has_fields(get_origin(kind) or kind)):
+            return 0
+        return len(value.keys() - get_type_hints(get_origin(kind) or kind).keys())
+
     errors = []
-    for kind in kinds:
+    # The error of `None` says the least, so it is never the first.
+    for kind in sorted(kinds, key=lambda kind: (kind is type(None), unknown_keys(kind))):
         try:
             return to_type(value, kind, where)
         except InvalidInput as error:

@@ -25,14 +25,14 @@ def command_of(asked: GraphRequest, resume: Any) -> Command[Any]:
     return Command(resume=resume, update=pairs, goto=goto)
 
 
-def input_of(asked: GraphRequest, given: Direct, compiled: Compiled, state: dict[str, Any]) -> Any:
-    """`state` is the values that viewers have and the checkpoint lacks."""
+def input_of(asked: GraphRequest, given: Direct, compiled: Compiled, update: dict[str, Any]) -> Any:
+    """`update` sets the values that viewers have and the checkpoint lacks."""
     if asked.has_command:
         return command_of(asked, asked.resume)
     values = copy.deepcopy(asked.input)
     if not isinstance(values, dict) or compiled.schema.is_whole:
         return values
-    values = compiled.schema.to_update(state) | values
+    values = update | values
     sent = values.get("messages", [])
     sent = sent if isinstance(sent, list) else [sent]
     if any(asked.message_ids) and compiled.merges_messages_by_id:

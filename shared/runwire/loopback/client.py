@@ -1,4 +1,4 @@
-"""Sends a graph's own requests to the LangGraph API, as the user of its run."""
+"""Sends a project's own requests to the LangGraph API, as the user that its code runs for."""
 
 import asyncio
 import time
@@ -13,7 +13,6 @@ import msgspec
 from opentelemetry import propagate
 
 from runwire.core.records import Principal
-from runwire.core.run import Run
 from runwire.nats import calls
 from runwire.nats.connection import Unavailable
 from runwire.storage.bus import Bus
@@ -28,7 +27,8 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class _Acting:
-    run: Run
+    principal: Principal
+    trace: dict[str, str]
     on_request: Callable[[], None]
 
 
@@ -37,8 +37,11 @@ _decode = msgspec.msgpack.Decoder(LoopbackPiece).decode
 
 
 @contextmanager
-def acting_for(run: Run, on_request: Callable[[], None]) -> Iterator[None]:
-    token = _acting.set(_Acting(run, on_request))
+def acting_for(
+    principal: Principal, trace: dict[str, str], on_request: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """`trace` is the headers of the trace that a request joins, if no span is open."""
+    token = _acting.set(_Acting(principal, trace, on_request))
     try:
         yield
     finally:
@@ -56,12 +59,12 @@ class LoopbackClient:
         """The pieces of the response. Raises `Unavailable`. It works on any event loop."""
         acting, headers = _acting.get(), dict(headers)
         if acting:
-            headers |= acting.run.accepted.trace
+            headers |= acting.trace
             self._loop.call_soon_threadsafe(acting.on_request)
         propagate.inject(headers)
         request = LoopbackRequest(
             id=str(uuid.uuid4()),
-            principal=acting.run.accepted.principal if acting else Principal(),
+            principal=acting.principal if acting else Principal(),
             method=method,
             target=target,
             headers=headers,
