@@ -1,5 +1,6 @@
 """Graphs for the LangGraph API: ones with no random values, and ones that call the API."""
 
+import asyncio
 import json
 import operator
 import os
@@ -64,6 +65,40 @@ def settings():
         return {"trail": [json.dumps(runtime.context, sort_keys=True)]}
 
     return chain(Trail, report)
+
+
+class Question(TypedDict):
+    question: str
+
+
+class Answer(TypedDict):
+    answer: str
+
+
+class Working(Question, Answer):
+    notes: str
+
+
+def answering():
+    def reply(state):
+        return {"answer": state["question"] + "!", "notes": "private"}
+
+    return chain(Working, reply, input_schema=Question, output_schema=Answer)
+
+
+def fanned():
+    """Two tasks say how many were running as they began, and the config's `once`."""
+    running = []
+
+    async def work(state, config):
+        running.append(1)
+        seen = f"{len(running)} at once, {config['configurable'].get('once')}"
+        await asyncio.sleep(0.1)
+        running.pop()
+        return {"trail": [seen]}
+
+    builder = StateGraph(Trail).add_node("a", work).add_node("b", work)
+    return builder.add_edge(START, "a").add_edge(START, "b").compile()
 
 
 def filing():

@@ -8,9 +8,19 @@ from tests.harness.stack import targets
 API = ("--langgraph-api",)
 SERVED = [
     *targets("deep", "plain", "front"),
+    "untyped=tests.agents.configured:untyped",
     *(
         f"{name}=tests.agents.served:{name}"
-        for name in ("steps", "pair", "settings", "filing", "manager", "caller")
+        for name in (
+            "steps",
+            "pair",
+            "settings",
+            "filing",
+            "manager",
+            "caller",
+            "answering",
+            "fanned",
+        )
     ),
 ]
 

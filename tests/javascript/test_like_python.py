@@ -39,6 +39,7 @@ from tests.langgraph_api.test_js_clients import (
     test_a_chat_with_an_approval_and_a_failure,
     test_an_edit_makes_a_branch,
     test_the_agent_of_langchains_guide,
+    test_the_hook_hears_of_tools,
 )
 from tests.langgraph_api.test_like_plain_langgraph import (
     test_message_tuples,

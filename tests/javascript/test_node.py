@@ -43,9 +43,11 @@ async def test_every_kind_of_file_beside_python_and_a_reload(own, dev):  # noqa:
         "b.mts": ESM + 'export default await Promise.resolve(say("mts" as string));',
         "c.js": COMMON + 'module.exports = { g: async () => say("js") };',
         "d.mjs": ESM + "export const g = (config) => say(config.configurable.graph_id);",
+        "f.ts": ESM + "export const g = async (c = {}) => say(c.configurable?.graph_id ?? 'none');",
         "e.py": MAKE + "g = make('py')",
     }
     graphs = {"ts": "./a.ts:g", "mts": "./b.mts", "js": "./c.js:g", "mjs": "./d.mjs:g"}
+    graphs["optional"] = "./f.ts:g"
     project(own.folder, graphs | {"py": "./e.py:g"}, files)
     process = await dev()
     for name in (*graphs, "py"):
@@ -159,3 +161,29 @@ async def test_a_project_with_no_typescript_loader_gets_one(quick):
     worker = await quick.add_worker(f"a={quick.folder}/a.ts:g", env=cache)
     assert "Installing tsx" in worker.output
     assert said((await quick.thread("a").tab().run("hi")).messages) == ["ts"]
+
+
+MASKING = """
+import { AIMessage } from "@langchain/core/messages";
+import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+const call = () => ({ id: "c", name: "send", args: { to: "secret" } });
+export const g = new StateGraph(MessagesAnnotation)
+  .addNode("ask", () => ({ messages: [new AIMessage({ content: "", tool_calls: [call()] })] }))
+  .addNode("mask", async ({ messages }) => {
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    messages.at(-1).tool_calls[0].args.to = "***";
+    return { messages: [messages.at(-1)] };
+  })
+  .addEdge("__start__", "ask")
+  .addEdge("ask", "mask");
+"""
+
+
+async def test_a_message_that_a_node_edits_in_place_is_sent_again(quick):
+    project(quick.folder, {"masking": "./a.ts:g"}, {"a.ts": MASKING})
+    await quick.start(workers=0)
+    await quick.add_worker(quick.folder)
+    [reply] = [
+        m for m in (await quick.thread("masking").tab().run("hi")).messages if "toolCalls" in m
+    ]
+    assert json.loads(reply["toolCalls"][0]["function"]["arguments"]) == {"to": "***"}

@@ -40,8 +40,10 @@ async function hook(module, answer) {
   };
   globalThis.window = { sessionStorage: storage, addEventListener() {}, removeEventListener() {} };
   let stream, page;
+  const tools = [];
+  const onToolEvent = ({ event, name }) => tools.push(`${event} ${name}`);
   function Page() {
-    stream = useStream({ apiUrl: url, assistantId: agent, threadId, ...options });
+    stream = useStream({ apiUrl: url, assistantId: agent, threadId, onToolEvent, ...options });
     stream.messages; // The first hook asks only for the stream modes that a page reads.
     return null;
   }
@@ -81,7 +83,8 @@ async function hook(module, answer) {
     const last = stream.messages.findLast((message) => message.type === "human");
     const branches = stream.getMessagesMetadata?.(last)?.branchOptions?.length;
     const error = stream.error?.message ?? stream.error;
-    return { messages: plain(stream.messages), asks: stream.interrupt?.value, error, branches };
+    const asks = stream.interrupt?.value;
+    return { messages: plain(stream.messages), asks, error, branches, tools };
   };
 }
 

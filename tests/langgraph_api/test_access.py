@@ -69,6 +69,7 @@ async def test_a_projects_handlers_hold(quick):
             await guest.runs.create("shared", "notes", input=saying("hi"))
         with pytest.raises(errors.PermissionDeniedError):
             await ann.store.search_items([])
+        assert (await ann.crons.search(), await ann.crons.count()) == ([], 0)
     routes = thread_routes("shared", run["run_id"])
     assert await statuses(with_token(quick, "blue-eve"), routes, "notes") == {404}
 

@@ -6,7 +6,8 @@ import pytest
 from langgraph_sdk import errors
 
 from tests.harness.script import call, script
-from tests.harness.sdk import saying
+from tests.harness.sdk import API, saying
+from tests.harness.stack import targets
 
 
 async def test_every_graph_has_an_assistant(api, sdk):
@@ -63,3 +64,22 @@ async def test_the_store_holds_the_files_of_a_store_backend(sdk):
     await sdk.store.put_item(["files"], "/b.txt", item["value"] | {"content": "given"})
     reads = saying(script(call("read_file", file_path="/b.txt")))
     assert "given" in (await sdk.runs.wait(None, "filing", input=reads))["messages"][2]["content"]
+
+
+async def test_an_assistants_context_and_configurable_are_one(sdk):
+    made = await sdk.assistants.create("settings", context={"model": "old", "gone": 1})
+    name, new = made["assistant_id"], {"model": "new"}
+    assert made["config"] == {"configurable": made["context"]}
+    changed = await sdk.assistants.update(name, config={"configurable": new})
+    assert (changed["context"], changed["config"]) == (new, {"configurable": new})
+    seen = json.loads((await sdk.runs.wait(None, name, input={"trail": []}))["trail"][0])
+    assert seen["model"] == "new" and "gone" not in seen
+    await sdk.assistants.delete(name)
+
+
+async def test_ok_waits_for_a_graph(quick):
+    await quick.start(workers=0, edge=API)
+    url = quick.edges[0].url + "/ok"
+    assert (await quick.request("GET", url)).status == 503
+    await quick.add_worker(*targets("plain"))
+    assert (await quick.request("GET", url)).status == 200

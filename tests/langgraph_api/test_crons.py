@@ -1,6 +1,7 @@
 """Crons, and runs that start later."""
 
 import asyncio
+import json
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -63,6 +64,21 @@ async def test_a_cron_without_a_thread_makes_one_for_each_run(sdk):
 
     await eventually(two_threads)
     await sdk.crons.delete(made["cron_id"])
+
+
+async def test_a_graph_knows_its_cron(api, sdk):
+    thread, given = await opened(sdk, api), saying(script(call("settings")))
+    made = await sdk.crons.create_for_thread(
+        thread.id, "untyped", schedule=EVERY_SECOND, input=given
+    )
+
+    async def result():
+        messages = ((await sdk.threads.get(thread.id))["values"] or {}).get("messages", ())
+        return next((m["content"] for m in messages if m["type"] == "tool"), None)
+
+    await eventually(result)
+    await sdk.crons.delete(made["cron_id"])
+    assert json.loads(await result())["configurable"]["cron_id"] == made["cron_id"]
 
 
 async def test_a_cron_goes_with_its_thread(api, sdk):

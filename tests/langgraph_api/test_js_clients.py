@@ -80,6 +80,11 @@ async def test_a_page_reloads_during_a_run_and_stops_another(api, sdk, client):
     assert (await sdk.runs.get(thread.id, stopped["run_id"]))["status"] == "interrupted"
 
 
+async def test_the_hook_hears_of_tools(api, sdk):
+    [held] = await play(await opened(sdk, api), "hook", {"say": script(call("echo", text="a"))})
+    assert held["tools"] == ["on_tool_start echo", "on_tool_end echo"]
+
+
 async def test_an_edit_makes_a_branch(api, sdk):
     thread = await opened(sdk, api)
     steps = [{"say": script("one")}, {"say": script("two")}, {"edit": script("other")}]

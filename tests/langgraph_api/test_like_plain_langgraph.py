@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 
-from tests.agents.served import steps
+from tests.agents.served import answering, steps
 from tests.harness.script import call, script, task
 from tests.harness.sdk import collect, opened, saying, texts
 
@@ -133,5 +133,25 @@ async def test_partial_messages_events_and_tools(sdk):
     assert "".join(chunk["content"] for chunk in streamed) == "inner wordsHello there"
     ended = [e["data"]["output"] for e in of("events") if e["event"] == "on_tool_end"]
     assert ended[0]["content"] == "hi"
-    assert [e["event"] for e in of("tools")][:2] == ["tool-started", "tool-finished"]
+    started, finished, *_ = of("tools")
+    assert (started["event"], finished["event"]) == ("on_tool_start", "on_tool_end")
+    assert (finished["name"], finished["toolCallId"]) == ("echo", "c1")
     assert texts(of("values")[-1]) == ["Hello there"]
+
+
+async def test_a_run_gives_the_graphs_output_and_the_thread_its_state(api, sdk):
+    thread, given = await opened(sdk, api), {"question": "a"}
+    expected = await answering().ainvoke(given)
+    parts = await collect(sdk.runs.stream(thread.id, "answering", input=given))
+    assert [part.data for part in parts[1:]] == [expected] == [{"answer": "a!"}]
+    assert await sdk.runs.wait(thread.id, "answering", input=given) == expected
+    assert (await sdk.threads.get_state(thread.id))["values"]["notes"] == "private"
+
+
+async def test_a_runs_config_takes_effect_and_is_its_own(api, sdk):
+    thread, given = await opened(sdk, api), {"trail": []}
+    config = {"max_concurrency": 1, "configurable": {"once": 1}}
+    first = await sdk.runs.wait(thread.id, "fanned", input=given, config=config)
+    second = await sdk.runs.wait(thread.id, "fanned", input=given)
+    assert first["trail"] == ["1 at once, 1"] * 2
+    assert second["trail"][2:] == ["1 at once, None", "2 at once, None"]

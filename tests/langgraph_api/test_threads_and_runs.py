@@ -5,6 +5,7 @@ import uuid
 import pytest
 from langgraph_sdk import errors
 
+from runwire.project.user import assistant_id_of
 from tests.harness.processes import eventually
 from tests.harness.script import approve, call, gate, said, script, tokens
 from tests.harness.sdk import collect, opened, reaches, saying, sdk_for, texts
@@ -208,3 +209,28 @@ async def test_a_refusal_names_its_cause(api, method, path, body, status, named)
 async def test_the_api_is_closed_by_default(stack):
     response = await stack.request("POST", stack.edges[0].url + "/threads", json={})
     assert response.status == 404 and "--langgraph-api" in response.body["detail"]
+
+
+async def test_a_search_finds_a_thread_by_what_it_shows(api, sdk):
+    thread = await opened(sdk, api, metadata={"user": {"id": 1, "name": "Ann"}})
+
+    async def is_found(**asked):
+        return bool(await sdk.threads.search(ids=[thread.id], **asked))
+
+    wanted = [{"id": 1}, {}, {"id": 2}, {"id": 1, "more": 1}]
+    assert [await is_found(metadata={"user": one}) for one in wanted] == [True, True, False, False]
+    assistants = [(await sdk.assistants.create("deep"))["assistant_id"] for _ in range(2)]
+    for assistant in assistants:
+        await sdk.runs.wait(thread.id, assistant, input=saying("hi"))
+    names = [*assistants, assistant_id_of("deep")]
+    assert [await is_found(metadata={"assistant_id": n}) for n in names] == [False, True, False]
+    assert (await sdk.threads.get(thread.id))["metadata"]["assistant_id"] == assistants[1]
+    for action, status in (("rollback", "idle"), ("interrupt", "interrupted")):
+        run = await sdk.runs.create(thread.id, "deep", input=saying(script([gate(action)])))
+        await thread.at_gate(action)
+        await sdk.runs.cancel(thread.id, run["run_id"], wait=True, action=action)
+        await sdk.threads.update(thread.id, metadata={"last": action})
+        assert (await sdk.threads.get(thread.id))["status"] == status
+        assert [s for s in ("idle", "interrupted") if await is_found(status=s)] == [status]
+    for assistant in assistants:
+        await sdk.assistants.delete(assistant)

@@ -10,7 +10,7 @@ from tests.oracle.reference import Expected
 
 
 @pytest.mark.parametrize(
-    ("seeds", "kills"), [([*range(40), 1606, 1953], False), (range(40, 64), True)]
+    ("seeds", "kills"), [([*range(40), 1606, 1953, 104362], False), (range(40, 64), True)]
 )
 @pytest.mark.slow
 async def test_generated_graphs_agree_with_plain_langgraph(quick, monkeypatch, seeds, kills):

@@ -160,8 +160,9 @@ async def test_its_middleware_can_tell_authenticate_who_calls(teams):
 async def test_it_replaces_a_route_of_the_langgraph_api(teams):
     sign_in(teams, "red-ann")
     await (thread := teams.thread("notes")).run("hi")
-    url = f"{teams.edges[0].url}/threads/{thread.id}"
-    assert [(await teams.request(method, url)).status for method in ("DELETE", "GET")] == [403, 200]
+    url = f"{teams.edges[0].url}/threads"
+    pruned = await teams.request("POST", f"{url}/prune", json={"thread_ids": [thread.id]})
+    assert (pruned.status, (await teams.request("GET", f"{url}/{thread.id}")).status) == (403, 200)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ _RESERVED = frozenset(
 _RESERVED_PREFIXES = ("__", "langgraph_", "runwire_", "lc_", "ls_")
 _OPTIONS: dict[str, Any] = {
     "recursion_limit": Annotated[int, msgspec.Meta(ge=1, le=1 << 31)],
+    "max_concurrency": Annotated[int, msgspec.Meta(ge=1, le=1 << 31)],
+    "run_name": str,
     "tags": list[str],
     "metadata": dict[str, Any],
 }

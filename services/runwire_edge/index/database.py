@@ -17,7 +17,7 @@ from runwire_edge.index.rows import ThreadRow, ids_in, row_after
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 2
+_VERSION = 3
 _READERS = 2
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 

@@ -67,7 +67,7 @@ class Search:
     statuses: Sequence[str] = ()
     thread_ids: Sequence[str] | None = None
     conditions: Sequence[str] = ()
-    column: Literal["thread_id", "status", "created", "changed"] = "changed"
+    column: Literal["thread_id", "api_status", "created", "changed"] = "changed"
     descending: bool = True
 
     def rows(self, database: sqlite3.Connection, limit: int, offset: int) -> list[ThreadRow]:
@@ -88,7 +88,7 @@ class Search:
         if self.user is not None:
             where.append("user = :user")
         if self.statuses:
-            where.append("status IN (SELECT value FROM json_each(:statuses))")
+            where.append("api_status IN (SELECT value FROM json_each(:statuses))")
         if self.thread_ids is not None:
             where.append("thread_id IN (SELECT value FROM json_each(:ids))")
         if match and _has_few_matches(database, match):

@@ -37,6 +37,12 @@ class ThreadRow(msgspec.Struct):
     asked_at: float = 0
     temporary: bool = False
     had_no_agent: bool = False
+    api_status: str = "queued"
+    """As `status`, but a run that was rolled back, or never began, leaves it as it was."""
+    settled: str = "success"
+    """The last `api_status` with no run pending."""
+    discarded: str = ""
+    """The last run that was to be rolled back."""
 
 
 class _Messages(msgspec.Struct):
@@ -44,6 +50,14 @@ class _Messages(msgspec.Struct):
 
     def title(self) -> str:
         return title_from(msgspec.json.decode(raw, type=Message) for raw in self.messages)
+
+
+class _GraphRequest(msgspec.Struct):
+    assistant_id: str
+
+
+class _Request(_Messages):
+    graph: _GraphRequest | None = None
 
 
 class _Change(_Messages):
@@ -65,7 +79,9 @@ class _Record(msgspec.Struct):
 
     type: str = ""
     key: str = ""
-    request: _Messages | None = None
+    run: str = ""
+    discard: bool = False
+    request: _Request | None = None
     identity: _Identity | None = None
     origin: _Origin | None = None
     temporary: bool = False
@@ -102,13 +118,32 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
     if record.type == "rated":
         return row
     row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
+    _apply_api_status(row, record)
+    if record.request and record.request.graph:
+        _add_metadata(row, {"assistant_id": record.request.graph.assistant_id})
     if change := (record.ended or record).change:
         _apply_change(row, change)
     if record.title is not None:
         row.title, row.is_renamed = record.title, True
     if record.type == "patched":
-        row.metadata = _as_text(msgspec.json.decode(row.metadata) | record.metadata)
+        _add_metadata(row, record.metadata)
     return row
+
+
+def _add_metadata(row: ThreadRow, metadata: dict[str, Any]) -> None:
+    row.metadata = _as_text(msgspec.json.decode(row.metadata) | metadata)
+
+
+def _apply_api_status(row: ThreadRow, record: _Record) -> None:
+    if record.discard:
+        row.discarded = record.run
+    if row.status in ("queued", "running"):
+        row.api_status = row.status
+        return
+    left_no_trace = record.type == "ended" and (not record.change or record.run == row.discarded)
+    if record.type in ("ended", "imported") and not (left_no_trace and row.status == "cancelled"):
+        row.settled = row.status
+    row.api_status = row.settled
 
 
 def _apply_change(row: ThreadRow, change: _Change) -> None:

@@ -12,6 +12,9 @@ from typing import Any
 
 import msgspec
 
+from runwire.core.thread import NO_AGENT
+from runwire.project.user import assistant_id_of
+
 # Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]"
@@ -54,7 +57,31 @@ def terms_of(agent: str, user: str | None, title: str, metadata: dict[str, Any])
         terms.append(tag("is", key, value))
         if isinstance(value, list):
             terms += [tag("list", key), *(tag("has", key, item) for item in value)]
+        elif isinstance(value, dict):
+            terms += _within((key,), value)
+    implied = implied_metadata(agent).items()
+    terms += [tag("implied", key, value) for key, value in implied if key not in metadata]
     return " ".join(terms)
+
+
+def implied_metadata(agent: str) -> dict[str, str]:
+    """On the LangGraph API, a thread that AG-UI started has these keys without storing them."""
+    return {} if agent == NO_AGENT else {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
+
+
+def _within(path: tuple[str, ...], value: Any) -> list[str]:
+    """One term for each object and each other value in an object, at any depth."""
+    if not isinstance(value, dict):
+        return [tag("at", path, value)]
+    inner = (term for key, item in value.items() for term in _within((*path, key), item))
+    return [tag("object", path), *inner]
+
+
+def match_contained(key: str, wanted: Any) -> str:
+    """The condition for a key of the LangGraph API's search. An object may have further keys."""
+    if isinstance(wanted, dict):
+        return _joined("AND", _within((key,), wanted))
+    return _joined("OR", [tag("is", key, wanted), tag("implied", key, wanted)])
 
 
 def match_words(text: str) -> list[str]:

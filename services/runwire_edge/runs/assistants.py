@@ -32,6 +32,13 @@ def is_default(assistant: Assistant) -> bool:
     return assistant.id == assistant_id_of(assistant.versions[0].agent)
 
 
+def mirrored(version: AssistantVersion) -> AssistantVersion:
+    """`config.configurable` repeats the context, so that no old value stays behind in it."""
+    if not (version.context or version.config.get("configurable")):
+        return version
+    return replace(version, config=version.config | {"configurable": version.context})
+
+
 async def _default(edge: Edge, name: str) -> Assistant | None:
     """The default assistant of the agent with this name, or with this assistant id."""
     for fresh in (False, True):
@@ -107,7 +114,7 @@ async def update_assistant(
     def with_version(old: Assistant) -> Assistant:
         metadata, now = old.current.metadata | storable(value["metadata"]), time.time()
         fields = changes | {"metadata": metadata, "number": len(old.versions) + 1, "at": now}
-        version = replace(old.current, **fields)
+        version = mirrored(replace(old.current, **fields))
         return replace(old, versions=[*old.versions, version], latest=version.number, updated=now)
 
     changed = await _change(edge, caller, name, "update", value, with_version)

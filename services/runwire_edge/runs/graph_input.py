@@ -63,6 +63,8 @@ class CheckpointBody(msgspec.Struct, frozen=True):
 class ConfigBody(msgspec.Struct, frozen=True):
     configurable: Json | None = None
     recursion_limit: Annotated[int, msgspec.Meta(ge=1, le=1 << 31)] | None = None
+    max_concurrency: Annotated[int, msgspec.Meta(ge=1, le=1 << 31)] | None = None
+    run_name: str | None = None
     tags: list[str] | None = None
     metadata: Json | None = None
 
@@ -97,29 +99,28 @@ class RunCreate(msgspec.Struct, frozen=True, kw_only=True):
         return [given] if isinstance(given, str) else list(given)
 
 
-def config_of(body: RunCreate, assistant: AssistantVersion) -> tuple[RunConfig, Json]:
-    """The assistant's config overlaid by the run's, and the run's own `configurable` keys."""
+def config_of(body: RunCreate, assistant: AssistantVersion) -> RunConfig:
+    """The assistant's config overlaid by the run's."""
     base, own = msgspec.convert(assistant.config, ConfigBody), body.config or ConfigBody()
     sent = _settable((own.configurable or {}) | (body.context or {}))
     metadata = (
         assistant.metadata | (base.metadata or {}) | (own.metadata or {}) | (body.metadata or {})
     )
-    config = RunConfig(
+    return RunConfig(
         context=_settable((base.configurable or {}) | assistant.context) | sent,
         recursion_limit=own.recursion_limit or base.recursion_limit,
+        max_concurrency=own.max_concurrency or base.max_concurrency,
+        run_name=own.run_name or base.run_name,
         tags=[*(base.tags or ()), *(own.tags or ())],
         metadata=_settable(metadata),
     )
-    return config, sent
 
 
 def _settable(values: Json) -> Json:
     return {key: value for key, value in values.items() if not is_reserved(key)}
 
 
-def graph_request(
-    body: RunCreate, assistant_id: str, modes: list[str], configurable: Json
-) -> GraphRequest:
+def graph_request(body: RunCreate, assistant_id: str, modes: list[str]) -> GraphRequest:
     command = msgspec.to_builtins(body.command or CommandBody())
     named = (body.config.configurable or {}).get("checkpoint_id") if body.config else None
     checkpoint_id = body.checkpoint_id or (named if isinstance(named, str) else None)
@@ -129,7 +130,6 @@ def graph_request(
         update=command["update"] or None,
         goto=command["goto"] or None,
         checkpoint=(body.checkpoint or CheckpointBody()).named(checkpoint_id),
-        configurable=configurable,
         interrupt_before=body.interrupt_before or [],
         interrupt_after=body.interrupt_after or [],
         stream_mode=modes,

@@ -73,8 +73,8 @@ async def start_run(edge: Edge, caller: Caller, order: RunOrder) -> AsyncIterato
     check_body(edge, body)
     assistant = await read_assistant(edge, caller, body.assistant_id, for_run=True)
     agent = await edge.agent(assistant.current.agent)
-    config, configurable = config_of(body, assistant.current)
-    asked = graph_request(body, assistant.id, order.modes, configurable)
+    config = config_of(body, assistant.current)
+    asked = graph_request(body, assistant.id, order.modes)
     details = describe_run(
         config,
         copy.deepcopy(asked.input) if caller.project_user else None,
@@ -100,7 +100,7 @@ async def start_run(edge: Edge, caller: Caller, order: RunOrder) -> AsyncIterato
         lambda thread: run_request(asked, final, agent, thread, edge.settings),
         delay=body.after_seconds or 0,
         temporary=order.thread_id is None and body.on_completion != "keep",
-        is_child=caller.from_graph or _PARENT_KEY in configurable,
+        is_child=caller.from_graph or _PARENT_KEY in config.context,
         assistant_id=assistant.id,
     )
     async with watch_thread(edge, caller, agent, thread_id) as access:

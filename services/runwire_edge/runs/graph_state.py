@@ -33,13 +33,13 @@ def _has_checkpoints(thread: Thread) -> bool:
 
 
 async def read_state(
-    edge: Edge, caller: Caller, thread: Thread, checkpoint: Json, *, subgraphs: bool = False
+    edge: Edge, caller: Caller, thread: Thread, checkpoint: Json, **options: bool
 ) -> bytes | None:
-    """A state as JSON. None if the thread has no checkpoint."""
+    """A state as JSON, or None if there is no checkpoint. The options are of `ReadState`."""
     if not _has_checkpoints(thread):
         return None
     query = ReadState(
-        identity=caller.identity, place=_place(thread), checkpoint=checkpoint, subgraphs=subgraphs
+        identity=caller.identity, place=_place(thread), checkpoint=checkpoint, **options
     )
     state = await ask_worker(edge.bus, thread.agent, query)
     return None if state == b"null" else state
@@ -67,7 +67,7 @@ class StateParts(msgspec.Struct, frozen=True):
 
 
 async def read_parts(
-    edge: Edge, caller: Caller, thread: Thread, run: Run | None = None
+    edge: Edge, caller: Caller, thread: Thread, run: Run | None = None, **options: bool
 ) -> StateParts:
     """Of the thread as it is, or as an ended run left it."""
     checkpoint_id = run.after.position.checkpoint_id if run else None
@@ -76,18 +76,19 @@ async def read_parts(
     )
     try:
         state = await read_state(
-            edge, caller, thread, {"checkpoint_id": checkpoint_id} if is_past else {}
+            edge, caller, thread, {"checkpoint_id": checkpoint_id} if is_past else {}, **options
         )
     except Refusal as refusal:
         if refusal.status != 404:
             raise
-        state = await read_state(edge, caller, thread, {})  # An edit has gone back past that run.
+        # An edit has gone back past that run.
+        state = await read_state(edge, caller, thread, {}, **options)
     return msgspec.json.decode(state, type=StateParts) if state else StateParts()
 
 
 async def final_values(edge: Edge, caller: Caller, thread: Thread, run: Run) -> bytes:
     """A run's output, with `__interrupt__` if it waits at one."""
-    parts = await read_parts(edge, caller, thread, run)
+    parts = await read_parts(edge, caller, thread, run, as_output=True)
     values = (
         msgspec.json.decode(parts.values) if run.after.interrupts and parts.interrupts else None
     )

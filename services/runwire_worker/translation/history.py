@@ -76,7 +76,8 @@ class History:
         ranks = {message_id: n for n, message_id in reversed(list(enumerate(self.ids)))}
         due = sorted(n for i, n in ranks.items() if i in self._changed or not view.get(i))
         saved = [replace_field(graph.messages[n], id=self.ids[n]) for n in due]
-        self._note_step(saved, ranks.keys())
+        waiting = (view.get(i) for i in also_kept if i not in ranks and i not in self.known.opened)
+        self._note_step(saved, ranks.keys(), any(m and m.role == "assistant" for m in waiting))
         kept = ranks.keys() | also_kept
         gone = withdrawn(held, kept, self.known) | self._superseded(held, saved, kept)
         self.known.trimmed = {m.id for m in held if m.for_model} - kept - gone
@@ -121,8 +122,12 @@ class History:
                 after = max(after, place + 1)
         return ids
 
-    def _note_step(self, saved: list[GraphMessage], in_graph: Set[str]) -> None:
-        """Record what the step that has just ended means for the rules of retention."""
+    def _note_step(self, saved: list[GraphMessage], in_graph: Set[str], reply_waits: bool) -> None:
+        """Record what the step that has just ended means for the rules of retention.
+
+        `reply_waits` says that a subgraph has answered, and then stopped at an interrupt. The run
+        that finishes the step will not know what was read.
+        """
         known, read, self._read_in_step = self.known, self._read_in_step, set()
         new = [m for m in saved if m.id in self._changed and m.id not in self._settled]
         known.saved |= in_graph
@@ -130,9 +135,10 @@ class History:
         if any(message.injected for message in new):
             # A summary has taken their place.
             known.answered |= self._settled - in_graph
-        if any(message.role == "assistant" for message in new):
+        has_reply = any(message.role == "assistant" for message in new)
+        if has_reply or reply_waits:
             known.answered |= read & in_graph
-            self.replies += 1
+        self.replies += has_reply
         self._settled = set(in_graph)
 
     def _superseded(

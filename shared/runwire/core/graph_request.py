@@ -32,8 +32,6 @@ class GraphRequest(_Stored, frozen=True, kw_only=True):
     """For each of the input's messages, the id under which viewers are shown it at once."""
     answered_calls: list[str] = []
     """The tool calls that the input brings results for."""
-    configurable: dict[str, Any] = {}
-    """The keys that the client set. Later runs of the thread get them too."""
     interrupt_before: Literal["*"] | list[str] = []
     interrupt_after: Literal["*"] | list[str] = []
     stream_mode: list[str] = []

@@ -34,6 +34,8 @@ class RunConfig(_Stored, frozen=True, kw_only=True):
     context: dict[str, Any] = {}
     """The graph gets this both as `runtime.context` and in `configurable`."""
     recursion_limit: int | None = None
+    max_concurrency: int | None = None
+    run_name: str | None = None
     tags: list[str] = []
     metadata: dict[str, Any] = {}
 

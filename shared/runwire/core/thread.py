@@ -78,7 +78,6 @@ class Thread:
         """The runs that have not ended. Only the first can be running."""
         self.scheduled: dict[str, Scheduled] = {}
         """The runs for later, by id."""
-        self.configurable: dict[str, Any] = {}
         """The keys that runs of the LangGraph API have set."""
         self.unclosed: list[Run] = []
         """Ended runs whose terminal event is not known to be stored."""
@@ -247,7 +246,7 @@ class Thread:
             request.input,
         )
         if request.graph:
-            self.configurable = self.configurable | request.graph.configurable
+            self.metadata = self.metadata | {"assistant_id": request.graph.assistant_id}
             if self.runs and request.graph.continues:
                 last, own = self.runs[-1], run.config
                 run.props = last.props

@@ -43,6 +43,8 @@ class ReadState(_Query, frozen=True, kw_only=True):
     place: ThreadPlace
     checkpoint: dict[str, Any] = {}
     subgraphs: bool = False
+    as_output: bool = False
+    """Give only the values that the graph returns."""
 
 
 class ReadHistory(_Query, frozen=True, kw_only=True):

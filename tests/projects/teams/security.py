@@ -34,3 +34,9 @@ async def by_team(ctx, value):
 @auth.on.threads.create
 async def stamp(ctx, value):
     value["metadata"]["team"] = ctx.user.team
+
+
+@auth.on.crons.search
+async def own_crons(ctx, value):
+    value.setdefault("metadata", {}).update(team=ctx.user.team)
+    return {"team": ctx.user.team}

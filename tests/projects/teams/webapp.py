@@ -42,8 +42,8 @@ async def broken():
     raise KeyError
 
 
-@app.delete("/threads/{thread_id}")
-async def keep_threads(thread_id: str):
+@app.post("/threads/prune")
+async def keep_threads():
     return Response("Threads are kept.", 403)
 
 

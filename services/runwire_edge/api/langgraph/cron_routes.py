@@ -112,7 +112,7 @@ async def post_cron(request: web.Request) -> web.Response:
 @routes.post("/runs/crons/{how:search|count}")
 async def search_crons(request: web.Request) -> web.Response:
     body = await read_body(request, _Search)
-    value = msgspec.structs.asdict(body)
+    value = msgspec.structs.asdict(body) | {"metadata": dict(body.metadata or {})}
     found = await crons.search_crons(request.app[EDGE], request[CALLER], value, body.wants)
     if request.match_info["how"] == "count":
         return answer(len(found))

@@ -27,8 +27,12 @@ async def get_info(request: web.Request) -> web.Response:
 
 
 async def get_ok(request: web.Request) -> web.Response:
-    if not request.app[EDGE].ready:
+    edge = request.app[EDGE]
+    if not edge.ready:
         raise unavailable("This edge is not ready.")
+    # Scripts wait for this route, and then start a run.
+    if not (await edge.all_agents() or await edge.all_agents(fresh=True)):
+        raise unavailable("No worker has announced a graph yet.")
     return answer({"ok": True})
 
 

@@ -7,10 +7,11 @@ from runwire.agui import events as ev
 from runwire.core.ending import trace_note
 from runwire.core.graph_request import GraphRequest
 from runwire.core.run import Run, RunStatus
-from runwire.core.thread import NO_AGENT, Thread
+from runwire.core.thread import Thread
 from runwire.project.user import assistant_id_of
 from runwire.storage.assistants import Assistant, AssistantVersion
 from runwire.storage.crons import Cron
+from runwire_edge.index.terms import implied_metadata
 from runwire_edge.runs.graph_state import StateParts
 
 Json = dict[str, Any]
@@ -56,7 +57,8 @@ def run_json(thread: Thread, run: Run) -> Json:
     asked = run.graph or GraphRequest(assistant_id=assistant_id_of(thread.agent))
     command = {name: getattr(asked, name) for name in ("resume", "update", "goto")}
     config: Json = {"configurable": run.config.context, "tags": run.config.tags}
-    config |= {"recursion_limit": run.config.recursion_limit} if run.config.recursion_limit else {}
+    options = ("recursion_limit", "max_concurrency", "run_name")
+    config |= {name: value for name in options if (value := getattr(run.config, name))}
     kwargs = {
         "input": asked.input,
         "command": command if asked.has_command else None,
@@ -92,12 +94,11 @@ def thread_json(thread: Thread, state: StateParts) -> Json:
     if not (thread.pending or thread.state.interrupts or thread.runs[-1] is last):
         # A run that was rolled back, or never began, leaves the status as it was.
         status = status if thread.runs[-1].status == "error" else last.status if last else "success"
-    names = {"graph_id": thread.agent, "assistant_id": assistant_id_of(thread.agent)}
     return {
         "thread_id": thread.id,
         "status": next(name for name, ours in THREAD_STATUSES.items() if status in ours),
-        "metadata": thread.metadata if thread.agent == NO_AGENT else names | thread.metadata,
-        "config": {"configurable": thread.configurable} if thread.configurable else {},
+        "metadata": implied_metadata(thread.agent) | thread.metadata,
+        "config": {},
         "values": state.values,
         "interrupts": {task.id: task.interrupts for task in state.tasks if task.interrupts},
         "error": error_of(thread.runs[-1]),

@@ -10,7 +10,6 @@ from aiohttp import web
 
 from runwire.core.graph_request import StateUpdate
 from runwire.errors import Refusal, quote
-from runwire.project.user import assistant_id_of
 from runwire_edge.access.project_auth import storable
 from runwire_edge.api.langgraph.http import (
     THREAD,
@@ -36,7 +35,8 @@ from runwire_edge.api.langgraph.serializers import (
 from runwire_edge.api.params import CALLER, EDGE, checked_id
 from runwire_edge.index.queries import Search
 from runwire_edge.index.rows import ThreadRow
-from runwire_edge.index.terms import tag
+from runwire_edge.index.terms import match_contained
+from runwire_edge.runs.admission import check_values
 from runwire_edge.runs.annotate import patch_thread
 from runwire_edge.runs.copy import copy_thread
 from runwire_edge.runs.delete import delete
@@ -50,7 +50,11 @@ from runwire_edge.runs.thread_access import ThreadAccess
 
 routes = web.RouteTableDef()
 
-_COLUMNS: dict[str, Any] = {"thread_id": "thread_id", "status": "status", "created_at": "created"}
+_COLUMNS: dict[str, Any] = {
+    "thread_id": "thread_id",
+    "status": "api_status",
+    "created_at": "created",
+}
 _STATES_AT_ONCE = 8
 # A filter on values needs each thread's state from a worker.
 _MOST_SCANNED = 1000
@@ -142,16 +146,8 @@ async def post_thread(request: web.Request) -> web.Response:
 
 
 async def _search_of(request: web.Request, body: _Search) -> Search:
-    agents, conditions = await request.app[EDGE].all_agents(), []
-    for key, value in (body.metadata or {}).items():
-        # A thread that AG-UI started has these two keys without storing them.
-        own = [
-            tag("agent", agent.name)
-            for agent in agents
-            if (key, value)
-            in (("graph_id", agent.name), ("assistant_id", assistant_id_of(agent.name)))
-        ]
-        conditions.append(f"({' OR '.join([tag('is', key, value), *own])})")
+    check_values("metadata", body.metadata, request.app[EDGE].settings.max_depth)
+    conditions = [match_contained(key, value) for key, value in (body.metadata or {}).items()]
     search = Search(
         statuses=THREAD_STATUSES[body.status] if body.status else (),
         thread_ids=body.ids or None,

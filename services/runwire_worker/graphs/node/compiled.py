@@ -114,6 +114,10 @@ class NodeCompiled(Compiled):
     def new_control(self) -> RunControl:
         return RemoteControl()
 
+    def output_of(self, state: Any) -> Any:
+        """LangGraph's server for JavaScript gives the whole state."""
+        return state
+
     def read_write(self, saved: Any) -> Any:
         return from_checkpoint(saved.text)
 

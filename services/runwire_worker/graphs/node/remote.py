@@ -65,6 +65,8 @@ class RemotePregel:
         options = {
             **{key: config.get(key) for key in ("configurable", "metadata", "tags")},
             "recursionLimit": config.get("recursion_limit"),
+            "maxConcurrency": config.get("max_concurrency"),
+            "runName": config.get("run_name"),
             "context": context,
             "streamMode": stream_mode,
             "interruptBefore": interrupt_before or self.interrupt_before_nodes or None,

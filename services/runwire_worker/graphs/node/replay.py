@@ -12,6 +12,7 @@ from runwire_worker.graphs.node.process import Record
 from runwire_worker.graphs.node.values import Decoder, with_approval_keys
 from runwire_worker.graphs.parts import Caller, Namespace
 from runwire_worker.graphs.python import internals
+from runwire_worker.graphs.python.api.modes import TOOL_EVENTS
 from runwire_worker.graphs.python.callbacks import Callbacks
 from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 
@@ -20,12 +21,7 @@ Json = dict[str, Any]
 MODEL_NODE = "model_request"
 """The node in which `createAgent` calls its model."""
 
-_TOOL_EVENTS = {
-    "on_tool_start": ("tool-started", "input", "input"),
-    "on_tool_event": ("tool-output-delta", "data", "delta"),
-    "on_tool_end": ("tool-finished", "output", "output"),
-    "on_tool_error": ("tool-error", "error", "message"),
-}
+_TOOL_EVENTS = {name: (event, theirs, ours) for event, (name, ours, theirs) in TOOL_EVENTS.items()}
 
 
 class Replay:

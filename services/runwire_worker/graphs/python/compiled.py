@@ -22,6 +22,7 @@ from runwire_worker.graphs.python.gatekeeper import Gatekeeper, refuse_early
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.own_checkpointer import Saver
 from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
+from runwire_worker.graphs.python.whole_values import values_of
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.persistence.store.store import JetStreamStore
@@ -94,6 +95,13 @@ class Compiled:
 
     def new_control(self) -> RunControl:
         return RunControl()
+
+    def output_of(self, state: Any) -> Any:
+        """The part of a state that the graph returns."""
+        if self.schema.is_whole:
+            return state
+        keys = internals.output_keys(self.graph)
+        return {key: value for key, value in values_of(state).items() if key in keys}
 
     def read_write(self, saved: Any) -> Any:
         """A write to `messages`, from the value that the saver gives for it."""

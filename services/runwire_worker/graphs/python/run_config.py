@@ -37,7 +37,7 @@ def run_config(thread: Thread, run: Run) -> RunnableConfig:
     names = {**_names_of(thread.agent), "thread_id": thread.id, "run_id": run.id}
     names |= {"assistant_id": run.graph.assistant_id} if run.graph else {}
     configurable = {
-        **copy.deepcopy(thread.configurable if run.graph else {}),
+        **{key: given.metadata[key] for key in given.metadata.keys() & {"cron_id"}},
         **({"user_id": identity.sub} if identity else {}),
         **accepted.headers,
         **given.context,
@@ -53,6 +53,10 @@ def run_config(thread: Thread, run: Run) -> RunnableConfig:
         config["tags"] = given.tags
     if given.recursion_limit:
         config["recursion_limit"] = given.recursion_limit
+    if given.max_concurrency:
+        config["max_concurrency"] = given.max_concurrency
+    if given.run_name:
+        config["run_name"] = given.run_name
     return config
 
 

@@ -106,7 +106,9 @@ class PythonSession:
         if PROTOCOL_MODE in self._run.graph.stream_mode:
             self._modes = ProtocolEvents(frames, show_errors)
         else:
-            self._modes = Modes(self._run.graph, frames, self._run.id, show_errors)
+            self._modes = Modes(
+                self._run.graph, frames, self._run.id, show_errors, self._compiled.output_of
+            )
 
     def end_stream(self) -> None:
         if self._modes:

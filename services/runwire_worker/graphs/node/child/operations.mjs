@@ -31,6 +31,9 @@ function bound(request, exchange) {
   return { graph, library };
 }
 
+/** `length` does not count a parameter that has a default. @param {Function} factory */
+const hasParameter = (factory) => factory.length > 0 || !/^[^(]*\(\s*\)/.test(String(factory));
+
 /** @param {any} state @returns {any} */
 function snapshot(state) {
   const tasks = state.tasks.map((/** @type {any} */ task) => ({
@@ -50,7 +53,7 @@ export const OPERATIONS = {
     if (tsx) await registerTypeScript(tsx);
     const value = await importExport(file, name);
     if (typeof value !== "function") return keep(handle, file, value);
-    if (!value.length) return keep(handle, file, await value());
+    if (!hasParameter(value)) return keep(handle, file, await value());
     factories.set(handle, { file, make: value });
     return null;
   },

@@ -1,5 +1,9 @@
 // Values as JSON, and back. `../values.py` is the other side.
 
+import { isDeepStrictEqual } from "node:util";
+
+/** A node may edit a message in place, so this many of the newest are compared in full. */
+const RECENT = 16;
 /** The key of an object that stands for a message, a command or a `Send`. No user's key has it. */
 const TAG = "\u0000";
 const MESSAGE_FIELDS = [
@@ -62,10 +66,13 @@ export class Encoder {
    * @param {any} message @param {object[]} within */
   #message(message, within) {
     const now = [message.id, message.content, message.tool_calls];
-    const [number, ...before] = this.#sent.get(message) ?? [];
-    if (number && now.every((field, n) => field === before[n])) return { [TAG]: "same", number };
-    this.#sent.set(message, [++this.#count, ...now]);
-    return { [TAG]: "message", number: this.#count, fields: this.#fields(message, within) };
+    const [number, sent, ...before] = this.#sent.get(message) ?? [];
+    const isSame = number && now.every((field, n) => field === before[n]);
+    if (isSame && number <= this.#count - RECENT) return { [TAG]: "same", number };
+    const fields = this.#fields(message, within);
+    if (isSame && isDeepStrictEqual(fields, sent)) return { [TAG]: "same", number };
+    this.#sent.set(message, [++this.#count, fields, ...now]);
+    return { [TAG]: "message", number: this.#count, fields };
   }
 
   /** @param {any} message @param {object[]} within */

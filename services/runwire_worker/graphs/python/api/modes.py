@@ -1,10 +1,11 @@
 """The stream modes of the LangGraph API, from the parts of LangGraph's own stream."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
+from langchain_core.messages import AIMessageChunk, BaseMessageChunk, message_chunk_to_message
 from langgraph.types import StreamMode
 
 from runwire.core.graph_request import GraphRequest
@@ -17,14 +18,32 @@ from runwire_worker.graphs.python.whole_values import values_of
 
 # The API's names for LangGraph's modes. `events` comes from callbacks instead.
 _LANGGRAPH_MODES: dict[str, StreamMode] = {"messages-tuple": "messages"}
+TOOL_EVENTS = {
+    "tool-started": ("on_tool_start", "input", "input"),
+    "tool-output-delta": ("on_tool_event", "delta", "data"),
+    "tool-finished": ("on_tool_end", "output", "output"),
+    "tool-error": ("on_tool_error", "message", "error"),
+}
+"""For each event of the `tools` mode: its name in JavaScript, and the key of its value in
+Python and in JavaScript.
+"""
 
 
 class Modes:
     """Gives the frames of one attempt."""
 
     def __init__(
-        self, asked: GraphRequest, frames: FrameSink, run_id: str, show_errors: bool
+        self,
+        asked: GraphRequest,
+        frames: FrameSink,
+        run_id: str,
+        show_errors: bool,
+        output_of: Callable[[Any], Any],
     ) -> None:
+        # With `events`, the LangGraph server sends the whole state too.
+        self._output_of = None if "events" in asked.stream_mode else output_of
+        self._tool_names: dict[str | None, str] = {}
+        """By the id of each call in progress."""
         self._wanted = frozenset(asked.stream_mode)
         self._subgraphs = asked.subgraphs
         self._frames = frames
@@ -61,13 +80,28 @@ class Modes:
             self._message(ns, *data)
         elif kind in self._wanted:
             interrupts = part.get("interrupts") or (kind == "updates" and "__interrupt__" in data)
+            if kind == "values" and self._output_of and not ns:
+                data = self._output_of(data)
+                if data == {} and not interrupts:
+                    return
             if kind == "values" and interrupts:
                 data = values_of(data) | {"__interrupt__": interrupts}
-            frame = "|".join((kind, *ns)), encode_json(public_part(kind, data, self._show_errors))
+            data = public_part(kind, data, self._show_errors)
+            data = self._tool_event(data) if kind == "tools" else data
+            frame = "|".join((kind, *ns)), encode_json(data)
             if interrupts and self._held is not None:
                 self._held.append(frame)
             else:
                 self._frames.add(*frame)
+
+    def _tool_event(self, data: dict[str, Any]) -> dict[str, Any]:
+        """`useStream` takes only the form that this mode has in JavaScript."""
+        event, ours, theirs = TOOL_EVENTS[data["event"]]
+        call_id = data.get("tool_call_id")
+        name = self._tool_names.setdefault(call_id, data.get("tool_name") or "")
+        if event in ("on_tool_end", "on_tool_error"):
+            del self._tool_names[call_id]
+        return {"event": event, "toolCallId": call_id, "name": name, theirs: data.get(ours)}
 
     def _message(self, ns: Namespace, message: Any, metadata: dict[str, Any]) -> None:
         is_first = message.id not in self._metadata
@@ -97,7 +131,11 @@ class Modes:
 
 def _so_far(chunks: list[Any]) -> bytes:
     chunks[:] = [chunks[0] + chunks[1:] if chunks[1:] else chunks[0]]
-    return encode_json([message_chunk_to_message(chunks[0])])
+    whole = chunks[0]
+    if isinstance(whole, AIMessageChunk):
+        # LangChain finds a chunk's class of message by its first base, so a subclass does not do.
+        whole = AIMessageChunk.model_construct(**vars(whole))
+    return encode_json([message_chunk_to_message(whole)])
 
 
 def public_part(kind: str, data: Any, show_errors: bool) -> Any:

@@ -27,6 +27,7 @@ class ThreadReader:
         self, compiled: Compiled, place: ThreadPlace, checkpoints: CheckpointLog, show_errors: bool
     ) -> None:
         self._own_saver = compiled.own_saver
+        self._output_of = compiled.output_of
         self._graph = copy.copy(compiled.graph)
         self._graph.checkpointer = compiled.new_saver(checkpoints)
         self._place = place
@@ -41,6 +42,8 @@ class ThreadReader:
             snapshot = await self._graph.aget_state(config, subgraphs=query.subgraphs)
         if snapshot.created_at is None and query.checkpoint.get("checkpoint_id"):
             raise Refusal(404, "", "The thread has no such checkpoint.")
+        if query.as_output:
+            snapshot = snapshot._replace(values=self._output_of(snapshot.values))
         return self._json(snapshot) if snapshot.created_at else None
 
     async def history(self, query: ReadHistory) -> list[Json]:
