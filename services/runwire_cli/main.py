@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import sys
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -117,9 +118,14 @@ def check(targets: tuple[str, ...], as_json: bool) -> None:
         from runwire_cli.projects import read_project
 
         project = read_project(targets or ["."])
+        from runwire_edge.access.project import load_project
         from runwire_worker.check import check as check_project
 
-        found = await check_project(project)
+        # What a project prints as it loads must not get into the report.
+        with redirect_stdout(sys.stderr):
+            found = await check_project(project)
+            if config := project.edge_config:
+                load_project(settings_from(EdgeSettings, {"project": str(config.path)}))
         click.echo(msgspec.json.encode(found) if as_json else "\n".join(found.lines()))
 
     run_service(LogSettings(log_level="error"), lambda stop: until_stopped(report(), stop))

@@ -89,7 +89,10 @@ def remote():
         ledger().note(request.tool_call["name"])
         return ToolMessage("done elsewhere", tool_call_id=request.tool_call["id"])
 
-    gate = HumanInTheLoopMiddleware(dict.fromkeys(os.environ["GATES"].split(), True))
+    how = {"allowed_decisions": ["approve", "reject"]}
+    if only := os.environ.get("ONLY_CALL"):
+        how["when"] = lambda request: request.tool_call["id"] == only
+    gate = HumanInTheLoopMiddleware(dict.fromkeys(os.environ["GATES"].split(), how))
     return create_agent(Scripted(), ALL, middleware=[gate, elsewhere])
 
 
@@ -112,6 +115,13 @@ def own_gate():
 
 def own_gate_in_node():
     return chain(MessagesState, ("send", lambda _: say(_send_unless_declined(os.environ["ASKS"]))))
+
+
+def own_gate_beside_a_question():
+    builder = StateGraph(MessagesState)
+    builder.add_node("send", lambda _: say(_send_unless_declined(os.environ["ASKS"])))
+    builder.add_node("ask", lambda _: say(interrupt("Which colour?")))
+    return builder.add_edge(START, "send").add_edge(START, "ask").compile()
 
 
 def renamed():

@@ -98,3 +98,13 @@ reads_keys = chain(
     ),
 )
 with_middleware = create_agent(Scripted(), [*TOOLS, desk], middleware=[CopilotKitMiddleware()])
+
+
+async def announce_and_call(state, config: RunnableConfig):
+    if state["messages"][-1].type == "tool":
+        return say(state["ag-ui"]["context"][0].description)
+    call_id = await copilotkit_emit_tool_call(config, name="paint", args={})
+    return {"messages": [calling(("paint", call_id, {}))]}
+
+
+emits_and_saves = chain(Keys, announce_and_call)

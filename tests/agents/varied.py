@@ -362,3 +362,30 @@ pickling = chain(
     ),
 )
 pickling.checkpointer = InMemorySaver(serde=JsonPlusSerializer(pickle_fallback=True))
+
+
+class Toned(MessagesState):
+    tone: str
+
+
+toned = chain(Toned, ("speak", lambda state: say(state.get("tone", "none"))))
+
+
+def _speaker(text):
+    model = replies(text)
+
+    async def speak(state):
+        return {"messages": [await model.ainvoke("Speak.")]}
+
+    return speak
+
+
+async def _keep_one(state):
+    await pass_gate("g")
+    return {"messages": [RemoveMessage(m.id) for m in state["messages"][1:] if m.text != "b"]}
+
+
+_builder = StateGraph(MessagesState).add_node("choose", _keep_one)
+for _text in "abc":
+    _builder.add_node(_text, _speaker(_text)).add_edge(START, _text)
+best_of_three = _builder.add_edge(list("abc"), "choose").compile()

@@ -6,10 +6,13 @@ import os
 import pty
 import re
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
+
+import pytest
 
 from tests.e2e.test_commands import dev  # noqa: F401
 from tests.e2e.test_loading import MAKE, write
@@ -46,6 +49,23 @@ async def test_check_fails_on_a_graph_that_does_not_load(tmp_path):
     write(tmp_path, {"langgraph.json": {"graphs": {"a": "./a.py:g"}}, "a.py": "import nothing"})
     process = runwire(tmp_path, "check", cwd=tmp_path)
     assert await process.exited(60) == 1 and "No module named 'nothing'" in process.output
+
+
+@pytest.mark.parametrize(
+    "keys", [{"auth": {"path": "./a.py:g"}}, {"http": {"app": "./a.py:g"}}], ids=["auth", "app"]
+)
+async def test_check_fails_on_what_an_edge_could_not_load(tmp_path, keys):
+    config = {"graphs": {"a": "./a.py:g"}, **keys}
+    write(tmp_path, {"langgraph.json": config, "a.py": MAKE + "g = make('hi')"})
+    process = runwire(tmp_path, "check", cwd=tmp_path)
+    assert await process.exited(60) == 1 and f"`{next(iter(keys))}" in process.output
+
+
+def test_a_projects_own_output_stays_out_of_the_report(tmp_path):
+    write(tmp_path, {"a.py": MAKE + "print('loading'); g = make('hi')"})
+    command = [sys.executable, "-m", "runwire_cli", "check", "--json", "a=./a.py:g"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["graphs"][0]["name"] == "a" and "loading" in done.stderr
 
 
 async def test_a_breakpoint_gives_a_prompt_and_keeps_its_run(own, dev):  # noqa: F811

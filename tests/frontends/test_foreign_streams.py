@@ -68,4 +68,4 @@ async def test_the_python_client_agrees_with_the_official_one(node, name, ending
         output = msgspec.to_builtins(await run.output())
     expected = await node.fold(events)
     assert output == {"messages": expected.messages, **(expected.state or {})}
-    assert (run.status, run.result) == ("success", ending.get("result"))
+    assert (run.status, await run.result()) == ("success", ending.get("result"))

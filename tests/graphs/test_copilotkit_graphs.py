@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.agents.kit import PREDICTED
-from tests.harness.script import REPORTS, answer, call, of_type, results, said, script
+from tests.harness.script import REPORTS, answer, call, of_type, results, said, script, tool_result
 
 PAINT = {"name": "paint", "description": "Paints.", "parameters": {"type": "object"}}
 PAGE = {"description": "Page", "value": "cart"}
@@ -111,3 +111,13 @@ async def test_copilotkits_middleware_does_not_put_runwires_context_in_the_promp
     run = await tab.run(script(call("desk", "c")), forwardedProps={"desk": "north"})
     assert "north" in results(run.messages)["c"]
     assert [call["system"] for call in thread.ledger.read("model")] == [None, None]
+
+
+async def test_a_call_that_is_emitted_and_then_saved_is_one_call(on):
+    thread, tab = on("emits_and_saves")
+    run = await tab.run("hi", tools=[PAINT])
+    [one] = [call for message in run.messages for call in message.get("toolCalls", ())]
+    assert run.events[-1]["outcome"]["pendingToolCallIds"] == [one["id"]] and "~" not in one["id"]
+    run = await tab.run(add=[tool_result(one["id"], "red")], tools=[PAINT], context=[PAGE])
+    assert said(run.messages) == [PAGE["description"]]
+    await thread.agrees(run)

@@ -191,3 +191,31 @@ async def test_the_serializer_of_a_replaced_saver_is_kept(on):
     _, tab = on("pickling")
     await tab.run("one")
     assert said((await tab.run("two")).messages) == ["1/2", "1/4"]
+
+
+async def test_a_regenerated_turn_keeps_the_state_that_came_with_its_message(on):
+    thread, tab = on("toned")
+    await tab.run("one", state={"tone": "dry"})
+    await tab.run("two", state={"tone": "warm"})
+    run = await tab.run("three", state={"tone": "cold"})
+    for kept, state, tones in (
+        (3, None, ["dry", "warm"]),
+        (3, {"tone": "odd"}, ["dry", "odd"]),
+        (3, None, ["dry", "odd"]),
+        (1, None, ["dry"]),
+    ):
+        run = await tab.run(messages=run.messages[:kept], **({"state": state} if state else {}))
+        assert (said(run.messages), run.state) == (tones, {"tone": tones[-1]})
+    await thread.agrees(run)
+
+
+async def test_parallel_replies_that_nobody_read_go_also_after_a_takeover(quick):
+    target = "best=tests.agents.varied:best_of_three"
+    await quick.start(workers=0)
+    worker, thread = await quick.add_worker(target), quick.thread("best")
+    run = thread.tab().run("hi")
+    await thread.at_gate("g")
+    worker.kill()
+    await quick.add_worker(target)
+    thread.ledger.open("g")
+    assert said((await run).messages) == ["b"]

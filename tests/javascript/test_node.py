@@ -187,3 +187,43 @@ async def test_a_message_that_a_node_edits_in_place_is_sent_again(quick):
         m for m in (await quick.thread("masking").tab().run("hi")).messages if "toolCalls" in m
     ]
     assert json.loads(reply["toolCalls"][0]["function"]["arguments"]) == {"to": "***"}
+
+
+VARIED = """
+import { AIMessage } from "@langchain/core/messages";
+import { Annotation, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import { FakeListChatModel } from "@langchain/core/utils/testing";
+import { createAgent, summarizationMiddleware } from "langchain";
+import { z } from "zod/v4";
+
+const State = Annotation.Root({ ...MessagesAnnotation.spec, pet: Annotation() });
+export const typed = new StateGraph(State, { context: z.strictObject({ mood: z.string() }) })
+  .addNode("note", (state, { context }) => {
+    const pet = state.pet ?? { name: "Rex", seen: new Set(["vet"]), ages: new Map([[1, 2]]) };
+    const text = [pet.name, pet.seen.has("park"), pet.ages.get(1), context.mood].join(" ");
+    return { pet, messages: [new AIMessage(text)] };
+  })
+  .addEdge("__start__", "note");
+
+const model = new FakeListChatModel({ responses: ["Fine."] });
+const summarizing = { model, trigger: { messages: 4 }, keep: { messages: 2 } };
+export const brief = createAgent({ model, middleware: [summarizationMiddleware(summarizing)] });
+"""
+
+
+async def test_edits_a_strict_context_and_a_summary(quick):
+    project(quick.folder, {name: f"./a.ts:{name}" for name in ("typed", "brief")}, {"a.ts": VARIED})
+    await quick.start(workers=0, edge=("--client-keys", "mood"))
+    await quick.add_worker(quick.folder)
+    tab, props = quick.thread("typed").tab(), {"context": {"mood": "calm"}}
+    pet = (await tab.run("one", forwardedProps=props)).state["pet"]
+    edit = {"pet": pet | {"name": "Bo", "seen": ["vet", "park"]}}
+    run = await tab.run("two", state=edit, forwardedProps=props)
+    assert said(run.messages) == ["Rex false 2 calm", "Bo true 2 calm"]
+
+    thread = quick.thread("brief")
+    tab, questions = thread.tab(), ["one", "two", "three", "four"]
+    for question in questions:
+        run = await tab.run(question)
+    assert (said(run.messages, "user"), said(run.messages)) == (questions, ["Fine."] * 4)
+    await thread.agrees(run)

@@ -74,6 +74,9 @@ async def test_an_assistants_context_and_configurable_are_one(sdk):
     assert (changed["context"], changed["config"]) == (new, {"configurable": new})
     seen = json.loads((await sdk.runs.wait(None, name, input={"trail": []}))["trail"][0])
     assert seen["model"] == "new" and "gone" not in seen
+    newer = {"model": "newer"}
+    for sent in ({"config": {"configurable": newer}, "context": new}, {"config": {"tags": ["t"]}}):
+        assert (await sdk.assistants.update(name, **sent))["context"] == newer
     await sdk.assistants.delete(name)
 
 

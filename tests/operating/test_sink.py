@@ -99,6 +99,16 @@ async def test_the_tables_the_report_and_sql(quick, folder):
     assert "<svg" in page and "&lt;script" in page and "<script" not in page
 
 
+async def test_a_thread_that_is_deleted_at_once_is_counted(quick, folder):
+    await quick.start()
+    await start_sink(quick, folder)
+    for _ in range(3):
+        await (thread := quick.thread()).run("hi")
+        await thread.request("DELETE", "")
+    await holds(folder, 3)
+    assert rows(folder, "SELECT total_tokens FROM runs") == [(12,)] * 3
+
+
 async def test_content_on_request(quick, folder):
     await (await quick.start()).thread().run(work := script(call("echo", text="hi"), "Done."))
     await start_sink(quick, folder, "--content")

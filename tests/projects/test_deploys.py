@@ -169,3 +169,25 @@ async def test_a_question_of_the_graphs_own_may_be_gone(
     assert (run.outcome, agent.ran()) == (outcome, ran)
     assert ("without asking" in str(of_type(run.events, "CUSTOM"))) is is_told
     assert (await agent.tab.run("next")).outcome in ("success", "interrupt")
+
+
+async def test_a_cancelled_node_does_not_run_with_an_answered_one(quick):
+    agent = Deployment(await quick.start(workers=0), "own_gate_beside_a_question")
+    await agent.deploy(ASKS="yes")
+    asked = {one["message"]: one for one in (await agent.tab.run("go")).interrupts}
+    await agent.deploy("--agent-version", "2", ASKS="")
+    run = await agent.tab.run(
+        resume=[cancel(asked["Send it?"]), answer(asked["Which colour?"], "red")]
+    )
+    assert (run.outcome, agent.ran()) == ("cancelled", [])
+    assert "another question" in str(of_type(run.events, "CUSTOM"))
+
+
+async def test_a_narrower_gate_lets_no_rejected_call_through(quick):
+    agent = Deployment(await quick.start(workers=0), "remote")
+    await agent.deploy(GATES="send")
+    calls = [call("send", "no", to="ann"), call("send", "yes", to="bob")]
+    first, second = (await agent.tab.run(script(calls, "end"))).interrupts
+    await agent.deploy(GATES="send", ONLY_CALL="yes")
+    run = await agent.tab.run(resume=[answer(first, NO), answer(second, YES)])
+    assert (run.outcome, agent.ran()) == ("success", ["send"])

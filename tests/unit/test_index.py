@@ -66,6 +66,7 @@ def found(database, **query):
         ("budget", "budget OR x", False),
         ("x NEAR( y", "NEAR(", True),
         ("budget", "'; DROP TABLE threads; --", False),
+        ("Don\u2019t fly to Łódź", "don't lodz", True),
         ("ship it 🚀", "🚀", True),
         ("budget", "\0", False),
     ],

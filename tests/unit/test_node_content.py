@@ -88,3 +88,24 @@ def test_a_call_among_the_content_is_not_shown_again():
 def test_an_attachment_goes_to_node_as_a_standard_block():
     sent = encode(HumanMessage([{"type": "image", "mime_type": "image/png", "base64": "aW1n"}]))
     assert (sent["content"], sent["response_metadata"]) == ([PICTURE], {"output_version": "v1"})
+
+
+def test_the_leftover_of_a_providers_own_tool_is_no_call():
+    message = from_node("anthropic", [SAID])
+    message.invalid_tool_calls = [{"id": None, "name": None, "args": '{"query": "a"}'}]
+    assert from_langchain(message, "m").tool_calls == []
+
+
+def test_a_refusal_of_anthropic():
+    aside = {"stop_reason": "refusal", "stop_details": {"explanation": "No."}}
+    found = from_langchain(from_node("anthropic", [], aside), "m")
+    assert (found.content, found.extras) == ("No.", {"refusal": True})
+
+
+def test_a_late_or_failed_result_of_a_providers_tool_is_kept():
+    late = {"type": "web_search_tool_result", "tool_use_id": "earlier", "content": "found"}
+    [block] = from_langchain(from_node("anthropic", [late]), "m").extras["blocks"]
+    assert block["output"] == "found"
+    failed = {"type": "mcp_call", "id": "c", "name": "echo", "arguments": "{}", "error": "Down."}
+    [call] = from_langchain(from_node("openai", [failed]), "m").provider_calls
+    assert (call.failed, call.result) == (True, "Down.")

@@ -3,13 +3,23 @@
 import datetime
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langgraph.graph import add_messages
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, computed_field, model_validator
+from pydantic import (
+    Base64Str,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    RootModel,
+    SecretStr,
+    computed_field,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
@@ -62,6 +72,33 @@ def login(host, key="sk"):
     return Login(host=host, key=SecretStr(key), salt=b"salt")
 
 
+SALTED = [Login(host=text, key=SecretStr(text), salt=text.encode()) for text in "ab"]
+
+
+class Parsed(BaseModel):
+    n: int
+    data: Base64Str
+    day: Annotated[datetime.date, BeforeValidator(datetime.date.fromisoformat)]
+    double: int = 0
+
+    @model_validator(mode="after")
+    def derive(self):
+        self.double = 2 * self.n
+        return self
+
+
+def parsed(n):
+    return Parsed(n=n, data="aGVsbG8gd29ybGQh", day="2020-01-02")
+
+
+T = TypeVar("T")
+
+
+@dataclass
+class Box(Generic[T]):
+    items: list[T]
+
+
 def schema_of(state):
     return StateSchema(chain(state, ("node", lambda _: {})))
 
@@ -105,6 +142,16 @@ def adding(item):
             {"day": DAY, "ids": {1: 2}, "on": True},
         ),
         (dict[str, float], {"best": math.inf}, setting(last=2), {"best": math.inf, "last": 2.0}),
+        (
+            list[Login],
+            SALTED,
+            lambda v: [v[1] | {"host": "c"}],
+            [SALTED[1].model_copy(update={"host": "c"})],
+        ),
+        (list[Login], [login("a")], lambda v: v + v, [login("a"), login("a")]),
+        (Parsed, parsed(1), setting(n=2), parsed(2)),
+        (RootModel[dict], RootModel[dict]({"a": 1}), setting(a=2), RootModel[dict]({"a": 2})),
+        (Box[datetime.date], Box([]), setting(items=["2020-01-02"]), Box([DAY])),
         (list, [Document("x")], adding("y"), [Document("x"), "y"]),
         (
             Annotated[list[AnyMessage], add_messages],
@@ -124,6 +171,16 @@ def test_a_bad_edit_is_still_refused():
         after(Login, login("a"), setting(host=1))
     with pytest.raises(InvalidInput, match=r"state\.x\.last"):
         after(dict[str, float], {"best": math.inf}, setting(last=None))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda v: [one | {"host": "c"} for one in v], lambda v: [v[1] | {"host": "c"}]],
+    ids=["both", "one of two"],
+)
+def test_a_secret_is_never_guessed(edit):
+    with pytest.raises(InvalidInput, match="masked secret"):
+        after(list[Login], [login("a", "1"), login("b", "2")], edit)
 
 
 class Range(BaseModel):
@@ -157,6 +214,7 @@ BIG, NEXT, ROUNDED = 1234567890123456789, 1234567890123456790, 12345678901234568
         ({"id": BIG, "n": 1}, {"id": ROUNDED, "n": 2}, {"id": BIG, "n": 2}),
         ([BIG, NEXT], [ROUNDED, ROUNDED, 3], [BIG, NEXT, 3]),
         ([1, -BIG], [-ROUNDED], [-BIG]),
+        ([[BIG, "a"], [NEXT, "b"]], [[ROUNDED, "b"]], [[NEXT, "b"]]),
         (None, ROUNDED, ROUNDED),
     ],
 )

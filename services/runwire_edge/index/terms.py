@@ -23,9 +23,13 @@ _UNSPACED = re.compile(
 _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 
 
+# Letters with a stroke, which Unicode does not decompose, and curly quotes.
+_TYPED_AS = str.maketrans("\u0131\u0142\u00f8\u0111\u2018\u2019\u201c\u201d", "ilod''\"\"")
+
+
 def words(text: str) -> list[str]:
     """One term for each word, each sign, and each character of an unspaced script."""
-    folded = unicodedata.normalize("NFKD", text).casefold().replace("\u0131", "i")
+    folded = unicodedata.normalize("NFKD", text).casefold().translate(_TYPED_AS)
     terms, word = [], ""
     for character in unicodedata.normalize("NFC", _IGNORED.sub("", folded)) + " ":
         if unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character):

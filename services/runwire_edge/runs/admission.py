@@ -143,8 +143,13 @@ def _check_state(key: str, value: Any, schema: dict[str, Any], shown: Any) -> No
     if (errors := errors_of(value)) and isinstance(shown, dict | list):
         # The JSON of a value can break a rule of its own schema, as with an alias or a computed
         # field. The worker, which has the value itself, decides about those rules.
-        broken = [error.schema_path for error in errors_of(shown)]
-        errors = [error for error in errors if error.schema_path not in broken]
+        broken = list(map(_rule_of, errors_of(shown)))
+        errors = [error for error in errors if _rule_of(error) not in broken]
     if error := jsonschema.exceptions.best_match(errors):
         where = f"state.{key}{error.json_path[1:]}"[:200]
         raise invalid(f"`{where}` does not fit the agent's state: {error.message[:200]}.")
+
+
+def _rule_of(error: jsonschema.ValidationError) -> object:
+    """Only the message tells which of the required keys is missing."""
+    return error.schema_path, error.validator == "required" and error.message

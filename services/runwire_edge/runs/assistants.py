@@ -32,11 +32,13 @@ def is_default(assistant: Assistant) -> bool:
     return assistant.id == assistant_id_of(assistant.versions[0].agent)
 
 
-def mirrored(version: AssistantVersion) -> AssistantVersion:
-    """`config.configurable` repeats the context, so that no old value stays behind in it."""
-    if not (version.context or version.config.get("configurable")):
-        return version
-    return replace(version, config=version.config | {"configurable": version.context})
+def mirrored(version: AssistantVersion, before: dict[str, Any]) -> AssistantVersion:
+    """Make the context and `config.configurable` equal. One that is still `before` gives way."""
+    given = version.config.get("configurable"), version.context
+    changed = [values for values in given if values not in (None, before)]
+    context = {k: v for values in changed for k, v in values.items()} if changed else before
+    config = {"configurable": context} if context or given[0] else {}
+    return replace(version, context=context, config=version.config | config)
 
 
 async def _default(edge: Edge, name: str) -> Assistant | None:
@@ -114,7 +116,7 @@ async def update_assistant(
     def with_version(old: Assistant) -> Assistant:
         metadata, now = old.current.metadata | storable(value["metadata"]), time.time()
         fields = changes | {"metadata": metadata, "number": len(old.versions) + 1, "at": now}
-        version = mirrored(replace(old.current, **fields))
+        version = mirrored(replace(old.current, **fields), old.current.context)
         return replace(old, versions=[*old.versions, version], latest=version.number, updated=now)
 
     changed = await _change(edge, caller, name, "update", value, with_version)

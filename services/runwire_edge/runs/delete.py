@@ -1,7 +1,9 @@
 """Deleting a thread on request."""
 
+import asyncio
+
 from runwire.core.thread import NO_AGENT, Thread
-from runwire.storage.purge import purge_thread
+from runwire.storage.purge import PURGE_DELAY, purge_thread
 from runwire.storage.takeover import delete_thread
 from runwire_edge.edge import Edge
 from runwire_edge.runs.locate import remove_unbound
@@ -19,9 +21,12 @@ async def delete(access: ThreadAccess) -> None:
             await remove_unbound(edge, thread.id)  # An edge may have died before it did that.
         await delete_crons(edge, thread)
     if tombstone:
-        edge.tasks.start(
-            "purge a thread", purge_thread(edge.bus, thread.agent, thread.id, tombstone)
-        )
+        edge.tasks.start("purge a thread", _purge_soon(edge, thread, tombstone))
+
+
+async def _purge_soon(edge: Edge, thread: Thread, tombstone: int) -> None:
+    await asyncio.sleep(PURGE_DELAY)
+    await purge_thread(edge.bus, thread.agent, thread.id, tombstone)
 
 
 async def delete_crons(edge: Edge, thread: Thread) -> None:

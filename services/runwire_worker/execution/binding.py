@@ -9,7 +9,8 @@ Deep Agents take decisions by position, and list the gated calls afresh on each 
 4. A call that was refused never runs, even if no gate asks about it any more. Nor does a call that
    is gated now, and had got past the gates before they changed.
 5. A tool may ask for approval itself. After a deploy it might not ask again, so a cancellation or
-   `{"approved": false}` then refuses its call too.
+   `{"approved": false}` then refuses its call too. A node cannot be refused, so after a deploy
+   the cancellation of its question keeps its whole step from going on.
 """
 
 import json
@@ -27,7 +28,7 @@ from runwire.agui.approvals import (
     rejection,
     wording_of,
 )
-from runwire.agui.messages import Interrupt, model_call_id, parse_args
+from runwire.agui.messages import Interrupt, ToolCall, model_call_id, parse_args
 from runwire.agui.view import View
 from runwire_worker.graphs.interface import SUBAGENT_TOOL, CallRule
 
@@ -77,15 +78,32 @@ def left_to_ask(
 def only_cancels(asked: list[Interrupt], answers: CheckedAnswers) -> bool:
     """Whether all that the graph waits at are questions that were cancelled."""
     origins = [origin(one) for one in asked]
-    return all(one.kind == "question" and one.source in answers.dismissed for one in origins)
+    return bool(origins) and all(
+        one.kind == "question" and one.source in answers.dismissed for one in origins
+    )
+
+
+def cancels_a_node(asked: list[Interrupt], answers: CheckedAnswers, view: View) -> bool:
+    """Whether a question is cancelled that no call asked, so that no rule could refuse it."""
+    return any(
+        origin(one).kind == "question"
+        and origin(one).source in answers.dismissed
+        and _asking_call(one, view) is None
+        for one in asked
+    )
+
+
+def _asking_call(question: Interrupt, view: View) -> ToolCall | None:
+    call = view.call(question.tool_call_id or "")
+    return call if call and call.function.name != SUBAGENT_TOOL else None
 
 
 def declined_calls(asked: list[Interrupt], answers: CheckedAnswers, view: View) -> list[Decision]:
     """A rejection for each call whose own question was declined."""
     found = []
     for one in asked:
-        about, call = origin(one), view.call(one.tool_call_id or "")
-        if about.kind != "question" or call is None or call.function.name == SUBAGENT_TOOL:
+        about, call = origin(one), _asking_call(one, view)
+        if about.kind != "question" or call is None:
             continue
         answer = answers.values.get(about.source)
         is_no = isinstance(answer, dict) and answer.get("approved") is False

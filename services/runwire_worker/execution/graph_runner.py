@@ -17,7 +17,13 @@ from runwire.core.plan import Plan
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire_worker.execution.binding import call_rules, declined_calls, left_to_ask, only_cancels
+from runwire_worker.execution.binding import (
+    call_rules,
+    cancels_a_node,
+    declined_calls,
+    left_to_ask,
+    only_cancels,
+)
 from runwire_worker.execution.invocations import (
     Dismissed,
     Done,
@@ -46,6 +52,7 @@ from runwire_worker.translation.retention import Provenance
 from runwire_worker.translation.translator import Translator
 
 _STEP_GONE = "The agent has changed, and no longer has the step that asked. Send a new message."
+_STEP_CANCELLED = "The agent has changed, and another question of this step was cancelled."
 _QUESTION_GONE = "The agent has changed, and went on without asking this again."
 
 
@@ -68,6 +75,9 @@ class GraphRunner:
         self._changed = may_ask_otherwise(thread.state.interrupts, plan.position, shape)
         self._deployed = plan.position.fingerprint not in (None, shape.fingerprint)
         self._step_gone = False
+        self._step_cancelled = self._deployed and cancels_a_node(
+            thread.state.interrupts, self._answers, opened
+        )
         self._forks = run.graph is not None and is_fork(thread, run.graph)
         self._replaced: set[str] = set()
         """The messages that go if the graph lacks them after a fork, an update or a direct run."""
@@ -126,6 +136,13 @@ class GraphRunner:
         unused = set(self._answers.questions if changed and self._deployed else ())
         unused -= {origin(one).source for one in asked if origin(one).breakpoint}
         unused -= {decision.source for decision in self._answers.calls}
+        if self._step_cancelled:
+            if others := [
+                one for one in asked if origin(one).source not in self._answers.dismissed
+            ]:
+                _refuse_answers(translator, others, _STEP_CANCELLED)
+            self._answers = CheckedAnswers(dismissed={origin(one).source for one in asked})
+            unused.clear()
         while isinstance(
             step := next_invocation(stage, waiting, self._answers, has_messages, changed=changed),
             Invocation,
@@ -228,17 +245,20 @@ class GraphRunner:
         plan = self._plan
         if plan.answers is None:
             return Stage.MESSAGES_DUE
+        # A step whose question is gone would run to its end, although the user cancelled it.
+        may_continue = not (
+            self._step_cancelled or only_cancels(self._thread.state.interrupts, plan.answers)
+        )
         if not (continues or plan.retry):
-            # A step whose question is gone would run to its end, although the user cancelled it.
-            is_cancelled = only_cancels(self._thread.state.interrupts, plan.answers)
-            return Stage.UNKNOWN if self._changed and not is_cancelled else Stage.ANSWERS_DUE
+            return Stage.UNKNOWN if self._changed and may_continue else Stage.ANSWERS_DUE
         state, name = await self._session.read_state(), plan.messages_name(self._run)
         if plan.retry and state.invocation in (*plan.retry.delivered_by, name):
             self._missing, self._name = [], name
             return Stage.UNKNOWN
-        return (
-            stage_after_takeover(state, name, self._pauses) if plan.resumes else Stage.MESSAGES_DUE
-        )
+        if not plan.resumes:
+            return Stage.MESSAGES_DUE
+        stage = stage_after_takeover(state, name, self._pauses)
+        return Stage.ANSWERS_DUE if stage is Stage.UNKNOWN and not may_continue else stage
 
     async def _input_for(self, step: Invocation, translator: Translator) -> GraphInput:
         if not isinstance(step, SendMessages):

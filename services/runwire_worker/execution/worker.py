@@ -33,7 +33,7 @@ from runwire.settings import WorkerSettings
 from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
 from runwire.storage.headers import DUE_HEADER
-from runwire.storage.purge import purge_late_writes, purge_thread
+from runwire.storage.purge import PURGE_DELAY, purge_late_writes, purge_thread
 from runwire.storage.scheduled_runs import start_scheduled
 from runwire.storage.summary import DELETED, summary_of
 from runwire.storage.takeover import close_run_events, force_end, lift_stale_fences, probe_owner
@@ -188,6 +188,9 @@ class Worker:
         thread_log = self._threads.get(delivery.agent, delivery.thread_id)
         thread_log.offer(delivery.stored)
         if summary_of(delivery.stored).status == DELETED:
+            if delivery.times_delivered == 1:
+                await delivery.give_back(self._bus, PURGE_DELAY)
+                return
             leave = await self._purge(thread_log, delivery)
         elif DUE_HEADER in delivery.stored.headers:
             await start_scheduled(thread_log, lambda scheduled: scheduled.due <= time.time())

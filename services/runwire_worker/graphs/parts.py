@@ -266,4 +266,6 @@ class SavedWrite:
     ns: Namespace
     call: str | None
     """The tool call that the namespace runs in."""
+    step: str
+    """The id of the checkpoint. The tasks of one step do not see each other's writes."""
     written: MessageWrite

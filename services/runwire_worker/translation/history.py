@@ -132,7 +132,7 @@ class History:
         new = [m for m in saved if m.id in self._changed and m.id not in self._settled]
         known.saved |= in_graph
         known.read |= read
-        if any(message.injected for message in new):
+        if any(message.injected and message.id in self._changed for message in saved):
             # A summary has taken their place.
             known.answered |= self._settled - in_graph
         has_reply = any(message.role == "assistant" for message in new)

@@ -111,15 +111,16 @@ def _replay(
     """
     history, known = translator.history, translator.history.known
     held: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
-    latest = {}
+    latest, at_start = {}, dict[tuple[Namespace, str], set[str]]()
     for write in saved:
         written, ids = write.written, held[write.ns]
         before = set(ids)
+        of_other_tasks = before - at_start.setdefault((write.ns, write.step), before)
         ids -= before if written.replaces_all else set(written.removed)
         for message in written.messages:
             is_new = (write.ns, message.id) not in latest and message.id not in known.opened
             if is_new and message.generated:
-                known.answered |= ids
+                known.answered |= ids - of_other_tasks
             ids.add(message.id)
             latest[write.ns, message.id] = message
         if any(message.injected and message.id not in before for message in written.messages):

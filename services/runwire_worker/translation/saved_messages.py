@@ -61,7 +61,9 @@ class SavedMessages:
         view, changes = self._transcript.view, dict[str, Message | None]()
         for message in saved:
             shown = view.get(message.id)
-            if shown and shown.subagent_run_id == subagent_id and not message.shortened:
+            # In JavaScript, a summary takes the id of the first message that it stands for.
+            stands_in = message.shortened or message.injected
+            if shown and shown.subagent_run_id == subagent_id and not stands_in:
                 changes |= self._changes(shown, message)
         if not changes:
             return messages
@@ -139,6 +141,9 @@ class SavedMessages:
             return
         thought = self._transcript.view.get(reasoning_id(saved.id))
         told = thought.text if thought else ""
+        # A call that the graph emitted for display, and then saved, is one call.
+        emitted = (self._transcript.view.get(call.id) for call in saved.tool_calls)
+        self._transcript.withdraw({m.id for m in emitted if m and m.display_only} - {saved.id})
         reply = Reply(self._transcript, saved.id, subagent_id)
         if len(saved.reasoning) > len(told) and saved.reasoning.startswith(told):
             reply.reasoning(saved.reasoning[len(told) :])

@@ -48,6 +48,11 @@ class AsyncRun(RunScope[AsyncSubagent], _Awaited[AsyncSubagent]):
         await self._source.until(self._ended)
         return self._interrupts
 
+    async def result(self) -> Any:
+        """The run's structured response, or its declared output."""
+        await self._source.until(self._ended)
+        return self._result
+
     async def interrupted(self) -> bool:
         return bool(await self.interrupts())
 

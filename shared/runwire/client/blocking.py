@@ -73,6 +73,12 @@ class Run(RunScope[Subagent], _Waited[Subagent]):
         return self._interrupts
 
     @property
+    def result(self) -> Any:
+        """The run's structured response, or its declared output."""
+        self._source.wait(self._ended)
+        return self._result
+
+    @property
     def interrupted(self) -> bool:
         return bool(self.interrupts)
 

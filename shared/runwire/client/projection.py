@@ -18,8 +18,7 @@ class RunScope(Scope[Sub]):
         self.run_id = run_id
         self.status: RunStatus = "queued"
         """As far as the run has been read."""
-        self.result: Any = None
-        """Once the run has finished, its structured response or its declared output."""
+        self._result: Any = None
         self.events: Stream[ev.Event] = Stream(source)
         source.receive = _Projector(source, self, new).feed
 
@@ -164,7 +163,7 @@ class _Projector:
     def _run_ended(self, event: ev.Terminal) -> None:
         self._settle(None)
         if isinstance(event, ev.RunFinished):
-            self._run.result = event.result
+            self._run._result = event.result
         else:
             self._run._failure = RunFailed(event.code, event.message)
         self._run._interrupts = self._view.interrupts

@@ -32,7 +32,7 @@ from runwire.agui.messages import FAILED, Interrupt, Message, without
 from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
 from runwire.core.records import CheckpointPosition, RetryPoint, RunRequest
-from runwire.core.request import client_changes
+from runwire.core.request import client_changes, earlier_changes
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 
@@ -203,7 +203,13 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
     view = View([*without(thread.messages[:at], base.position.waiting), target], base.values)
     view.apply_all(missing_results(view))
     saved = {m.id for m in thread.view_before(source).messages} - {*base.position.missing_messages}
-    changes = client_changes(thread, run.accepted.request, base.values)
+    # What the client set with this message is a part of its turn, and so is set again.
+    changes: dict[str, Any] = {}
+    for earlier in thread.runs[source.number : run.number]:
+        sent = [message.id for message in earlier.accepted.request.messages]
+        if target.id in sent and earlier.ended and earlier.ended.change and not earlier.discard:
+            changes |= earlier_changes(thread, earlier, base.values | changes)
+    changes |= client_changes(thread, run.accepted.request, base.values | changes)
     opening = [
         ev.run_started(thread.id, run.id),
         *snapshots(thread.messages, view.messages),

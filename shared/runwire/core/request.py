@@ -62,16 +62,43 @@ def newest_seen(thread: Thread, messages: list[Message]) -> SeenMessage | None:
 def client_changes(thread: Thread, request: RunRequest, onto: dict[str, Any]) -> dict[str, Any]:
     """The keys that a client changed, each with its whole value once merged into `onto`."""
     seen = newest_seen(thread, request.messages) or request.seen
-    changes = request.state
-    if seen is not None:
-        run = thread.written_by[seen.id]
-        saw_end = seen.whole and seen.id in (run.after.last_message, thread.state.last_message)
-        stale = set() if saw_end else _written_by(run)
-        changes = {
-            key: _merge(key, value, run.after, thread.state, onto)
-            for key, value in request.state.items()
-            if key not in stale
-        }
+    if seen is None:
+        return _differing(request.state, onto)
+    return _changes_since(thread.written_by[seen.id], seen, request, thread.state, onto)
+
+
+def earlier_changes(thread: Thread, run: Run, onto: dict[str, Any]) -> dict[str, Any]:
+    """As `client_changes`, for a run that has ended."""
+    request = run.accepted.request
+    if (seen := request.seen) is None:
+        return _differing(request.state, onto)
+    source = thread.written_by[seen.id]
+    if source.number < run.number:
+        return _changes_since(source, seen, request, run.before, onto)
+    # The message has been written again since, so its old state is not known.
+    merged = {k: _merge(k, v, run.before, run.before, onto) for k, v in request.state.items()}
+    return _differing(merged, onto)
+
+
+def _changes_since(
+    source: Run, seen: SeenMessage, request: RunRequest, latest: ThreadState, onto: dict[str, Any]
+) -> dict[str, Any]:
+    """`source` is the run that wrote the newest message which the client had."""
+    saw_end = seen.whole and seen.id in (source.after.last_message, latest.last_message)
+    stale = set() if saw_end else _written_by(source)
+    if request.messages and request.messages[-1].id == seen.id:
+        # A client that regenerates lacks the turn's end on purpose. A key that only a client set
+        # in that turn cannot be stale.
+        stale = _written_by_graph(source)
+    merged = {
+        key: _merge(key, value, source.after, latest, onto)
+        for key, value in request.state.items()
+        if key not in stale
+    }
+    return _differing(merged, onto)
+
+
+def _differing(changes: dict[str, Any], onto: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in changes.items()
@@ -87,6 +114,12 @@ def _written_by(run: Run) -> set[str]:
     """
     assert run.ended and run.ended.change
     return {*run.ended.change.touched, *patch.keys(run.ended.change.state)}
+
+
+def _written_by_graph(run: Run) -> set[str]:
+    assert run.ended and run.ended.change
+    sent = run.accepted.request.state
+    return {k for k in run.ended.change.touched if sent.get(k, _ABSENT) != run.after.values.get(k)}
 
 
 def _merge(

@@ -4,6 +4,8 @@ Such a client sends the whole state back, with 1234567890123456789 as 1234567890
 not count as a change. Only the exact number that JavaScript prints is taken for the known one.
 """
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -19,6 +21,11 @@ def without_rounding(given: Any, known: Any) -> Any:
     return _restored(given, known, originals) if originals else given
 
 
+def _as_rounded(value: Any) -> str:
+    """A text that is the same for a value and for JavaScript's copy of it."""
+    return repr(json.loads(json.dumps(value, sort_keys=True), parse_int=float))
+
+
 def _large_integers(value: Any) -> Iterator[int]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
@@ -28,13 +35,20 @@ def _large_integers(value: Any) -> Iterator[int]:
 
 
 def _restored(given: Any, known: Any, originals: dict[int, list[int]]) -> Any:
-    """Several integers can round alike. Then the one that was in the same place is meant."""
+    """Several integers can round alike. Then the one from the same item, or place, is meant."""
     if isinstance(given, dict):
         there = known if isinstance(known, dict) else {}
         return {key: _restored(item, there.get(key), originals) for key, item in given.items()}
     if isinstance(given, list):
-        places = dict(enumerate(known if isinstance(known, list) else ()))
-        return [_restored(item, places.get(n), originals) for n, item in enumerate(given)]
+        before = known if isinstance(known, list) else []
+        alike, places = defaultdict(list), dict(enumerate(before))
+        for item in reversed(before):
+            alike[_as_rounded(item)].append(item)
+        twins = [
+            found.pop() if (found := alike.get(_as_rounded(item))) else places.get(n)
+            for n, item in enumerate(given)
+        ]
+        return [_restored(item, twin, originals) for item, twin in zip(given, twins, strict=True)]
     if isinstance(given, int) and (found := originals.get(given)):
         return known if known in found else given if given in found else found[0]
     return given

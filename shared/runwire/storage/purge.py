@@ -17,6 +17,9 @@ from runwire.storage.feedback import feedback_journal
 from runwire.storage.segments import SEGMENTS, SNAPSHOT
 from runwire.storage.summary import summary_of
 
+PURGE_DELAY = 1.0
+"""A purge starts this long after the delete, so that a sink can read the thread's last run."""
+
 _AT_ONCE = 64
 
 

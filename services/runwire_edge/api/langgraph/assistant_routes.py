@@ -52,9 +52,6 @@ class _Write(msgspec.Struct, frozen=True):
         values = {"config": self.config, "context": self.context, "metadata": self.metadata}
         check_values("The body", values, depth + 1)
         parse_body(msgspec.json.encode(self.config or {}), ConfigBody, "a LangGraph `config`")
-        configurable = (self.config or {}).get("configurable")
-        if configurable is not None or self.context is not None:
-            values["context"] = (configurable or {}) | (self.context or {})
         return {key: value for key, value in (fields | values).items() if value is not None}
 
 
@@ -83,7 +80,7 @@ async def post_assistant(request: web.Request) -> web.Response:
     if body.graph_id is None:
         raise invalid("`graph_id` is missing.")
     fields: Json = {"name": "Untitled"} | body.changes(edge.settings.max_depth)
-    version = assistants.mirrored(AssistantVersion(number=1, at=time.time(), **fields))
+    version = assistants.mirrored(AssistantVersion(number=1, at=time.time(), **fields), {})
     chosen = checked_id(request, "assistant_id", body.assistant_id or new_id(request))
     if_exists = body.if_exists or ("raise" if body.assistant_id else "do_nothing")
     return answer(

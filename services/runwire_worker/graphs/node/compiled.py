@@ -13,7 +13,7 @@ from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.node.remote import RemoteControl, RemotePregel
 from runwire_worker.graphs.node.replay import MODEL_NODE
 from runwire_worker.graphs.node.storage import OpaqueSerializer
-from runwire_worker.graphs.node.values import from_checkpoint
+from runwire_worker.graphs.node.values import Edit, from_checkpoint
 from runwire_worker.graphs.python.compiled import Compiled
 from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.python.gatekeeper import Gatekeeper
@@ -48,7 +48,12 @@ class NodeSchema(StateSchema):
         return False
 
     def with_types(self, values: Json, held: Json) -> Json:
-        return {key: self.typed(key, value) for key, value in values.items()}
+        return {
+            key: Edit(key, value)
+            if isinstance(value, dict | list) and not self._holds_files(key)
+            else self.typed(key, value)
+            for key, value in values.items()
+        }
 
     def overwrite(self, key: str, value: Any) -> Any:
         return Overwrite(value) if key in self._about["reduced"] else value

@@ -28,7 +28,12 @@ class _FromNode:
         if isinstance(content, list):
             content = list(map(_python_block, content))
             aside = _without_copies(aside, content)
-        copy = self.model_copy(update={"content": content, "additional_kwargs": aside})
+        # Anthropic's refusal is told by these two, which Python has among the response's metadata.
+        about = {key: aside[key] for key in aside.keys() & {"stop_reason", "stop_details"}}
+        fields = {"content": content, "additional_kwargs": aside}
+        copy = self.model_copy(
+            update=fields | {"response_metadata": about | self.response_metadata}
+        )
         blocks = super(_FromNode, copy).content_blocks  # type: ignore[misc]
         return list(map(_with_python_citations, blocks))
 

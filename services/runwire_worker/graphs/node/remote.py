@@ -46,6 +46,10 @@ class RemotePregel:
         self.interrupt_after_nodes = about["interrupt_after"]
         self.checkpointer: BaseCheckpointSaver[str]
         self.store: BaseStore
+        schema = about["schemas"]["context_schema"] or {}
+        ours = {"forwarded_props", "identity"}.difference(schema.get("properties", ()))
+        self._unwanted_context = ours if schema.get("additionalProperties") is False else set()
+        """A strict schema would refuse these keys, which Runwire adds."""
         self._node = node
         self._handle = handle
 
@@ -67,7 +71,7 @@ class RemotePregel:
             "recursionLimit": config.get("recursion_limit"),
             "maxConcurrency": config.get("max_concurrency"),
             "runName": config.get("run_name"),
-            "context": context,
+            "context": {k: v for k, v in context.items() if k not in self._unwanted_context},
             "streamMode": stream_mode,
             "interruptBefore": interrupt_before or self.interrupt_before_nodes or None,
             "interruptAfter": self.interrupt_after_nodes or None,

@@ -1,6 +1,7 @@
 """Values as JSON for Node, and back. `child/values.mjs` is the other side."""
 
 import json
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -36,6 +37,14 @@ _ERROR_BASES: dict[str, type[Exception]] = {
     "GraphInterrupt": GraphBubbleUp,
     "ParentCommand": GraphBubbleUp,
 }
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A client's JSON for a key of the state. Node applies it to the value that the key has."""
+
+    key: str
+    value: Any
 
 
 class JavaScriptError(Exception):
@@ -122,6 +131,8 @@ def encode(value: Any) -> Any:
         case lc.BaseMessage():
             fields = {k: v for k, v in vars(value).items() if k != "type" and v is not None}
             return {_TAG: type(value).__name__, **to_json(fields | content_for_node(value))}
+        case Edit():
+            return {_TAG: "Edit", "key": value.key, "value": encode(value.value)}
         case Overwrite():
             return {"__overwrite__": encode(value.value)}
         case Send():

@@ -60,11 +60,14 @@ class Compiled:
         self.shape = self._shape(graphs, code, per_run)
 
     def sync_tools(self) -> list[str]:
-        """The tools that run in a thread."""
+        """The tools that run in a thread, also those of subgraphs and subagents."""
+        tools = (tool for graph in self._graphs() for tool in internals.tools_of(graph).values())
         return sorted(
-            name
-            for name, tool in internals.tools_of(self.graph).items()
-            if getattr(tool, "func", None) and not getattr(tool, "coroutine", None)
+            {
+                t.name
+                for t in tools
+                if getattr(t, "func", None) and not getattr(t, "coroutine", None)
+            }
         )
 
     def replaced(self) -> list[str]:
@@ -82,7 +85,7 @@ class Compiled:
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
         if not permissions.deployed:
             return Gatekeeper(permissions.calls)
-        graphs = [*internals.all_graphs(self.graph), *chain(*_subagents(self.graph).values())]
+        graphs = self._graphs()
         for graph in graphs:
             for node in internals.tool_nodes(graph).values():
                 internals.wrap_tool_calls(node, refuse_early)
@@ -90,8 +93,9 @@ class Compiled:
         gated = {
             tool for gate in internals.approval_middleware(graphs) for tool in gate.interrupt_on
         }
-        edited = {rule.tool for rule in permissions.calls if not rule.refusal} & gated
-        return Gatekeeper(permissions.calls, {rule.tool for rule in permissions.calls} - edited)
+        rules = permissions.calls
+        edited = {(r.tool, r.call_id) for r in rules if not r.refusal and r.tool in gated}
+        return Gatekeeper(rules, {(rule.tool, rule.call_id) for rule in rules} - edited)
 
     def new_control(self) -> RunControl:
         return RunControl()
@@ -106,6 +110,9 @@ class Compiled:
     def read_write(self, saved: Any) -> Any:
         """A write to `messages`, from the value that the saver gives for it."""
         return saved
+
+    def _graphs(self) -> list[AnyPregel]:
+        return [*internals.all_graphs(self.graph), *chain(*_subagents(self.graph).values())]
 
     def _shape(self, graphs: list[AnyPregel], code: str, per_run: bool) -> GraphShape:
         graph, schema = self.graph, self.schema

@@ -17,6 +17,7 @@ _SOURCES: dict[str, Literal["data", "url", "file"]] = {
     "url": "url",
     "file_id": "file",
 }
+_PROVIDER_CALLS = ("server_tool_call", "server_tool_call_chunk")
 # These are shown in another form, or are of use only to the provider.
 _NOT_EXTRA = frozenset(
     {"reasoning", "thinking", "redacted_thinking", "tool_call", "tool_call_chunk", "tool_use"}
@@ -64,6 +65,7 @@ def read_text(message: AIMessage, blocks: list[Block]) -> tuple[str, str]:
 def extras_of(blocks: list[Block]) -> dict[str, Any]:
     """What an assistant message holds that AG-UI has no field for."""
     extras: defaultdict[str, list[Any]] = defaultdict(list)
+    calls = [block.get("id") for block in blocks if block["type"] in _PROVIDER_CALLS]
     for block in blocks:
         if block["type"] == "text":
             if citations := block.get("annotations") or block.get("citations"):
@@ -72,6 +74,8 @@ def extras_of(blocks: list[Block]) -> dict[str, Any]:
             continue
         elif part := _media(block):
             extras["parts"].append(part)
+        elif block["type"] == "server_tool_result" and block.get("tool_call_id") not in calls:
+            extras["blocks"].append(block)  # Its call was in an earlier message.
         elif block["type"] not in _NOT_EXTRA:
             extras["blocks"].append(block)
     refused = any(block["type"] == "refusal" for block in blocks)
@@ -81,13 +85,13 @@ def extras_of(blocks: list[Block]) -> dict[str, Any]:
 def provider_calls(blocks: list[Block]) -> Iterator[ProviderCall]:
     results = {b.get("tool_call_id"): b for b in blocks if b["type"] == "server_tool_result"}
     for block in blocks:
-        if block["type"] in ("server_tool_call", "server_tool_call_chunk"):
+        if block["type"] in _PROVIDER_CALLS:
             result = results.get(block.get("id"), {})
             yield ProviderCall(
                 text_or_none(block.get("id")) or "",
                 text_or_none(block.get("name")) or "unknown",
                 as_text(block.get("args") or {}),
-                as_text(result.get("output", "")),
+                as_text(result.get("output", (result.get("extras") or {}).get("error", ""))),
                 failed=result.get("status") == "error",
             )
 

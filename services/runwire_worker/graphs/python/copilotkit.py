@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from runwire.project.user import AttributeDict
 from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import Display
 from runwire_worker.graphs.python.frontend import Frontend
@@ -39,7 +40,8 @@ def frontend_state(frontend: Frontend, props: Any) -> dict[str, Any]:
     return copy.deepcopy(
         {
             "tools": tools,
-            "ag-ui": {"tools": tools, "context": context, **extra},
+            # `ag-ui-langgraph` gives objects here, and its JavaScript twin gives dicts.
+            "ag-ui": {"tools": tools, "context": list(map(AttributeDict, context)), **extra},
             "copilotkit": {"actions": tools, "context": context},
         }
     )

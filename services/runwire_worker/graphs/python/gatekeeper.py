@@ -30,8 +30,10 @@ class Gatekeeper(BaseCallbackHandler):
     raise_error = True
     ignore_chain = True
 
-    def __init__(self, rules: Sequence[CallRule], early: Set[str] = frozenset()) -> None:
-        """`early` is the tools whose calls `refuse_early` is to refuse."""
+    def __init__(
+        self, rules: Sequence[CallRule], early: Set[tuple[str, str | None]] = frozenset()
+    ) -> None:
+        """`early` is the tools and call ids of the rules that `refuse_early` applies."""
         self._rules = rules
         self.early = early
 
@@ -64,7 +66,7 @@ def refuse_early(request: ToolCallRequest) -> ToolMessage | None:
     call, callbacks = request.tool_call, request.runtime.config.get("callbacks")
     tool, call_id = call["name"], call["id"]
     for keeper in getattr(callbacks, "handlers", ()):
-        if isinstance(keeper, Gatekeeper) and tool in keeper.early:
+        if isinstance(keeper, Gatekeeper) and keeper.early & {(tool, call_id), (tool, None)}:
             refusal = keeper.refusal(tool, call_id, call["args"])
             if refusal:
                 return ToolMessage(refusal, name=tool, tool_call_id=call_id, status="error")

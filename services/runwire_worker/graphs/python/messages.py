@@ -167,11 +167,13 @@ def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
     plain = isinstance(message.content, str) and not (message.additional_kwargs or about)
     blocks = [] if plain else blocks_of(message)
     text, reasoning = (str(message.content), "") if plain else read_text(message, blocks)
+    # In JavaScript, the arguments of a provider's own tool leave an entry with no id and no name.
+    invalid = [call for call in message.invalid_tool_calls if call["id"] or call["name"]]
     calls = [
         GraphToolCall(clean(c["id"] or ""), clean(c["name"] or "unknown"), as_text(arguments))
         for c, arguments in (
             *((call, call["args"]) for call in message.tool_calls),
-            *((call, call.get("args") or "") for call in message.invalid_tool_calls),
+            *((call, call.get("args") or "") for call in invalid),
         )
     ]
     found = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)

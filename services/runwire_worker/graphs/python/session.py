@@ -274,6 +274,7 @@ class PythonSession:
                     SavedWrite(
                         ns,
                         call,
+                        found.checkpoint["id"],
                         parse_write(self._compiled.read_write(value), task, kit.get(task, {})),
                     )
                     for task, channel, value in reversed(pending)
@@ -355,7 +356,11 @@ class PythonSession:
         schema, held = self._compiled.schema, (await self.read_state()).values
         typed = schema.with_types(values, held)
         return schema.to_update(
-            {k: v for k, v in typed.items() if k not in held or to_json(held[k]) != to_json(v)}
+            {
+                k: v
+                for k, v in typed.items()
+                if k not in held or to_json(held[k]) not in (values[k], to_json(v))
+            }
         )
 
     def _with_model_pause(self) -> Any:

@@ -38,7 +38,7 @@ def to_type(value: Any, kind: Any, where: str) -> Any:
             for key, item in value.items()
         }
     if _has_fields(origin or kind):
-        return _with_fields(value, origin or kind, where)
+        return _with_fields(value, kind, where)
     try:
         return _adapter(kind).validate_python(value, by_name=True)
     except PydanticUserError:
@@ -55,6 +55,25 @@ def refusal(error: ValidationError, where: str) -> InvalidInput:
 def choices_of(kind: Any) -> tuple[Any, ...]:
     """The members of a union, or else the type itself."""
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def may_be(kind: Any, origins: tuple[Any, ...]) -> bool:
+    """Whether a type allows one of these containers."""
+    return any(one is Any or (get_origin(one) or one) in origins for one in choices_of(kind))
+
+
+def field_types(kind: Any) -> dict[str, Any]:
+    """The types of a class's fields. For `Box[date]`, a field of the type `T` is a `date`."""
+    cls = get_origin(kind) or kind
+    bound = dict(zip(getattr(cls, "__parameters__", ()), get_args(kind), strict=False))
+
+    def filled(hint: Any) -> Any:
+        if isinstance(hint, TypeVar):
+            return bound.get(hint, Any)
+        variables = getattr(hint, "__parameters__", ()) if get_origin(hint) else ()
+        return hint[tuple(map(filled, variables))] if variables else hint
+
+    return {name: filled(hint) for name, hint in get_type_hints(cls).items()}
 
 
 def _message(value: Any, where: str) -> BaseMessage:
@@ -75,7 +94,7 @@ def _is_walked(kind: Any) -> bool:
 def _with_fields(value: Any, kind: Any, where: str) -> Any:
     if not isinstance(value, dict):
         raise InvalidInput(f"`{where}`: Input should be an object")
-    hints = get_type_hints(kind)
+    hints, kind = field_types(kind), get_origin(kind) or kind
     fields = {k: to_type(item, hints.get(k, Any), f"{where}.{k}") for k, item in value.items()}
     if is_typeddict(kind):
         return fields

@@ -1,9 +1,9 @@
 // What the parent can ask for. A request names its graph by a handle.
 import { describe, schemasOf } from "./describing.mjs";
+import { decodeWithEdits } from "./editing.mjs";
 import { asGraph, importExport, libraryOf, registerTypeScript } from "./loading.mjs";
 import { makeSaver, makeStore, placeOf } from "./storage.mjs";
 import { stream } from "./streaming.mjs";
-import { decode } from "./values.mjs";
 
 /** @typedef {import("./exchange.mjs").Exchange} Exchange */
 
@@ -91,7 +91,8 @@ export const OPERATIONS = {
 
   async update(request, exchange) {
     const { graph, library } = bound(request, exchange);
-    return placeOf(await graph.bulkUpdateState(request.config, decode(request.steps, library)));
+    const steps = await decodeWithEdits(request.steps, graph, request.config, library);
+    return placeOf(await graph.bulkUpdateState(request.config, steps));
   },
 
   async drawing(request, exchange) {

@@ -1,6 +1,6 @@
 // Runs a graph, and reports its stream and its callbacks to the parent.
+import { decodeWithEdits } from "./editing.mjs";
 import { placeOf } from "./storage.mjs";
-import { decode } from "./values.mjs";
 
 /** @typedef {import("./exchange.mjs").Exchange} Exchange */
 /** @typedef {import("./loading.mjs").Library} Library */
@@ -10,7 +10,9 @@ export async function stream(graph, library, request, exchange) {
   const control = library.graph.RunControl && new library.graph.RunControl();
   exchange.onDrain = () => control?.requestDrain();
   letOverwritesPass(graph);
-  const parts = await graph.stream(decode(request.input, library), {
+  const { configurable } = request.options;
+  const input = await decodeWithEdits(request.input, graph, { configurable }, library);
+  const parts = await graph.stream(input, {
     ...request.options,
     subgraphs: true,
     durability: "sync",

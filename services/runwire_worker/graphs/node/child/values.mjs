@@ -82,12 +82,23 @@ export class Encoder {
   }
 }
 
-/** @param {any} value @param {import("./loading.mjs").Library} library @returns {any} */
-export function decode(value, library) {
+/** Whether a value from the parent holds a client's edit. @param {any} value @returns {boolean} */
+export const hasEdit = (value) =>
+  typeof value === "object" &&
+  value !== null &&
+  (value[TAG] === "Edit" || Object.values(value).some(hasEdit));
+
+/** @param {any} value @param {import("./loading.mjs").Library} library
+ * @param {(key: string, given: any) => any} edit Gives a key's value after a client's edit.
+ * @returns {any} */
+export function decode(value, library, edit = (_, given) => given) {
   if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return value.map((item) => decode(item, library));
+  if (Array.isArray(value)) return value.map((item) => decode(item, library, edit));
   const { [TAG]: kind, ...rest } = value;
-  const fields = Object.fromEntries(Object.entries(rest).map(([k, v]) => [k, decode(v, library)]));
+  const fields = Object.fromEntries(
+    Object.entries(rest).map(([k, v]) => [k, decode(v, library, edit)]),
+  );
+  if (kind === "Edit") return edit(fields.key, fields.value);
   if (kind === "Command") return new library.graph.Command(fields);
   if (kind === "Send") return new library.graph.Send(fields.node, fields.args);
   return kind ? new library.messages[kind](fields) : fields;
