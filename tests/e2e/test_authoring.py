@@ -34,6 +34,12 @@ async def test_check_says_how_a_project_is_served(tmp_path):
     assert "'echo'" not in warned and "frontend" not in " ".join(typed["warnings"])
 
 
+async def test_check_names_a_key_that_only_clients_can_set(tmp_path):
+    process = runwire(tmp_path, "check", "a=tests.agents.served:answering")
+    assert await process.exited(60) == 0
+    assert "although its input lacks them: 'answer'." in process.output
+
+
 async def test_check_lists_each_key_of_the_file(tmp_path):
     config = {"graphs": {"a": "./a.py:g"}, "python_version": "3.12", "ui": {"a": "./ui.tsx"}}
     config["http"] = {"mount_prefix": "/v1"}

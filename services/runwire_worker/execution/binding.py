@@ -75,6 +75,12 @@ def left_to_ask(
     ]
 
 
+def answered_questions(asked: list[Interrupt], answers: CheckedAnswers) -> list[Interrupt]:
+    """The questions whose answers take effect only if the graph asks them again."""
+    sources = answers.questions.keys() - {decision.source for decision in answers.calls}
+    return [one for one in asked if origin(one).source in sources and not origin(one).breakpoint]
+
+
 def only_cancels(asked: list[Interrupt], answers: CheckedAnswers) -> bool:
     """Whether all that the graph waits at are questions that were cancelled."""
     origins = [origin(one) for one in asked]

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.agui import events as ev
-from runwire.agui.approvals import CheckedAnswers, Decision, origin
+from runwire.agui.approvals import CheckedAnswers, Decision, by_source, origin
 from runwire.agui.closing import missing_results, stand_in_id
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
@@ -18,6 +18,7 @@ from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire_worker.execution.binding import (
+    answered_questions,
     call_rules,
     cancels_a_node,
     declined_calls,
@@ -133,16 +134,11 @@ class GraphRunner:
         if self._step_gone and not has_messages:
             _refuse_answers(translator, asked, _STEP_GONE)
             return Dismissed()
-        unused = set(self._answers.questions if changed and self._deployed else ())
-        unused -= {origin(one).source for one in asked if origin(one).breakpoint}
-        unused -= {decision.source for decision in self._answers.calls}
         if self._step_cancelled:
-            if others := [
-                one for one in asked if origin(one).source not in self._answers.dismissed
-            ]:
-                _refuse_answers(translator, others, _STEP_CANCELLED)
-            self._answers = CheckedAnswers(dismissed={origin(one).source for one in asked})
-            unused.clear()
+            self._cancel_step(translator, asked)
+        not_asked_again = (
+            answered_questions(asked, self._answers) if changed and self._deployed else []
+        )
         while isinstance(
             step := next_invocation(stage, waiting, self._answers, has_messages, changed=changed),
             Invocation,
@@ -160,9 +156,9 @@ class GraphRunner:
             if sends_messages:
                 self._missing = []
             stage, waiting = step.then, translator.finish_invocation()
-            unused -= {origin(one).source for one in waiting}
-        if gone := [one for one in asked if origin(one).source in unused]:
-            _refuse_answers(translator, gone, _QUESTION_GONE)
+            again = by_source(waiting)
+            not_asked_again = [one for one in not_asked_again if origin(one).source not in again]
+        _refuse_answers(translator, not_asked_again, _QUESTION_GONE)
         self._session.end_stream()
         if isinstance(step, Dismissed):
             return step
@@ -230,6 +226,12 @@ class GraphRunner:
         if decision.call_id is None or view.call(decision.call_id) is None:
             return decision.value["type"] != "approve" or self._changed
         return decision.call_id in view.open_calls
+
+    def _cancel_step(self, translator: Translator, asked: list[Interrupt]) -> None:
+        """Take every question of the step as cancelled, and say so for those that were answered."""
+        answered = [one for one in asked if origin(one).source not in self._answers.dismissed]
+        _refuse_answers(translator, answered, _STEP_CANCELLED)
+        self._answers = CheckedAnswers(dismissed=set(by_source(asked)))
 
     def _restrict(self) -> None:
         if self._plan.answers:
@@ -325,5 +327,5 @@ class GraphRunner:
 
 
 def _refuse_answers(translator: Translator, asked: list[Interrupt], reason: str) -> None:
-    why = [{"interruptId": one.id, "message": reason} for one in asked]
-    translator.transcript.emit(ev.Custom(name=ev.RESUME_REFUSED, value=why))
+    if why := [{"interruptId": one.id, "message": reason} for one in asked]:
+        translator.transcript.emit(ev.Custom(name=ev.RESUME_REFUSED, value=why))
