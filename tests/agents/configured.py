@@ -68,6 +68,7 @@ async def shaky(label: str) -> str:
 ALL = [*TOOLS, settings, shaky]
 untyped = create_deep_agent(Scripted(), ALL, subagents=[HELPER], interrupt_on={"send": True})
 with_dataclass = create_agent(Scripted(), ALL, context_schema=Shop)
+with_own_keys = untyped.with_config(configurable={"user_id": "team", "assistant_id": "bot"})
 with_model = create_agent(Scripted(), ALL, context_schema=Account)
 
 

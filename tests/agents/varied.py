@@ -14,7 +14,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import after_model, before_model, wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.caches import InMemoryCache
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -389,3 +389,22 @@ _builder = StateGraph(MessagesState).add_node("choose", _keep_one)
 for _text in "abc":
     _builder.add_node(_text, _speaker(_text)).add_edge(START, _text)
 best_of_three = _builder.add_edge(list("abc"), "choose").compile()
+
+_builder = StateGraph(MessagesState)
+for _text in "abc":
+    _builder.add_node(_text, _speaker(_text)).add_edge(START, _text)
+best_of_a_subgraph = chain(MessagesState, ("three", _builder.compile()), ("choose", _keep_one))
+
+forgetful = chain(
+    MessagesState,
+    ("inner", chain(MessagesState, ("say", lambda _: say("inner"))).copy({"checkpointer": False})),
+)
+
+
+def _insert_summary(state):
+    *old, last = state["messages"]
+    summary = SystemMessage(f"{len(old)} before")
+    return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), summary, last, AIMessage("ok")]}
+
+
+inserts_summary = chain(MessagesState, ("summarize", _insert_summary))

@@ -109,6 +109,20 @@ async def test_rewind_to_a_message(thread, edited, turn):
     await thread.agrees(after)
 
 
+async def test_an_edit_brings_the_clients_own_files_and_no_stale_ones(thread):
+    tab, other = thread.tab(), thread.tab()
+    first = await tab.run(script(write("/a")))
+    asked = first.messages[0]
+    await other.connect()
+    await other.run(messages=[asked | {"content": script(write("/b"))}])
+    files = first.state["files"] | {"/mine": {"content": "typed"}}
+    run = await tab.run(messages=[asked | {"content": "look"}], state={"files": files})
+    assert list(run.state["files"]) == ["/mine"]
+    run = await tab.run(messages=run.messages[:1])
+    assert list(run.state["files"]) == ["/mine"]
+    await thread.agrees(run)
+
+
 async def test_the_old_text_of_an_edited_message_rewinds_nothing(thread):
     original = user("old text")
     await thread.run(messages=[original])

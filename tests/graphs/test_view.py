@@ -209,8 +209,9 @@ async def test_a_regenerated_turn_keeps_the_state_that_came_with_its_message(on)
     await thread.agrees(run)
 
 
-async def test_parallel_replies_that_nobody_read_go_also_after_a_takeover(quick):
-    target = "best=tests.agents.varied:best_of_three"
+@pytest.mark.parametrize("graph", ["best_of_three", "best_of_a_subgraph"])
+async def test_parallel_replies_that_nobody_read_go_also_after_a_takeover(quick, graph):
+    target = f"best=tests.agents.varied:{graph}"
     await quick.start(workers=0)
     worker, thread = await quick.add_worker(target), quick.thread("best")
     run = thread.tab().run("hi")
@@ -219,3 +220,15 @@ async def test_parallel_replies_that_nobody_read_go_also_after_a_takeover(quick)
     await quick.add_worker(target)
     thread.ledger.open("g")
     assert said((await run).messages) == ["b"]
+
+
+async def test_a_subgraph_needs_no_checkpointer(on):
+    assert said((await on("forgetful")[1].run("hi")).messages) == ["inner"]
+
+
+async def test_a_regenerated_turn_does_not_see_its_own_summary(on):
+    thread, tab = on("inserts_summary")
+    first = await tab.run("hi")
+    run = await tab.run(messages=first.messages[:-1])
+    assert [m["content"] for m in run.messages] == ["0 before", "hi", "ok"]
+    await thread.agrees(run)

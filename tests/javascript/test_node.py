@@ -200,8 +200,9 @@ const State = Annotation.Root({ ...MessagesAnnotation.spec, pet: Annotation() })
 export const typed = new StateGraph(State, { context: z.strictObject({ mood: z.string() }) })
   .addNode("note", (state, { context }) => {
     const pet = state.pet ?? { name: "Rex", seen: new Set(["vet"]), ages: new Map([[1, 2]]) };
-    const text = [pet.name, pet.seen.has("park"), pet.ages.get(1), context.mood].join(" ");
-    return { pet, messages: [new AIMessage(text)] };
+    pet.note ??= new AIMessage("sit");
+    const words = [pet.name, pet.seen.has("park"), pet.ages.get(1), pet.note.text, context.mood];
+    return { pet, messages: [new AIMessage(words.join(" "))] };
   })
   .addEdge("__start__", "note");
 
@@ -217,9 +218,12 @@ async def test_edits_a_strict_context_and_a_summary(quick):
     await quick.add_worker(quick.folder)
     tab, props = quick.thread("typed").tab(), {"context": {"mood": "calm"}}
     pet = (await tab.run("one", forwardedProps=props)).state["pet"]
-    edit = {"pet": pet | {"name": "Bo", "seen": ["vet", "park"]}}
+    edit = {
+        "pet": pet
+        | {"name": "Bo", "seen": ["vet", "park"], "note": pet["note"] | {"content": "stay"}}
+    }
     run = await tab.run("two", state=edit, forwardedProps=props)
-    assert said(run.messages) == ["Rex false 2 calm", "Bo true 2 calm"]
+    assert said(run.messages) == ["Rex false 2 sit calm", "Bo true 2 stay calm"]
 
     thread = quick.thread("brief")
     tab, questions = thread.tab(), ["one", "two", "three", "four"]

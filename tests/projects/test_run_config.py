@@ -98,6 +98,24 @@ async def test_a_context_that_does_not_fit_is_named(on, agent, context):
     await thread.agrees(run)
 
 
+@pytest.mark.parametrize("agent", ["with_dataclass", "with_model"])
+async def test_a_run_with_no_context_fails_only_if_its_graph_needs_one(on, agent):
+    _, tab = on(agent)
+    assert (await tab.run("hi")).outcome == "success"
+    run = await tab.run(ASK)
+    assert run.outcome == "invalid_input" and "context.region" in run.events[-1]["message"]
+
+
+async def test_a_factory_that_needs_a_context_names_the_missing_field(on):
+    run = await on("managed")[1].run("hi")
+    assert run.outcome == "invalid_input" and "context.region" in run.events[-1]["message"]
+
+
+async def test_a_graphs_own_configurable_keys_stay(on):
+    configurable = seen(await on("with_own_keys")[1].run(ASK))["configurable"]
+    assert (configurable["user_id"], configurable["assistant_id"]) == ("team", "bot")
+
+
 async def test_a_config_that_does_not_fit_is_refused(on):
     thread, _ = on("untyped")
     body = thread.body("hi", forwardedProps={"config": {"recursion_limit": "many"}})

@@ -38,7 +38,9 @@ class Caller(BaseModel):
 
 def context_for(schema):
     given = RunConfig(context={"userId": "ann", "other": 1})
-    run = SimpleNamespace(accepted=SimpleNamespace(identity=Identity(sub="ann")), props=None)
+    run = SimpleNamespace(
+        accepted=SimpleNamespace(identity=Identity(sub="ann")), props=None, graph=None
+    )
     run.config = given
     return run_context(run, schema, unlisted=False)
 

@@ -286,3 +286,22 @@ def test_the_model_of_a_state():
 
     assert internals.state_model(parallel(node, state=configured.Account)) is configured.Account
     assert internals.state_model(parallel(node)) is None
+
+
+@pytest.mark.parametrize("is_sync", [False, True])
+async def test_a_subgraph_with_no_checkpointer_runs_under_sync_durability(is_sync):
+    def reply(state):
+        return {"messages": [("ai", "inner")]}
+
+    inner = parallel(reply).copy({"checkpointer": False})
+
+    def in_thread(state):
+        return inner.invoke(state)
+
+    async def on_loop(state):
+        return await inner.ainvoke(state)
+
+    internals.allow_subgraphs_without_checkpointer()
+    graph = parallel(in_thread if is_sync else on_loop)
+    state = await graph.ainvoke({"messages": ["hi"]}, CONFIG, durability="sync")
+    assert state["messages"][-1].text == "inner"

@@ -183,6 +183,19 @@ def test_a_secret_is_never_guessed(edit):
         after(list[Login], [login("a", "1"), login("b", "2")], edit)
 
 
+@pytest.mark.parametrize(
+    ("kind", "held", "edit"),
+    [
+        (list[SecretStr], [SecretStr("old"), SecretStr("new")], lambda v: v[1:]),
+        (list[Login], SALTED, lambda v: [v[1] | {"salt": v[0]["salt"]}]),
+    ],
+    ids=["one of two masks", "fields of both"],
+)
+def test_an_unclear_removal_of_a_secret_is_refused(kind, held, edit):
+    with pytest.raises(InvalidInput, match="masked secret"):
+        after(kind, held, edit)
+
+
 class Range(BaseModel):
     topic: str
     low: int = Field(0, ge=0)

@@ -3,7 +3,7 @@
 Events are stored on a tick and checkpoints at each step, so either can be ahead of the other.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import msgspec
 
@@ -112,14 +112,17 @@ def _replay(
     history, known = translator.history, translator.history.known
     held: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
     latest, at_start = {}, dict[tuple[Namespace, str], set[str]]()
+    graphs_of = Counter(i for _, i in {(w.ns, m.id) for w in saved for m in w.written.messages})
     for write in saved:
         written, ids = write.written, held[write.ns]
+        # A subgraph's input and output repeat many replies, and do not show who read which.
+        has_many = sum(message.generated for message in written.messages) > 1
         before = set(ids)
         of_other_tasks = before - at_start.setdefault((write.ns, write.step), before)
         ids -= before if written.replaces_all else set(written.removed)
         for message in written.messages:
             is_new = (write.ns, message.id) not in latest and message.id not in known.opened
-            if is_new and message.generated:
+            if is_new and message.generated and not (has_many and graphs_of[message.id] > 1):
                 known.answered |= ids - of_other_tasks
             ids.add(message.id)
             latest[write.ns, message.id] = message

@@ -200,7 +200,9 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
     source = thread.added_by[target.id]
     at = next(n for n, message in enumerate(thread.messages) if message.id == target.id)
     base = source.before
-    view = View([*without(thread.messages[:at], base.position.waiting), target], base.values)
+    inserted = {m.id for m in thread.messages[:at] if _is_inserted_since(thread, m, source)}
+    earlier_messages = without(thread.messages[:at], {*base.position.waiting, *inserted})
+    view = View([*earlier_messages, target], base.values)
     view.apply_all(missing_results(view))
     saved = {m.id for m in thread.view_before(source).messages} - {*base.position.missing_messages}
     # What the client set with this message is a part of its turn, and so is set again.
@@ -223,6 +225,17 @@ def _rewind(thread: Thread, run: Run, target: Message) -> Plan:
     )
     unsaved = [message for message in view.messages if message.id not in saved]
     return Plan(opening, with_missing(position, unsaved, list(changes)), runs_graph=True)
+
+
+def _is_inserted_since(thread: Thread, message: Message, source: Run) -> bool:
+    """Whether the graph put a prompt, such as a summary, into the history in a rewound turn."""
+    run = thread.added_by[message.id]
+    if run.number < source.number or message.role not in ("system", "user"):
+        return False
+    # In these cases the request does not list all that came before the turn's own message.
+    if run.graph or run.claim is None or (run is source and source.before.interrupts):
+        return False
+    return all(sent.id != message.id for sent in run.accepted.request.messages)
 
 
 def _new(thread: Thread, request: RunRequest) -> list[Message]:

@@ -72,12 +72,16 @@ def earlier_changes(thread: Thread, run: Run, onto: dict[str, Any]) -> dict[str,
     request = run.accepted.request
     if (seen := request.seen) is None:
         return _differing(request.state, onto)
-    source = thread.written_by[seen.id]
-    if source.number < run.number:
-        return _changes_since(source, seen, request, run.before, onto)
-    # The message has been written again since, so its old state is not known.
-    merged = {k: _merge(k, v, run.before, run.before, onto) for k, v in request.state.items()}
-    return _differing(merged, onto)
+    writers = (
+        earlier for earlier in reversed(thread.runs[: run.number]) if _wrote(earlier, seen.id)
+    )
+    return _changes_since(next(writers, thread.added_by[seen.id]), seen, request, run.before, onto)
+
+
+def _wrote(run: Run, message_id: str) -> bool:
+    """Whether a run added or changed a message."""
+    written = run.ended.change.messages if run.ended and run.ended.change else ()
+    return any(message.id == message_id and message not in run.replaced for message in written)
 
 
 def _changes_since(
@@ -85,14 +89,17 @@ def _changes_since(
 ) -> dict[str, Any]:
     """`source` is the run that wrote the newest message which the client had."""
     saw_end = seen.whole and seen.id in (source.after.last_message, latest.last_message)
-    stale = set() if saw_end else _written_by(source)
+    given, stale = request.state, set() if saw_end else _written_by(source)
     if request.messages and request.messages[-1].id == seen.id:
         # A client that regenerates lacks the turn's end on purpose. A key that only a client set
         # in that turn cannot be stale.
         stale = _written_by_graph(source)
+        objects = {key for key in stale & given.keys() if isinstance(given[key], dict)}
+        given = given | {key: _with_own_entries(source, key, given[key]) for key in objects}
+        stale -= objects
     merged = {
         key: _merge(key, value, source.after, latest, onto)
-        for key, value in request.state.items()
+        for key, value in given.items()
         if key not in stale
     }
     return _differing(merged, onto)
@@ -114,6 +121,18 @@ def _written_by(run: Run) -> set[str]:
     """
     assert run.ended and run.ended.change
     return {*run.ended.change.touched, *patch.keys(run.ended.change.state)}
+
+
+def _with_own_entries(run: Run, key: str, given: dict[str, Any]) -> Any:
+    """A client's object, but with the entries that a run changed as that run left them."""
+    before, after = run.before.values.get(key) or {}, run.after.values.get(key)
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return after
+    changed = {
+        name for name in before | after if before.get(name, _ABSENT) != after.get(name, _ABSENT)
+    }
+    kept = {name: value for name, value in given.items() if name not in changed}
+    return kept | {name: value for name, value in after.items() if name in changed}
 
 
 def _written_by_graph(run: Run) -> set[str]:

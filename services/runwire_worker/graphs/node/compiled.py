@@ -81,7 +81,7 @@ class NodeCompiled(Compiled):
     ) -> None:
         self.remote, self.about = remote, about
         self.graph = cast(AnyPregel, remote)
-        self.own_saver, self.store = None, store
+        self.own_saver, self.store, self.configurable = None, store, {}
         self.schema = schema = NodeSchema(about)
         self.has_breakpoints = bool(about["interrupt_before"] or about["interrupt_after"])
         self.has_copilotkit_middleware = False

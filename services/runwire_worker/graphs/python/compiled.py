@@ -57,6 +57,7 @@ class Compiled:
         self.merges_messages_by_id = internals.merges_messages_by_id(graph)
         self.tools = sorted(internals.tools_of(graph))
         self.suggestions = (graph.config or {}).get("metadata", {}).get("suggestions")
+        self.configurable = (graph.config or {}).get("configurable", {})
         self.shape = self._shape(graphs, code, per_run)
 
     def sync_tools(self) -> list[str]:

@@ -26,6 +26,7 @@ from runwire_worker.graphs.python.factories import Factory
 from runwire_worker.graphs.python.internals import AnyPregel
 from runwire_worker.graphs.python.run_config import (
     config_without_run,
+    require_context,
     run_config,
     run_context,
 )
@@ -130,6 +131,7 @@ class PythonGraph(ServedGraph):
         self, about: About, source: AnyPregel | Factory, store: JetStreamStore | None = None
     ) -> None:
         super().__init__(about, store, per_run=isinstance(source, Factory))
+        internals.allow_subgraphs_without_checkpointer()
         self._factory = source if isinstance(source, Factory) else None
         self._known = None if isinstance(source, Factory) else self._compile(source)
 
@@ -152,7 +154,12 @@ class PythonGraph(ServedGraph):
             AttributeDict(context),
         )
         built = self._factory.call(run_config(thread, run), runtime)
-        graph = await built.get()
+        try:
+            graph = await built.get()
+        except (AttributeError, KeyError):
+            if self._known:
+                require_context(run, self._known.graph.context_schema)
+            raise
         try:
             compiled = self._compile(graph)
             self._known = self._known or compiled

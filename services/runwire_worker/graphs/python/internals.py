@@ -6,7 +6,7 @@ assumption fails there first.
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, get_type_hints
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
@@ -23,6 +23,7 @@ from langgraph.prebuilt.tool_node import (
     ToolInvocationError,
 )
 from langgraph.pregel import Pregel
+from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot, StreamMode
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 from pydantic import BaseModel
@@ -42,6 +43,26 @@ STREAM_MODES: tuple[StreamMode, ...] = ("tasks", "tools", "custom", "values")
 """Models stream tokens to callbacks under the "tools" mode, so "messages" is not needed."""
 
 _INVOCATION_KEY = "run_id"
+
+
+class _NoSave:
+    """The save that a graph with no checkpointer waits for. It is over at once."""
+
+    def __get__(self, loop: Any, owner: Any) -> "_NoSave":
+        if loop is None or loop.checkpointer is not None:
+            raise AttributeError("_put_checkpoint_fut")
+        return self
+
+    def result(self) -> None:
+        return None
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+def allow_subgraphs_without_checkpointer() -> None:
+    """A subgraph with `checkpointer=False` fails under the `durability="sync"` that it inherits."""
+    PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
 
 
 def invocation_metadata(name: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Finds out which item of a JSON list each item of a client's edited copy comes from."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,6 +17,11 @@ def originals_of(given: list[Any], shown: list[Any]) -> list[int | None]:
     places = defaultdict(list)
     for place, item in reversed(list(enumerate(shown))):
         places[_key(item)].append(place)
+    counts = Counter(map(_key, given))
+    # Among items that differ only in a secret, nothing shows which one was removed.
+    unclear = {key for key, equal in places.items() if equal[1:] and len(equal) != counts[key]}
+    if any(_key(item) in unclear and has_mask(item) for item in given):
+        return [None] * len(given)
     found: list[int | None] = []
     for item in given:
         equal = places.get(_key(item), [])
@@ -27,11 +32,20 @@ def originals_of(given: list[Any], shown: list[Any]) -> list[int | None]:
         found[changed[0]] = gone.pop()
     elif len(changed) * len(gone) <= _MOST_PAIRS:
         for n in changed:
-            scores = {place: _likeness(given[n], shown[place]) for place in gone}
-            top = max(scores.values(), default=0)
-            best = [place for place, score in scores.items() if score == top]
-            found[n] = best[0] if top and len(best) == 1 else None
+            found[n] = _most_like(given[n], {place: shown[place] for place in gone})
     return found
+
+
+def _most_like(item: Any, candidates: dict[int, Any]) -> int | None:
+    """An item with a secret must share nothing with another candidate that this one lacks."""
+    shared = {place: _shared_fields(item, other) for place, other in candidates.items()}
+    best = max(shared, key=lambda place: len(shared[place]), default=None)
+    if best is None or not shared[best]:
+        return None
+    others = [fields for place, fields in shared.items() if place != best]
+    if has_mask(item):
+        return best if all(fields < shared[best] for fields in others) else None
+    return best if all(len(fields) < len(shared[best]) for fields in others) else None
 
 
 def is_same(given: Any, shown: Any) -> bool:
@@ -44,11 +58,11 @@ def has_mask(value: Any) -> bool:
     return value in _MASKS
 
 
-def _likeness(given: Any, shown: Any) -> int:
-    """How many fields two objects share. All masked secrets look alike, and so do not count."""
+def _shared_fields(given: Any, shown: Any) -> set[str]:
+    """All masked secrets look alike, and so do not count."""
     if not (isinstance(given, dict) and isinstance(shown, dict)):
-        return 0
-    return sum(k in shown and shown[k] == v and not has_mask(v) for k, v in given.items())
+        return set()
+    return {k for k, v in given.items() if k in shown and shown[k] == v and not has_mask(v)}
 
 
 def _key(value: Any) -> Hashable:

@@ -18,6 +18,10 @@ from runwire_worker.graphs.python.copilotkit import UnlistedKeys
 from runwire_worker.graphs.python.typed_values import choices_of, to_type
 
 
+class _Missing(InvalidInput):
+    pass
+
+
 def config_without_run(
     agent: str, thread_id: str | None, user: Any, context: Mapping[str, Any] | None
 ) -> RunnableConfig:
@@ -30,6 +34,15 @@ def config_without_run(
 
 def _names_of(agent: str) -> dict[str, str]:
     return {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
+
+
+def with_own_keys(config: RunnableConfig, run: Run, own: Mapping[str, Any]) -> RunnableConfig:
+    """Over AG-UI, a graph's `own` configurable keys win over those that Runwire only offers."""
+    yielded = (own.keys() & {"user_id", "assistant_id", "graph_id"}) - run.config.context.keys()
+    if run.graph or not yielded:
+        return config
+    configurable = config["configurable"] | {key: own[key] for key in yielded}
+    return {**config, "configurable": configurable}
 
 
 def run_config(thread: Thread, run: Run) -> RunnableConfig:
@@ -64,8 +77,24 @@ def run_context(run: Run, schema: Any, *, unlisted: bool) -> Any:
     """Build `runtime.context`, or raise `InvalidInput`.
 
     A schema that is a class gets only its own fields. `unlisted` keeps Runwire's keys out of the
-    items of a context that is a dict.
+    items of a context that is a dict. As in LangGraph, a run that brings no context at all gets
+    None if the schema has required fields.
     """
+    try:
+        return _context(run, schema, unlisted)
+    except _Missing:
+        props = run.props if isinstance(run.props, dict) else {}
+        if run.graph or run.config.context or props.keys() & {"context", "config"}:
+            raise
+        return None
+
+
+def require_context(run: Run, schema: Any) -> None:
+    """Raise `InvalidInput` if the run lacks a field of its context. That may be why it failed."""
+    _context(run, schema, unlisted=False)
+
+
+def _context(run: Run, schema: Any, unlisted: bool) -> Any:
     identity = run.accepted.identity
     ours = {
         "forwarded_props": run.props or {},
@@ -125,7 +154,7 @@ def _is_scalar(kind: Any) -> bool:
 
 
 def _missing(where: str) -> InvalidInput:
-    return InvalidInput(
+    return _Missing(
         f"`{where}` is required. Send it in the run's `context`. In AG-UI that is"
         " `forwardedProps.context`, and the edge's --client-keys must allow it"
     )

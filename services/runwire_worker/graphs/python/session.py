@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -45,10 +46,12 @@ from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 from runwire_worker.graphs.python.inputs import TurnInput
 from runwire_worker.graphs.python.messages import history_of, items_of, with_omissions
 from runwire_worker.graphs.python.own_checkpointer import STAMP, root_of
-from runwire_worker.graphs.python.run_config import run_context
+from runwire_worker.graphs.python.run_config import require_context, run_context, with_own_keys
 from runwire_worker.graphs.python.stream import StreamParser, parse_write
 from runwire_worker.graphs.python.whole_values import as_state, values_of
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
+
+log = logging.getLogger("runwire.worker")
 
 
 class PythonSession:
@@ -87,6 +90,7 @@ class PythonSession:
         for_kit = compiled.has_copilotkit_middleware
         self._context = run_context(run, graph.context_schema, unlisted=for_kit or bool(run.graph))
         self._stamp = {STAMP: thread.incarnation} if compiled.own_saver else {}
+        config = with_own_keys(config, run, compiled.configurable)
         config["metadata"] |= self._stamp
         config["configurable"][FRONTEND] = self._input.frontend
         if for_kit:
@@ -179,6 +183,9 @@ class PythonSession:
         except Exception as error:
             if callbacks.rejection and callbacks.rejection in (error, error.__cause__):
                 raise PromptRejected from error
+            if self._context is None and isinstance(error, AttributeError | TypeError):
+                log.warning("The run had no context, and failed with %r", error)
+                require_context(self._run, self._graph.context_schema)
             raise
         self._output = parser.output
         if reached := await self._breakpoint_after(parser.running):

@@ -1,17 +1,23 @@
 // Applies a client's edit of a value's JSON to the value itself. JSON has no Set, Map, bytes or
 // message, so each part that the client left alone stays the object that it was.
 import { isDeepStrictEqual } from "node:util";
-import { decode, Encoder, hasEdit, isMessage } from "./values.mjs";
+import { decode, Encoder, hasEdit, isMessage, MESSAGE_FIELDS } from "./values.mjs";
 
 /** @param {any} value */
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** @param {any} held @param {any} given @returns {boolean} */
-function isUnchanged(held, given) {
-  if (isMessage(held)) {
-    return held.id === (given?.id ?? undefined) && isDeepStrictEqual(held.content, given?.content);
-  }
-  return isDeepStrictEqual(new Encoder().encode(held), given);
+/** @param {any} value */
+const asJson = (value) => new Encoder().encode(value);
+
+/** A client has a message's fields in Python's form, in which an absent one is null.
+ * @param {any} held @param {any} given */
+function editedMessage(held, given) {
+  if (given.type !== held._getType()) return given;
+  const fields = MESSAGE_FIELDS.map((name) => [
+    name,
+    name in given ? edited(held[name], given[name] ?? undefined) : held[name],
+  ]);
+  return new held.constructor(Object.fromEntries(fields));
 }
 
 /** Decodes an input or an update, and applies the edits in it to the graph's state.
@@ -24,12 +30,13 @@ export async function decodeWithEdits(value, graph, config, library) {
 
 /** @param {any} held @param {any} given @returns {any} */
 function edited(held, given) {
-  if (isUnchanged(held, given)) return held;
+  if (isMessage(held) && isObject(given)) return editedMessage(held, given);
+  if (isDeepStrictEqual(asJson(held), given)) return held;
   if (Array.isArray(given) && (Array.isArray(held) || held instanceof Set)) {
     const items = editedItems([...held], given);
     return held instanceof Set ? new Set(items) : items;
   }
-  if (!isObject(held) || !isObject(given) || isMessage(held)) return given;
+  if (!isObject(held) || !isObject(given)) return given;
   const entries = held instanceof Map ? [...held] : Object.entries(held);
   const before = new Map(entries.map(([key, item]) => [String(key), { key, item }]));
   /** @type {[any, any][]} */
@@ -40,11 +47,12 @@ function edited(held, given) {
   return held instanceof Map ? new Map(after) : Object.fromEntries(after);
 }
 
-/** An item can move. A changed one is taken for an edit of the one in its place.
+/** An item can move. A changed one is taken for an edit of the one in its place, unless some are gone.
  * @param {any[]} held @param {any[]} given */
 function editedItems(held, given) {
   /** @param {any} item */
-  const nameOf = (item) => item?.id ?? JSON.stringify(new Encoder().encode(item));
+  const nameOf = (item) => item?.id ?? JSON.stringify(asJson(item));
   const named = new Map(held.map((item) => [nameOf(item), item]));
-  return given.map((item, n) => edited(named.get(nameOf(item)) ?? held[n], item));
+  const inPlace = given.length >= held.length ? held : [];
+  return given.map((item, n) => edited(named.get(nameOf(item)) ?? inPlace[n], item));
 }

@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 const RECENT = 16;
 /** The key of an object that stands for a message, a command or a `Send`. No user's key has it. */
 const TAG = "\u0000";
-const MESSAGE_FIELDS = [
+export const MESSAGE_FIELDS = [
   ...["id", "name", "content", "additional_kwargs", "response_metadata", "usage_metadata"],
   ...["tool_calls", "invalid_tool_calls", "tool_call_chunks", "tool_call_id", "status"],
   ...["artifact", "role"],
