@@ -17,7 +17,13 @@ from runwire.nats.journal import StoredMessage, check_format
 from runwire.prices import Prices, read_overrides
 from runwire.storage.bus import Bus
 from runwire.storage.feedback import Feedback
-from runwire.storage.headers import ACCEPTED_HEADER, EXCEPTION_HEADER, USER_HEADER, VERSION_HEADER
+from runwire.storage.headers import (
+    ACCEPTED_HEADER,
+    EXCEPTION_HEADER,
+    IMPORTED_HEADER,
+    USER_HEADER,
+    VERSION_HEADER,
+)
 from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
@@ -84,6 +90,8 @@ class RunReader(StreamReader):
         self._open_bytes = 0
 
     async def _take(self, stored: StoredMessage) -> None:
+        if IMPORTED_HEADER in stored.headers:
+            return
         key = self._progress.store, stored.headers[KEY_HEADER]
         run = self._open.get(key) or self._open.setdefault(key, _OpenRun(Batcher(key[1])))
         if (batch := run.batcher.feed(stored)) is None:

@@ -18,6 +18,7 @@ from langchain_core.callbacks import adispatch_custom_event
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.graph import MessagesState
+from langgraph.types import interrupt
 from typing_extensions import TypedDict
 
 from tests.agents.fixed import calling, chain, replies, say
@@ -108,3 +109,10 @@ async def announce_and_call(state, config: RunnableConfig):
 
 
 emits_and_saves = chain(Keys, announce_and_call)
+
+
+def ask_about_the_page(state):
+    return say(interrupt("Which?") + state["ag-ui"]["context"][0].description)
+
+
+asks_about_context = chain(Keys, ("inner", chain(Keys, ask_about_the_page)))

@@ -62,7 +62,7 @@ async def test_filters_sorting_and_own_writes_on_another_edge(quick):
     changes = {"title": "Straße 5", "metadata": {"team": "x", "n": 5}}
     assert (await b.request("PATCH", json=changes)).body.items() >= changes.items()
     await b.request("PATCH", json={"metadata": {"team": "y"}})
-    await a.request("PATCH", json={"metadata": {"n": "5"}})
+    await a.request("PATCH", json={"metadata": {"n": "5", "at": {"a": [1], "b": 2}}})
     for query, wanted in {
         "": "cba",
         "?sort=updated": "abc",
@@ -73,8 +73,12 @@ async def test_filters_sorting_and_own_writes_on_another_edge(quick):
         "?metadata.n=5": "ba",
         "?metadata.n=5&metadata.team=y": "b",
         "?metadata.team=x": "",
+        '?metadata.at={"b":2,"a":[1]}': "a",
+        '?metadata.at={"b":2}': "",
     }.items():
         assert await ids(quick, query, edge=1) == list(wanted), query
+    deep = f"{quick.edges[0].url}/agents/{a.agent}/threads?metadata.at={'[' * 600}{']' * 600}"
+    assert "metadata.at" in (await quick.request("GET", deep)).body["error"]["message"]
     await b.run("a later turn keeps the name")
     assert (await b.get())["title"] == "Straße 5"
     first = (await a.get())["messages"][0]

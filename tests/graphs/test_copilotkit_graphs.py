@@ -121,3 +121,10 @@ async def test_a_call_that_is_emitted_and_then_saved_is_one_call(on):
     run = await tab.run(add=[tool_result(one["id"], "red")], tools=[PAINT], context=[PAGE])
     assert said(run.messages) == [PAGE["description"]]
     await thread.agrees(run)
+
+
+async def test_the_context_has_its_attributes_after_an_interrupt(on):
+    _, tab = on("asks_about_context")
+    [asked] = (await tab.run("hi", context=[PAGE])).interrupts
+    run = await tab.run(resume=[answer(asked, "This: ")], context=[PAGE])
+    assert said(run.messages) == ["This: " + PAGE["description"]]

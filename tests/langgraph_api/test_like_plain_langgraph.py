@@ -7,6 +7,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
+from langgraph_sdk import errors
 
 from tests.agents.served import answering, steps
 from tests.harness.script import call, script, task
@@ -155,3 +156,14 @@ async def test_a_runs_config_takes_effect_and_is_its_own(api, sdk):
     second = await sdk.runs.wait(thread.id, "fanned", input=given)
     assert first["trail"] == ["1 at once, 1"] * 2
     assert second["trail"][2:] == ["1 at once, None", "2 at once, None"]
+
+
+async def test_a_key_beside_configurable_is_configurable(api, sdk):
+    given, config = {"trail": []}, {"max_concurrency": 1, "once": 7}
+    values = await sdk.runs.wait(None, "fanned", input=given, config=config)
+    assert values["trail"] == ["1 at once, 7"] * 2
+    made = await sdk.assistants.create("fanned", config=config)
+    assert await sdk.runs.wait(None, made["assistant_id"], input=given) == values
+    await sdk.assistants.delete(made["assistant_id"])
+    with pytest.raises(errors.UnprocessableEntityError, match="recursion_limit"):
+        await sdk.runs.create(None, "fanned", input=given, config={"recursion_limit": "many"})

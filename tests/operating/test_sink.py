@@ -109,6 +109,15 @@ async def test_a_thread_that_is_deleted_at_once_is_counted(quick, folder):
     assert rows(folder, "SELECT total_tokens FROM runs") == [(12,)] * 3
 
 
+async def test_a_copy_is_not_counted_as_a_run(quick, folder):
+    await (thread := (await quick.start()).thread()).run("one")
+    copy = quick.thread(id=(await thread.request("POST", "/copy")).body["threadId"])
+    await copy.run("two")
+    await start_sink(quick, folder)
+    await holds(folder, 2)
+    assert rows(folder, "SELECT total_tokens FROM runs") == [(12,)] * 2
+
+
 async def test_content_on_request(quick, folder):
     await (await quick.start()).thread().run(work := script(call("echo", text="hi"), "Done."))
     await start_sink(quick, folder, "--content")

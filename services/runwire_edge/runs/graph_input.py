@@ -69,11 +69,22 @@ class ConfigBody(msgspec.Struct, frozen=True):
     metadata: Json | None = None
 
 
+def read_config(config: Json | None) -> ConfigBody:
+    """As in LangGraph, a key that is not an option is a key of `configurable`."""
+    body = msgspec.convert(config or {}, ConfigBody)
+    loose = {
+        key: value
+        for key, value in (config or {}).items()
+        if key not in (*ConfigBody.__struct_fields__, "callbacks") and value is not None
+    }
+    return replace(body, configurable=(body.configurable or {}) | loose)
+
+
 class RunCreate(msgspec.Struct, frozen=True, kw_only=True):
     assistant_id: str
     input: Any = None
     command: CommandBody | None = None
-    config: ConfigBody | None = None
+    config: Json | None = None
     context: Json | None = None
     metadata: Json | None = None
     checkpoint: CheckpointBody | None = None
@@ -93,6 +104,16 @@ class RunCreate(msgspec.Struct, frozen=True, kw_only=True):
     feedback_keys: list[str] | None = None
     langsmith_tracer: Json | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            read_config(self.config)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"In `config`: {error}") from None
+
+    @property
+    def configurable(self) -> Json:
+        return read_config(self.config).configurable or {}
+
     @property
     def modes(self) -> list[str]:
         given = self.stream_mode or "values"
@@ -101,7 +122,7 @@ class RunCreate(msgspec.Struct, frozen=True, kw_only=True):
 
 def config_of(body: RunCreate, assistant: AssistantVersion) -> RunConfig:
     """The assistant's config overlaid by the run's."""
-    base, own = msgspec.convert(assistant.config, ConfigBody), body.config or ConfigBody()
+    base, own = read_config(assistant.config), read_config(body.config)
     sent = _settable((own.configurable or {}) | (body.context or {}))
     metadata = (
         assistant.metadata | (base.metadata or {}) | (own.metadata or {}) | (body.metadata or {})
@@ -122,7 +143,7 @@ def _settable(values: Json) -> Json:
 
 def graph_request(body: RunCreate, assistant_id: str, modes: list[str]) -> GraphRequest:
     command = msgspec.to_builtins(body.command or CommandBody())
-    named = (body.config.configurable or {}).get("checkpoint_id") if body.config else None
+    named = body.configurable.get("checkpoint_id")
     checkpoint_id = body.checkpoint_id or (named if isinstance(named, str) else None)
     request = GraphRequest(
         assistant_id=assistant_id,

@@ -54,11 +54,9 @@ def check_body(edge: Edge, body: RunCreate) -> None:
     for option in ("feedback_keys", "langsmith_tracer"):
         if getattr(body, option):
             raise invalid(f"Runwire does not support `{option}`.")
-    if body.context and body.config and body.config.configurable:
-        both = {
-            key for key in body.config.configurable if not is_reserved(key)
-        } & body.context.keys()
-        if differing := [k for k in both if body.context[k] != body.config.configurable[k]]:
+    if body.context and (configurable := body.configurable):
+        both = {key for key in configurable if not is_reserved(key)} & body.context.keys()
+        if differing := [key for key in both if body.context[key] != configurable[key]]:
             message = f"`context` and `config.configurable` disagree on {quote(min(differing))}."
             raise Refusal(400, "conflicting_config", message)
     if body.webhook is not None and (problem := edge.webhook_rules.problem_with(body.webhook)):

@@ -17,5 +17,8 @@ VERSION_HEADER = "Runwire-Version"
 EXCEPTION_HEADER = "Runwire-Exception"
 """On a run's closing events: who sent it, the agent's version, and the type of what failed it."""
 
+IMPORTED_HEADER = "Runwire-Imported"
+"""On the events of the first run of a thread that was copied, imported or created empty."""
+
 DUE_HEADER = "Runwire-Due"
 """On a "scheduled" record: when its run is due, in seconds since 1970."""

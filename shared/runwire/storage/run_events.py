@@ -27,6 +27,7 @@ from runwire.storage.headers import (
     ACCEPTED_HEADER,
     AGENT_HEADER,
     EXCEPTION_HEADER,
+    IMPORTED_HEADER,
     OFFSET_HEADER,
     RUN_HEADER,
     THREAD_HEADER,
@@ -203,6 +204,7 @@ class RunEvents:
             USER_HEADER: self.run.user,
             VERSION_HEADER: self.run.version,
             EXCEPTION_HEADER: self.run.ended.exception if self.run.ended else None,
+            IMPORTED_HEADER: "1" if self.run.imported else None,
         }
         own |= {name: escape_header(text[:_LONGEST]) for name, text in about.items() if text}
         return self.headers | own

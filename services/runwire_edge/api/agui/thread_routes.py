@@ -37,6 +37,7 @@ from runwire_edge.api.responses import JsonBody, json_response
 from runwire_edge.api.route_table import RouteTable
 from runwire_edge.index.queries import Order, Query
 from runwire_edge.index.terms import match_any_of, match_words
+from runwire_edge.runs.admission import check_values
 from runwire_edge.runs.annotate import patch_thread, rate_run
 from runwire_edge.runs.copy import copy_thread
 from runwire_edge.runs.search import find_threads
@@ -78,7 +79,8 @@ class FeedbackRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 )
 async def get_threads(request: web.Request) -> web.Response:
     edge, wanted = request.app[EDGE], _metadata_filters(request)
-    conditions = [match_any_of(key, _readings(text)) for key, text in wanted]
+    depth = edge.settings.max_depth
+    conditions = [match_any_of(key, _readings(key, text, depth)) for key, text in wanted]
     query = Query(
         agent=(await edge.agent(path_id(request, "agent"))).name,
         status=_STATUS.read(request) or None,
@@ -103,10 +105,13 @@ def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:
     return found
 
 
-def _readings(text: str) -> list[Any]:
+def _readings(key: str, text: str, depth: int) -> list[Any]:
     """A query has no types, so `5` finds both the text and the number."""
     with suppress(msgspec.DecodeError, RecursionError):
-        if not isinstance(value := msgspec.json.decode(text), str | list | dict):
+        value = msgspec.json.decode(text)
+        if isinstance(value, list | dict):
+            check_values(_METADATA + key, value, depth)
+        if not isinstance(value, str):
             return [text, value]
     return [text]
 

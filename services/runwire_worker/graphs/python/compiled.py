@@ -47,6 +47,7 @@ class Compiled:
         self.store = _store_for(name, graph, store)
         self.schema = StateSchema(graph)
         graphs = internals.all_graphs(graph)
+        copilotkit.keep_context_attributes(graphs)
         self.has_breakpoints = any(
             g.interrupt_before_nodes or g.interrupt_after_nodes for g in graphs
         )

@@ -5,15 +5,17 @@ metadata of its model calls. Each has its own spelling. Their events are in `dis
 """
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from langchain_core.messages import AIMessage
+from langgraph.channels import LastValue
 
 from runwire.project.user import AttributeDict
 from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import Display
 from runwire_worker.graphs.python.frontend import Frontend
+from runwire_worker.graphs.python.internals import AnyPregel
 
 MIDDLEWARE_NAME = "CopilotKitMiddleware"
 
@@ -40,11 +42,32 @@ def frontend_state(frontend: Frontend, props: Any) -> dict[str, Any]:
     return copy.deepcopy(
         {
             "tools": tools,
-            # `ag-ui-langgraph` gives objects here, and its JavaScript twin gives dicts.
-            "ag-ui": {"tools": tools, "context": list(map(AttributeDict, context)), **extra},
+            "ag-ui": _with_attributes({"tools": tools, "context": context, **extra}),
             "copilotkit": {"actions": tools, "context": context},
         }
     )
+
+
+def _with_attributes(value: Any) -> Any:
+    """`ag-ui-langgraph` gives a context's items as objects, and its JavaScript twin as dicts."""
+    if not isinstance(value, dict) or not isinstance(items := value.get("context"), list):
+        return value
+    return value | {"context": [AttributeDict(i) if type(i) is dict else i for i in items]}
+
+
+class _AguiChannel(LastValue[Any]):
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        return super().from_checkpoint(_with_attributes(checkpoint))
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([_with_attributes(value) for value in values])
+
+
+def keep_context_attributes(graphs: Iterable[AnyPregel]) -> None:
+    """A checkpoint gives the items of the `ag-ui` context back as plain dicts. Restore them."""
+    for graph in graphs:
+        if type(channel := graph.channels.get("ag-ui")) is LastValue:
+            graph.channels["ag-ui"] = _AguiChannel(channel.typ, channel.key)
 
 
 def display_of(metadata: Mapping[str, Any]) -> Display:
