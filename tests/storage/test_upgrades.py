@@ -62,24 +62,50 @@ async def test_format_1(quick):
     assert rows(folder, "SELECT count(*), count(DISTINCT run_id) FROM runs") == [(13, 13)]
 
 
-async def test_a_newer_format_is_refused(quick):
-    thread = (await quick.start()).thread()
-    await thread.run("hi")
-    quick.workers[0].kill()
-    seq, subject, headers, _ = (await numbered(quick.nats.url, "threads"))[-1]
+async def append_newer_record(url, stream):
+    """Add a record of a later release to a stream's last subject, and return its sequence."""
+    seq, subject, headers, _ = (await numbered(url, stream))[-1]
     headers = {key: value for key, value in headers.items() if not key.startswith("Nats-")}
-    client = await nats.connect(quick.nats.url)
+    client = await nats.connect(url)
     await client.request(
         subject, b"?", headers=headers | {"Runwire-Format": "99", "Runwire-After": str(seq)}
     )
     await client.close()
+    return seq + 1
+
+
+async def test_a_newer_format_is_refused(quick):
+    thread = (await quick.start()).thread()
+    await thread.run("hi")
+    quick.workers[0].kill()
+    seq = await append_newer_record(quick.nats.url, "threads")
     for answer in (
         await thread.request("GET"),
         await thread.request("DELETE"),
         await quick.request("POST", thread.runs_url(), json=thread.body("more")),
     ):
         assert answer.body["error"]["code"] == "newer_format" and "Upgrade" in str(answer.body)
-    assert (await numbered(quick.nats.url, "threads"))[-1][0] == seq + 1
+    assert (await numbered(quick.nats.url, "threads"))[-1][0] == seq
+
+
+async def test_a_run_waits_for_a_worker_that_can_read_its_checkpoints(quick):
+    thread = (await quick.start()).thread()
+    await thread.run("hi")
+    quick.workers[0].kill()
+    seq = await append_newer_record(quick.nats.url, "checkpoints")
+    run = await thread.post("more")
+    strict = (*quick.targets("deep"), "--max-attempts", 1, "--lease", 0.5)
+    for _ in range(2):
+        worker = await quick.add_worker(*strict)
+        await worker.says("holds format 99", timeout=20)
+    assert [worker.output.count("holds format 99") for worker in quick.workers[1:]] == [1, 1]
+
+    # No later release is at hand, so the record goes, and a fresh worker stands for that release.
+    await jetstream(quick.nats.url, "STREAM.MSG.DELETE.runwire_checkpoints", {"seq": seq})
+    await quick.add_worker(*strict)
+    await run
+    assert await thread.status(run.id) == "success"
+    assert thread.model_saw() == ["hi", "ok", "more"]
 
 
 async def test_other_settings_leave_a_stream_as_it_is(quick):

@@ -21,7 +21,7 @@ from runwire.core.lifecycle import reason_to_end
 from runwire.core.plan import Plan, empty_position
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
-from runwire.errors import quote
+from runwire.errors import NewerFormat, quote
 from runwire.nats.fencing import Fenced
 from runwire.settings import WorkerSettings
 from runwire.storage.run_events import EventsGone
@@ -108,7 +108,10 @@ class Attempt:
         self._wake.set()
 
     async def run(self) -> None:
-        """Raises `Fenced` if the run is lost to another owner."""
+        """Raises `Fenced` if the run is lost to another owner.
+
+        Raises `NewerFormat` if only a later release can read the thread's checkpoints.
+        """
         try:
             with observing(self._thread, self._run) as observer:
                 await self._attempt(observer)
@@ -127,7 +130,7 @@ class Attempt:
                 ev.RunError(code="invalid_input", message=plan.refusal)
             )
         if not self._resources.checkpoints_current:
-            await self._checkpoints.load(from_snapshot=self._run.number >= SNAPSHOT_EVERY)
+            await self._load_checkpoints()
         if not plan.runs_graph:
             transcript = await self._write_opening()
             finished = self._finished(transcript.view, plan.still_open)
@@ -157,6 +160,14 @@ class Attempt:
             translator.models.reports += reports.model_calls(self._earlier)
             await runner.recover(translator)
         return await self._run_graph(session, runner, translator, observer)
+
+    async def _load_checkpoints(self) -> None:
+        try:
+            await self._checkpoints.load(from_snapshot=self._run.number >= SNAPSHOT_EVERY)
+        except NewerFormat:
+            # A run that is released does not use up one of its attempts.
+            await self._writer.release([])
+            raise
 
     async def _take_over(self) -> bool:
         """Fence out earlier owners and read their events. With False, the attempt is over."""

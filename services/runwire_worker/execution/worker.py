@@ -24,7 +24,7 @@ from runwire.core.lifecycle import (
 from runwire.core.records import Claimed
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire.errors import quote
+from runwire.errors import NewerFormat, quote
 from runwire.loopback.client import acting_for
 from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal
@@ -77,6 +77,8 @@ class Worker:
         self._settings = settings
         self._threads = ThreadCache(bus)
         self._checkpoints = CheckpointCache()
+        self._unreadable: set[str] = set()
+        """The incarnations of the threads that only a later release can read."""
         self._queries = QueryServer(
             bus, graphs, self._checkpoints, show_errors=settings.show_errors
         )
@@ -133,6 +135,7 @@ class Worker:
     def _reconnected(self) -> None:
         """The server may have come back without its data, or from a backup."""
         self._checkpoints.clear()
+        self._unreadable.clear()
         self._intake.start("announce the agents", self._announce())
 
     async def _pull(self, queue: Puller) -> None:
@@ -233,6 +236,8 @@ class Worker:
                     await force_end(thread_log, run, terminal, self.id)
                 case ProbeOwner(run):
                     probe = await probe_owner(thread_log, run)
+                case Claim() if thread_log.thread.incarnation in self._unreadable:
+                    return Leave.KEEP_DELIVERY
                 case Claim() if await delivery.is_void(self._bus):
                     return Leave.KEEP_DELIVERY
                 case Claim():
@@ -276,6 +281,10 @@ class Worker:
                 return Leave.KEEP_DELIVERY
             await purge_late_writes(self._bus, thread, run)
             return None
+        except NewerFormat as error:
+            log.error("Run %s is left to a worker of a later release: %s", quote(run.id), error)
+            self._unreadable.add(thread.incarnation)
+            return Leave.KEEP_DELIVERY
         return Leave.ACKNOWLEDGE if epochs else None
 
     async def _claim_and_run(

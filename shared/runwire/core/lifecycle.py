@@ -119,7 +119,7 @@ class Leave(Enum):
     IDLE = auto()
     ACKNOWLEDGE = auto()
     KEEP_DELIVERY = auto()
-    """It is the lease of a live owner, and must come again if that owner dies."""
+    """It must come again: it is the lease of a live owner, or the run needs another worker."""
     GIVE_BACK = auto()
     DEFER = auto()
     """The run must wait for a slot that it may use, so the delivery comes again later."""
