@@ -41,13 +41,15 @@ async def check_cursor(events: RunEvents, cursor: Cursor) -> None:
     run = events.run
     if at_end(run, cursor) or (run.claim is None and run.ended is None and not cursor.seen):
         return
-    if run.ended:
+    # If the run ends during the read below, an empty page only shows that the read came first.
+    had_ended = run.ended is not None
+    if had_ended:
         await events.close()
     page = await events.page(cursor.after)
     if page:
         if not page[0].offset <= cursor.seen <= page[0].end:
             raise cursor_expired()
-    elif cursor.seen or run.ended:
+    elif cursor.seen or had_ended:
         raise cursor_expired()
 
 
