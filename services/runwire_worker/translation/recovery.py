@@ -112,7 +112,8 @@ def _replay(
     history, known = translator.history, translator.history.known
     held: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
     latest, at_start = {}, dict[tuple[Namespace, str], set[str]]()
-    graphs_of = Counter(i for _, i in {(w.ns, m.id) for w in saved for m in w.written.messages})
+    placed = {(write.ns, message.id) for write in saved for message in write.written.messages}
+    graphs_holding = Counter(message_id for _, message_id in placed)
     for write in saved:
         written, ids = write.written, held[write.ns]
         # A subgraph's input and output repeat many replies, and do not show who read which.
@@ -122,7 +123,7 @@ def _replay(
         ids -= before if written.replaces_all else set(written.removed)
         for message in written.messages:
             is_new = (write.ns, message.id) not in latest and message.id not in known.opened
-            if is_new and message.generated and not (has_many and graphs_of[message.id] > 1):
+            if is_new and message.generated and not (has_many and graphs_holding[message.id] > 1):
                 known.answered |= ids - of_other_tasks
             ids.add(message.id)
             latest[write.ns, message.id] = message

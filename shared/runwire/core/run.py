@@ -61,7 +61,7 @@ class Run:
     feedback: Rated | None = None
     unlisted: bool = False
     """It was deleted through the LangGraph API."""
-    imported: bool = False
+    is_import: bool = False
     """It only stands for the history that its thread began with. No graph ran."""
     before: ThreadState = field(default_factory=ThreadState)
     after: ThreadState = field(default_factory=ThreadState)

@@ -260,7 +260,7 @@ class Thread:
     def _import(self, record: Imported) -> None:
         self._accept(record.accepted)
         self._end(run := self.runs[0], record.ended)
-        run.imported = True
+        run.is_import = True
         if self.agent == NO_AGENT:
             self.mark_closed(run)  # Nobody can watch it.
         self._rename(record.title)

@@ -204,7 +204,7 @@ class RunEvents:
             USER_HEADER: self.run.user,
             VERSION_HEADER: self.run.version,
             EXCEPTION_HEADER: self.run.ended.exception if self.run.ended else None,
-            IMPORTED_HEADER: "1" if self.run.imported else None,
+            IMPORTED_HEADER: "1" if self.run.is_import else None,
         }
         own |= {name: escape_header(text[:_LONGEST]) for name, text in about.items() if text}
         return self.headers | own

@@ -17,14 +17,15 @@ def originals_of(given: list[Any], shown: list[Any]) -> list[int | None]:
     places = defaultdict(list)
     for place, item in reversed(list(enumerate(shown))):
         places[_key(item)].append(place)
-    counts = Counter(map(_key, given))
+    keys = [_key(item) for item in given]
+    counts = Counter(keys)
     # Among items that differ only in a secret, nothing shows which one was removed.
     unclear = {key for key, equal in places.items() if equal[1:] and len(equal) != counts[key]}
-    if any(_key(item) in unclear and has_mask(item) for item in given):
+    if any(key in unclear and has_mask(item) for key, item in zip(keys, given, strict=True)):
         return [None] * len(given)
     found: list[int | None] = []
-    for item in given:
-        equal = places.get(_key(item), [])
+    for key in keys:
+        equal = places.get(key, [])
         found.append(equal.pop() if equal[1:] else next(iter(equal), None))
     changed = [n for n, place in enumerate(found) if place is None]
     gone = set(range(len(shown))).difference(found)
