@@ -187,6 +187,9 @@ async def test_an_approval_is_answered_through_the_other_api(api, sdk):
     assert len(await sdk.runs.list(thread.id)) == 4
 
 
+CALLBACKS = {"callbacks": [{"name": "tracer"}]}
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body", "status", "named"),
     [
@@ -194,6 +197,8 @@ async def test_an_approval_is_answered_through_the_other_api(api, sdk):
         ("POST", "/runs/wait", {"assistant_id": str(uuid.UUID(int=1))}, 404, "assistant"),
         ("POST", "/runs/wait", {"assistant_id": "steps", "stream_mode": "all"}, 422, "stream_mode"),
         ("POST", "/runs", {"assistant_id": "steps", "feedback_keys": ["a"]}, 422, "feedback_keys"),
+        ("POST", "/runs", {"assistant_id": "steps", "config": CALLBACKS}, 422, "callbacks"),
+        ("POST", "/assistants", {"graph_id": "steps", "config": CALLBACKS}, 422, "callbacks"),
         ("POST", "/threads/none/runs", {"assistant_id": "steps"}, 404, "none"),
         ("GET", "/threads/none/runs/none/stream", None, 404, "none"),
         ("POST", "/threads", {"ttl": {"ttl": 5}}, 422, "ttl"),

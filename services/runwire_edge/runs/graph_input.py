@@ -67,6 +67,11 @@ class ConfigBody(msgspec.Struct, frozen=True):
     run_name: str | None = None
     tags: list[str] | None = None
     metadata: Json | None = None
+    callbacks: Any = None
+
+    def __post_init__(self) -> None:
+        if self.callbacks:
+            raise ValueError("`callbacks` cannot be sent over HTTP. Set them in the graph's code.")
 
 
 def read_config(config: Json | None) -> ConfigBody:
@@ -75,7 +80,7 @@ def read_config(config: Json | None) -> ConfigBody:
     loose = {
         key: value
         for key, value in (config or {}).items()
-        if key not in (*ConfigBody.__struct_fields__, "callbacks") and value is not None
+        if key not in ConfigBody.__struct_fields__ and value is not None
     }
     return replace(body, configurable=(body.configurable or {}) | loose)
 
