@@ -10,6 +10,8 @@ from runwire.errors import SetupError
 from runwire.http_server import cannot_listen
 from runwire_cli.children import Child
 
+# Only root has this folder on PATH.
+_DEBIAN_PROGRAM = "/usr/sbin/nats-server"
 _MISSING = (
     "nats-server is not on PATH. Install it with `brew install nats-server` on macOS, or with"
     " `apt install nats-server` on Debian or Ubuntu. Other systems:"
@@ -18,8 +20,7 @@ _MISSING = (
 
 
 def find_nats() -> str:
-    # Debian puts it in /usr/sbin, which only root has on PATH.
-    program = shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")
+    program = shutil.which("nats-server") or shutil.which(_DEBIAN_PROGRAM)
     if program is None:
         raise SetupError(_MISSING)
     return program

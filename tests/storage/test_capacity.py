@@ -39,6 +39,21 @@ async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, pr
     await eventually(accepts)
 
 
+async def test_two_deployments_on_one_server_both_accept_runs_while_there_is_room(quick):
+    (quick.folder / "nats.conf").write_text("jetstream { max_file_store: 4MB }")
+    nats = await quick.keep(Nats(quick.folder, "-c", quick.folder / "nats.conf")).ready()
+    quick.env["RUNWIRE_NATS"] = nats.url
+    for prefix in ("one", "two"):
+        await quick.start(edge=("--prefix", prefix), worker=("--prefix", prefix))
+    thread = quick.thread()
+    # With 2 MB in use, each asks for 3 MB. The store cannot hold both reservations at once.
+    while (await jetstream(nats.url, "INFO"))["storage"] < 2 << 20:
+        for edge in (0, 1):
+            body = thread.body(os.urandom(10_000).hex())
+            answer = await quick.request("POST", thread.runs_url(edge), json=body)
+            assert answer.status == 200, answer.body
+
+
 @pytest.mark.parametrize("agent", ["deep", "plain"])
 @pytest.mark.slow
 async def test_checkpoints_grow_in_line_and_every_turn_rewinds_whole(quick, agent):
