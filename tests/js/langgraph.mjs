@@ -1,5 +1,7 @@
 // LangGraph's JS SDK and both `useStream` hooks. It plays the steps in its argument, one by one,
 // and prints what the client holds after each.
+import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createElement } from "react";
 import renderer from "react-test-renderer";
@@ -30,7 +32,32 @@ async function sdk() {
   };
 }
 
+// `@langchain/react` reads a thread over two connections, and returns when either sees a run's end.
+// If a command goes out before the one with the content has seen it too, the hook later takes one
+// run's end for the next run's. This gives a check that the content has caught up.
+function watchRunEnds() {
+  const last = { content: 0, lifecycle: 0 };
+  const send = globalThis.fetch;
+  globalThis.fetch = async (target, init) => {
+    const response = await send(target, init);
+    if (!response.ok || !String(target).endsWith("/stream/events")) return response;
+    const connection = JSON.parse(init.body).channels.includes("values") ? "content" : "lifecycle";
+    const lines = createInterface({ input: Readable.fromWeb(response.clone().body) });
+    lines.on("error", () => {}); // The hook reconnects when a test kills its edge.
+    lines.on("line", (line) => {
+      if (!line.startsWith("data:")) return;
+      const { method, params, seq } = JSON.parse(line.slice(5));
+      if (method === "lifecycle" && !params.namespace.length && params.data.event !== "running") {
+        last[connection] = Math.max(last[connection], seq);
+      }
+    });
+    return response;
+  };
+  return () => last.content >= last.lifecycle;
+}
+
 async function hook(module, answer) {
+  const contentHasCaughtUp = watchRunEnds();
   const { useStream } = await import(module);
   const kept = new Map();
   const storage = {
@@ -79,7 +106,7 @@ async function hook(module, answer) {
     await running;
     if (ends) await until(() => hasText(ends), held);
     await pause();
-    await until(() => !stream.isLoading, held);
+    await until(() => !stream.isLoading && contentHasCaughtUp(), held);
     const last = stream.messages.findLast((message) => message.type === "human");
     const branches = stream.getMessagesMetadata?.(last)?.branchOptions?.length;
     const error = stream.error?.message ?? stream.error;
