@@ -14,11 +14,17 @@ from tests.harness.script import call, gate, script, tokens
 from tests.harness.stack import targets
 
 
+async def start_small_nats(stack, program=None):
+    """Give the stack a server whose store holds 4 MB."""
+    (stack.folder / "nats.conf").write_text("jetstream { max_file_store: 4MB }")
+    nats = Nats(stack.folder, "-c", stack.folder / "nats.conf", program=program)
+    stack.env["RUNWIRE_NATS"] = (await stack.keep(nats).ready()).url
+    return nats
+
+
 @pytest.mark.parametrize("program", [None, CLUSTER_NATS], ids=["2.9", "2.10"])
 async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, program):
-    (quick.folder / "nats.conf").write_text("jetstream { max_file_store: 4MB }")
-    nats = Nats(quick.folder, "-c", quick.folder / "nats.conf", program=program)
-    quick.env["RUNWIRE_NATS"] = (await quick.keep(nats).ready()).url
+    await start_small_nats(quick, program)
     slow, filler = (await quick.start()).thread(), quick.thread()
     running = await slow.post(script([gate("g"), tokens(200, size=100)]))
     await slow.at_gate("g")
@@ -40,9 +46,7 @@ async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, pr
 
 
 async def test_two_deployments_on_one_server_both_accept_runs_while_there_is_room(quick):
-    (quick.folder / "nats.conf").write_text("jetstream { max_file_store: 4MB }")
-    nats = await quick.keep(Nats(quick.folder, "-c", quick.folder / "nats.conf")).ready()
-    quick.env["RUNWIRE_NATS"] = nats.url
+    nats = await start_small_nats(quick)
     for prefix in ("one", "two"):
         await quick.start(edge=("--prefix", prefix), worker=("--prefix", prefix))
     thread = quick.thread()
