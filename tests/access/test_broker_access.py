@@ -13,8 +13,8 @@ from runwire.consumer import Consumer
 from tests.harness.access import SECRET, as_user
 from tests.harness.processes import ROOT, Nats, eventually
 from tests.harness.script import call, script, tokens
+from tests.harness.sink import holds, start_sink
 from tests.harness.stack import targets
-from tests.operating.test_sink import holds, start_sink
 
 
 async def refused(stack, *flags):

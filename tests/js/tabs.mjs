@@ -18,7 +18,7 @@ console.error = console.log = () => {};
 
 // The stock client can only POST, so these swap what its request fetches.
 const fetches = {
-  get: (url) => (_, init) => fetch(url, { signal: init.signal }),
+  get: (url) => (_, init) => fetch(url, { signal: init.signal, headers: init.headers }),
   text: (body) => async () =>
     new Response(body, { headers: { "content-type": "text/event-stream" } }),
 };

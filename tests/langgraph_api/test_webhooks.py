@@ -1,6 +1,5 @@
 """Webhooks. Every listener is the test's own, on loopback, and names go to a stub resolver."""
 
-import asyncio
 import base64
 import hmac
 import json
@@ -9,48 +8,17 @@ import socket
 
 import aiohttp
 import pytest
-from aiohttp import web
 from aiohttp.abc import AbstractResolver
-from aiohttp.test_utils import TestServer
 from langgraph_sdk import errors
 
 from runwire.project.config import WebhooksSection, WebhookUrlSection
 from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
 from runwire_edge.background.webhooks import guarded_session
-from tests.harness.processes import eventually
 from tests.harness.script import call, gate, script
 from tests.harness.sdk import API, SERVED, opened, saying, sdk_for
+from tests.harness.webhooks import LOCAL, Receiver
 
 KEY = b"a key to sign with"
-LOCAL = {"require_https": False, "disable_loopback": False}
-
-
-class Receiver:
-    """Answers with the statuses that it is given, and then with 200. None never answers."""
-
-    def __init__(self, *statuses):
-        self.statuses, self.got = list(statuses), []
-
-    async def __aenter__(self):
-        app = web.Application()
-        app.router.add_post("/{path:.*}", self._take)
-        self._server = TestServer(app, host="127.0.0.1")
-        await self._server.start_server(shutdown_timeout=0.1)
-        self.port, self.url = self._server.port, f"http://127.0.0.1:{self._server.port}/hook"
-        return self
-
-    async def __aexit__(self, *error):
-        await self._server.close()
-
-    async def _take(self, request):
-        self.got.append((request.path, request.headers, await request.read()))
-        if (status := self.statuses.pop(0) if self.statuses else 200) is None:
-            await asyncio.Event().wait()
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
-
-    async def bodies(self, count):
-        await eventually(lambda: len(self.got) >= count)
-        return [json.loads(body) for _, _, body in self.got]
 
 
 async def start(stack, *flags):

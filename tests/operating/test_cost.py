@@ -14,8 +14,8 @@ from tests.harness.access import SECRET, as_user
 from tests.harness.network import stored
 from tests.harness.processes import eventually
 from tests.harness.script import script
+from tests.harness.sink import holds, rows, start_sink
 from tests.harness.stack import targets
-from tests.operating.test_sink import holds, rows, start_sink
 
 
 def usage(provider, model, **counts):

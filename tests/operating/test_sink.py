@@ -9,13 +9,13 @@ import pyarrow.dataset
 import pytest
 
 from runwire_analytics import files
-from runwire_analytics.query import tables_in
 from runwire_analytics.schema import SCHEMAS
 from tests.harness.cluster import newer_nats
 from tests.harness.docs import page_text
 from tests.harness.network import jetstream
 from tests.harness.processes import eventually
 from tests.harness.script import answer, approve, call, script, task, tool_result
+from tests.harness.sink import holds, rows, start_sink
 from tests.harness.stack import targets
 
 
@@ -24,26 +24,10 @@ def folder(tmp_path):
     return tmp_path / "the [sink's] files"
 
 
-async def start_sink(stack, folder, *flags, **how):
-    sink = stack.keep(stack.runwire("analytics", "sink", "--dir", folder, *flags, **how))
-    await sink.says("Sink writes")
-    return sink
-
-
 async def command(stack, *arguments, code=0):
     process = stack.keep(stack.runwire("analytics", *arguments))
     assert await process.exited() == code, process.output
     return process.output
-
-
-def rows(folder, sql):
-    with tables_in(folder) as tables:
-        return [tuple(row.values()) for row in tables.query(sql)[1]]
-
-
-async def holds(folder, runs):
-    await eventually(lambda: files.files_of(folder, "runs"))
-    await eventually(lambda: rows(folder, "SELECT count(*) FROM runs")[0][0] >= runs, 60)
 
 
 async def test_the_tables_the_report_and_sql(quick, folder):

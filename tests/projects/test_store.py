@@ -3,7 +3,6 @@
 import asyncio
 import random
 import uuid
-import zlib
 
 import pytest
 from langgraph.store.memory import InMemoryStore
@@ -12,15 +11,8 @@ from runwire.nats.journal import Journal
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
 from runwire_worker.persistence.store.store import JetStreamStore
+from tests.agents.embedding import embed
 from tests.harness.processes import eventually
-
-
-def embed(texts):
-    return [
-        [random.Random(zlib.crc32(f"{n}{text}".encode())).uniform(-1, 1) for n in range(4)]
-        for text in texts
-    ]
-
 
 INDEX = {"dims": 4, "embed": embed, "fields": ["text", "tags[*]"]}
 FILTERS = [

@@ -6,7 +6,7 @@ from runwire.consumer import Consumer
 from tests.harness.network import jetstream
 from tests.harness.processes import eventually
 from tests.harness.script import call, gate, script
-from tests.operating.test_sink import holds, start_sink
+from tests.harness.sink import holds, start_sink
 
 
 async def counts(stack, kind, shards):

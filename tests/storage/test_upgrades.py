@@ -1,65 +1,13 @@
-"""What was stored stays readable."""
+"""Data of a newer format, streams with other settings, and a backup."""
 
-import json
 import shutil
 import signal
-from pathlib import Path
 
 import nats
 
-from tests.harness.access import SECRET, as_user
 from tests.harness.network import jetstream, numbered
-from tests.harness.official import user
 from tests.harness.processes import eventually
-from tests.harness.script import approve, call, said, script
-from tests.harness.stack import targets
-from tests.operating.test_sink import holds, rows, start_sink
-from tests.storage.snapshots import restore
-
-# Never made again: every later release must open it as it is.
-FORMAT_1 = Path(__file__).parent / "format-1"
-
-
-def includes(new, old):
-    """A later release may add fields."""
-    if isinstance(old, dict):
-        return all(includes(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(includes, new, old))
-    return new == old
-
-
-async def test_format_1(quick):
-    await quick.start(workers=0, edge=["--jwt-secret", SECRET])
-    await restore(quick.nats.url, FORMAT_1)
-    ann, shown = as_user(quick, "ann"), json.loads((FORMAT_1 / "threads.json").read_text())
-    assert {listed["threadId"] for listed in await ann.listing()} == set(shown)
-    for thread_id, wanted in shown.items():
-        thread = ann.thread(id=thread_id)
-        assert includes(await thread.get(), wanted)
-        replay = await (await thread.watch(f"/runs/{wanted['runs'][0]['runId']}/events"))
-        assert said((await quick.official.fold(replay.events)).messages, "user")
-    await quick.add_worker(*targets("deep", "plain"))
-    talk, waits, spliced = (
-        ann.thread(id="talk é"),
-        ann.thread(id="waits"),
-        ann.thread("plain", "spliced"),
-    )
-    await talk.run(script([call("read_file", file_path="/a"), call("memory", key="k")]))
-    assert {"edited", "half", "remembered"} <= set(talk.model_saw()) and "kept" in talk.model_saw()[
-        -2
-    ]
-    await talk.run(messages=[user("edited again", "second")])
-    assert talk.model_saw()[-2:] == ["Done.", "edited again"]
-    await waits.run(resume=list(map(approve, shown["waits"]["interrupts"])))
-    assert len(waits.ledger.read("send")) == 1
-    await spliced.run("next")
-    assert spliced.model_saw()[::2] == ["0 " * 300, "1 " * 300, "2 " * 300, "next"]
-
-    folder = shutil.copytree(FORMAT_1 / "analytics", quick.folder / "analytics")
-    await start_sink(quick, folder)
-    await holds(folder, 13)
-    assert rows(folder, "SELECT count(*), count(DISTINCT run_id) FROM runs") == [(13, 13)]
+from tests.harness.script import call, script
 
 
 async def append_newer_record(url, stream):
