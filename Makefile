@@ -23,7 +23,7 @@ setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
 test: MARKED := not slow
 test-slow: MARKED := slow
 test test-slow: setup
-	$(BIN)/python -m compileall -q services shared tests/agents tests/harness
+	$(BIN)/python -m compileall -q services shared tests/agents tests/support
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy -m '$(MARKED)' $(ARGS)
 
 test-newest-nats: $(NEWEST_NATS)
@@ -36,8 +36,8 @@ test-lowest: setup
 		--python $(LOWEST) --no-header --no-annotate -o $(LOWEST)/lowest.txt
 	$(BIN)/uv pip install -q --python $(LOWEST) -c $(LOWEST)/lowest.txt -e '.[all]' \
 		hypothesis mcp psutil pytest pytest-asyncio pytest-timeout testcontainers
-	$(LOWEST)/bin/pytest tests/unit tests/e2e/test_commands.py::test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running \
-		tests/access/test_authentication.py
+	$(LOWEST)/bin/pytest tests/unit tests/system/agui/test_commands.py::test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running \
+		tests/system/access/test_authentication.py
 
 # The tests of decisions. They start no server.
 test-quick: .venv/.for-tests $(CLIENTS)
@@ -61,13 +61,13 @@ lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 	tests/js/node_modules/.bin/biome ci --colors=off --error-on-warnings
 
 bench: .venv/.for-tests $(NATS)
-	$(BIN)/python -m tests.bench $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 bench-growth: .venv/.for-tests $(NATS)
-	$(BIN)/python -m tests.bench --growth $(ARGS)
+	$(BIN)/python -m bench --growth $(ARGS)
 
 bench-recovery: .venv/.for-tests $(NATS)
-	$(BIN)/python -m tests.bench.recovery
+	$(BIN)/python -m bench.recovery
 
 chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -16,7 +16,6 @@ from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import StoredMessage, check_format
 from runwire.prices import Prices, read_overrides
 from runwire.storage.bus import Bus
-from runwire.storage.feedback import Feedback
 from runwire.storage.headers import (
     ACCEPTED_HEADER,
     EXCEPTION_HEADER,
@@ -24,7 +23,8 @@ from runwire.storage.headers import (
     USER_HEADER,
     VERSION_HEADER,
 )
-from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
+from runwire.storage.outbox.feedback import Feedback
+from runwire.storage.runs.streams import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
 from runwire_analytics.rows import FinishedRun, rows_of

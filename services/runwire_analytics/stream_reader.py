@@ -10,8 +10,9 @@ from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runwire.nats.headers import WRITE_HEADER
 from runwire.nats.journal import Journal, StoredMessage
+from runwire.nats.positions import Position
+from runwire.nats.tail import Tail
 from runwire.storage.bus import Bus
 from runwire_analytics import files
 from runwire_analytics.files import Gap, Place, Progress
@@ -32,7 +33,7 @@ class StreamReader(ABC):
         self._bus = bus
         self._folder = folder
         self._kind = kind
-        self._journal = Journal(bus, kind, bus.subjects.under(kind))
+        self._journal = Journal.of_stream(bus, kind)
         self._progress = files.read_progress(folder, kind) or Progress(format=FORMAT_VERSION)
         self._rows: dict[str, list[tuple[Place, Row]]] = {table: [] for table in SCHEMAS}
         self._row_bytes = 0
@@ -54,24 +55,34 @@ class StreamReader(ABC):
                 self._rows[table] += [(place, row) for row in rows]
 
     async def follow(self) -> None:
-        checked_on = 0
+        progress = self._progress
+        after = Position(progress.seq or 0, progress.write)
+        tail = Tail(
+            self._journal,
+            self._take_page,
+            self._start_over,
+            after=after,
+            page_size=_PAGE,
+            expires=True,
+        )
         while True:
-            if checked_on != self._bus.connects:
-                checked_on = self._bus.connects
-                await self._check_store()
-            page, more = await self._journal.page(self._progress.seq or 0, _PAGE)
-            await self._check_for_gap(page)
-            if checked_on != self._bus.connects:
-                continue
-            for stored in page:
-                await self._take(stored)
-                self._progress.seq = stored.seq
-                self._progress.write = stored.headers[WRITE_HEADER]
-            full = sum(map(len, self._rows.values())) > _MOST_ROWS or self._row_bytes > _MOST_BYTES
-            if full or time.monotonic() > self._written_at + _WRITE_EVERY:
-                self.write()
-            if not more:
-                await asyncio.sleep(_IDLE_WAIT)
+            await tail.catch_up(await self._journal.last_seq())
+            if progress.seq is None:
+                await self._check_for_gap([])
+            self._write_if_due()
+            await asyncio.sleep(_IDLE_WAIT)
+
+    async def _take_page(self, page: list[StoredMessage]) -> None:
+        await self._check_for_gap(page)
+        for stored in page:
+            await self._take(stored)
+            self._progress.seq, self._progress.write = Position.of(stored)
+        self._write_if_due()
+
+    def _write_if_due(self) -> None:
+        full = sum(map(len, self._rows.values())) > _MOST_ROWS or self._row_bytes > _MOST_BYTES
+        if full or time.monotonic() > self._written_at + _WRITE_EVERY:
+            self.write()
 
     def write(self) -> None:
         place = self._progress.store, self._progress.seq
@@ -100,15 +111,10 @@ class StreamReader(ABC):
             )
         progress.seq = max(progress.seq or 0, before)
 
-    async def _check_store(self) -> None:
-        """NATS may have come back empty, or from an older backup."""
+    async def _start_over(self) -> None:
+        """NATS has come back empty, or from an older backup."""
+        log.warning("This is not the stream that the sink read. It starts at its beginning.")
         progress = self._progress
-        if not progress.seq:
-            return
-        found = await self._journal.at(progress.seq)
-        shorter = (await self._journal.stream_state())["last_seq"] < progress.seq
-        if shorter or (found and found.headers[WRITE_HEADER] != progress.write):
-            log.warning("This is not the stream that the sink read. It starts at its beginning.")
-            progress.store, progress.seq = progress.store + 1, None
-            progress.known_until = progress.newest_end
-            self.write()
+        progress.store, progress.seq = progress.store + 1, None
+        progress.known_until = progress.newest_end
+        self.write()

@@ -15,7 +15,7 @@ import watchfiles
 from runwire.nats.fast_client import Incoming
 from runwire.project.config import JAVASCRIPT
 from runwire.storage.bus import Bus
-from runwire.storage.run_counts import RunCounts
+from runwire.storage.runs.counts import RunCounts
 from runwire_worker.loading.targets import Project
 
 _CODE = frozenset({".py", *JAVASCRIPT})

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
 from runwire.storage.bus import Bus
-from runwire.storage.run_events import EventsGone
+from runwire.storage.runs.streams import EventsGone
 
 _TIMEOUT = 4.0
 

@@ -10,20 +10,18 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from runwire.http_server import serve_app, serve_probes
 from runwire.settings import EdgeSettings
-from runwire.storage.audit import audit_forever
 from runwire.storage.bus import Bus
 from runwire.storage.leaders import spread_leaders
+from runwire.storage.threads.audit import audit_forever
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry import metrics, names
 from runwire.telemetry.exporting import exporting, pushes_metrics
 from runwire_edge.access.project import load_project, sdk_for_project
 from runwire_edge.app import build_app
-from runwire_edge.background.loopback import Loopback
+from runwire_edge.background.graph_requests import GraphRequestServer
 from runwire_edge.background.scheduler import Scheduler
-from runwire_edge.background.stranded_runs import rescue_stranded_runs
 from runwire_edge.background.webhooks import Webhooks
 from runwire_edge.edge import Edge
-from runwire_edge.runs.expiry import expire_idle, expire_temporary
 
 log = logging.getLogger("runwire.edge")
 
@@ -53,33 +51,29 @@ async def serve(settings: EdgeSettings, stop: asyncio.Event) -> None:
 async def serve_edge(
     edge: Edge, stop: asyncio.Event, on_listening: Callable[[int], None] = lambda port: None
 ) -> None:
-    bus, settings, loops = edge.bus, edge.settings, Tasks()
+    bus, settings, loops = edge.resources.bus, edge.settings, Tasks()
     app, webhooks = build_app(edge), Webhooks(edge)
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_quoted_request)
 
     async def connect() -> None:
-        await edge.nats.open()
-        loops.start_loop("keep the index", edge.index.follow)
-        loops.start_loop("serve graphs", Loopback(edge).serve)
+        await edge.resources.nats.open()
+        edge.threads.upkeep.start(loops)
+        loops.start_loop("serve graphs", GraphRequestServer(edge).serve)
         loops.start_loop("start the runs of crons", Scheduler(edge).run)
         loops.start_loop("deliver webhooks", webhooks.run)
-        loops.start_loop("expire temporary threads", partial(expire_temporary, edge))
         loops.start_loop("audit the store", partial(audit_forever, bus))
-        loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, edge))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))
         if pushes_metrics():
             loops.start_loop("count runs", partial(_count_runs_forever, edge))
-        if settings.thread_ttl:
-            loops.start_loop("expire threads", partial(expire_idle, edge))
         await bus.until_closed()
 
     async with AsyncExitStack() as resources:
-        resources.enter_context(edge.index.opened())
+        resources.enter_context(edge.threads.upkeep.opened())
         resources.push_async_callback(bus.close)
         resources.push_async_callback(loops.cancel)
         await resources.enter_async_context(
-            serve_probes(settings, lambda: edge.ready, edge.metrics_page)
+            serve_probes(settings, lambda: edge.ready, edge.figures.metrics_page)
         )
         site = serve_app(
             app,
@@ -98,7 +92,7 @@ async def serve_edge(
 
 
 def _add_gauges(edge: Edge) -> None:
-    counts = edge.run_counts
+    counts = edge.figures.run_counts
 
     def viewers() -> dict[str, int]:
         return dict.fromkeys(counts.queued, 0) | edge.viewers.count_by_agent()
@@ -110,5 +104,5 @@ def _add_gauges(edge: Edge) -> None:
 
 async def _count_runs_forever(edge: Edge) -> None:
     while True:
-        await edge.update_run_counts()
+        await edge.figures.update_run_counts()
         await asyncio.sleep(_COUNT_RUNS_EVERY)

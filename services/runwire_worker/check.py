@@ -8,9 +8,10 @@ import msgspec
 from runwire.errors import quote
 from runwire.project.importing import explain
 from runwire.project.unused import describe_keys
+from runwire.rpc.worker_queries import Describe
 from runwire.sanitize import sanitize
-from runwire.storage.worker_queries import Describe
-from runwire_worker.graphs.python.graph import ServedGraph
+from runwire_worker.graphs.langgraph.language import StateSchema
+from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
 
@@ -65,7 +66,7 @@ async def _check_graph(agent: ServedGraph) -> GraphReport:
             warnings.append(f"A stop cannot end these sync tools: {', '.join(map(quote, sync))}.")
         if compiled.shape.has_model_node and not compiled.shape.takes_frontend_tools:
             warnings.append("It has no frontend middleware, so it ignores a frontend's tools.")
-        if shown := compiled.schema.settable_outputs():
+        if shown := _settable_outputs(compiled.schema):
             keys = ", ".join(map(quote, shown))
             warnings.append(f"Clients can set these keys, although its input lacks them: {keys}.")
         messages = ["messages"] if compiled.schema.takes_messages else []
@@ -77,3 +78,9 @@ async def _check_graph(agent: ServedGraph) -> GraphReport:
             approvals=sorted(set().union(*compiled.shape.gates.values())),
             warnings=warnings,
         )
+
+
+def _settable_outputs(schema: StateSchema) -> list[str]:
+    """The keys that the graph keeps out of its input. A client can edit all that it sees."""
+    meant = ("todos", "structured_response", "structuredResponse", *schema.input_keys)
+    return [key for key in schema.public_keys.own or () if key not in meant]

@@ -19,11 +19,8 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from runwire.agui.input import Context, Tool
-from runwire_worker.graphs.python.frontend import FRONTEND, MIDDLEWARE_NAME, Frontend
-from runwire_worker.graphs.python.internals import (
-    is_unknown_tool_result,
-    namespace_of,
-)
+from runwire_worker.graphs.langgraph.frontend import FRONTEND, MIDDLEWARE_NAME, Frontend
+from runwire_worker.graphs.langgraph.internals import is_unknown_tool_result, namespace_of
 
 __all__ = ["FrontendMiddleware"]
 

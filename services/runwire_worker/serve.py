@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 
 from langchain_core.tracers.langchain import wait_for_all_tracers
 
-from runwire.loopback.client import LoopbackClient
-from runwire.loopback.sdk_transport import sdk_transport
+from runwire.rpc.graph_client import GraphClient
+from runwire.rpc.sdk_transport import sdk_transport
 from runwire.settings import WorkerSettings
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, until_stopped
@@ -44,7 +44,7 @@ async def serve_graphs(
     record_activity(threads=settings.concurrency * _SYNC_TOOLS_PER_RUN)
     async with AsyncExitStack() as resources:
         bus = Bus(settings, "worker")
-        resources.enter_context(sdk_transport(LoopbackClient(bus).send))
+        resources.enter_context(sdk_transport(GraphClient(bus).send))
         store = JetStreamStore(bus)
         resources.push_async_callback(store.close)
         stall_timeout = (settings.stall_timeout or settings.run_timeout) if owns_process else None

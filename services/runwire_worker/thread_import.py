@@ -13,20 +13,21 @@ from msgspec.structs import replace
 from runwire.agui.input import check_id
 from runwire.agui.view import View
 from runwire.core.ending import imported
-from runwire.core.records import Accepted, CheckpointPosition, Identity, Imported, RunRequest
+from runwire.core.records import Accepted, CheckpointPosition, Identity, Imported
+from runwire.core.requests import Turn
 from runwire.errors import Refusal, SetupError, quote
 from runwire.settings import BusSettings
-from runwire.storage.agent_registry import AgentRegistry
 from runwire.storage.bus import Bus
-from runwire.storage.takeover import delete_thread
-from runwire.storage.thread_log import ThreadLog
+from runwire.storage.catalog.agents import AgentRegistry
+from runwire.storage.runs.takeover import delete_thread
+from runwire.storage.threads.log import ThreadLog
 from runwire.telemetry.spans import new_trace
 from runwire_worker.graphs.interface import GraphShape
+from runwire_worker.graphs.langgraph.language import CompiledGraph
+from runwire_worker.graphs.langgraph.messages import history_of, items_of
+from runwire_worker.graphs.langgraph.own_checkpointer import Saver, root_of
+from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.graphs.parts import GraphInterrupt
-from runwire_worker.graphs.python.compiled import Compiled
-from runwire_worker.graphs.python.graph import ServedGraph
-from runwire_worker.graphs.python.messages import history_of, items_of
-from runwire_worker.graphs.python.own_checkpointer import Saver, root_of
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
 from runwire_worker.translation.interrupts import to_interrupts
@@ -56,7 +57,7 @@ class UserSource:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ImportResult:
     thread_id: str
     text: str
     failed: bool = False
@@ -80,7 +81,7 @@ async def opened(
 
 async def import_threads(
     bus: Bus, agent: ServedGraph, users: UserSource, thread_ids: Sequence[str]
-) -> AsyncIterator[Outcome]:
+) -> AsyncIterator[ImportResult]:
     """It only reads the checkpointer, and is safe to repeat."""
     async with agent.without_run("threads.read") as compiled:
         if compiled.own_saver is None:
@@ -90,9 +91,11 @@ async def import_threads(
         await AgentRegistry(bus).announce(await agent.describe())
         for thread_id in thread_ids or await _all_threads(compiled.own_saver):
             try:
-                yield Outcome(thread_id, await _import(bus, agent.name, compiled, users, thread_id))
+                yield ImportResult(
+                    thread_id, await _import(bus, agent.name, compiled, users, thread_id)
+                )
             except (SetupError, Refusal) as problem:
-                yield Outcome(thread_id, f"skipped: {problem}", failed=True)
+                yield ImportResult(thread_id, f"skipped: {problem}", failed=True)
 
 
 async def _all_threads(saver: Saver) -> list[str]:
@@ -106,13 +109,15 @@ async def _all_threads(saver: Saver) -> list[str]:
 
 
 async def _import(
-    bus: Bus, agent: str, compiled: Compiled, users: UserSource, thread_id: str
+    bus: Bus, agent: str, compiled: CompiledGraph, users: UserSource, thread_id: str
 ) -> str:
     log = ThreadLog(bus, agent, check_id("thread_id", thread_id))
     thread = await log.refresh()
     if any(run.ended and run.ended.change for run in thread.runs):
         return "already in the log"
-    snapshot = await compiled.graph.aget_state(root_of(thread_id))
+    assert compiled.own_saver is not None
+    engine = compiled.new_engine(compiled.own_saver, compiled.breakpoints)
+    snapshot = await engine.state(root_of(thread_id))
     if snapshot.created_at is None:
         raise SetupError("the checkpointer has no such thread.")
     if (user := users.of(snapshot)) is None:
@@ -147,7 +152,7 @@ def _record(
         run=_RUN,
         at=now,
         key=secrets.token_hex(6),
-        request=RunRequest(),
+        request=Turn(),
         start_by=now,
         trace=new_trace(),
         identity=Identity(sub=user),

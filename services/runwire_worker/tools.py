@@ -4,7 +4,7 @@ import hashlib
 
 from langgraph.config import get_config
 
-from runwire_worker.graphs.python.internals import namespace_of
+from runwire_worker.graphs.langgraph.internals import namespace_of
 
 
 def idempotency_key() -> str:

@@ -15,8 +15,8 @@ from runwire.nats.headers import KEY_HEADER, PIECE_HEADER
 from runwire.nats.journal import StoredMessage
 from runwire.settings import ConnectionSettings
 from runwire.storage.bus import Bus
-from runwire.storage.consumer_group import ConsumerGroup, Start
-from runwire.storage.run_events import Batch, Batcher, batches_until, ids_of
+from runwire.storage.runs.consumer_group import ConsumerGroup, Start
+from runwire.storage.runs.streams import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends
 
 __all__ = ["Consumer", "Received", "events"]

@@ -28,7 +28,7 @@ from tests.agents.fixed import chain, replies, say
 from tests.agents.graphs import HELPER
 from tests.agents.model import Scripted, ledger, pass_gate
 from tests.agents.tools import TOOLS
-from tests.harness.ledger import Ledger
+from tests.support.ledger import Ledger
 
 
 @dataclass

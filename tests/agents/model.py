@@ -17,7 +17,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, Too
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langgraph.config import get_config
 
-from tests.harness.ledger import Ledger
+from tests.support.ledger import Ledger
 
 
 def ledger():

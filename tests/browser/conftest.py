@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.browser.console import Console
-from tests.harness.browser import chromium
+from tests.support.browser import chromium
 
 
 @pytest.fixture(scope="session")

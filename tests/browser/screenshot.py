@@ -8,8 +8,8 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from runwire_worker.loading.targets import DEMO
-from tests.harness.browser import chromium
-from tests.harness.stack import Stack
+from tests.support.browser import chromium
+from tests.support.stack import Stack
 
 
 async def main(file):

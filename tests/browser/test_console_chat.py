@@ -5,7 +5,7 @@ import re
 from playwright.async_api import expect
 
 from runwire_worker.loading.targets import DEMO
-from tests.harness.script import call, gate, script, task
+from tests.support.script import call, gate, script, task
 
 
 async def test_a_newcomers_first_minute(quick, console):

@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.harness.script import call, gate, script, task, tokens
+from tests.support.script import call, gate, script, task, tokens
 
 
 async def tab_to(tab, target, key="Tab"):

@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from tests.harness.script import call, gate, results, script, task
+from tests.support.script import call, gate, results, script, task
 
 
 async def test_approve_edit_and_reject_each_action(quick, console):

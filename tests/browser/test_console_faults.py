@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from tests.harness.script import call, gate, script, tokens
+from tests.support.script import call, gate, script, tokens
 
 RECONNECTING = "Reconnecting…"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from playwright.async_api import expect
 
 import runwire_edge
-from tests.harness.access import SECRET, as_user, token_for
-from tests.harness.processes import ROOT
-from tests.harness.script import call, script, task
+from tests.support.access import SECRET, as_user, token_for
+from tests.support.processes import ROOT
+from tests.support.script import call, script, task
 
 MARKUP = "<img src=//a.test/x onerror=alert(1)><script>alert(1)</script><b>bold</b>"
 PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="

@@ -5,8 +5,8 @@ import time
 
 from playwright.async_api import expect
 
-from tests.harness.access import SECRET, token_for
-from tests.harness.script import answer, call, gate, script, task
+from tests.support.access import SECRET, token_for
+from tests.support.script import answer, call, gate, script, task
 
 
 async def test_a_call_shows_what_became_of_it(quick, console):

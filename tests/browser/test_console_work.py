@@ -4,9 +4,9 @@ import json
 
 from playwright.async_api import expect
 
-from tests.harness.access import SECRET, token_for
-from tests.harness.script import call, gate, results, script
-from tests.harness.sdk import API, SERVED, saying, sdk_for
+from tests.support.access import SECRET, token_for
+from tests.support.script import call, gate, results, script
+from tests.support.sdk import API, SERVED, saying, sdk_for
 
 
 async def serve(stack, name, *edge):

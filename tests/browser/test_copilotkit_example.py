@@ -6,9 +6,9 @@ import pytest
 from playwright.async_api import expect
 
 from tests.browser.console import picture
-from tests.harness.processes import ROOT, Process, eventually, free_port
-from tests.harness.script import call, gate, script
-from tests.harness.stack import Stack
+from tests.support.processes import ROOT, Process, eventually, free_port
+from tests.support.script import call, gate, script
+from tests.support.stack import Stack
 
 
 @pytest.fixture(scope="module")

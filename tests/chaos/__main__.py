@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from tests.chaos.campaign import campaign
-from tests.harness.fork_client import ForkServer
-from tests.harness.stack import Stack
+from tests.support.fork_client import ForkServer
+from tests.support.stack import Stack
 
 
 async def main(options, folder, fork_server):

@@ -10,9 +10,9 @@ from collections import Counter
 from tests.chaos.checker import check_thread, check_writers
 from tests.chaos.damage import damage_each_stream
 from tests.chaos.users import RUNS_PER_THREAD, Story, ends_run
-from tests.harness.cluster import start_cluster
-from tests.harness.network import FaultyProxy, stored
-from tests.harness.script import script
+from tests.support.cluster import start_cluster
+from tests.support.network import FaultyProxy, stored
+from tests.support.script import script
 
 THREADS_AT_ONCE = 12
 FAULTS = [

@@ -7,7 +7,7 @@ ends, that the next turn works, and that its model is given what a reload shows.
 import asyncio
 import itertools
 
-from tests.harness.script import call, script, tokens
+from tests.support.script import call, script, tokens
 
 STREAMS = ("threads", "events", "checkpoints", "store", "agents", "keys")
 THREADS = 8

@@ -5,9 +5,9 @@ import time
 
 import aiohttp
 
-from tests.harness.official import user
-from tests.harness.script import answer, call, script, task, tokens
-from tests.harness.stack import Stream
+from tests.support.official import user
+from tests.support.script import answer, call, script, task, tokens
+from tests.support.stack import Stream
 
 RUNS_PER_THREAD = 5
 PATIENCE = 600

@@ -2,7 +2,7 @@
 
 import os
 
-from tests.harness.processes import Process, eventually, free_port
+from tests.support.processes import Process, eventually, free_port
 
 NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http { client_body_temp_path b; proxy_temp_path p; fastcgi_temp_path f; uwsgi_temp_path u;

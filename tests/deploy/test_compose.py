@@ -11,9 +11,9 @@ import sys
 import pytest
 
 from tests.deploy.nginx import start_nginx
-from tests.harness.collector import Collector
-from tests.harness.processes import ROOT, Process, clean_env, eventually, free_port
-from tests.harness.script import approve
+from tests.support.collector import Collector
+from tests.support.processes import ROOT, Process, clean_env, eventually, free_port
+from tests.support.script import approve
 
 
 @pytest.fixture(scope="module")

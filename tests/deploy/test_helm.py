@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.harness.processes import ROOT, free_port
-from tests.operating.test_metrics import scrape, value
+from tests.support.metrics import scrape, value
+from tests.support.processes import ROOT, free_port
 
 
 @pytest.fixture

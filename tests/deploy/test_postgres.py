@@ -11,11 +11,11 @@ import psycopg
 import pytest
 
 from tests.agents.postgres import agent
-from tests.harness.access import SECRET, as_user
-from tests.harness.network import stored
-from tests.harness.official import user
-from tests.harness.processes import eventually, free_port
-from tests.harness.script import approve, call, gate, said, script
+from tests.support.access import SECRET, as_user
+from tests.support.network import stored
+from tests.support.official import user
+from tests.support.processes import eventually, free_port
+from tests.support.script import approve, call, gate, said, script
 
 TARGET = "deep=tests.agents.postgres:agent"
 WRITE = call("write_file", file_path="/a", content="kept")

@@ -87,7 +87,10 @@ async function hook(module, answer) {
   }
   await mount();
   return async ({ say, resume, edit, reload, stopAt, leaveAt, ends }) => {
-    if (reload) await mount();
+    if (reload) {
+      await mount();
+      console.log("RELOADED");
+    }
     let running;
     if (edit) {
       const asked = stream.messages.findLast((message) => message.type === "human");

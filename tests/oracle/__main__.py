@@ -10,10 +10,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.harness.fork_client import ForkServer
-from tests.harness.official import Official
-from tests.harness.stack import Stack
 from tests.oracle.campaign import run_batch
+from tests.support.fork_client import ForkServer
+from tests.support.official import Official
+from tests.support.stack import Stack
 
 _BATCH = 50
 

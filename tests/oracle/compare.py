@@ -3,10 +3,10 @@
 import itertools
 from collections import Counter
 
-from tests.harness.ledger import Ledger
-from tests.harness.official import user
-from tests.harness.script import answer, approve, of_type
 from tests.oracle.reference import Reference, model_calls
+from tests.support.ledger import Ledger
+from tests.support.official import user
+from tests.support.script import answer, approve, of_type
 
 
 def plain(message):

@@ -3,10 +3,10 @@
 import json
 import sys
 
-from tests.harness.access import SECRET, as_user
-from tests.harness.processes import ROOT
-from tests.harness.sdk import API
-from tests.harness.webhooks import LOCAL
+from tests.support.access import SECRET, as_user
+from tests.support.processes import ROOT
+from tests.support.sdk import API
+from tests.support.webhooks import LOCAL
 
 YEARS = 10**9
 """Seconds. Stored deadlines are this far away, so the data opens alike on any later day."""

@@ -13,14 +13,14 @@ import tempfile
 from pathlib import Path
 
 from runwire.consumer import Consumer, events
-from tests.harness.official import user
-from tests.harness.processes import eventually
-from tests.harness.script import call, script, task
-from tests.harness.sdk import collect, reaches, saying, sdk_for
-from tests.harness.sink import holds, start_sink
-from tests.harness.stack import Stack
-from tests.harness.webhooks import Receiver
 from tests.storage import deployment, streams
+from tests.support.official import user
+from tests.support.processes import eventually
+from tests.support.script import call, script, task
+from tests.support.sdk import collect, reaches, saying, sdk_for
+from tests.support.sink import holds, start_sink
+from tests.support.stack import Stack
+from tests.support.webhooks import Receiver
 
 _MODES = ["values", "updates", "messages-tuple"]
 _WRITE = call("write_file", file_path="/a", content="kept")

@@ -10,7 +10,7 @@ import json
 import msgspec
 import nats
 
-from tests.harness.network import ask, numbered
+from tests.support.network import ask, numbered
 
 _MESSAGES, _CONFIGS = "streams.msgpack.gz", "streams.json"
 
@@ -46,6 +46,13 @@ async def restore(url, folder):
     for saved in configs.values():
         for consumer in saved["consumers"]:
             await _create_consumer(client, saved["stream"], **consumer)
+    await client.close()
+
+
+async def create_stream(url, kind):
+    client, config = await nats.connect(url), {"subjects": [f"runwire.{kind}.>"]}
+    name = f"runwire_{kind}"
+    assert "error" not in await ask(client, f"STREAM.CREATE.{name}", config | {"name": name})
     await client.close()
 
 

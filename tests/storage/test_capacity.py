@@ -6,12 +6,12 @@ import random
 import pytest
 
 from runwire_worker.persistence.splice import splice
-from tests.harness.cluster import CLUSTER_NATS
-from tests.harness.network import jetstream
-from tests.harness.official import user
-from tests.harness.processes import Nats, eventually
-from tests.harness.script import call, gate, script, tokens
-from tests.harness.stack import targets
+from tests.support.cluster import CLUSTER_NATS
+from tests.support.network import jetstream
+from tests.support.official import user
+from tests.support.processes import Nats, eventually
+from tests.support.script import call, gate, script, tokens
+from tests.support.stack import targets
 
 
 async def start_small_nats(stack, program=None):

@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from tests.harness.access import SECRET, as_user
-from tests.harness.network import jetstream, numbered, stored
-from tests.harness.processes import eventually
-from tests.harness.script import call, gate, said, script, task, tokens
+from tests.support.access import SECRET, as_user
+from tests.support.network import jetstream, numbered, stored
+from tests.support.processes import eventually
+from tests.support.script import call, gate, said, script, task, tokens
 
 KINDS = ("threads", "events", "checkpoints")
 

@@ -4,13 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.harness.access import SECRET, as_user
-from tests.harness.official import user
-from tests.harness.script import approve, call, said, script
-from tests.harness.sink import holds, rows, start_sink
-from tests.harness.stack import targets
 from tests.storage.comparing import differences
-from tests.storage.streams import restore_messages
+from tests.storage.streams import create_stream, restore_messages
+from tests.support.access import SECRET, as_user
+from tests.support.official import user
+from tests.support.script import approve, call, said, script
+from tests.support.sink import holds, rows, start_sink
+from tests.support.stack import targets
 
 # Never made again: every later release must open it as it is.
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -18,6 +18,7 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 
 async def test_format_1(quick):
     await quick.start(workers=0, edge=["--jwt-secret", SECRET])
+    await create_stream(quick.nats.url, "listing")  # Only 0.1.0 made it.
     await restore_messages(quick.nats.url, FORMAT_1)
     ann, shown = as_user(quick, "ann"), json.loads((FORMAT_1 / "threads.json").read_text())
     assert {listed["threadId"] for listed in await ann.listing()} == set(shown)

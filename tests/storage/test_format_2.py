@@ -9,17 +9,17 @@ from pathlib import Path
 from runwire.consumer import Consumer, events
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
-from runwire.storage.usage import DailyUsage
-from tests.harness.official import user
-from tests.harness.processes import eventually
-from tests.harness.script import answer, approve, call, said, script
-from tests.harness.sdk import collect, reaches, saying, sdk_for, texts
-from tests.harness.sink import rows, start_sink
-from tests.harness.stack import Stack
-from tests.harness.webhooks import Receiver
+from runwire.storage.outbox.usage import DailyUsage
 from tests.storage import deployment
 from tests.storage.comparing import differences
 from tests.storage.streams import restore
+from tests.support.official import user
+from tests.support.processes import eventually
+from tests.support.script import answer, approve, call, said, script
+from tests.support.sdk import collect, reaches, saying, sdk_for, texts
+from tests.support.sink import rows, start_sink
+from tests.support.stack import Stack
+from tests.support.webhooks import Receiver
 
 # Never made again: every later release must open it as it is.
 FORMAT_2 = Path(__file__).parent / "format-2"

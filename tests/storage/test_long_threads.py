@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from runwire_worker.persistence.shared_bytes import SharedBytes
-from tests.harness.network import FaultyProxy, jetstream, stored
-from tests.harness.processes import eventually
-from tests.harness.script import call, results, script, task
-from tests.harness.stack import targets
+from tests.support.network import FaultyProxy, jetstream, stored
+from tests.support.processes import eventually
+from tests.support.script import call, results, script, task
+from tests.support.stack import targets
 
 
 async def stream_bytes(stack, kind):

@@ -3,10 +3,10 @@
 import nats
 
 from runwire.consumer import Consumer
-from tests.harness.network import jetstream
-from tests.harness.processes import eventually
-from tests.harness.script import call, gate, script
-from tests.harness.sink import holds, start_sink
+from tests.support.network import jetstream
+from tests.support.processes import eventually
+from tests.support.script import call, gate, script
+from tests.support.sink import holds, start_sink
 
 
 async def counts(stack, kind, shards):

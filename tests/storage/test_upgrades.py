@@ -5,9 +5,9 @@ import signal
 
 import nats
 
-from tests.harness.network import jetstream, numbered
-from tests.harness.processes import eventually
-from tests.harness.script import call, script
+from tests.support.network import jetstream, numbered
+from tests.support.processes import eventually
+from tests.support.script import call, script
 
 
 async def append_newer_record(url, stream):

@@ -1,8 +1,8 @@
 apiVersion: v2
 name: runwire
 description: Serve LangGraph agents to AG-UI and LangGraph clients, durably, over NATS
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.3.0
+appVersion: 0.3.0
 dependencies:
   - name: nats
     version: ^1.3.0

@@ -1,5 +1,5 @@
 # Built from deploy/Dockerfile. Push it to a registry that your cluster can reach.
-image: runwire:0.1.0
+image: runwire:0.3.0
 imagePullSecrets: []
 
 # Variables for every process, such as OTEL_EXPORTER_OTLP_ENDPOINT.

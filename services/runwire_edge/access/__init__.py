@@ -1,1 +1,1 @@
-"""Who a caller is, which threads it may see, and how much it may use."""
+"""Who a caller is, what it may do, and how much it may use. `authorizer.py` decides on access."""

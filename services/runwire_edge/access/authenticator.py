@@ -6,7 +6,7 @@ import logging
 from runwire.core.records import Principal
 from runwire.errors import Refusal, SetupError, quote
 from runwire.settings import EdgeSettings
-from runwire.storage.agent_registry import AgentInfo
+from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.access.api_keys import ApiKeys
 from runwire_edge.access.caller import ANYONE, Caller, unauthorized
 from runwire_edge.access.jwts import Jwts

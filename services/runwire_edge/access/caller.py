@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from runwire.core.records import Identity, Principal
-from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.project.user import user_of
-from runwire_edge.access.metadata_filter import MetadataFilter
+from runwire_edge.access.permissions import Permission
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,10 @@ class Caller:
     expires: float = math.inf
     project_user: Any = None
     """What the project's `authenticate` gave. Its handlers then decide what the caller may do."""
-    filter: MetadataFilter | None = None
-    """The threads that those handlers allow for one action. None until they have been asked."""
     from_graph: bool = False
     """A run makes this request, as its user."""
+    declared: frozenset[Permission] = frozenset(Permission)
+    """The permissions that the request's route has declared. No other may be asked for."""
 
     @classmethod
     def acting_as(cls, principal: Principal) -> "Caller":
@@ -49,18 +48,9 @@ class Caller:
         """What rate limits count against. A read-only token does not use up its user's limits."""
         return self.identity.sub if self.identity else self.read_scope
 
-    def sees(self, thread: Thread) -> bool:
-        """Whether the caller may use a thread. Any user may start one that does not exist yet."""
-        if self.read_scope:
-            return bool(thread.runs) and self.read_scope.incarnation == thread.incarnation
-        if self.project_user is not None and (thread.runs or thread.damaged):
-            return self.filter is not None and self.filter.matches(thread.metadata)
-        if self.admin or not (thread.runs or thread.damaged):
-            return True
-        return self.identity is not None and self.identity.sub == thread.user
-
 
 ANYONE = Caller(admin=True)
+"""The caller of an edge that has no authentication, and the edge itself in its own work."""
 
 
 def unauthorized(cause: str) -> Refusal:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.errors import SetupError
-from runwire.loopback.client import LoopbackClient
 from runwire.project.config import HttpSection, WebhooksSection, apply_env, read_project
 from runwire.project.importing import explaining, import_object
+from runwire.rpc.graph_client import GraphClient
 from runwire.settings import EdgeSettings
 from runwire.storage.bus import Bus
 from runwire_edge.access.project_auth import ProjectAuth
@@ -28,9 +28,9 @@ def sdk_for_project(settings: EdgeSettings, bus: Bus) -> AbstractContextManager[
     """While it is open, `get_client()` with no URL works in the project's routes."""
     if not (settings.project and importlib.util.find_spec("langgraph_sdk")):
         return nullcontext()
-    from runwire.loopback.sdk_transport import sdk_transport
+    from runwire.rpc.sdk_transport import sdk_transport
 
-    return sdk_transport(LoopbackClient(bus).send)
+    return sdk_transport(GraphClient(bus).send)
 
 
 def load_project(settings: EdgeSettings) -> EdgeProject:

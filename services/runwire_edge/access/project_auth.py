@@ -1,12 +1,11 @@
 """Applies a project's `langgraph_sdk.Auth`, as the LangGraph server does."""
 
 import asyncio
-import dataclasses
 import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, cast
+from typing import Any
 
 import msgspec
 from pydantic import BaseModel
@@ -16,8 +15,7 @@ from runwire.errors import Refusal, SetupError, quote
 from runwire.project.user import AttributeDict, user_of
 from runwire_edge.access.caller import Caller, unauthorized
 from runwire_edge.access.metadata_filter import MetadataFilter
-
-ThreadAction = Literal["create", "create_run", "read", "update", "delete", "search"]
+from runwire_edge.access.permissions import Permission
 
 RequestParts = Mapping[str, Callable[[], Awaitable[Any]]]
 """For each parameter that `authenticate` may have, a function that gives its value."""
@@ -62,11 +60,11 @@ class ProjectAuth:
         arguments = {name: await parts[name]() for name in self._wanted}
         with _refusing(401, "unauthorized"):
             if inspect.iscoroutinefunction(handler):
-                found = await handler(**arguments)
+                returned = await handler(**arguments)
             else:
-                found = await asyncio.to_thread(handler, **arguments)
-                found = await found if inspect.isawaitable(found) else found
-        fields = _fields_of(found)
+                returned = await asyncio.to_thread(handler, **arguments)
+                returned = await returned if inspect.isawaitable(returned) else returned
+        fields = _fields_of(returned)
         if fields.get("identity") in (None, "") or fields.get("is_authenticated") is False:
             raise unauthorized("The project's `authenticate` named no user.")
         scopes = [str(permission) for permission in fields.get("permissions") or ()]
@@ -74,26 +72,28 @@ class ProjectAuth:
         identity = Identity(sub=str(fields["identity"]), scopes=scopes, claims=claims)
         user = (
             AttributeDict(user_of(identity) | fields)
-            if isinstance(found, str | Mapping | tuple)
-            else found
+            if isinstance(returned, str | Mapping | tuple)
+            else returned
         )
         return Caller(identity, admin=self._admin_scope in scopes, project_user=user)
 
     async def authorize(
-        self, caller: Caller, action: str, value: dict[str, Any], resource: str
-    ) -> Caller:
+        self, caller: Caller, permission: Permission, value: dict[str, Any]
+    ) -> MetadataFilter:
         """Ask the most specific handler, which may change `value`. With none, all is allowed."""
         from langgraph_sdk import Auth
 
         assert caller.identity is not None
         handlers = self._auth._handlers
+        resource: Any = permission.resource
+        action: Any = permission.action
         places = ((resource, action), (resource, "*"), ("*", action), ("*", "*"))
-        found = next((handlers[p] for p in places if p in handlers), self._auth._global_handlers)
+        matching = next((handlers[p] for p in places if p in handlers), self._auth._global_handlers)
         context = Auth.types.AuthContext(
-            caller.identity.scopes, caller.project_user, cast(Any, resource), cast(Any, action)
+            caller.identity.scopes, caller.project_user, resource, action
         )
         with _refusing(403, "forbidden"):
-            answer = await found[-1](ctx=context, value=value) if found else None
+            answer = await matching[-1](ctx=context, value=value) if matching else None
         if answer is False:
             raise Refusal(
                 403, "forbidden", f"The project does not allow you `{resource}.{action}`."
@@ -103,7 +103,7 @@ class ProjectAuth:
                 f"The handler of `{resource}.{action}` returned a {type(answer).__name__}."
             )
         conditions = storable(answer) if isinstance(answer, dict) else {}
-        return dataclasses.replace(caller, filter=MetadataFilter(conditions))
+        return MetadataFilter(conditions)
 
 
 def as_uuid(text: str) -> uuid.UUID | str:

@@ -7,6 +7,7 @@ from cachetools import TTLCache
 
 from runwire.core.thread import Thread
 from runwire.nats.key_value import KeyValue
+from runwire.nats.positions import Reconnects
 from runwire_edge.access.caller import Caller, ReadScope, unauthorized
 from runwire_edge.nats_guard import NatsGuard
 
@@ -16,7 +17,8 @@ READ_TOKEN_PREFIX = "rwt_"
 class ReadTokens:
     def __init__(self, nats: NatsGuard) -> None:
         self._nats = nats
-        self._keys: TTLCache[int, bytes] = TTLCache(1, ttl=60)
+        self._cache: TTLCache[str, bytes] = TTLCache(1, ttl=60)
+        self._reconnects = Reconnects(nats.bus)
 
     async def mint(self, thread: Thread, expires: int) -> str:
         claims = {"read": [thread.agent, thread.id, thread.incarnation], "exp": expires}
@@ -33,9 +35,11 @@ class ReadTokens:
 
     async def _key(self) -> bytes:
         bus = self._nats.bus
-        if (key := self._keys.get(bus.connects)) is None:
+        subject = bus.subjects.of("keys", "grants")
+        if self._reconnects.reset():
+            self._cache.clear()
+        if (key := self._cache.get(subject)) is None:
             async with self._nats.guard():
-                subject = bus.subjects.of("keys", "grants")
                 key = await KeyValue(bus, "keys").create(subject, secrets.token_bytes(32))
-            self._keys[bus.connects] = key
+            self._cache[subject] = key
         return key

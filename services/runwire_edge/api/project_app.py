@@ -8,7 +8,7 @@ them in our place.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, MutableMapping
+from collections.abc import AsyncIterator, MutableMapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -21,13 +21,14 @@ from starlette.routing import Match, Mount
 
 from runwire.core.records import Principal
 from runwire.errors import quote
-from runwire.loopback.client import acting_for
 from runwire.project.config import HttpSection
 from runwire.project.importing import explaining
 from runwire.project.user import user_of
-from runwire_edge.api.asgi_scope import LIFESPAN_STATE, receiver_of, scope_of
-from runwire_edge.api.authentication import identify, is_public
-from runwire_edge.api.params import CALLER, EDGE
+from runwire.rpc.graph_client import acting_for
+from runwire_edge.api.http.api import api_of
+from runwire_edge.api.http.asgi_scope import LIFESPAN_STATE, receiver_of, scope_of
+from runwire_edge.api.http.authentication import identify, is_public
+from runwire_edge.api.http.params import CALLER, EDGE
 
 Message = MutableMapping[str, Any]
 
@@ -39,11 +40,8 @@ log = logging.getLogger("runwire.edge")
 
 
 class ProjectApp:
-    def __init__(
-        self, app: Any, http: HttpSection, replaceable: Iterable[web.AbstractRoute]
-    ) -> None:
+    def __init__(self, app: Any, http: HttpSection) -> None:
         self._app = app
-        self._replaceable = set(replaceable)
         self._http = http
         self._guards: Any = _pass
         for kind, arguments, options in reversed(app.user_middleware):
@@ -70,12 +68,15 @@ class ProjectApp:
     @web.middleware
     async def _own_routes(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         is_ours = request.match_info.http_exception is None and request.path != "/"
-        if is_ours and request.match_info.route not in self._replaceable:
+        if is_ours and not api_of(request).is_replaceable:
             return await handler(request)
         context = _Context(self._app, request, "")
         if not (self._replaces if is_ours else self._serves)(context.scope):
             return await handler(request)
-        if self._http.enable_custom_route_auth or not request.app[EDGE].authenticator.enabled:
+        if (
+            self._http.enable_custom_route_auth
+            or not request.app[EDGE].guards.authenticator.enabled
+        ):
             await identify(request)
         caller = request.get(CALLER)
         try:

@@ -22,12 +22,13 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as ge
 
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Incoming
-from runwire.storage.crons import Cron
+from runwire.storage.catalog.crons import Cron
 from runwire.telemetry import metrics
+from runwire_edge.access.caller import ANYONE
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.langgraph.starting import RunStart, body_of_cron, start_run
+from runwire_edge.catalog.crons import with_next_due
 from runwire_edge.edge import Edge
-from runwire_edge.runs.crons import body_of_cron, with_next_due
-from runwire_edge.runs.graph_runs import RunOrder, start_run
-from runwire_edge.runs.locate import holders_of
 
 log = logging.getLogger("runwire.edge")
 
@@ -43,10 +44,11 @@ class Scheduler:
         self._queue: list[tuple[float, str]] = []
         """A heap of due times and cron ids. An entry can be out of date."""
         self._wake = asyncio.Event()
-        edge.crons.changed = self._note
+        self._crons = edge.crons.for_scheduler()
+        self._crons.changed = self._note
 
     async def run(self) -> None:
-        bus = self._edge.bus
+        bus = self._edge.resources.bus
 
         async def announced(_: Incoming) -> None:
             self._wake.set()
@@ -55,7 +57,7 @@ class Scheduler:
         try:
             while True:
                 self._wake.clear()
-                await self._edge.crons.all()
+                await self._crons.all()
                 while due := self._take_due():
                     await asyncio.gather(*map(self._fire, due))
                 wait = min([_READ_EVERY, *(at - time.time() for at, _ in self._queue[:1])])
@@ -78,12 +80,12 @@ class Scheduler:
     async def _fire(self, cron_id: str) -> None:
         edge = self._edge
         try:
-            async with edge.nats.guard():
-                cron = await edge.crons.get(cron_id)
+            async with edge.resources.nats.guard():
+                cron = await self._crons.get(cron_id)
             if cron and cron.due is not None and cron.due <= time.time():
                 goes_on = await self._start(cron, cron.due)
-                async with edge.nats.guard():
-                    await edge.crons.change(cron_id, partial(_moved_on, cron.due, goes_on))
+                async with edge.resources.nats.guard():
+                    await self._crons.change(cron_id, partial(_moved_on, cron.due, goes_on))
         except Refusal:
             heapq.heappush(self._queue, (time.time() + _RETRY_AFTER, cron_id))
 
@@ -91,8 +93,9 @@ class Scheduler:
         """Return False if the cron's thread is gone. Raises `Refusal` if trying again may help."""
         edge, labels = self._edge, {gen_ai.GEN_AI_AGENT_NAME: cron.agent}
         if cron.thread_id is not None:
-            holders = await holders_of(edge, cron.thread_id)
-            if not any(not t.runs or t.origin.at == cron.thread_created for _, t in holders):
+            grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, cron.thread_id)
+            threads = await edge.threads.find_all(grant, cron.thread_id)
+            if not any(not t.runs or t.origin.at == cron.thread_created for t in threads):
                 return False
         try:
             body = body_of_cron(cron)
@@ -101,8 +104,8 @@ class Scheduler:
                 body, metadata=metadata, on_completion="keep" if cron.keeps_threads else None
             )
             run_id = str(uuid.uuid5(uuid.UUID(cron.id), str(due)))
-            order = RunOrder(replace(body, if_not_exists=None), run_id, cron.thread_id, body.modes)
-            async with start_run(edge, edge.authenticator.acting_as(cron.principal), order):
+            start = RunStart(replace(body, if_not_exists=None), run_id, cron.thread_id, body.modes)
+            async with start_run(edge, edge.guards.authenticator.acting_as(cron.principal), start):
                 metrics.cron_delay.record(time.time() - due, labels)
         except Exception as error:
             if isinstance(error, Refusal) and error.status == 503:

@@ -6,20 +6,20 @@ the rest are put back, so a slow receiver holds up nobody else's.
 """
 
 import asyncio
-import base64
-import hmac
 import io
 import logging
 import random
 import re
 import time
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
 import msgspec
 from aiohttp.abc import AbstractResolver
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 from yarl import URL
 
 from runwire.core.run import Run
@@ -28,15 +28,17 @@ from runwire.errors import Refusal, SetupError, quote
 from runwire.nats.fast_client import Incoming
 from runwire.nats.journal import check_format, delivered
 from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
-from runwire.storage.webhook_queue import DueWebhook
+from runwire.nats.receipts import Receipt
+from runwire.storage.outbox.webhooks import DueWebhook
 from runwire.tasks import Tasks
 from runwire.telemetry import metrics, names
-from runwire_edge.access.caller import Caller
+from runwire_edge.access.caller import ANYONE, Caller
+from runwire_edge.access.permissions import Permission
 from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
 from runwire_edge.api.agui.serializers import run_body
-from runwire_edge.api.langgraph.serializers import error_of, iso, run_json
+from runwire_edge.api.langgraph.answers import RunFailure, api_run, error_of, iso
 from runwire_edge.edge import Edge
-from runwire_edge.runs.graph_state import read_parts
+from runwire_edge.threads.checkpoints import read_parts
 
 log = logging.getLogger("runwire.edge")
 
@@ -48,20 +50,13 @@ _LONGEST_DELAY = 3600.0
 _GIVE_UP_AFTER = 86_400.0
 
 
-def signature(secret: str, delivery_id: str, timestamp: int, body: bytes) -> str:
-    digest = hmac.digest(
-        signing_key(secret), f"{delivery_id}.{timestamp}.".encode() + body, "sha256"
-    )
-    return f"v1,{base64.b64encode(digest).decode()}"
-
-
-def signing_key(secret: str) -> bytes:
+def signer_of(secret: str) -> Webhook | None:
     """Standard Webhooks writes a key as `whsec_` and base64. Any other text is the key itself."""
-    if not secret.startswith("whsec_"):
-        return secret.encode()
+    if not secret:
+        return None
     try:
-        return base64.b64decode(secret.removeprefix("whsec_") + "==")
-    except ValueError:
+        return Webhook(secret if secret.startswith("whsec_") else secret.encode())
+    except (ValueError, EmptyWebhookSecretError):
         raise SetupError(
             "--webhook-secret starts with whsec_, so the rest must be base64."
         ) from None
@@ -82,7 +77,7 @@ def guarded_session(rules: WebhookRules, resolver: AbstractResolver) -> aiohttp.
 class Webhooks:
     def __init__(self, edge: Edge) -> None:
         settings = edge.settings
-        signing_key(settings.webhook_secret)
+        self._signer = signer_of(settings.webhook_secret)
         if settings.webhook_url and not re.match(r"https?://[^/\s]", settings.webhook_url):
             raise SetupError("--webhook-url must be a URL, such as https://example.com/hook.")
         self._edge = edge
@@ -93,7 +88,7 @@ class Webhooks:
         """For the operator's own address, which may be a private one."""
 
     async def run(self) -> None:
-        bus = self._edge.bus
+        bus = self._edge.resources.bus
         config: dict[str, Any] = {
             "durable_name": _CONSUMER,
             "ack_policy": "explicit",
@@ -112,7 +107,9 @@ class Webhooks:
 
         puller = Puller(bus, "webhooks", _CONSUMER, ensure, self._take)
         async with (
-            guarded_session(self._edge.webhook_rules, aiohttp.ThreadedResolver()) as self._guarded,
+            guarded_session(
+                self._edge.guards.webhook_rules, aiohttp.ThreadedResolver()
+            ) as self._guarded,
             aiohttp.ClientSession(timeout=_TIMEOUT) as self._open,
         ):
             try:
@@ -126,24 +123,22 @@ class Webhooks:
     async def _take(self, message: Incoming) -> None:
         check_format(delivered(message))
         due = msgspec.json.decode(message.data, type=DueWebhook)
+        receipt = Receipt(self._edge.resources.bus, message.reply)
         url = due.url or self._edge.settings.webhook_url
         receiver = str(URL(url).origin()) if url else ""
         if self._sending[receiver] >= _PER_RECEIVER:
-            await self._put_back(
-                message, min(retry_delay(time.time() - due.ended_at), 30) * random.random()
+            await receipt.give_back(
+                min(retry_delay(time.time() - due.ended_at), 30) * random.random()
             )
         else:
             self._sending[receiver] += 1
-            self._tasks.start("deliver a webhook", self._deliver(message, due, url, receiver))
+            self._tasks.start("deliver a webhook", self._deliver(receipt, due, url, receiver))
 
-    async def _put_back(self, message: Incoming, delay: float) -> None:
-        await self._edge.bus.publish(message.reply, b'-NAK {"delay":%d}' % int(delay * 1e9))
-
-    async def _deliver(self, message: Incoming, due: DueWebhook, url: str, receiver: str) -> None:
+    async def _deliver(self, receipt: Receipt, due: DueWebhook, url: str, receiver: str) -> None:
         sending = asyncio.create_task(self._send(due, url))
         try:
             while not (await asyncio.wait([sending], timeout=_LEASE / 3))[0]:
-                await self._edge.bus.publish(message.reply, b"+WPI")
+                await receipt.extend()
         finally:
             sending.cancel()
             self._sending -= Counter([receiver])
@@ -162,16 +157,16 @@ class Webhooks:
                 failure,
             )
         if outcome == "failed":
-            await self._put_back(message, retry_delay(age))
+            await receipt.give_back(retry_delay(age))
         else:
-            await self._edge.bus.publish(message.reply, b"+ACK")
+            await receipt.acknowledge()
 
     async def _send(self, due: DueWebhook, url: str) -> str | None:
         """Return why it failed, if it did."""
         edge, now = self._edge, int(time.time())
         if not url:
             return "this edge has no --webhook-url"
-        if due.url and (problem := edge.webhook_rules.problem_with(url)):
+        if due.url and (problem := edge.guards.webhook_rules.problem_with(url)):
             return problem
         try:
             if (body := await self._body(due)) is None:
@@ -181,10 +176,11 @@ class Webhooks:
                 "webhook-id": due.id,
                 "webhook-timestamp": str(now),
             }
-            if secret := edge.settings.webhook_secret:
-                headers["webhook-signature"] = signature(secret, due.id, now, body)
+            if self._signer:
+                sent_at = datetime.fromtimestamp(now, UTC)
+                headers["webhook-signature"] = self._signer.sign(due.id, sent_at, body)
             session = self._guarded if due.url else self._open
-            headers = edge.webhook_rules.headers | headers if due.url else headers
+            headers = edge.guards.webhook_rules.headers | headers if due.url else headers
             async with session.post(
                 url, data=io.BytesIO(body), headers=headers, allow_redirects=False
             ) as response:
@@ -197,15 +193,18 @@ class Webhooks:
     async def _body(self, due: DueWebhook) -> bytes | None:
         """None if the thread has been deleted, and with it all that there is to tell."""
         edge = self._edge
-        async with edge.nats.guard():
-            thread = await edge.threads.get(due.agent, due.thread_id).refresh()
+        grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, due.thread_id)
+        async with edge.threads.open(grant, due.agent, due.thread_id) as access:
+            await access.refresh()
+            thread = access.thread
         run = thread.by_id.get(due.run_id)
         if run is None or run.key != due.run_key or run.ended is None:
             return None
         if due.url is None:
             return msgspec.json.encode(_for_operator(thread, run))
-        state = await read_parts(edge, Caller.acting_as(run.accepted.principal), thread, run)
-        cancelled = {"error": "Cancelled", "message": "The run was cancelled."}
+        caller = Caller.acting_as(run.accepted.principal)
+        state = await read_parts(edge.resources.bus, caller, thread, run)
+        cancelled = RunFailure("Cancelled", "The run was cancelled.")
         error = cancelled if run.status == "cancelled" else error_of(run)
         more = {
             "values": state.values,
@@ -215,7 +214,9 @@ class Webhooks:
             "webhook_sent_at": iso(time.time()),
         }
         return msgspec.json.encode(
-            run_json(thread, run) | more | ({"error": error} if error else {})
+            msgspec.structs.asdict(api_run(thread, run))
+            | more
+            | ({"error": error} if error else {})
         )
 
 

@@ -4,7 +4,10 @@ from pathlib import Path
 
 from aiohttp import web
 
-routes = web.RouteTableDef()
+from runwire_edge.api.http.api import Api
+from runwire_edge.api.http.route_table import Open, RouteTable
+
+_routes = RouteTable()
 
 _FOLDER = Path(__file__).parent / "static"
 _FILES = {p.relative_to(_FOLDER).as_posix(): p for p in _FOLDER.rglob("*") if p.is_file()}
@@ -21,10 +24,14 @@ _HEADERS = {
 }
 
 
-@routes.get("/")
-@routes.get("/console/{name:.+}")
+@_routes.add(
+    "GET /", Open.TO_ANYONE, "The console", {200: "text/html"}, aliases=("/console/{name:.+}",)
+)
 async def console_file(request: web.Request) -> web.FileResponse:
     path = _FILES.get(request.match_info.get("name", "index.html"))
     if path is None:
         raise web.HTTPNotFound()
     return web.FileResponse(path, headers=_HEADERS)
+
+
+API = Api(lambda settings, _: _routes if settings.console else (), is_documented=False)

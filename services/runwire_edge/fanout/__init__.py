@@ -1,1 +1,1 @@
-"""Fan-out: sending stored events to viewers over SSE. `feed.py` has the rules."""
+"""Sends a run's stored lines to viewers, and knows no protocol. `feed.py` has the rules."""

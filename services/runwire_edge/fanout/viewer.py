@@ -1,23 +1,15 @@
-"""A viewer: one open SSE response."""
+"""A viewer: one open response that lasts as long as a run, or longer."""
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from aiohttp import web
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
-from runwire.core.run import Run
-from runwire.errors import NewerFormat, Refusal
-from runwire.nats.connection import BrokerError
-from runwire.storage.run_events import EventsGone
 from runwire.telemetry import metrics
-from runwire_edge.access.caller import Caller
-from runwire_edge.fanout.dialect import Dialect
-from runwire_edge.fanout.snapshots import Snapshots
-from runwire_edge.fanout.sse import KEEP_ALIVE
+from runwire_edge.fanout.large_answers import LargeAnswers
 
 SSE_HEADERS = {
     "Content-Type": "text/event-stream",
@@ -39,26 +31,21 @@ class Viewer:
     """A viewer has no queue. A slow one falls behind, and later reads what it missed."""
 
     def __init__(
-        self,
-        request: web.Request,
-        caller: Caller,
-        agent: str,
-        dialect: Dialect,
-        snapshots: Snapshots,
+        self, request: web.Request, agent: str, expires: float, large_answers: LargeAnswers
     ) -> None:
+        """`expires` is when the token of its caller does."""
         self.agent = agent
         self.request = request
-        self.caller = caller
-        self.dialect = dialect
         self.reconnects = request.method != "POST"
         """Its client comes back by itself if it is cut."""
-        self.snapshots = snapshots
         self.response = web.StreamResponse(headers=SSE_HEADERS)
-        self.filler = KEEP_ALIVE
+        self.filler = b": keep-alive\n\n"
         """What keeps a silent response open."""
         self.was_cut = False
         self.backlog: Callable[[], int] = int
         """How many bytes have arrived for it since it last took any."""
+        self._expires = expires
+        self._large_answers = large_answers
         self._written_at = time.monotonic()
         self._writing = False
 
@@ -75,7 +62,7 @@ class Viewer:
         async def frames() -> tuple[bytes, None]:
             return await build(), None
 
-        async with self.snapshots.shared(None, frames) as (shared, _):
+        async with self._large_answers.shared(None, frames) as (shared, _):
             await self.send(shared)
 
     async def offer(self, frames: bytes) -> bool:
@@ -99,7 +86,7 @@ class Viewer:
     async def sweep(self, now: float, keepalive: float, buffer: int) -> None:
         """Drop a viewer that has stopped reading, and keep a silent stream open. Never blocks."""
         silence = now - self._written_at
-        if self.reconnects and time.time() >= self.caller.expires:
+        if self.reconnects and time.time() >= self._expires:
             self.cut()
         elif self._writing:
             slow = silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer)
@@ -109,49 +96,6 @@ class Viewer:
         elif silence >= keepalive:
             with suppress(ConnectionError):
                 await self.offer(self.filler)
-
-
-class OpenViewers:
-    """All viewers of an edge."""
-
-    def __init__(self) -> None:
-        self._viewers: set[Viewer] = set()
-
-    @asynccontextmanager
-    async def streaming(self, viewer: Viewer, run: Run | None = None) -> AsyncIterator[None]:
-        """Send the response's headers. From here on, a failure can only cut the connection."""
-        if run:
-            viewer.response.headers[TRACE_HEADER] = run.trace_id
-        await viewer.response.prepare(viewer.request)
-        self._viewers.add(viewer)
-        try:
-            yield
-        except (EventsGone, BrokerError, NewerFormat, Refusal):
-            viewer.cut()
-        except ConnectionError:
-            raise
-        except Exception:
-            viewer.cut()
-            raise
-        finally:
-            self._viewers.remove(viewer)
-
-    def count_by_agent(self) -> dict[str, int]:
-        return Counter(viewer.agent for viewer in self._viewers.copy())
-
-    async def sweep(self, keepalive: float, buffer: int) -> None:
-        now = time.monotonic()
-        for viewer in list(self._viewers):
-            await viewer.sweep(now, keepalive, buffer)
-
-    async def drain(self, timeout: float) -> None:
-        """Cut GET streams, which reconnect. Let POST streams finish, since those do not."""
-        until = time.monotonic() + timeout
-        while self._viewers:
-            for viewer in list(self._viewers):
-                if viewer.reconnects or time.monotonic() >= until:
-                    viewer.cut()
-            await asyncio.sleep(0.05)
 
 
 async def send_json(request: web.Request, body: memoryview) -> web.StreamResponse:

@@ -5,14 +5,15 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from runwire.core.thread import NO_AGENT
 from runwire.nats.journal import Entry
+from runwire.nats.positions import Position
 from runwire.storage.headers import SUMMARY_HEADER
-from runwire.storage.summary import DELETED, Summary
+from runwire.storage.threads.summary import DELETED, Summary
 from runwire_edge.index.rows import ThreadRow, ids_in, row_after
 from runwire_edge.index.terms import terms_of
 
@@ -44,13 +45,6 @@ PRAGMA user_version = {_VERSION};
 _PUT = f"REPLACE INTO threads VALUES ({', '.join('?' * len(ThreadRow.__struct_fields__))})"
 
 Result = TypeVar("Result")
-
-
-class Position(NamedTuple):
-    """The last record that the index has."""
-
-    seq: int
-    write: str
 
 
 class Database:

@@ -10,10 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from runwire.agui.messages import Message
+from runwire.core.formats import in_current_format
 from runwire.core.title import title_from
-from runwire.nats.journal import Entry
+from runwire.nats.journal import Entry, format_of
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER
-from runwire.storage.summary import DELETED, Summary
+from runwire.storage.threads.summary import DELETED, Summary
 
 
 class ThreadRow(msgspec.Struct):
@@ -52,12 +53,8 @@ class _Messages(msgspec.Struct):
         return title_from(msgspec.json.decode(raw, type=Message) for raw in self.messages)
 
 
-class _GraphRequest(msgspec.Struct):
-    assistant_id: str
-
-
-class _Request(_Messages):
-    graph: _GraphRequest | None = None
+class _Options(msgspec.Struct):
+    assistant_id: str | None = None
 
 
 class _Change(_Messages):
@@ -81,7 +78,8 @@ class _Record(msgspec.Struct):
     key: str = ""
     run: str = ""
     discard: bool = False
-    request: _Request | None = None
+    request: _Messages | None = None
+    options: _Options | None = None
     identity: _Identity | None = None
     origin: _Origin | None = None
     temporary: bool = False
@@ -105,7 +103,7 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
     summary = Summary.parse(entry.headers[SUMMARY_HEADER])
     if summary.status == DELETED:
         return None
-    record = _decode(entry.data)
+    record = _decode(in_current_format(entry.data, format_of(entry)))
     if row is None or row.incarnation != summary.incarnation:
         first = record.accepted or record
         if first.request is None or first.key != summary.incarnation:
@@ -119,8 +117,8 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         return row
     row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
     _apply_api_status(row, record)
-    if record.request and record.request.graph:
-        _add_metadata(row, {"assistant_id": record.request.graph.assistant_id})
+    if record.options and record.options.assistant_id:
+        _add_metadata(row, {"assistant_id": record.options.assistant_id})
     if change := (record.ended or record).change:
         _apply_change(row, change)
     if record.title is not None:

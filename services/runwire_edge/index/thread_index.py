@@ -27,10 +27,11 @@ from typing import TypeVar
 
 from runwire.errors import NewerFormat, Refusal, SetupError
 from runwire.folder_lock import lock_folder
-from runwire.nats.headers import WRITE_HEADER
-from runwire.nats.journal import Journal
+from runwire.nats.journal import Journal, StoredMessage
+from runwire.nats.positions import Position
+from runwire.nats.tail import Tail
 from runwire.storage.headers import SUMMARY_HEADER
-from runwire_edge.index.database import Database, Position
+from runwire_edge.index.database import Database
 from runwire_edge.nats_guard import NatsGuard, unavailable
 
 log = logging.getLogger("runwire.edge")
@@ -47,12 +48,10 @@ class ThreadIndex:
         """With no `folder`, the index has a temporary one."""
         self._nats, self._bus = nats, nats.bus
         self._folder = folder
-        self._journal = Journal(self._bus, "threads", self._bus.subjects.under("threads"))
+        self._journal = Journal.of_stream(self._bus, "threads")
         self._writing = ThreadPoolExecutor(1, "runwire-index")
         self._database: Database
-        self._checked_on = 0
-        self._reached = 0
-        """The index has all records up to this sequence."""
+        self._tail: Tail
         self._is_broken = False
         self._newer: NewerFormat | None = None
         self._wanted, self._advanced = asyncio.Event(), asyncio.Event()
@@ -66,11 +65,15 @@ class ThreadIndex:
                 self._database = self._open(fresh=False)
             except (OSError, sqlite3.Error) as error:
                 raise SetupError(f"Cannot keep the index ({error}). Set --index-dir.") from None
+            position = self._database.position
+            self._tail = Tail(
+                self._journal, self._take, self._rebuild, after=position, page_size=_PAGE
+            )
             yield
 
     async def ask(self, question: Callable[[sqlite3.Connection], Result]) -> Result:
         async with self._nats.guard():
-            end = (await self._journal.stream_state())["last_seq"]
+            end = await self._journal.last_seq()
         try:
             async with asyncio.timeout(_PATIENCE):
                 while not self._has_reached(end):
@@ -80,7 +83,7 @@ class ThreadIndex:
                     await self._advanced.wait()
             return await asyncio.to_thread(self._database.read, question)
         except TimeoutError:
-            done = 100 * min(self._reached, end) // max(end, 1)
+            done = 100 * min(self._tail.seq, end) // max(end, 1)
             raise unavailable(f"This edge is building its index of threads: {done}%.") from None
         except sqlite3.Error as error:
             self._note_broken(error)
@@ -104,8 +107,7 @@ class ThreadIndex:
         return Path(self._folder).expanduser()
 
     def _has_reached(self, end: int) -> bool:
-        is_sound = self._checked_on == self._bus.connects and not self._is_broken
-        return is_sound and self._reached >= end
+        return self._tail.seq >= end and not (self._tail.needs_check or self._is_broken)
 
     def _note_broken(self, error: sqlite3.Error) -> None:
         log.warning("The index of threads failed (%s), and is built again", error)
@@ -116,32 +118,23 @@ class ThreadIndex:
         self._advanced.clear()
 
     async def _catch_up(self) -> None:
-        connects = self._bus.connects
-        end = (await self._journal.stream_state())["last_seq"]
-        if self._checked_on != connects or self._is_broken or end < self._reached:
-            await self._check()
-            self._checked_on, self._newer = connects, None
-        while self._reached < end and connects == self._bus.connects:
-            page, more = await self._journal.page(self._reached, _PAGE, until=end)
-            ends = [one for one in page if SUMMARY_HEADER in one.headers and not one.unfinished]
-            entries = [entry for last in ends if (entry := await self._journal.whole(last))]
-            if connects != self._bus.connects:
-                return
-            if ends:
-                position = Position(ends[-1].seq, ends[-1].headers[WRITE_HEADER])
-                await self._in_thread(partial(self._database.apply, entries, position))
-            self._reached = max(page[-1].seq if page else 0, 0 if more else end)
-            self._announce()
+        if self._is_broken:
+            await self._rebuild()
+        await self._tail.catch_up(await self._journal.last_seq(), progressed=self._announce)
+        self._newer = None
 
-    async def _check(self) -> None:
-        seq, write = self._database.position
-        found = await self._journal.at(seq) if seq else None
-        if self._is_broken or (seq and not (found and found.headers[WRITE_HEADER] == write)):
-            log.info("The index of threads does not match NATS, and is built again")
-            self._is_broken = True
-            await self._in_thread(self._database.close)
-            self._database = await self._in_thread(partial(self._open, fresh=True))
-        self._reached, self._is_broken = self._database.position.seq, False
+    async def _take(self, page: list[StoredMessage]) -> None:
+        if ends := [m for m in page if SUMMARY_HEADER in m.headers and not m.unfinished]:
+            entries = [entry for last in ends if (entry := await self._journal.whole(last))]
+            await self._in_thread(partial(self._database.apply, entries, Position.of(ends[-1])))
+
+    async def _rebuild(self) -> None:
+        log.info("The index of threads does not match NATS, and is built again")
+        self._is_broken = True
+        await self._in_thread(self._database.close)
+        self._database = await self._in_thread(partial(self._open, fresh=True))
+        self._tail.start_again()
+        self._is_broken = False
 
     def _open(self, *, fresh: bool) -> Database:
         if self._folder:

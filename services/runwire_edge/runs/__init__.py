@@ -1,4 +1,1 @@
-"""The operations on threads and runs that every API shares.
-
-An API's route parses its request, calls one of these, and serializes the result.
-"""
+"""Starting and stopping runs, for every API. `service.py` is the only way to start one."""

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 
 from runwire.nats.fast_client import Incoming
 from runwire.storage.bus import Bus
-from runwire.storage.work_queue import Delivery
+from runwire.storage.threads.work_queue import Delivery
 
 _SHORTEST_DELAY, _LONGEST_DELAY = 0.2, 30.0
 _RETRIES_A_SECOND = 100

@@ -7,8 +7,7 @@ from functools import partial
 
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Unsubscribe
-from runwire.storage.bus import Bus
-from runwire.storage.worker_queries import (
+from runwire.rpc.worker_queries import (
     ANY_AGENT,
     ReadHistory,
     ReadState,
@@ -16,9 +15,10 @@ from runwire.storage.worker_queries import (
     WorkerQuery,
     answer_queries,
 )
+from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
-from runwire_worker.execution.snapshots import SNAPSHOT_EVERY
+from runwire_worker.execution.cold_start import SNAPSHOT_EVERY
 from runwire_worker.graphs.interface import Graph
 from runwire_worker.persistence.checkpoint_index import Revert
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints

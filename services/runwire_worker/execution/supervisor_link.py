@@ -10,7 +10,7 @@ from typing import Any
 import prometheus_client
 
 from runwire.core.lifecycle import OWNER_GRACE
-from runwire.storage.work_queue import Delivery
+from runwire.storage.threads.work_queue import Delivery
 from runwire_worker.execution.activity import attributed_to
 from runwire_worker.supervisor.messages import (
     Adopt,
@@ -66,13 +66,15 @@ class SupervisorLink:
     def holding(self, delivery: Delivery, end_by: float, **about_run: Any) -> Iterator[None]:
         """Keep a delivery alive while the context is open, but not past the run's time limit."""
         slot, until = self._free_slots.pop(), end_by + OWNER_GRACE
-        hold = Hold(delivery.agent, delivery.stored.seq, delivery.reply, until, slot, **about_run)
+        hold = Hold(
+            delivery.agent, delivery.stored.seq, delivery.receipt.reply, until, slot, **about_run
+        )
         self._channel.send(hold)
         try:
             with attributed_to(self._state, slot):
                 yield
         finally:
-            self.drop(delivery.reply)
+            self.drop(delivery.receipt.reply)
             self._free_slots.append(slot)
 
     def drop(self, reply: str) -> None:

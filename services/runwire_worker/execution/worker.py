@@ -25,29 +25,35 @@ from runwire.core.records import Claimed
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import NewerFormat, quote
-from runwire.loopback.client import acting_for
 from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal
+from runwire.nats.positions import Reconnects
 from runwire.nats.pulling import Puller
+from runwire.rpc.graph_client import acting_for
 from runwire.settings import WorkerSettings
-from runwire.storage.agent_registry import AgentInfo, AgentRegistry
 from runwire.storage.bus import Bus
+from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
 from runwire.storage.headers import DUE_HEADER
-from runwire.storage.purge import PURGE_DELAY, purge_late_writes, purge_thread
-from runwire.storage.scheduled_runs import start_scheduled
-from runwire.storage.summary import DELETED, summary_of
-from runwire.storage.takeover import close_run_events, force_end, lift_stale_fences, probe_owner
-from runwire.storage.thread_cache import ThreadCache
-from runwire.storage.thread_log import ThreadLog
-from runwire.storage.work_queue import Delivery, work_queue
+from runwire.storage.runs.scheduled import start_scheduled
+from runwire.storage.runs.takeover import (
+    close_run_events,
+    force_end,
+    lift_stale_fences,
+    probe_owner,
+)
+from runwire.storage.threads.cache import ThreadCache
+from runwire.storage.threads.log import ThreadLog
+from runwire.storage.threads.purge import PURGE_DELAY, purge_late_writes, purge_thread
+from runwire.storage.threads.summary import DELETED, summary_of
+from runwire.storage.threads.work_queue import Delivery, work_queue
 from runwire.tasks import Tasks
 from runwire.telemetry import logs, metrics, spans
-from runwire_worker.execution.attempt import Attempt, AttemptResources
+from runwire_worker.execution.attempt.attempt import Attempt, AttemptResources
+from runwire_worker.execution.attempt.write_schedule import Ticker
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
-from runwire_worker.execution.event_buffer import Ticker
+from runwire_worker.execution.cold_start import save_snapshots
 from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
 from runwire_worker.execution.query_server import QueryServer
-from runwire_worker.execution.snapshots import save_snapshots
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.graphs.interface import Graph
 from runwire_worker.supervisor.messages import Adopt
@@ -162,10 +168,10 @@ class Worker:
 
     async def _take(self, delivery: Delivery) -> None:
         if (wait := float(delivery.stored.headers.get(DUE_HEADER, 0)) - time.time()) > 0:
-            await delivery.give_back(self._bus, min(wait, _LONGEST_DELAY))
+            await delivery.receipt.give_back(min(wait, _LONGEST_DELAY))
             return
         if self._stopping or self._free_slots <= 0 or self._peers.should_pass_on(delivery):
-            await delivery.give_back(self._bus)
+            await delivery.receipt.give_back()
             return
         name = f"serve thread {quote(delivery.thread_id)}"
         self._deliveries.start(name, self._handle(delivery)).add_done_callback(self._free_slot)
@@ -178,11 +184,9 @@ class Worker:
     async def _adopt(self, adoption: Adopt) -> None:
         hold = adoption.hold
         try:
-            threads = Journal(self._bus, "threads", self._bus.subjects.under("threads"))
+            threads = Journal.of_stream(self._bus, "threads")
             if stored := await threads.at(hold.seq):
-                await self._handle(
-                    Delivery(hold.agent, stored, hold.reply, self._bus.connects), adoption
-                )
+                await self._handle(Delivery.of(self._bus, hold.agent, stored, hold.reply), adoption)
         finally:
             self._supervisor.drop(hold.reply)
 
@@ -192,7 +196,7 @@ class Worker:
         thread_log.offer(delivery.stored)
         if summary_of(delivery.stored).status == DELETED:
             if delivery.times_delivered == 1:
-                await delivery.give_back(self._bus, PURGE_DELAY)
+                await delivery.receipt.give_back(PURGE_DELAY)
                 return
             leave = await self._purge(thread_log, delivery)
         elif DUE_HEADER in delivery.stored.headers:
@@ -203,12 +207,12 @@ class Worker:
         if await delivery.is_void(self._bus):
             return
         if leave is Leave.ACKNOWLEDGE:
-            await delivery.ack(self._bus)
+            await delivery.receipt.acknowledge()
         elif leave is Leave.GIVE_BACK:
-            await delivery.give_back(self._bus)
+            await delivery.receipt.give_back()
         elif leave is Leave.DEFER and thread_log.thread.pending:
             delay = self._shares.defer(thread_log.thread.pending[0].user, time.monotonic())
-            await delivery.give_back(self._bus, delay)
+            await delivery.receipt.give_back(delay)
 
     async def _take_steps(
         self, thread_log: ThreadLog, delivery: Delivery, adoption: Adopt | None
@@ -344,7 +348,7 @@ class Worker:
         graph = self._graphs[thread.agent]
 
         loaded, current = self._checkpoints.take(thread, run)
-        connects = self._bus.connects
+        reconnects = Reconnects(self._bus)
         attempt = Attempt(
             thread_log,
             run,
@@ -367,7 +371,7 @@ class Worker:
         finally:
             self._attempts.remove(attempt)
             self._parents.discard(attempt)
-        if attempt.checkpoints_reusable and connects == self._bus.connects:
+        if attempt.checkpoints_reusable and not reconnects.happened:
             self._checkpoints.put(thread, loaded, epoch)
             await save_snapshots(thread_log, run, loaded)
         if await graph.describe() is not self._announced.get(graph.name):

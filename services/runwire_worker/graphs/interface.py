@@ -1,8 +1,7 @@
 """How a worker reaches a graph. No LangGraph type crosses this interface.
 
 Leases, fencing and translation are written against it, so they do not depend on where a graph runs
-or on its language. `graphs/python` implements it over LangGraph's Python API, and `graphs/node`
-gives that API to a graph that runs in Node.
+or on its language. `graphs/langgraph` implements it for both languages.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -11,10 +10,11 @@ from typing import Any, Protocol
 
 from runwire.agui.messages import Message
 from runwire.core.records import CheckpointPosition
+from runwire.core.requests import GraphCommand, GraphInput, StateUpdate
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire.storage.agent_registry import AgentInfo
-from runwire.storage.worker_queries import WorkerQuery
+from runwire.rpc.worker_queries import WorkerQuery
+from runwire.storage.catalog.agents import AgentInfo
 from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
@@ -36,6 +36,10 @@ class PromptRejected(Exception):
 
 class InvalidInput(Exception):
     """A client's value does not fit the graph. The text names it, and is safe to show."""
+
+
+class UpdateRefused(InvalidInput):
+    """The graph refused a state update, so the thread stays as it was."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,8 @@ class Resume:
 
     answers: dict[str, Any]
     update: dict[str, Any]
+    command: GraphCommand | None = None
+    """The command that brought the answers. Its own `update` and `goto` go with them."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +114,13 @@ class Omit:
 
 
 @dataclass(frozen=True)
-class Direct:
-    """Give the graph the run's `GraphRequest`. The messages with these ids go before its input."""
+class AsSent:
+    """Give the graph a request as its client sent it.
 
+    The messages of `history` that have these ids go before the request's own.
+    """
+
+    request: GraphInput | GraphCommand
     history: Sequence[Message]
     ids: Sequence[str]
     state: dict[str, Any]
@@ -119,7 +129,7 @@ class Direct:
     """It starts from the checkpoint that the request names."""
 
 
-GraphInput = Start | Resume | Omit | Direct
+SessionInput = Start | Resume | Omit | AsSent
 
 
 @dataclass(frozen=True)
@@ -186,7 +196,7 @@ class CallObserver(Protocol):
 
 
 class FrameSink(Protocol):
-    """Takes the frames of a run of the LangGraph API. Call it on the event loop."""
+    """Takes the frames of a run that has stream modes. Call it on the event loop."""
 
     def add(self, event: str, data: bytes, *, urgent: bool = False) -> None: ...
 
@@ -203,8 +213,11 @@ class GraphSession(Protocol):
     def restrict(self, permissions: Permissions) -> None:
         """Hold the invocations that follow to these permissions."""
 
-    def stream_to(self, frames: FrameSink, *, show_errors: bool) -> None:
-        """Have the invocations that follow give the stream modes that the run asks for."""
+    def stream_to(self, frames: FrameSink, *, show_errors: bool, takes_over: bool) -> None:
+        """Have the invocations that follow give the stream modes that the run asks for.
+
+        With `takes_over`, clients are first told that what was in progress begins again.
+        """
 
     def end_stream(self) -> None:
         """Say that the last invocation's interrupts stand."""
@@ -216,14 +229,17 @@ class GraphSession(Protocol):
         """The output of the invocation that has finished with this public state, as JSON."""
 
     async def close(self, timeout: float) -> None:
-        """Release what a factory opened. That goes on after `timeout`, and can be awaited again."""
+        """Release what a factory opened, and wait at most `timeout` seconds for that.
+
+        The release goes on after the timeout. A second call waits for it again.
+        """
 
     async def has_foreign_thread(self) -> bool:
         """Whether the graph's own checkpointer has a conversation with this id, unknown to us."""
 
     async def invoke(
         self,
-        given: GraphInput,
+        session_input: SessionInput,
         name: str,
         receive: Callable[[Part], None],
         observer: CallObserver | None,
@@ -247,6 +263,15 @@ class GraphSession(Protocol):
 
     async def update_state(self, values: dict[str, Any]) -> None:
         """Replace the values of some public keys. This drops any open interrupt."""
+
+    async def apply_update(
+        self, update: StateUpdate, name: str, receive: Callable[[Part], None], *, forks: bool
+    ) -> dict[str, Any] | None:
+        """Write an update under an invocation's `name`, unless the last checkpoint has that name.
+
+        `receive` gets the state before and after it, as in a step. The result names the new
+        checkpoint. Raises `UpdateRefused`.
+        """
 
     async def repeat_after_model(self) -> None:
         """Make the steps that follow an agent's `model` node the next ones."""

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,13 @@ _TSX = "tsx@4.23.16"
 _MISSING_PACKAGE = re.compile(r"Cannot find (?:package|module) '((?:@[^/']+/)?[^./'][^/']*)")
 
 
+@dataclass(frozen=True)
+class LoadedInNode:
+    node: NodeProcess
+    description: dict[str, Any] | None
+    """None for a factory that takes a run's config."""
+
+
 class NodeLoader:
     """Starts one Node process for each project, when it is first needed."""
 
@@ -29,7 +37,7 @@ class NodeLoader:
         self.processes: dict[Path, NodeProcess] = {}
         self._resources = resources
 
-    async def load(self, source: Source) -> tuple[NodeProcess, dict[str, Any] | None]:
+    async def load(self, source: Source) -> LoadedInNode:
         file, folder = Path(source.reference.module), folder_of(source)
         if folder not in self.processes:
             node = NodeProcess()
@@ -40,7 +48,7 @@ class NodeLoader:
         request = {"operation": "load", "handle": source.name, "file": str(file)}
         request |= {"name": source.reference.attribute, "tsx": str(tsx or "")}
         try:
-            return self.processes[folder], await self.processes[folder].call(request)
+            return LoadedInNode(self.processes[folder], await self.processes[folder].call(request))
         except JavaScriptError as error:
             message = f"Cannot load the agent {quote(source.name)} from {file}: {_explain(error)}"
             if missing := _MISSING_PACKAGE.search(str(error)):

@@ -11,11 +11,16 @@ from langgraph.store.base import IndexConfig, TTLConfig, ensure_embeddings
 from runwire.errors import quote
 from runwire.project.config import JAVASCRIPT, ProjectFile
 from runwire.project.importing import explaining, import_object
-from runwire_worker.graphs.node.graph import NodeGraph
-from runwire_worker.graphs.python.description import About
-from runwire_worker.graphs.python.factories import as_factory, build
-from runwire_worker.graphs.python.graph import PythonGraph, ServedGraph
-from runwire_worker.loading.javascript import NodeLoader, digest_of_sources, folder_of
+from runwire_worker.graphs.langgraph.description import About
+from runwire_worker.graphs.langgraph.internals import AnyPregel
+from runwire_worker.graphs.langgraph.language import CompiledGraph, GraphFactory
+from runwire_worker.graphs.langgraph.served_graph import ServedGraph
+from runwire_worker.graphs.node.compiled import NodeGraph
+from runwire_worker.graphs.node.engine import GraphHandle
+from runwire_worker.graphs.node.factories import NodeFactory
+from runwire_worker.graphs.python.compiled import PythonGraph
+from runwire_worker.graphs.python.factories import FactoryFunction, PythonFactory, as_factory, build
+from runwire_worker.loading.javascript import LoadedInNode, NodeLoader, digest_of_sources, folder_of
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
 
@@ -31,36 +36,45 @@ async def load(
 
     With a `stall_timeout`, this process exits if Node dies or is blocked for that long.
     """
-    found: list[Any] = []
+    loaded: list[LoadedInNode | FactoryFunction | AnyPregel] = []
     nodes = NodeLoader(resources)
     for source in project.sources:
         if source.reference.is_javascript:
-            found.append(await nodes.load(source))
+            loaded.append(await nodes.load(source))
             continue
         with explaining(f"the agent {quote(source.name)}"):
             value = source.value
             if value is None:
                 value = import_object(source.reference, project.import_paths)
             factory = as_factory(value, str(source.reference))
-            found.append(factory or await build(value, str(source.reference), resources))
+            loaded.append(factory or await build(value, str(source.reference), resources))
     python_code = _digest_of_code(project)
     stores = {id(config): _store_of(config, store) for config in project.configs}
     agents: list[ServedGraph] = []
-    for source, graph in zip(project.sources, found, strict=True):
+    for source, graph in zip(project.sources, loaded, strict=True):
         auth, in_node = source.file and source.file.declared.auth, source.reference.is_javascript
         code = digest_of_sources(folder_of(source)) if in_node else python_code
         about = About(source.name, source.description, auth.path if auth else "", code, version)
         own_store = stores.get(id(source.file), store)
         with explaining(f"the agent {quote(source.name)}"):
-            agents.append(
-                NodeGraph(about, graph[0], graph[1], own_store)
-                if in_node
-                else PythonGraph(about, graph, own_store)
-            )
+            agents.append(ServedGraph(about, _source_of(graph, about, own_store), own_store))
     if stall_timeout:
         for node in nodes.processes.values():
             node.guard(stall_timeout)
     return agents
+
+
+def _source_of(
+    loaded: LoadedInNode | FactoryFunction | AnyPregel, about: About, store: JetStreamStore | None
+) -> CompiledGraph | GraphFactory:
+    match loaded:
+        case LoadedInNode(node, dict(description)):
+            return NodeGraph(about, GraphHandle(node, about.name), description, store)
+        case LoadedInNode(node):
+            return NodeFactory(node, about, store)
+        case FactoryFunction():
+            return PythonFactory(loaded, about, store)
+    return PythonGraph(about, loaded, store, per_run=False)
 
 
 def _store_of(config: ProjectFile, store: JetStreamStore | None) -> JetStreamStore | None:

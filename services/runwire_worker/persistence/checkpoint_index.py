@@ -63,10 +63,6 @@ def values_in(change: Change) -> list[bytes | Pieces]:
     return [data for _, _, (_, data) in change.writes] if isinstance(change, Writes) else []
 
 
-def format_of(changes: list[Change]) -> int:
-    return 2 if any(isinstance(data, list) for one in changes for data in values_in(one)) else 1
-
-
 class Write(NamedTuple):
     path: str
     task: str

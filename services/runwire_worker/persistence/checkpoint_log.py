@@ -18,7 +18,6 @@ from dataclasses import dataclass, field
 
 from runwire.core.records import CheckpointPosition
 from runwire.nats.fencing import Fenced, FencedWriter
-from runwire.nats.headers import FORMAT_HEADER
 from runwire.nats.journal import Assembler, Journal
 from runwire_worker.persistence.checkpoint_index import (
     Change,
@@ -26,7 +25,6 @@ from runwire_worker.persistence.checkpoint_index import (
     Revert,
     decode_changes,
     encode_changes,
-    format_of,
 )
 from runwire_worker.persistence.checkpoint_snapshots import read_snapshot
 
@@ -157,7 +155,7 @@ class CheckpointLog:
             return
         try:
             data = encode_changes(changes)
-            await self._writer.write(data, {FORMAT_HEADER: str(format_of(changes))})
+            await self._writer.write(data, {})
         except Exception as error:
             self.failure = error
         else:

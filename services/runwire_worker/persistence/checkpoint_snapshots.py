@@ -11,7 +11,7 @@ import msgspec
 
 from runwire.nats.headers import WRITE_HEADER
 from runwire.nats.journal import Assembler, Journal
-from runwire.storage.segments import SNAPSHOT
+from runwire.storage.threads.segments import SNAPSHOT
 from runwire_worker.persistence.checkpoint_index import Snapshot
 
 _WRITE_AT_END = "Runwire-Last"

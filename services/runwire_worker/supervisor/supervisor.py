@@ -25,9 +25,10 @@ from typing import Any
 
 from runwire.errors import SetupError, quote
 from runwire.nats.connection import Connection
+from runwire.nats.receipts import Receipt
 from runwire.settings import WorkerSettings
-from runwire.storage.lease import Ownership, answer_questions
-from runwire.storage.work_queue import forget_dead_pulls
+from runwire.storage.runs.lease import Ownership, answer_questions
+from runwire.storage.threads.work_queue import forget_dead_pulls
 from runwire.tasks import Tasks, until_first_ends
 from runwire_worker.supervisor.blame import judge
 from runwire_worker.supervisor.graph_process import GraphProcess, Spawn
@@ -205,7 +206,7 @@ class Supervisor:
         for agent in {hold.agent for hold in holds}:
             await forget_dead_pulls(self._connection, agent)
         for hold in holds:
-            await self._connection.publish(hold.reply, b"-NAK")
+            await Receipt(self._connection, hold.reply).give_back()
 
     def _holds(self) -> list[Hold]:
         """The deliveries to keep alive. None is kept past its run's time limit."""
@@ -236,8 +237,7 @@ class Supervisor:
     async def _extend_leases(self) -> None:
         while True:
             for hold in self._holds():
-                # JetStream's "in progress" acknowledgement resets the delivery's deadline.
-                await self._connection.publish(hold.reply, b"+WPI")
+                await Receipt(self._connection, hold.reply).extend()
             now = time.time()
             self._spared = {key: until for key, until in self._spared.items() if now < until}
             await asyncio.sleep(self._settings.lease / 4)

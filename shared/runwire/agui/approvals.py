@@ -4,11 +4,13 @@ LangGraph saves a malformed answer and then fails on it at every later resume, s
 checked here first.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from runwire.agui import events as ev
 from runwire.agui.input import Answer
 from runwire.agui.messages import AguiStruct, Interrupt
 
@@ -44,6 +46,16 @@ class Decision(AguiStruct, frozen=True, kw_only=True):
     """In the form that Deep Agents take."""
 
 
+class AnswerProblem(NamedTuple):
+    """Why an answer took no effect. Clients act on the code, and show the message."""
+
+    code: Literal["unanswered", "invalid_answer", "step_gone", "step_cancelled", "question_gone"]
+    message: str
+
+
+_UNANSWERED = AnswerProblem("unanswered", "It has no answer. Name its id in `resume`.")
+
+
 @dataclass
 class CheckedAnswers:
     values: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +65,7 @@ class CheckedAnswers:
     calls: list[Decision] = field(default_factory=list)
     dismissed: set[str] = field(default_factory=set)
     """The LangGraph ids of what was cancelled and cannot be rejected. They get no value."""
-    problems: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, AnswerProblem] = field(default_factory=dict)
     """What is wrong with an answer, by the id of its interrupt."""
     decisions: dict[str, str] = field(default_factory=dict)
     """The kind of each answer, by the id of its interrupt."""
@@ -84,14 +96,18 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
         if given:
             answers[interrupt.id] = given[0]
         if any(answer != given[0] for answer in given):
-            checked.problems[interrupt.id] = "`resume` answers it twice, in different ways."
+            message = "`resume` answers it twice, in different ways."
+            checked.problems[interrupt.id] = AnswerProblem("invalid_answer", message)
     for group in by_source(interrupts).values():
         _split_batch_answer(group, answers)
     for interrupt in interrupts:
+        if interrupt.id not in answers:
+            checked.problems[interrupt.id] = _UNANSWERED
+            continue
         try:
-            _take(checked, interrupt, answers.get(interrupt.id))
+            _take(checked, interrupt, answers[interrupt.id])
         except _Invalid as problem:
-            checked.problems[interrupt.id] = str(problem)
+            checked.problems[interrupt.id] = AnswerProblem("invalid_answer", str(problem))
     # These stay refused even if a deploy takes their gate away.
     checked.calls = [
         msgspec.structs.replace(call, value={"type": "reject"})
@@ -100,6 +116,12 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
         for call in checked.calls
     ]
     return checked
+
+
+def resume_refused(problems: Mapping[str, AnswerProblem]) -> ev.Custom:
+    """The event that tells viewers of the problems, which are by the id of their interrupt."""
+    value = [{"interruptId": key, **problem._asdict()} for key, problem in problems.items()]
+    return ev.Custom(name=ev.RESUME_REFUSED, value=value)
 
 
 def by_source(interrupts: list[Interrupt]) -> dict[str, list[Interrupt]]:
@@ -114,9 +136,7 @@ def wording_of(question: Interrupt) -> Any:
     return question.message or origin(question).value
 
 
-def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer | None) -> None:
-    if answer is None:
-        raise _Invalid("It has no answer. Name its id in `resume`.")
+def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None:
     asked = origin(interrupt)
     if asked.kind != "question":
         value = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)

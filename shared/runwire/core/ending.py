@@ -17,7 +17,8 @@ from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import close_items, close_run, waiting_outcome
 from runwire.agui.messages import Interrupt, without
 from runwire.agui.view import View
-from runwire.core.graph_plan import plan_run
+from runwire.core.planning.planner import plan_run
+from runwire.core.planning.plans import GraphPlan
 from runwire.core.records import (
     Accepted,
     CallNote,
@@ -151,6 +152,10 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
     opened = View(thread.messages, thread.state.values).apply_all(plan.opening)
     missing = {*plan.position.missing_messages, *plan.position.waiting}
     changed = {key for key, value in view.state.items() if opened.state.get(key) != value}
+    retry, decisions = plan.position.retry, []
+    if isinstance(plan, GraphPlan):
+        retry = plan.retry_point(run, plan.position.missing_messages, from_head=True)
+        decisions = plan.answers.calls if plan.answers else []
     return replace(
         plan.position,
         missing_messages=[
@@ -158,10 +163,8 @@ def _position_from_log(thread: Thread, run: Run, view: View) -> CheckpointPositi
         ],
         missing_keys=sorted(changed.union(plan.position.missing_keys)),
         waiting=[],
-        decisions=plan.answers.calls if plan.answers else [],
-        retry=plan.retry_point(run, plan.position.missing_messages, from_head=True)
-        if plan.runs_graph
-        else plan.position.retry,
+        decisions=decisions,
+        retry=retry,
         needs_seal=plan.position.needs_seal or bool(thread.state.interrupts),
     )
 
@@ -183,18 +186,13 @@ def call_notes(decisions: Sequence[Decision], raised: Collection[str]) -> list[C
     return notes + [CallNote(tool_call_id=call, outcome="raised") for call in sorted(raised)]
 
 
-def trace_note(run: Run) -> str:
-    """What the message of a failed run ends with."""
-    return f" Trace id: {run.trace_id}."
-
-
 def _ended(run: Run, stored: int, closing: list[ev.Event], change: ThreadChange | None) -> Ended:
     now = time.time()
     terminal = copy.copy(closing[-1])
     terminal.timestamp = int(now * 1000)
     if isinstance(terminal, ev.RunError):
         # Most frontends show the message and nothing else.
-        terminal.message += trace_note(run)
+        terminal.message += f" Trace id: {run.trace_id}."
         terminal.metadata = {"runwire": {"traceId": run.trace_id}}
     return Ended(
         run=run.id, at=now, stored=stored, closing=[*closing[:-1], terminal], change=change

@@ -1,8 +1,4 @@
-"""The records of a thread's log, as they are stored.
-
-Field names are part of the stored format. Where an attribute has another name than its stored
-field, `msgspec.field(name=...)` gives the stored one.
-"""
+"""The records of a thread's log, as they are stored. `formats.py` encodes and decodes them."""
 
 from typing import Any, Literal
 
@@ -10,62 +6,13 @@ import msgspec
 
 from runwire.agui.approvals import Decision
 from runwire.agui.events import Event
-from runwire.agui.input import Answer, Context, Tool
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.patch import Patch
-from runwire.core.graph_request import GraphRequest
+from runwire.core.requests import Request, RunOptions
+from runwire.core.stored import Stored
 
 
-class _Stored(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
-    pass
-
-
-class SeenMessage(_Stored, frozen=True, kw_only=True):
-    """The newest message of the thread that a client holds."""
-
-    id: str
-    whole: bool
-    """The client holds all of its text, and not just a part that had streamed."""
-
-
-class RunConfig(_Stored, frozen=True, kw_only=True):
-    """What a client set for a run, of the keys that it may set."""
-
-    context: dict[str, Any] = {}
-    """The graph gets this both as `runtime.context` and in `configurable`."""
-    recursion_limit: int | None = None
-    max_concurrency: int | None = None
-    run_name: str | None = None
-    tags: list[str] = []
-    metadata: dict[str, Any] = {}
-
-
-class RunRequest(_Stored, frozen=True, kw_only=True):
-    """The part of a run's input that the thread did not already have when it was accepted."""
-
-    messages: list[Message] = []
-    seen: SeenMessage | None = None
-    state: dict[str, Any] = {}
-    resume: list[Answer] = []
-    partial: bool = False
-    """The answers may leave other interrupts open."""
-    tools: list[Tool] | None = None
-    """None means the same as in the previous run. So it does for `context`."""
-    context: list[Context] | None = None
-    props: Any = None
-    config: RunConfig | None = None
-    input: dict[str, Any] = {}
-    """The values that the graph takes as input, and that viewers are not shown."""
-    invokes: bool = False
-    """The graph runs even with no new message, because it does not work on messages."""
-    retry: bool = False
-    edit: bool = False
-    """The last message is an edit, even if it had this content before."""
-    graph: GraphRequest | None = None
-    """Set for a run of the LangGraph API. `messages` is then only what viewers are shown."""
-
-
-class RetryPoint(_Stored, frozen=True, kw_only=True):
+class RetryPoint(Stored, frozen=True, kw_only=True):
     """How to go on with a run that failed or was stopped."""
 
     messages: list[str] = []
@@ -78,7 +25,7 @@ class RetryPoint(_Stored, frozen=True, kw_only=True):
     """No worker recorded the run's last checkpoint. It is the last one in the checkpoint log."""
 
 
-class CheckpointPosition(_Stored, frozen=True, kw_only=True):
+class CheckpointPosition(Stored, frozen=True, kw_only=True):
     """The checkpoint that a run ended at, and what the thread log has that this checkpoint lacks.
 
     The next run returns to this checkpoint, and gives the graph the missing messages and state.
@@ -102,7 +49,7 @@ class CheckpointPosition(_Stored, frozen=True, kw_only=True):
     retry: RetryPoint | None = None
 
 
-class ThreadChange(_Stored, frozen=True, kw_only=True):
+class ThreadChange(Stored, frozen=True, kw_only=True):
     """What a run did to its thread: the history from `start` on is now `messages`."""
 
     start: int
@@ -115,7 +62,7 @@ class ThreadChange(_Stored, frozen=True, kw_only=True):
     position: CheckpointPosition = msgspec.field(name="mark")
 
 
-class Identity(_Stored, frozen=True, kw_only=True):
+class Identity(Stored, frozen=True, kw_only=True):
     """Who sent a run, as an edge verified it."""
 
     sub: str
@@ -123,7 +70,7 @@ class Identity(_Stored, frozen=True, kw_only=True):
     claims: dict[str, Any] = {}
 
 
-class Principal(_Stored, frozen=True, kw_only=True):
+class Principal(Stored, frozen=True, kw_only=True):
     """A caller, as needed to act for them later."""
 
     identity: Identity | None = None
@@ -132,14 +79,14 @@ class Principal(_Stored, frozen=True, kw_only=True):
     """The project's `auth` identified them, so its handlers decide what they may do."""
 
 
-class ThreadOrigin(_Stored, frozen=True, kw_only=True):
+class ThreadOrigin(Stored, frozen=True, kw_only=True):
     """When and by whom a thread was created, if that was before it had an agent."""
 
     at: float
     user: str | None
 
 
-class _Timed(_Stored, frozen=True, kw_only=True, tag_field="type"):
+class _Timed(Stored, frozen=True, kw_only=True, tag_field="type"):
     at: float
 
 
@@ -152,14 +99,15 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
 
     key: str
     """Random. Cursors and stored events name it, so they never match a later run with this id."""
-    request: RunRequest
+    request: Request
+    options: RunOptions = RunOptions()
     start_by: float
     trace: dict[str, str]
     """W3C trace context headers."""
     supersedes: Literal["interrupt", "rollback"] | None = None
     identity: Identity | None = None
     listed: list[int] = []
-    """In a first run that an earlier release accepted, its entries in the listing stream."""
+    """In a first run that 0.1.0 accepted, the sequences of its entries in the stream `listing`."""
     metered: bool = False
     """Its user has a daily limit, so its tokens must be counted before its end is shown."""
     metadata: dict[str, Any] = {}
@@ -170,6 +118,7 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """The request headers that the project wants in `configurable`."""
     admin: bool = False
     by_project: bool = False
+    """These two and `identity` make up the `principal`."""
     origin: ThreadOrigin | None = None
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""
@@ -214,7 +163,7 @@ class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
     """It must leave no trace in the thread."""
 
 
-class CallNote(_Stored, frozen=True, kw_only=True):
+class CallNote(Stored, frozen=True, kw_only=True):
     """What became of a tool call, where its result does not say so."""
 
     tool_call_id: str
@@ -232,9 +181,11 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     change: ThreadChange | None = None
     exception: str | None = None
     """The type of the exception that failed the run."""
+    exception_text: str | None = None
+    """The text of that exception, if the worker lets clients see it."""
     calls: list[CallNote] = []
     frames: int | None = None
-    """How many frames of the LangGraph API the run has, if its owner ended it."""
+    """How many frames the run has, if the worker that ran it has ended it."""
 
 
 class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
@@ -283,28 +234,3 @@ Record = (
     | Rated
     | Deleted
 )
-
-encode_record = msgspec.json.Encoder().encode
-_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
-decode_record = _decoder.decode
-
-
-def format_of(record: Record) -> int:
-    """The oldest stored format whose readers understand a record."""
-    match record:
-        case Patched() | Rated() | Scheduled() | AbortAsked(discard=True):
-            return 2
-        case Imported() if record.copied_from or record.accepted.origin:
-            return 2
-        case Accepted(request=asked):
-            is_new = asked.config or asked.input or asked.invokes or asked.retry or asked.edit
-            return 2 if is_new or asked.graph or record.headers or record.origin else 1
-    ended = record.ended if isinstance(record, Imported) else record
-    if isinstance(ended, Ended) and ended.change:
-        if ended.change.interrupts and ended.change.position.decisions:
-            return 2  # A reader of format 1 would run a call that was rejected.
-        # A reader of format 1 would give these to the model.
-        for message in ended.change.messages:
-            if message.display_only or any(call.display_only for call in message.tool_calls or ()):
-                return 2
-    return 1

@@ -4,17 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from runwire.agui import events as ev
-from runwire.agui.input import Context, Tool
 from runwire.agui.messages import Interrupt, Message
-from runwire.core.graph_request import GraphRequest
-from runwire.core.records import (
-    Accepted,
-    CheckpointPosition,
-    Claimed,
-    Ended,
-    Rated,
-    RunConfig,
-)
+from runwire.core.records import Accepted, CheckpointPosition, Claimed, Ended, Rated
+from runwire.core.requests import Request, RunOptions
+from runwire.core.run_settings import RunSettings
 
 RunStatus = Literal["queued", "running", "success", "interrupted", "cancelled", "error"]
 
@@ -35,11 +28,7 @@ class Run:
     accepted: Accepted
     number: int
     """Its place among the runs of the thread, in the order accepted."""
-    tools: list[Tool]
-    context: list[Context]
-    props: Any = None
-    config: RunConfig = field(default_factory=RunConfig)
-    input: dict[str, Any] = field(default_factory=dict)
+    settings: RunSettings
     version: str | None = None
     """The version of the agent that ran it last."""
     claim: Claimed | None = None
@@ -60,7 +49,7 @@ class Run:
     ended: Ended | None = None
     feedback: Rated | None = None
     unlisted: bool = False
-    """It was deleted through the LangGraph API."""
+    """A client deleted it from the list of runs. What it did to the thread stays."""
     is_import: bool = False
     """It only stands for the history that its thread began with. No graph ran."""
     before: ThreadState = field(default_factory=ThreadState)
@@ -77,8 +66,12 @@ class Run:
         return self.accepted.key
 
     @property
-    def graph(self) -> GraphRequest | None:
-        return self.accepted.request.graph
+    def request(self) -> Request:
+        return self.accepted.request
+
+    @property
+    def options(self) -> RunOptions:
+        return self.accepted.options
 
     @property
     def user(self) -> str | None:

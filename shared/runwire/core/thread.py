@@ -1,11 +1,9 @@
 """A thread and its runs, built by applying the records of its log in order.
 
-`storage/thread_log.py` has the rules of the log, and `lifecycle.py` the phases of a run.
+`storage/threads/log.py` has the rules of the log, and `lifecycle.py` the phases of a run.
 """
 
 from typing import Any
-
-from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui import patch
@@ -28,30 +26,13 @@ from runwire.core.records import (
     ThreadOrigin,
 )
 from runwire.core.run import Run, RunStatus, ThreadState, status_of
+from runwire.core.run_settings import RunSettings, settings_for
 from runwire.core.title import title_from
-
-# Clients add these props by themselves.
-_TRANSPORT_PROPS = ("runwire", "command")
 
 NO_AGENT = "."
 """Stands for the agent of a thread that has had no run yet. No agent can have this name."""
 CREATED = "created"
 """The id of the run that only creates a thread."""
-
-
-def _inherit(run: Run, previous: Run) -> None:
-    """An answer or a retry that brings no props keeps those of the run before it."""
-    request = run.accepted.request
-    props = request.props or {}
-    if isinstance(props, dict) and all(k in _TRANSPORT_PROPS or k.startswith("__") for k in props):
-        run.props = (
-            previous.props | props
-            if isinstance(previous.props, dict)
-            else previous.props or request.props
-        )
-    run.config = request.config or previous.config
-    if request.retry:
-        run.input = previous.input | request.input
 
 
 class Thread:
@@ -78,7 +59,6 @@ class Thread:
         """The runs that have not ended. Only the first can be running."""
         self.scheduled: dict[str, Scheduled] = {}
         """The runs for later, by id."""
-        """The keys that runs of the LangGraph API have set."""
         self.unclosed: list[Run] = []
         """Ended runs whose terminal event is not known to be stored."""
         self.spent_leases: set[int] = set()
@@ -107,6 +87,16 @@ class Thread:
     def origin(self) -> ThreadOrigin:
         first = self.runs[0]
         return first.accepted.origin or ThreadOrigin(at=first.accepted.at, user=first.user)
+
+    @property
+    def settings(self) -> RunSettings:
+        """Those of its newest run."""
+        return self.runs[-1].settings if self.runs else RunSettings()
+
+    @property
+    def exists(self) -> bool:
+        """Whether its id is taken. A damaged thread exists, although its runs cannot be read."""
+        return bool(self.runs or self.damaged)
 
     def tombstone_at(self, now: float) -> Deleted:
         """Build the tombstone. It repeats the last one's names, in case that purge is pending."""
@@ -232,27 +222,9 @@ class Thread:
             self.title, self.metadata = title_from(record.request.messages), record.thread_metadata
         if self.scheduled.pop(record.run, None) is None:
             self._supersede(record)
-        tools, context = (self.runs[-1].tools, self.runs[-1].context) if self.runs else ([], [])
-        request = record.request
-        run = Run(
-            record,
-            len(self.runs),
-            tools if request.tools is None else request.tools,
-            context if request.context is None else request.context,
-        )
-        run.props, run.config, run.input = (
-            request.props,
-            request.config or run.config,
-            request.input,
-        )
-        if request.graph:
-            self.metadata = self.metadata | {"assistant_id": request.graph.assistant_id}
-            if self.runs and request.graph.continues:
-                last, own = self.runs[-1], run.config
-                run.props = last.props
-                run.config = replace(own, context=last.config.context | own.context)
-        elif self.runs and (request.resume or request.retry):
-            _inherit(run, self.runs[-1])
+        if record.options.assistant_id:
+            self.metadata = self.metadata | {"assistant_id": record.options.assistant_id}
+        run = Run(record, len(self.runs), settings_for(record.request, self.settings))
         self.runs.append(run)
         self.pending.append(run)
         self.by_id[run.id] = run

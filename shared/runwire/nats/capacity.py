@@ -16,6 +16,7 @@ import msgspec
 
 from runwire.nats.connection import BrokerError, Unavailable
 from runwire.nats.jetstream import NO_STREAM, JetStream
+from runwire.nats.positions import Reconnects
 
 _FRESH_FOR = 0.1
 # Until then a request with plenty of room does not wait for a new check.
@@ -35,14 +36,14 @@ class Capacity:
         self._replicas = replicas
         self._needed = self._proven = 0
         self._refused: int | None = None
-        self._checked = (0.0, 0)
+        self._checked_at = -math.inf
+        self._reconnects = Reconnects(bus)
         self._checking: asyncio.Task[None] | None = None
 
     async def fits(self, size: int) -> bool:
         """Whether an input of `size` bytes fits. If NATS does not answer in time, assume so."""
         extra = _COPIES * size
-        at, connects = self._checked
-        age = time.monotonic() - at if connects == self._bus.connects else math.inf
+        age = math.inf if self._reconnects.happened else time.monotonic() - self._checked_at
         tight = self._needed + extra > self._proven
         if tight or age > _FRESH_FOR:
             if self._checking is None or self._checking.done():
@@ -55,9 +56,9 @@ class Capacity:
         return True
 
     async def _check(self, extra: int) -> None:
-        if self._checked[1] != self._bus.connects:
+        if self._reconnects.reset():
             self._proven = 0
-        self._checked, self._refused = (time.monotonic(), self._bus.connects), None
+        self._checked_at, self._refused = time.monotonic(), None
         with suppress(Unavailable, BrokerError):
             used = (await self._bus.call("$JS.API.INFO"))["storage"] // self._replicas
             self._needed = used + min(max(used // 2, _LEAST_MARGIN), _MOST_MARGIN)

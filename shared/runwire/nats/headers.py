@@ -2,8 +2,11 @@
 
 from urllib.parse import quote
 
-NEWEST_FORMAT = 2
-"""The newest stored format that this release reads. A write names the oldest that fits it."""
+FORMAT = 3
+"""The stored format that this release writes. It reads this one and all earlier ones."""
+
+PUBLIC_FORMAT = 1
+"""The format of the public event subjects. It stays, because users' own consumers read them."""
 
 FORMAT_HEADER = "Runwire-Format"
 AFTER_HEADER = "Runwire-After"

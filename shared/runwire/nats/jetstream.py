@@ -11,6 +11,7 @@ import msgspec
 
 from runwire.errors import SetupError
 from runwire.nats.connection import BrokerError, Connection, NoResponders, Unavailable
+from runwire.nats.headers import FORMAT, FORMAT_HEADER, WRITE_HEADER
 
 log = logging.getLogger("runwire.bus")
 
@@ -44,9 +45,17 @@ class JetStream(Connection, ABC):
     async def api(self, name: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         """A JetStream API request that is safe to repeat, repeated until it is answered."""
         data = msgspec.json.encode(body) if body is not None else b""
-        return await self.call_until_answered(f"$JS.API.{name}", data)
+        return await self._call_until_answered(f"$JS.API.{name}", data)
 
-    async def call_until_answered(
+    async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> None:
+        """Store a small message with no compare-and-swap. After an outage it may be there twice."""
+        await self._call_until_answered(subject, data, self.stamped(headers))
+
+    def stamped(self, headers: dict[str, str] | None = None) -> dict[str, str]:
+        """Add the headers that every stored write has: its format, and its id."""
+        return {FORMAT_HEADER: str(FORMAT), **(headers or {}), WRITE_HEADER: self.unique_id()}
+
+    async def _call_until_answered(
         self, subject: str, data: bytes, headers: dict[str, str] | None = None
     ) -> dict[str, Any]:
         while True:
@@ -85,6 +94,16 @@ class JetStream(Connection, ABC):
             )
         if isinstance(error, BrokerError) and not error.temporary:
             raise SetupError(f"NATS refused to create a stream: {error}.")
+
+    async def has_stream(self, kind: str) -> bool:
+        while True:
+            try:
+                await self.call(f"$JS.API.STREAM.INFO.{self.subjects.stream(kind)}")
+                return True
+            except (Unavailable, BrokerError) as error:
+                if getattr(error, "code", 0) == NO_STREAM:
+                    return False
+                await self.pause_before_retry(error)
 
     async def find_or_create_stream(self, config: dict[str, Any]) -> dict[str, Any]:
         """Return a stream's configuration, and create the stream if it is missing.

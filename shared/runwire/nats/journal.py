@@ -21,8 +21,8 @@ from runwire.nats.connection import STORE_FAILED, BrokerError, Unavailable
 from runwire.nats.fast_client import Incoming, parse_headers
 from runwire.nats.headers import (
     AFTER_HEADER,
+    FORMAT,
     FORMAT_HEADER,
-    NEWEST_FORMAT,
     PIECE_HEADER,
     WRITE_HEADER,
 )
@@ -90,11 +90,15 @@ def parse_reply(reply: str) -> AckInfo:
     return AckInfo(int(seq), int(number), int(pending), int(times))
 
 
+def format_of(stored: StoredMessage | Entry) -> int:
+    return int(stored.headers[FORMAT_HEADER])
+
+
 def check_format(stored: StoredMessage) -> None:
-    if (found := int(stored.headers[FORMAT_HEADER])) > NEWEST_FORMAT:
+    if (found := format_of(stored)) > FORMAT:
         raise NewerFormat(
             f"{stored.subject} holds format {found}, and this release of Runwire reads up to"
-            f" {NEWEST_FORMAT}. Upgrade it."
+            f" {FORMAT}. Upgrade it."
         )
 
 
@@ -134,6 +138,11 @@ class Journal:
         # to read a whole stream.
         self._whole = subject == bus.subjects.under(kind)
 
+    @classmethod
+    def of_stream(cls, bus: JetStream, kind: str) -> "Journal":
+        """All subjects of a stream, in the order that their messages were stored."""
+        return cls(bus, kind, bus.subjects.under(kind))
+
     def beside(self, token: str) -> "Journal":
         """The journal whose subject has one more token."""
         return Journal(self.bus, self._kind, f"{self.subject}.{token}")
@@ -155,14 +164,13 @@ class Journal:
         """Store a write if `after` is still the subject's last sequence. Return its sequence."""
         size = self.bus.max_body
         count = max(1, -(-len(data) // size))
-        write = self.bus.unique_id()
-        headers = {FORMAT_HEADER: "1", **headers, WRITE_HEADER: write}
+        headers = self.bus.stamped(headers)
         for number in range(count):
             if count > 1:
                 headers[PIECE_HEADER] = f"{number + 1}/{count}"
             headers[AFTER_HEADER] = headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
             after = await self._publish(data[number * size : (number + 1) * size], after, headers)
-        self.last_write = write
+        self.last_write = headers[WRITE_HEADER]
         return after
 
     async def _publish(self, data: bytes, after: int, headers: dict[str, str]) -> int:
@@ -188,6 +196,10 @@ class Journal:
     async def stream_state(self) -> dict[str, Any]:
         state: dict[str, Any] = (await self.bus.api(f"STREAM.INFO.{self._stream}"))["state"]
         return state
+
+    async def last_seq(self) -> int:
+        """The last sequence of the whole stream, whichever subject it was given to."""
+        return int((await self.stream_state())["last_seq"])
 
     async def count_subjects(self) -> int:
         """How many matching subjects hold a message. With this offset, none is listed."""

@@ -10,7 +10,7 @@ import msgspec
 from runwire.nats.connection import BrokerError
 from runwire.nats.fast_client import Incoming, Receive, Unsubscribe
 from runwire.nats.jetstream import JetStream
-from runwire.nats.journal import parse_reply
+from runwire.nats.journal import Journal, parse_reply
 
 _PULL_SECONDS = 2
 _NO_CONSUMER = 10014
@@ -33,8 +33,7 @@ async def _create_durable(bus: JetStream, kind: str, config: dict[str, Any]) -> 
 
 async def is_ahead(bus: JetStream, kind: str, info: dict[str, Any]) -> bool:
     """Whether a stream has lost messages that a consumer was given. It would skip as many."""
-    state = (await bus.api(f"STREAM.INFO.{bus.subjects.stream(kind)}"))["state"]
-    return bool(info["delivered"]["stream_seq"] > state["last_seq"])
+    return bool(info["delivered"]["stream_seq"] > await Journal.of_stream(bus, kind).last_seq())
 
 
 async def delete_durable(bus: JetStream, kind: str, name: str) -> None:

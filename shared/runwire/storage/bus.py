@@ -5,6 +5,7 @@ shard has the plain name, and its description holds the count. So all processes 
 their flags.
 """
 
+import asyncio
 import logging
 import math
 import re
@@ -14,6 +15,7 @@ from typing import Any
 from runwire.errors import SetupError
 from runwire.nats.jetstream import JetStream
 from runwire.nats.journal import Journal
+from runwire.nats.positions import Reconnects
 from runwire.nats.subjects import Subjects
 from runwire.settings import BusSettings, ConnectionSettings
 
@@ -43,6 +45,11 @@ class Bus(JetStream):
         """The names of the streams, in a process that creates them."""
         self.shards: dict[str, list[str]] = {}
         """For what is sharded, each shard's kind: `events`, `events-1` and so on."""
+        self.queue_check: tuple[Reconnects, asyncio.Task[None]] | None = None
+        """The latest check of the work queues. `threads/audit.py` says why writes wait for it."""
+
+    def thread_log(self, agent: str, thread_id: str) -> Journal:
+        return Journal(self, "threads", self.subjects.of("threads", agent, thread_id))
 
     def shard_of(self, kind: str, agent: str, thread_id: str) -> str:
         shards = self.shards[kind]
@@ -129,7 +136,6 @@ def _stream_options(
         "webhooks": {"retention": "workqueue"},
         "store": compressed,
         "agents": {},
-        "listing": {},  # Only earlier releases write to it.
         "feedback": {"max_age": max_age},
         "usage": {"max_age": _USAGE_DAYS * 86_400 * 10**9},
         "keys": {},

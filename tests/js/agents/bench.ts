@@ -1,4 +1,4 @@
-// The twin of tests/bench/agent.py. With BARE_PORT it also serves the bare graph.
+// The twin of bench/agent.py. With BARE_PORT it also serves the bare graph.
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";

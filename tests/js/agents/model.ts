@@ -1,4 +1,4 @@
-// The twin of tests/agents/model.py and tests/harness/ledger.py.
+// The twin of tests/agents/model.py and tests/support/ledger.py.
 import { execFileSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";

@@ -12,10 +12,10 @@ from runwire.agui.view import View
 from runwire.core.records import CallNote
 from runwire.core.run import Run, RunStatus
 from runwire.core.thread import Thread
-from runwire.storage.agent_registry import AgentInfo
-from runwire_edge.api.responses import JsonBody, Problem
+from runwire.storage.catalog.agents import AgentInfo
+from runwire_edge.api.http.responses import JsonBody, Problem
 from runwire_edge.index.rows import ThreadRow
-from runwire_edge.runs.lookup import Page
+from runwire_edge.threads.search import Page
 
 
 class AgentBody(JsonBody, frozen=True, kw_only=True):
@@ -140,7 +140,7 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         else UNSET,
         calls=list(map(_call_body, run.ended.calls if run.ended else ())) or UNSET,
         last_message_id=_last_message_id(run) or UNSET,
-        queued_messages=(run.status == "queued" and run.accepted.request.messages) or UNSET,
+        queued_messages=(run.status == "queued" and run.request.messages) or UNSET,
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import get_args
 from urllib.parse import quote as url_quote
 
@@ -11,17 +10,17 @@ from aiohttp import web
 from runwire.agui.input import RunInput, parse_input
 from runwire.core.cursor import Cursor, parse_cursor
 from runwire.core.run import Run
-from runwire_edge.access.client_keys import forwarded_headers
+from runwire.storage.catalog.agents import AgentInfo
+from runwire_edge.api.agui.dialect import Dialect
+from runwire_edge.api.agui.following import Follower
 from runwire_edge.api.agui.serializers import RunBody, run_body
-from runwire_edge.api.params import CALLER, EDGE, Choice, Header, Option, thread_of
-from runwire_edge.api.responses import json_response
-from runwire_edge.api.route_table import EVENT_STREAM
-from runwire_edge.fanout.dialect import STANDARD, Dialect
-from runwire_edge.fanout.viewer import TRACE_HEADER, Viewer
-from runwire_edge.runs.accept import IfBusy
-from runwire_edge.runs.follow import submit_and_follow
-from runwire_edge.runs.submit import Submission, submit
-from runwire_edge.runs.thread_access import ThreadAccess
+from runwire_edge.api.agui.submitting import Submission
+from runwire_edge.api.http.params import CALLER, EDGE, Choice, Header, Option, viewer_of
+from runwire_edge.api.http.responses import json_response
+from runwire_edge.api.http.route_table import EVENT_STREAM
+from runwire_edge.fanout.viewer import TRACE_HEADER
+from runwire_edge.runs.orders import IfBusy
+from runwire_edge.threads.thread_access import ThreadAccess
 
 _LAST_EVENT_ID = Header("Last-Event-ID")
 _PROTOCOL = Choice("protocol", ("1", "0"))
@@ -48,47 +47,43 @@ def cursor_of(request: web.Request) -> Cursor | None:
 
 
 def dialect_of(
-    request: web.Request, given: RunInput | None = None, *, subagents: bool = True
+    request: web.Request, run_input: RunInput | None = None, *, subagents: bool = True
 ) -> Dialect:
     """An input that names no protocol version comes from a client before 1.0."""
-    unversioned = given is not None and (given.protocol_version or "0").startswith("0")
+    unversioned = run_input is not None and (run_input.protocol_version or "0").startswith("0")
     old = _PROTOCOL.read(request, "0" if unversioned else "1") == "0"
     hidden = _SUBAGENTS.read(request, "shown" if subagents else "hidden") == "hidden"
-    dialect = Dialect(old, old or hidden, _INTERRUPTS.read(request) == "legacy")
-    return STANDARD if dialect == STANDARD else dialect
+    return Dialect(old, old or hidden, _INTERRUPTS.read(request) == "legacy")
 
 
 async def stream_response(
     request: web.Request,
     access: ThreadAccess,
     dialect: Dialect,
-    follow: Callable[[Viewer, Cursor | None], Awaitable[None]],
+    follow: Callable[[Follower], Awaitable[None]],
 ) -> web.StreamResponse:
-    """Run one of the `follow` operations. If it has nothing to send, the answer is 204."""
-    viewer = Viewer(request, access.caller, access.agent.name, dialect, access.edge.snapshots)
-    with suppress(ConnectionError):
-        await follow(viewer, cursor_of(request))
+    """Run one of a follower's operations. If it has nothing to send, the answer is 204."""
+    viewers, cursor = request.app[EDGE].viewers, cursor_of(request)
+    with viewer_of(request, access.agent) as viewer, suppress(ConnectionError):
+        await follow(Follower(viewers, access, viewer, dialect, cursor))
     return viewer.response if viewer.response.prepared else web.Response(status=204)
 
 
 async def start_run(
-    request: web.Request, agent: str, given: RunInput, dialect: Dialect
+    request: web.Request, agent: AgentInfo, run_input: RunInput, dialect: Dialect
 ) -> web.StreamResponse:
     """Submit a run and stream it, or answer 202 if the client prefers that."""
-    edge = request.app[EDGE]
-    edge.refuse_if_draining()
-    size, if_busy = request.content.total_bytes, _IF_BUSY.read(request)
-    config = edge.client_keys.config_of(given.forwarded_props, request[CALLER])
-    headers = forwarded_headers(request.headers, edge.project.http.configurable_headers)
-    submission = Submission(given, size, if_busy, dialect.legacy_interrupts, config, headers)
-    abort = _ON_DISCONNECT.read(request) == "abort"
-    async with thread_of(
-        request, "create_run", agent, given.thread_id, submission.describe(agent)
-    ) as access:
+    runs, abort = request.app[EDGE].runs, _ON_DISCONNECT.read(request) == "abort"
+    submission = Submission(request, agent, run_input, _IF_BUSY.read(request), dialect)
+    authorized = await runs.authorize(request[CALLER], submission.order)
+    async with runs.open(authorized) as access:
         if "respond-async" in _PREFER.read(request).lower():
-            run, _ = await submit(access, submission)
-            return _accepted_response(agent, given.thread_id, run)
-        follow = partial(submit_and_follow, access, submission, abort_on_disconnect=abort)
+            run, _ = await submission.submit(access, authorized)
+            return _accepted_response(agent.name, run_input.thread_id, run)
+
+        async def follow(follower: Follower) -> None:
+            await follower.submit_and_follow(submission, authorized, abort_on_disconnect=abort)
+
         return await stream_response(request, access, dialect, follow)
 
 

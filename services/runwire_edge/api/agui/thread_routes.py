@@ -10,7 +10,9 @@ from aiohttp import web
 from runwire.agui.input import invalid, parse_body
 from runwire.core.run import RunStatus
 from runwire.errors import Refusal
-from runwire_edge.access.project_auth import as_uuid, storable
+from runwire_edge.access.permissions import Permission
+from runwire_edge.access.project_auth import storable
+from runwire_edge.api.agui.opening import RUN, THREAD, thread_of
 from runwire_edge.api.agui.serializers import (
     CopyBody,
     Inbox,
@@ -22,7 +24,7 @@ from runwire_edge.api.agui.serializers import (
     thread_entry,
     thread_page,
 )
-from runwire_edge.api.params import (
+from runwire_edge.api.http.params import (
     CALLER,
     EDGE,
     Choice,
@@ -31,21 +33,17 @@ from runwire_edge.api.params import (
     body_of,
     checked_id,
     path_id,
-    thread_of,
 )
-from runwire_edge.api.responses import JsonBody, json_response
-from runwire_edge.api.route_table import RouteTable
+from runwire_edge.api.http.responses import JsonBody, json_response
+from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.index.queries import Order, Query
 from runwire_edge.index.terms import match_any_of, match_words
-from runwire_edge.runs.admission import check_values
-from runwire_edge.runs.annotate import patch_thread, rate_run
-from runwire_edge.runs.copy import copy_thread
-from runwire_edge.runs.search import find_threads
+from runwire_edge.threads.annotating import patch_thread, rate_run
+from runwire_edge.threads.copying import copy_thread
+from runwire_edge.value_checks import check_values
 
 routes = RouteTable()
 
-THREAD = "/agents/{agent}/threads/{thread}"
-RUN = THREAD + "/runs/{run}"
 
 LIMIT, DEFAULT_LIMIT = Count("limit", 200), 50
 CURSOR = Count("cursor", 1 << 62, opaque=True)
@@ -73,6 +71,7 @@ class FeedbackRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @routes.add(
     "GET /agents/{agent}/threads",
+    Permission.SEARCH_THREADS,
     "Threads, newest first. `metadata.KEY=VALUE` filters too",
     {200: ThreadPage},
     *(LIMIT, CURSOR, _STATUS, _WORDS, _SORT),
@@ -82,27 +81,26 @@ async def get_threads(request: web.Request) -> web.Response:
     depth = edge.settings.max_depth
     conditions = [match_any_of(key, _readings(key, text, depth)) for key, text in wanted]
     query = Query(
-        agent=(await edge.agent(path_id(request, "agent"))).name,
+        agent=(await edge.agents.get(path_id(request, "agent"))).name,
         status=_STATUS.read(request) or None,
         conditions=[*match_words(_WORDS.read(request)), *conditions],
         order=_SORT.read(request),
         cursor=CURSOR.read(request),
         limit=LIMIT.read(request) or DEFAULT_LIMIT,
     )
-    return json_response(
-        thread_page(await find_threads(edge, request[CALLER], query, dict(wanted)))
-    )
+    grant = await edge.threads.authorize_search(request[CALLER], dict(wanted), query.limit)
+    return json_response(thread_page(await edge.threads.search.page(grant, query)))
 
 
 def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:
     texts = [[t.encode(errors="replace").decode() for t in pair] for pair in request.query.items()]
-    found = [
+    filters = [
         (name.removeprefix(_METADATA), text) for name, text in texts if name.startswith(_METADATA)
     ]
-    if len(found) > _MOST_FILTERS or "metadata" in request.query or _METADATA in request.query:
+    if len(filters) > _MOST_FILTERS or "metadata" in request.query or _METADATA in request.query:
         message = f"Filter by metadata as `metadata.KEY=VALUE`, at most {_MOST_FILTERS} times."
         raise Refusal(400, "invalid_option", message)
-    return found
+    return filters
 
 
 def _readings(key: str, text: str, depth: int) -> list[Any]:
@@ -116,41 +114,65 @@ def _readings(key: str, text: str, depth: int) -> list[Any]:
     return [text]
 
 
-@routes.add("GET /inbox", "What waits for an answer, oldest first", {200: Inbox}, LIMIT, CURSOR)
+@routes.add(
+    "GET /inbox",
+    Permission.SEARCH_THREADS,
+    "What waits for an answer, oldest first",
+    {200: Inbox},
+    LIMIT,
+    CURSOR,
+)
 async def get_inbox(request: web.Request) -> web.Response:
     limit = LIMIT.read(request) or DEFAULT_LIMIT
     query = Query(order="asked", cursor=CURSOR.read(request), limit=limit)
-    return json_response(inbox(await find_threads(request.app[EDGE], request[CALLER], query, {})))
+    threads = request.app[EDGE].threads
+    grant = await threads.authorize_search(request[CALLER], {}, limit)
+    return json_response(inbox(await threads.search.page(grant, query)))
 
 
 @routes.add(
-    f"PATCH {THREAD}", "Rename a thread, or merge metadata", {200: ThreadEntry}, body=ThreadPatch
+    f"PATCH {THREAD}",
+    Permission.UPDATE_THREAD,
+    "Rename a thread, or merge metadata",
+    {200: ThreadEntry},
+    body=ThreadPatch,
 )
 async def patch_named_thread(request: web.Request) -> web.Response:
-    given = parse_body(await body_of(request), ThreadPatch, "a `title`, `metadata` or both")
-    details = {"metadata": given.metadata or {}}
-    async with thread_of(request, "update", details=details) as access:
-        thread = await patch_thread(access, given.title, storable(details["metadata"]))
+    body = parse_body(await body_of(request), ThreadPatch, "a `title`, `metadata` or both")
+    value = {"metadata": body.metadata or {}}
+    async with thread_of(request, Permission.UPDATE_THREAD, value) as access:
+        thread = await patch_thread(access, body.title, storable(value["metadata"]))
     return json_response(thread_entry(thread))
 
 
-@routes.add(f"POST {THREAD}/copy", "Copy a thread", {201: CopyBody}, body=CopyRequest)
+@routes.add(
+    f"POST {THREAD}/copy",
+    (Permission.READ_THREAD, Permission.CREATE_THREAD),
+    "Copy a thread",
+    {201: CopyBody},
+    body=CopyRequest,
+)
 async def post_copy(request: web.Request) -> web.Response:
-    body = (await body_of(request)).strip() or b"{}"
-    chosen = parse_body(body, CopyRequest, "nothing, or the copy's `threadId`").thread_id
+    data = (await body_of(request)).strip() or b"{}"
+    chosen = parse_body(data, CopyRequest, "nothing, or the copy's `threadId`").thread_id
     thread_id = str(uuid.uuid4()) if chosen is None else checked_id(request, "threadId", chosen)
-    async with thread_of(request, "read") as access:
-        await copy_thread(access, thread_id)
+    async with thread_of(request, Permission.READ_THREAD) as access:
+        await copy_thread(request.app[EDGE].threads, access, thread_id)
     return json_response(CopyBody(thread_id=thread_id), 201)
 
 
-@routes.add(f"PUT {RUN}/feedback", "Give feedback on a run", {200: RunBody}, body=FeedbackRequest)
+@routes.add(
+    f"PUT {RUN}/feedback",
+    Permission.UPDATE_THREAD,
+    "Give feedback on a run",
+    {200: RunBody},
+    body=FeedbackRequest,
+)
 async def put_feedback(request: web.Request) -> web.Response:
-    given = parse_body(await body_of(request), FeedbackRequest, "a `score` and a `comment`")
-    if given.score is None and given.comment is None:
+    body = parse_body(await body_of(request), FeedbackRequest, "a `score` and a `comment`")
+    if body.score is None and body.comment is None:
         raise invalid("Send a `score`, a `comment` or both.")
-    score = None if given.score is None else float(given.score)
-    details: dict[str, Any] = {"metadata": {}, "run_id": as_uuid(path_id(request, "run"))}
-    async with thread_of(request, "update", details=details) as access:
-        run = await rate_run(access, path_id(request, "run"), score, given.comment)
+    score = None if body.score is None else float(body.score)
+    async with thread_of(request, Permission.UPDATE_THREAD, {"metadata": {}}) as access:
+        run = await rate_run(access, path_id(request, "run"), score, body.comment)
     return json_response(run_body(path_id(request, "thread"), run))

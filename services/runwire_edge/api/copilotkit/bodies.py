@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from runwire_edge.api.responses import JsonBody
+from runwire_edge.api.http.responses import JsonBody
 
 
 class Stop(msgspec.Struct, rename="camel"):

@@ -6,6 +6,9 @@ from importlib.metadata import version
 from aiohttp import web
 
 from runwire.agui.input import RunAgentInput, parse_body
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.agui.following import Follower
+from runwire_edge.api.agui.opening import thread_of
 from runwire_edge.api.agui.streaming import (
     START_ANSWERS,
     START_OPTIONS,
@@ -17,13 +20,13 @@ from runwire_edge.api.agui.streaming import (
     stream_response,
 )
 from runwire_edge.api.copilotkit.bodies import Envelope, RuntimeAgent, RuntimeInfo, Stop, Stopped
-from runwire_edge.api.params import EDGE, body_of, checked_id, path_id, thread_of
-from runwire_edge.api.responses import json_response
-from runwire_edge.api.route_table import EVENT_STREAM, RouteTable
+from runwire_edge.api.http.api import Api
+from runwire_edge.api.http.params import EDGE, body_of, checked_id, path_id
+from runwire_edge.api.http.responses import json_response
+from runwire_edge.api.http.route_table import EVENT_STREAM, Open, RouteTable
 from runwire_edge.fanout.viewer import SSE_HEADERS
-from runwire_edge.runs.abort import abort_open_run
-from runwire_edge.runs.follow import follow_thread
-from runwire_edge.runs.lookup import list_agents
+from runwire_edge.runs.service import START_RUN
+from runwire_edge.runs.stopping import abort_open_run, abort_value
 
 routes = RouteTable()
 
@@ -31,13 +34,15 @@ _AGENT = "/copilotkit/agent/{agent}"
 _VERSION = version("runwire")
 
 
-@routes.add("GET /copilotkit/info", "CopilotKit: the agents", {200: RuntimeInfo})
+@routes.add(
+    "GET /copilotkit/info", Open.TO_ANY_CALLER, "CopilotKit: the agents", {200: RuntimeInfo}
+)
 async def info(request: web.Request) -> web.Response:
     agents = {
         agent.name: RuntimeAgent(
             name=agent.name, description=agent.description, capabilities=agent.capabilities
         )
-        for agent in await list_agents(request.app[EDGE])
+        for agent in await request.app[EDGE].agents.all(fresh=True)
     }
     return json_response(
         RuntimeInfo(version=_VERSION, mode="sse", agents=agents, telemetry_disabled=True)
@@ -46,6 +51,7 @@ async def info(request: web.Request) -> web.Response:
 
 @routes.add(
     f"POST {_AGENT}/run",
+    START_RUN,
     "CopilotKit: start a run",
     START_ANSWERS,
     *START_OPTIONS,
@@ -57,6 +63,7 @@ async def run(request: web.Request) -> web.StreamResponse:
 
 @routes.add(
     f"POST {_AGENT}/connect",
+    Permission.READ_THREAD,
     "CopilotKit: load a thread",
     STREAM_ANSWERS,
     *STREAM_OPTIONS,
@@ -66,7 +73,12 @@ async def connect(request: web.Request) -> web.StreamResponse:
     return await _connect(request, path_id(request, "agent"), await body_of(request))
 
 
-@routes.add(f"POST {_AGENT}/stop/{{thread}}", "CopilotKit: stop a run", {200: Stopped})
+@routes.add(
+    f"POST {_AGENT}/stop/{{thread}}",
+    Permission.UPDATE_THREAD,
+    "CopilotKit: stop a run",
+    {200: Stopped},
+)
 async def stop(request: web.Request) -> web.Response:
     agent, thread_id = path_id(request, "agent"), path_id(request, "thread")
     return await _stop(request, agent, thread_id, await body_of(request))
@@ -74,6 +86,7 @@ async def stop(request: web.Request) -> web.Response:
 
 @routes.add(
     "POST /copilotkit",
+    (*START_RUN, Permission.READ_THREAD, Permission.UPDATE_THREAD),
     "CopilotKit: the single endpoint",
     {200: (EVENT_STREAM, RuntimeInfo, Stopped)},
     body=Envelope,
@@ -92,22 +105,25 @@ async def single_endpoint(request: web.Request) -> web.StreamResponse:
 
 
 async def _run(request: web.Request, agent: str, body: bytes) -> web.StreamResponse:
-    given = input_of(request, body)
+    run_input = input_of(request, body)
     # CopilotKit would draw a subagent's messages as the agent's own.
-    return await start_run(request, agent, given, dialect_of(request, given, subagents=False))
+    dialect = dialect_of(request, run_input, subagents=False)
+    return await start_run(request, await request.app[EDGE].agents.get(agent), run_input, dialect)
 
 
 async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamResponse:
     """Load a thread. The stream must end, because CopilotKit blocks input while it is open."""
-    given = input_of(request, body)
-    dialect = dialect_of(request, given, subagents=False)
-    async with thread_of(request, "read", agent, given.thread_id) as access:
+    run_input = input_of(request, body)
+    dialect = dialect_of(request, run_input, subagents=False)
+    async with thread_of(
+        request, Permission.READ_THREAD, ids=(agent, run_input.thread_id)
+    ) as access:
         await access.refresh()
         if not access.allowed:
             # An empty stream, as for a thread that does not exist.
             return web.Response(headers=SSE_HEADERS)
         follow = partial(
-            follow_thread, access, endless=False, reset=bool(given.messages), with_queued=True
+            Follower.follow_thread, endless=False, reset=bool(run_input.messages), with_queued=True
         )
         return await stream_response(request, access, dialect, follow)
 
@@ -115,5 +131,10 @@ async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamR
 async def _stop(request: web.Request, agent: str, thread_id: str, body: bytes) -> web.Response:
     """A tab that only watches a run does not know its id, and sends none."""
     run_id = parse_body(body.strip() or b"{}", Stop, "{runId}, or no body").run_id
-    async with thread_of(request, "update", agent, thread_id) as access:
+    async with thread_of(
+        request, Permission.UPDATE_THREAD, abort_value(), (agent, thread_id)
+    ) as access:
         return json_response(Stopped(stopped=await abort_open_run(access, run_id)))
+
+
+API = Api(lambda *_: routes)

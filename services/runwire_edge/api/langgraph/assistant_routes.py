@@ -2,41 +2,48 @@
 
 import re
 import time
-from operator import itemgetter
-from typing import Any, Literal, cast
+from operator import attrgetter
+from typing import Literal
 
 import msgspec
 from aiohttp import web
 
-from runwire.agui.input import invalid, parse_body
-from runwire.storage.assistants import AssistantVersion
-from runwire.storage.worker_queries import Describe, ask_worker
+from runwire.agui.input import invalid
+from runwire.core.config import admit, parse
+from runwire.rpc.worker_queries import Describe, ask_worker
+from runwire.storage.catalog.assistants import AssistantVersion
 from runwire_edge.access.caller import Caller
-from runwire_edge.api.langgraph.http import (
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.http.params import CALLER, EDGE, Flag, Text, checked_id, path_id
+from runwire_edge.api.http.route_table import RouteTable
+from runwire_edge.api.langgraph.answers import (
+    ApiAssistant,
+    ApiAssistantVersion,
+    api_assistant,
+    api_version,
+)
+from runwire_edge.api.langgraph.exchange import (
     Json,
     Limit,
     Offset,
+    Selection,
     answer,
     contains,
-    flag,
     new_id,
     page_answer,
     read_body,
     unsupported,
 )
-from runwire_edge.api.langgraph.serializers import assistant_json, version_json
-from runwire_edge.api.params import CALLER, EDGE, checked_id, path_id
-from runwire_edge.edge import Edge
-from runwire_edge.runs import assistants
-from runwire_edge.runs.admission import check_values
-from runwire_edge.runs.graph_input import ConfigBody, RunCreate, config_of
+from runwire_edge.catalog.assistants import config_of, mirrored
+from runwire_edge.value_checks import check_values
 
-routes = web.RouteTableDef()
+routes = RouteTable()
 
-_ASSISTANT = "/assistants/{assistant_id:[^/]+}"
+_ASSISTANT = "/assistants/{assistant_id}"
+_DELETE_THREADS, _RECURSE, _XRAY = Flag("delete_threads"), Flag("recurse"), Text("xray", 5)
 
 
-class _Write(msgspec.Struct, frozen=True):
+class AssistantWrite(msgspec.Struct, frozen=True):
     graph_id: str | None = None
     assistant_id: str | None = None
     name: str | None = None
@@ -51,11 +58,11 @@ class _Write(msgspec.Struct, frozen=True):
         fields = {"agent": self.graph_id, "name": self.name, "description": self.description}
         values = {"config": self.config, "context": self.context, "metadata": self.metadata}
         check_values("The body", values, depth + 1)
-        parse_body(msgspec.json.encode(self.config or {}), ConfigBody, "a LangGraph `config`")
+        admit(parse(self.config), lambda _: True)  # It refuses a malformed option.
         return {key: value for key, value in (fields | values).items() if value is not None}
 
 
-class _Search(msgspec.Struct, frozen=True):
+class AssistantSearch(msgspec.Struct, frozen=True):
     graph_id: str | None = None
     name: str | None = None
     metadata: Json | None = None
@@ -66,106 +73,175 @@ class _Search(msgspec.Struct, frozen=True):
     select: list[str] | None = None
 
 
-class _Latest(msgspec.Struct, frozen=True):
+class LatestVersion(msgspec.Struct, frozen=True):
     version: int
 
 
-def _named(request: web.Request) -> tuple[Edge, Caller, str]:
-    return request.app[EDGE], request[CALLER], path_id(request, "assistant_id")
+class Schemas(msgspec.Struct, frozen=True):
+    """A schema is null if its type has no JSON Schema."""
+
+    graph_id: str
+    input_schema: Json | None
+    output_schema: Json | None
+    state_schema: Json | None
+    config_schema: Json | None
+    context_schema: Json | None
 
 
-@routes.post("/assistants")
+class Drawing(msgspec.Struct, frozen=True):
+    nodes: list[Json]
+    edges: list[Json]
+
+
+def _named(request: web.Request) -> tuple[Caller, str]:
+    return request[CALLER], path_id(request, "assistant_id")
+
+
+@routes.add(
+    "POST /assistants",
+    Permission.CREATE_ASSISTANT,
+    "Create an assistant",
+    {200: ApiAssistant},
+    body=AssistantWrite,
+)
 async def post_assistant(request: web.Request) -> web.Response:
-    edge, body = request.app[EDGE], await read_body(request, _Write)
+    edge, body = request.app[EDGE], await read_body(request, AssistantWrite)
     if body.graph_id is None:
         raise invalid("`graph_id` is missing.")
     fields: Json = {"name": "Untitled"} | body.changes(edge.settings.max_depth)
-    version = assistants.mirrored(AssistantVersion(number=1, at=time.time(), **fields), {})
+    version = mirrored(AssistantVersion(number=1, at=time.time(), **fields), {})
     chosen = checked_id(request, "assistant_id", body.assistant_id or new_id(request))
     if_exists = body.if_exists or ("raise" if body.assistant_id else "do_nothing")
-    return answer(
-        assistant_json(
-            await assistants.create_assistant(edge, request[CALLER], chosen, version, if_exists)
-        )
-    )
+    assistant = await edge.assistants.create(request[CALLER], chosen, version, if_exists)
+    return answer(api_assistant(assistant))
 
 
-async def _matching(request: web.Request, body: _Search) -> list[Json]:
+async def _matching(request: web.Request, body: AssistantSearch) -> list[ApiAssistant]:
     edge = request.app[EDGE]
     if body.graph_id:
-        await edge.agent(body.graph_id)
+        await edge.agents.get(body.graph_id)
     value: Json = {"graph_id": body.graph_id, "metadata": body.metadata or {}}
     value |= {"limit": body.limit, "offset": body.offset}
     return [
-        assistant_json(one)
-        for one in await assistants.search_assistants(edge, request[CALLER], value)
-        if (body.graph_id or one.current.agent) == one.current.agent
-        and (body.name or "").casefold() in one.current.name.casefold()
-        and contains(one.current.metadata, body.metadata or {})
+        assistant
+        for assistant in map(api_assistant, await edge.assistants.search(request[CALLER], value))
+        if (body.graph_id or assistant.graph_id) == assistant.graph_id
+        and (body.name or "").casefold() in assistant.name.casefold()
+        and contains(assistant.metadata, body.metadata or {})
     ]
 
 
-@routes.post("/assistants/search")
+@routes.add(
+    "POST /assistants/search",
+    Permission.SEARCH_ASSISTANTS,
+    "Find assistants",
+    {200: (list[ApiAssistant], Selection)},
+    body=AssistantSearch,
+)
 async def search(request: web.Request) -> web.Response:
-    body = await read_body(request, _Search)
-    found = await _matching(request, body)
+    body = await read_body(request, AssistantSearch)
+    matches = await _matching(request, body)
     if body.sort_by or body.sort_order:
-        found.sort(key=itemgetter(body.sort_by or "created_at"), reverse=body.sort_order != "asc")
-    found = found[body.offset :]
-    return page_answer(found[: body.limit], body.offset, len(found) > body.limit, body.select)
+        matches.sort(key=attrgetter(body.sort_by or "created_at"), reverse=body.sort_order != "asc")
+    rest = matches[body.offset :]
+    return page_answer(rest[: body.limit], body.offset, len(rest) > body.limit, body.select)
 
 
-@routes.post("/assistants/count")
+@routes.add(
+    "POST /assistants/count",
+    Permission.SEARCH_ASSISTANTS,
+    "Count assistants",
+    {200: int},
+    body=AssistantSearch,
+)
 async def count(request: web.Request) -> web.Response:
-    return answer(len(await _matching(request, await read_body(request, _Search))))
+    return answer(len(await _matching(request, await read_body(request, AssistantSearch))))
 
 
-@routes.get(_ASSISTANT)
+@routes.add(f"GET {_ASSISTANT}", Permission.READ_ASSISTANT, "An assistant", {200: ApiAssistant})
 async def get_assistant(request: web.Request) -> web.Response:
-    return answer(assistant_json(await assistants.read_assistant(*_named(request))))
+    return answer(api_assistant(await request.app[EDGE].assistants.read(*_named(request))))
 
 
-@routes.patch(_ASSISTANT)
+@routes.add(
+    f"PATCH {_ASSISTANT}",
+    Permission.UPDATE_ASSISTANT,
+    "Give an assistant a new version",
+    {200: ApiAssistant},
+    body=AssistantWrite,
+)
 async def patch_assistant(request: web.Request) -> web.Response:
-    changes = (await read_body(request, _Write)).changes(request.app[EDGE].settings.max_depth)
-    return answer(assistant_json(await assistants.update_assistant(*_named(request), changes)))
+    edge, body = request.app[EDGE], await read_body(request, AssistantWrite)
+    changes = body.changes(edge.settings.max_depth)
+    return answer(api_assistant(await edge.assistants.update(*_named(request), changes)))
 
 
-@routes.delete(_ASSISTANT)
+@routes.add(f"DELETE {_ASSISTANT}", Permission.DELETE_ASSISTANT, "Delete an assistant", {204: ()})
 async def delete_assistant(request: web.Request) -> web.Response:
-    if flag(request, "delete_threads"):
+    if _DELETE_THREADS.read(request):
         raise unsupported("`delete_threads`", "Search its threads by metadata, and delete those.")
-    await assistants.delete_assistant(*_named(request))
+    await request.app[EDGE].assistants.delete(*_named(request))
     return web.Response(status=204)
 
 
-@routes.post(_ASSISTANT + "/versions")
+@routes.add(
+    f"POST {_ASSISTANT}/versions",
+    Permission.READ_ASSISTANT,
+    "An assistant's versions, newest first",
+    {200: list[ApiAssistantVersion]},
+    body=AssistantSearch,
+)
 async def get_versions(request: web.Request) -> web.Response:
-    body, found = (
-        await read_body(request, _Search),
-        await assistants.read_assistant(*_named(request)),
-    )
-    versions = [v for v in reversed(found.versions) if contains(v.metadata, body.metadata or {})]
-    return answer([version_json(found, one) for one in versions[body.offset :][: body.limit]])
+    body = await read_body(request, AssistantSearch)
+    assistant = await request.app[EDGE].assistants.read(*_named(request))
+    versions = [v for v in assistant.versions[::-1] if contains(v.metadata, body.metadata or {})]
+    return answer([api_version(assistant, v) for v in versions[body.offset :][: body.limit]])
 
 
-@routes.post(_ASSISTANT + "/latest")
+@routes.add(
+    f"POST {_ASSISTANT}/latest",
+    Permission.UPDATE_ASSISTANT,
+    "Choose the version that runs get",
+    {200: ApiAssistant},
+    body=LatestVersion,
+)
 async def post_latest(request: web.Request) -> web.Response:
-    number = (await read_body(request, _Latest)).version
-    return answer(assistant_json(await assistants.set_latest(*_named(request), number)))
+    assistants, body = request.app[EDGE].assistants, await read_body(request, LatestVersion)
+    return answer(api_assistant(await assistants.set_latest(*_named(request), body.version)))
 
 
-@routes.get(_ASSISTANT + "/{what:schemas|graph|subgraphs}")
-@routes.get(_ASSISTANT + "/{what:subgraphs}/{namespace:[^/]+}")
-async def describe_assistant(request: web.Request) -> web.Response:
-    version = (await assistants.read_assistant(*_named(request))).current
-    xray = request.query.get("xray", "")
+@routes.add(f"GET {_ASSISTANT}/schemas", Permission.READ_ASSISTANT, "Its schemas", {200: Schemas})
+async def get_schemas(request: web.Request) -> web.Response:
+    return await _describe(request, "schemas")
+
+
+@routes.add(
+    f"GET {_ASSISTANT}/graph", Permission.READ_ASSISTANT, "Its graph", {200: Drawing}, _XRAY
+)
+async def get_graph(request: web.Request) -> web.Response:
+    return await _describe(request, "graph")
+
+
+_SUBGRAPHS = Permission.READ_ASSISTANT, "Its subgraphs", {200: dict[str, Schemas]}, _RECURSE
+
+
+@routes.add(f"GET {_ASSISTANT}/subgraphs", *_SUBGRAPHS)
+@routes.add(f"GET {_ASSISTANT}/subgraphs/{{namespace}}", *_SUBGRAPHS)
+async def get_subgraphs(request: web.Request) -> web.Response:
+    return await _describe(request, "subgraphs")
+
+
+async def _describe(
+    request: web.Request, what: Literal["schemas", "graph", "subgraphs"]
+) -> web.Response:
+    edge, xray = request.app[EDGE], _XRAY.read(request)
+    version = (await edge.assistants.read(*_named(request))).current
     query = Describe(
         identity=request[CALLER].identity,
-        what=cast(Any, request.match_info["what"]),
-        context=config_of(RunCreate(assistant_id=""), version).context,
-        xray=int(xray) if re.fullmatch(r"[0-9]{1,3}", xray) else flag(request, "xray"),
+        what=what,
+        context=config_of(version).context,
+        xray=int(xray) if re.fullmatch(r"[0-9]{1,3}", xray) else xray.lower() == "true",
         namespace=request.match_info.get("namespace"),
-        recurse=flag(request, "recurse"),
+        recurse=_RECURSE.read(request),
     )
-    return answer(await ask_worker(request.app[EDGE].bus, version.agent, query))
+    return answer(await ask_worker(edge.resources.bus, version.agent, query))

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -9,33 +10,38 @@ from aiohttp import web
 from msgspec import UNSET, UnsetType
 
 from runwire.agui.input import invalid
-from runwire.storage.crons import Cron
+from runwire.storage.catalog.crons import Cron
 from runwire_edge.access.caller import Caller
-from runwire_edge.api.langgraph.http import (
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.http.params import CALLER, EDGE, path_id
+from runwire_edge.api.http.route_table import RouteTable
+from runwire_edge.api.langgraph.answers import ApiCron, api_cron
+from runwire_edge.api.langgraph.exchange import (
     THREAD,
     Json,
     Limit,
     Offset,
+    Selection,
     answer,
     contains,
     new_id,
     page_answer,
     read_body,
 )
-from runwire_edge.api.langgraph.serializers import cron_json
-from runwire_edge.api.params import CALLER, EDGE, path_id
+from runwire_edge.api.langgraph.run_body import RunCreate
+from runwire_edge.api.langgraph.starting import body_of_cron, checked_config
 from runwire_edge.edge import Edge
-from runwire_edge.runs import crons
+from runwire_edge.value_checks import check_values
 
-routes = web.RouteTableDef()
+routes = RouteTable()
 
-_CRON = "/runs/crons/{cron_id:[^/]+}"
+_CRON = "/runs/crons/{cron_id}"
 _SortKey = Literal[
     "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
 ]
 
 
-class _Write(msgspec.Struct, frozen=True):
+class CronWrite(msgspec.Struct, frozen=True):
     """The fields of the cron itself. All others are the body of its runs."""
 
     schedule: str | None = None
@@ -48,15 +54,25 @@ class _Write(msgspec.Struct, frozen=True):
     def changes(self) -> Json:
         """The fields of `Cron` that are set."""
         names = ("schedule", "timezone", "enabled", "metadata")
-        found = {name: value for name in names if (value := getattr(self, name)) is not None}
+        changes = {name: value for name in names if (value := getattr(self, name)) is not None}
         if self.on_run_completed:
-            found["keeps_threads"] = self.on_run_completed == "keep"
+            changes["keeps_threads"] = self.on_run_completed == "keep"
         if (end := self.end_time) is not UNSET:
-            found["end_time"] = end and end.replace(tzinfo=end.tzinfo or UTC).timestamp()
-        return found
+            changes["end_time"] = end and end.replace(tzinfo=end.tzinfo or UTC).timestamp()
+        return changes
 
 
-class _Search(msgspec.Struct, frozen=True):
+class CronCreate(RunCreate, frozen=True, kw_only=True):
+    """The body of the cron's runs, together with the fields of `CronWrite`."""
+
+    schedule: str
+    timezone: str | None = None
+    end_time: datetime | None = None
+    enabled: bool | None = None
+    on_run_completed: Literal["delete", "keep"] | None = None
+
+
+class CronSearch(msgspec.Struct, frozen=True):
     assistant_id: str | None = None
     thread_id: str | None = None
     enabled: bool | None = None
@@ -77,21 +93,32 @@ class _Search(msgspec.Struct, frozen=True):
 
 
 async def _changes_and_payload(request: web.Request) -> tuple[Json, Json]:
-    own, whole = await read_body(request, _Write), await read_body(request, Json)
+    own, whole = await read_body(request, CronWrite), await read_body(request, Json)
     payload = {
-        k: v for k, v in whole.items() if k == "metadata" or k not in _Write.__struct_fields__
+        k: v for k, v in whole.items() if k == "metadata" or k not in CronWrite.__struct_fields__
     }
     return own.changes(), payload
 
 
-@routes.post("/runs/crons")
-@routes.post(THREAD + "/runs/crons")
+def _check_payload(edge: Edge, cron: Cron) -> None:
+    checked_config(edge, body_of_cron(cron))
+    check_values("The body", cron.payload, edge.settings.max_depth + 2)
+
+
+_CREATE = Permission.CREATE_CRON, Permission.READ_ASSISTANT
+
+
+@routes.add("POST /runs/crons", _CREATE, "Create a cron", {200: ApiCron}, body=CronCreate)
+@routes.add(
+    f"POST {THREAD}/runs/crons",
+    (*_CREATE, Permission.READ_THREAD),
+    "Create a cron whose runs are on this thread",
+    {200: ApiCron},
+    body=CronCreate,
+)
 async def post_cron(request: web.Request) -> web.Response:
-    (changes, payload), caller, now = (
-        await _changes_and_payload(request),
-        request[CALLER],
-        time.time(),
-    )
+    edge, caller, now = request.app[EDGE], request[CALLER], time.time()
+    changes, payload = await _changes_and_payload(request)
     if "schedule" not in changes or not isinstance(payload.get("assistant_id"), str):
         raise invalid("A cron needs a `schedule` and an `assistant_id`.")
     cron = Cron(
@@ -106,41 +133,57 @@ async def post_cron(request: web.Request) -> web.Response:
         updated=now,
         **{"timezone": "UTC", **changes},
     )
-    return answer(cron_json(await crons.create_cron(request.app[EDGE], caller, cron)))
+    return answer(api_cron(await edge.crons.create(caller, cron, partial(_check_payload, edge))))
 
 
-@routes.post("/runs/crons/{how:search|count}")
-async def search_crons(request: web.Request) -> web.Response:
-    body = await read_body(request, _Search)
+async def _matching(request: web.Request, body: CronSearch) -> list[Cron]:
     value = msgspec.structs.asdict(body) | {"metadata": dict(body.metadata or {})}
-    found = await crons.search_crons(request.app[EDGE], request[CALLER], value, body.wants)
-    if request.match_info["how"] == "count":
-        return answer(len(found))
-    key = body.sort_by or "created_at"
-    shown = sorted(
-        map(cron_json, found), key=lambda one: one[key] or "", reverse=body.sort_order != "asc"
-    )
-    shown = shown[body.offset :]
-    return page_answer(shown[: body.limit], body.offset, len(shown) > body.limit, body.select)
+    return list(filter(body.wants, await request.app[EDGE].crons.search(request[CALLER], value)))
 
 
-def _named(request: web.Request) -> tuple[Edge, Caller, str]:
-    return request.app[EDGE], request[CALLER], path_id(request, "cron_id")
+@routes.add(
+    "POST /runs/crons/search",
+    Permission.SEARCH_CRONS,
+    "Find crons",
+    {200: (list[ApiCron], Selection)},
+    body=CronSearch,
+)
+async def search_crons(request: web.Request) -> web.Response:
+    body = await read_body(request, CronSearch)
+    rest = sorted(
+        map(api_cron, await _matching(request, body)),
+        key=lambda cron: getattr(cron, body.sort_by or "created_at") or "",
+        reverse=body.sort_order != "asc",
+    )[body.offset :]
+    return page_answer(rest[: body.limit], body.offset, len(rest) > body.limit, body.select)
 
 
-@routes.get(_CRON)
+@routes.add(
+    "POST /runs/crons/count", Permission.SEARCH_CRONS, "Count crons", {200: int}, body=CronSearch
+)
+async def count_crons(request: web.Request) -> web.Response:
+    return answer(len(await _matching(request, await read_body(request, CronSearch))))
+
+
+def _named(request: web.Request) -> tuple[Caller, str]:
+    return request[CALLER], path_id(request, "cron_id")
+
+
+@routes.add(f"GET {_CRON}", Permission.READ_CRON, "A cron", {200: ApiCron})
 async def get_cron(request: web.Request) -> web.Response:
-    return answer(cron_json(await crons.read_cron(*_named(request))))
+    return answer(api_cron(await request.app[EDGE].crons.read(*_named(request))))
 
 
-@routes.patch(_CRON)
+@routes.add(
+    f"PATCH {_CRON}", Permission.UPDATE_CRON, "Change a cron", {200: ApiCron}, body=CronWrite
+)
 async def patch_cron(request: web.Request) -> web.Response:
-    return answer(
-        cron_json(await crons.update_cron(*_named(request), *await _changes_and_payload(request)))
-    )
+    edge, (changes, payload) = request.app[EDGE], await _changes_and_payload(request)
+    check = partial(_check_payload, edge)
+    return answer(api_cron(await edge.crons.update(*_named(request), changes, payload, check)))
 
 
-@routes.delete(_CRON)
+@routes.add(f"DELETE {_CRON}", Permission.DELETE_CRON, "Delete a cron", {204: ()})
 async def delete_cron(request: web.Request) -> web.Response:
-    await crons.delete_cron(*_named(request))
+    await request.app[EDGE].crons.delete(*_named(request))
     return web.Response(status=204)

@@ -1,250 +1,317 @@
 """The routes of runs."""
 
 import dataclasses
-from contextlib import suppress
-from typing import Literal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from runwire.agui.input import invalid
 from runwire.core.cursor import Cursor
 from runwire.core.run import Run
 from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
-from runwire_edge.access.client_keys import forwarded_headers
-from runwire_edge.api.langgraph.http import (
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.http.params import (
+    CALLER,
+    EDGE,
+    Flag,
+    Several,
+    checked_id,
+    headers_for_graph,
+    path_id,
+)
+from runwire_edge.api.http.route_table import EVENT_STREAM, RouteTable
+from runwire_edge.api.langgraph.answers import (
+    THREAD_STATUSES,
+    ApiRun,
+    ApiRunStatus,
+    api_run,
+    run_status,
+)
+from runwire_edge.api.langgraph.exchange import (
     RUN,
     THREAD,
-    Json,
     Limit,
     Offset,
+    Selection,
     answer,
-    flag,
-    listed_option,
     new_id,
     page_answer,
     read_body,
     read_query,
-    thread_in_path,
+    thread_by_id,
 )
-from runwire_edge.api.langgraph.serializers import (
-    THREAD_STATUSES,
-    ApiRunStatus,
-    run_json,
-    run_status,
+from runwire_edge.api.langgraph.run_body import RunCreate
+from runwire_edge.api.langgraph.run_listing import as_queued, is_listed, listed_run
+from runwire_edge.api.langgraph.starting import (
+    START_ASSISTANT_RUN,
+    RunStart,
+    checked_config,
+    start_run,
 )
 from runwire_edge.api.langgraph.streaming import (
+    LAST_EVENT_ID,
+    RunResponse,
     cursor_in,
-    once_bound,
     play_frames,
     run_path,
-    runs_from,
     sse,
-    stream_run,
-    until_ended,
-    viewer_for,
-    wait_for_run,
+    stream_viewer,
 )
-from runwire_edge.api.params import CALLER, EDGE, checked_id, path_id
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.index.queries import Search
 from runwire_edge.nats_guard import cursor_expired
-from runwire_edge.runs.abort import cancel_run
-from runwire_edge.runs.annotate import unlist_run
-from runwire_edge.runs.assistants import read_assistant
-from runwire_edge.runs.graph_input import RunCreate
-from runwire_edge.runs.graph_runs import (
-    RunOrder,
-    as_queued,
-    check_body,
-    is_listed,
-    listed_run,
-    start_run,
-)
-from runwire_edge.runs.graph_state import read_parts
-from runwire_edge.runs.locate import locate_thread
-from runwire_edge.runs.lookup import read_thread
-from runwire_edge.runs.search import limited_to
-from runwire_edge.runs.thread_access import ThreadAccess
+from runwire_edge.runs.stopping import abort_value, cancel_run
+from runwire_edge.threads.annotating import unlist_run
+from runwire_edge.threads.checkpoints import parts_of_thread
+from runwire_edge.threads.reading import read_thread, runs_from, until_ended
+from runwire_edge.threads.thread_access import ThreadAccess
 
-routes = web.RouteTableDef()
+routes = RouteTable()
 
 _MOST_CANCELLED = 1000
+_CANCEL_ON_DISCONNECT, _WAIT = Flag("cancel_on_disconnect"), Flag("wait")
+_STREAM_MODE, _STREAM_MODES = Several("stream_mode"), Several("stream_modes")
+_SELECT = Several("select")
 
 
-class _Listing(msgspec.Struct, frozen=True):
+class RunListing(msgspec.Struct, frozen=True):
     limit: Limit = 10
     offset: Offset = 0
     status: ApiRunStatus | None = None
 
 
-class _Cancel(msgspec.Struct, frozen=True):
+class CancelAction(msgspec.Struct, frozen=True):
     action: Literal["interrupt", "rollback"] = "interrupt"
 
 
-class _CancelMany(msgspec.Struct, frozen=True):
+class CancelMany(msgspec.Struct, frozen=True):
     thread_id: str | None = None
     run_ids: list[str] | None = None
     status: Literal["pending", "running", "all"] | None = None
 
 
-def order_of(request: web.Request, body: RunCreate, modes: list[str], number: int = 0) -> RunOrder:
+def run_start_of(
+    request: web.Request, body: RunCreate, modes: list[str], number: int = 0
+) -> RunStart:
+    """`number` is the run's place in a batch."""
     thread_id = path_id(request, "thread_id") if "thread_id" in request.match_info else None
-    wanted = request.app[EDGE].project.http.configurable_headers
-    headers = forwarded_headers(request.headers, wanted)
-    return RunOrder(
-        body, new_id(request, str(number)), thread_id, modes, request.content.total_bytes, headers
-    )
+    run_id, size = new_id(request, str(number)), request.content.total_bytes
+    return RunStart(body, run_id, thread_id, modes, size, headers_for_graph(request))
 
 
-@routes.post("/runs")
-@routes.post(THREAD + "/runs")
+_CREATE = START_ASSISTANT_RUN, "Start a run", {200: ApiRun}
+
+
+@routes.add("POST /runs", *_CREATE, body=RunCreate)
+@routes.add(f"POST {THREAD}/runs", *_CREATE, body=RunCreate)
 async def create_run(request: web.Request) -> web.Response:
     body = await read_body(request, RunCreate)
-    created = await _create(request, order_of(request, body, body.modes))
-    return answer(created, {"Content-Location": run_path(created["thread_id"], created["run_id"])})
+    run = await _create(request, run_start_of(request, body, body.modes))
+    return answer(run, {"Content-Location": run_path(run.thread_id, run.run_id)})
 
 
-async def _create(request: web.Request, order: RunOrder) -> Json:
-    async with start_run(request.app[EDGE], request[CALLER], order) as access:
-        created = run_json(access.thread, listed_run(access, order.run_id))
-    return created | {"status": "pending"} if created["status"] == "running" else created
+async def _create(request: web.Request, start: RunStart) -> ApiRun:
+    async with start_run(request.app[EDGE], request[CALLER], start) as access:
+        run = api_run(access.thread, listed_run(access, start.run_id))
+    return replace(run, status="pending") if run.status == "running" else run
 
 
-@routes.post("/runs/batch")
+@routes.add(
+    "POST /runs/batch",
+    START_ASSISTANT_RUN,
+    "Start several runs with no thread",
+    {200: list[ApiRun]},
+    body=list[RunCreate],
+)
 async def create_runs(request: web.Request) -> web.Response:
-    bodies = await read_body(request, list[RunCreate])
-    if len(bodies) > (most := request.app[EDGE].settings.max_queued):
+    edge, bodies = request.app[EDGE], await read_body(request, list[RunCreate])
+    if len(bodies) > (most := edge.settings.max_queued):
         raise Refusal(413, "too_large", f"A batch has at most {most} runs (--max-queued).")
     for body in bodies:  # A mistake in any of them starts none.
-        check_body(request.app[EDGE], body)
-        await read_assistant(request.app[EDGE], request[CALLER], body.assistant_id, for_run=True)
-    orders = [order_of(request, body, body.modes, number) for number, body in enumerate(bodies)]
-    return answer(
-        [await _create(request, dataclasses.replace(o, size=o.size // len(orders))) for o in orders]
-    )
+        checked_config(edge, body)
+        await edge.assistants.read(request[CALLER], body.assistant_id, for_run=True)
+    starts = [run_start_of(request, body, body.modes, number) for number, body in enumerate(bodies)]
+    starts = [dataclasses.replace(start, size=start.size // len(starts)) for start in starts]
+    return answer([await _create(request, start) for start in starts])
 
 
-@routes.post("/runs/{how:stream|wait}")
-@routes.post(THREAD + "/runs/{how:stream|wait}")
-async def create_and_follow(request: web.Request) -> web.StreamResponse:
+@asynccontextmanager
+async def _started(request: web.Request, *, streams: bool) -> AsyncIterator[RunResponse]:
     edge, body = request.app[EDGE], await read_body(request, RunCreate)
-    streams = request.match_info["how"] == "stream"
-    order = order_of(request, body, body.modes if streams or body.stream_mode else [])
-    with edge.quotas.stream(request[CALLER]):
-        async with start_run(edge, request[CALLER], order) as access:
-            follow = stream_run if streams else wait_for_run
-            run = listed_run(access, order.run_id)
-            return await follow(request, access, run, cancels=body.on_disconnect == "cancel")
+    start = run_start_of(request, body, body.modes if streams or body.stream_mode else [])
+    with stream_viewer(request) as viewer:
+        async with start_run(edge, request[CALLER], start) as access:
+            cancels = access if body.on_disconnect == "cancel" else None
+            run = listed_run(access, start.run_id)
+            yield RunResponse(edge.viewers, viewer, access, run, cancels)
 
 
-@routes.get(RUN + "/{how:stream|join}", allow_head=False)
+_STREAM = START_ASSISTANT_RUN, "Start a run, and stream it", {200: EVENT_STREAM}
+_WAIT_FOR = START_ASSISTANT_RUN, "Start a run, and wait for its output", {200: Any}
+
+
+@routes.add("POST /runs/stream", *_STREAM, body=RunCreate)
+@routes.add(f"POST {THREAD}/runs/stream", *_STREAM, body=RunCreate)
+async def create_and_stream(request: web.Request) -> web.StreamResponse:
+    async with _started(request, streams=True) as response:
+        return await response.stream()
+
+
+@routes.add("POST /runs/wait", *_WAIT_FOR, body=RunCreate)
+@routes.add(f"POST {THREAD}/runs/wait", *_WAIT_FOR, body=RunCreate)
+async def create_and_wait(request: web.Request) -> web.StreamResponse:
+    async with _started(request, streams=False) as response:
+        return await response.wait()
+
+
+@asynccontextmanager
+async def _joined(request: web.Request) -> AsyncIterator[RunResponse]:
+    async with AsyncExitStack() as exits:
+        viewer, cancels = exits.enter_context(stream_viewer(request)), None
+        if _CANCEL_ON_DISCONNECT.read(request):
+            opening = thread_by_id(request, Permission.UPDATE_THREAD, abort_value())
+            cancels = await exits.enter_async_context(opening)
+        access = await exits.enter_async_context(thread_by_id(request, Permission.READ_THREAD))
+        run = listed_run(access, path_id(request, "run_id"))
+        yield RunResponse(request.app[EDGE].viewers, viewer, access, run, cancels)
+
+
+_JOIN = Permission.READ_THREAD, Permission.UPDATE_THREAD
+
+
+@routes.add(
+    f"GET {RUN}/stream",
+    _JOIN,
+    "Stream a run",
+    {200: EVENT_STREAM},
+    *(LAST_EVENT_ID, _STREAM_MODE, _CANCEL_ON_DISCONNECT),
+)
+async def join_stream(request: web.Request) -> web.StreamResponse:
+    async with _joined(request) as response:
+        return await response.stream(_STREAM_MODE.read(request))
+
+
+@routes.add(f"GET {RUN}/join", _JOIN, "Wait for a run's output", {200: Any}, _CANCEL_ON_DISCONNECT)
 async def join_run(request: web.Request) -> web.StreamResponse:
-    request.app[EDGE].refuse_if_draining()
-    cancels = flag(request, "cancel_on_disconnect")
-    if cancels:
-        async with thread_in_path(request, "update", {"metadata": {}, "action": "interrupt"}):
-            pass
-    with request.app[EDGE].quotas.stream(request[CALLER]):
-        async with thread_in_path(request, "read") as access:
-            run = listed_run(access, path_id(request, "run_id"))
-            if request.match_info["how"] == "join":
-                return await wait_for_run(request, access, run, cancels=cancels)
-            modes = listed_option(request, "stream_mode")
-            return await stream_run(request, access, run, cancels=cancels, modes=modes)
+    if request.method == "HEAD":
+        raise web.HTTPMethodNotAllowed("HEAD", ["GET"])
+    async with _joined(request) as response:
+        return await response.wait()
 
 
-@routes.get(THREAD + "/runs")
+@routes.add(
+    f"GET {THREAD}/runs",
+    Permission.READ_THREAD,
+    "A thread's runs, newest first",
+    {200: (list[ApiRun], Selection)},
+    _SELECT,
+    query=RunListing,
+)
 async def get_runs(request: web.Request) -> web.Response:
-    wanted = read_query(request, _Listing)
-    async with thread_in_path(request, "read") as access:
+    wanted = read_query(request, RunListing)
+    async with thread_by_id(request, Permission.READ_THREAD) as access:
         thread = await read_thread(access)
     runs = [*filter(is_listed, thread.runs), *map(as_queued, thread.scheduled.values())]
     runs = [run for run in reversed(runs) if wanted.status in (None, run_status(run))]
-    shown = [run_json(thread, run) for run in runs[wanted.offset :][: wanted.limit]]
+    shown = [api_run(thread, run) for run in runs[wanted.offset :][: wanted.limit]]
     has_more = len(runs) > wanted.offset + wanted.limit
-    return page_answer(shown, wanted.offset, has_more, listed_option(request, "select"))
+    return page_answer(shown, wanted.offset, has_more, _SELECT.read(request))
 
 
-@routes.get(RUN)
+@routes.add(f"GET {RUN}", Permission.READ_THREAD, "A run", {200: ApiRun})
 async def get_run(request: web.Request) -> web.Response:
-    async with thread_in_path(request, "read") as access:
+    async with thread_by_id(request, Permission.READ_THREAD) as access:
         if access.thread.pending:
             await read_thread(access)
-        return answer(run_json(access.thread, listed_run(access, path_id(request, "run_id"))))
+        return answer(api_run(access.thread, listed_run(access, path_id(request, "run_id"))))
 
 
-@routes.delete(RUN)
+@routes.add(f"DELETE {RUN}", Permission.DELETE_THREAD, "Take a run off the list", {204: ()})
 async def delete_run(request: web.Request) -> web.Response:
-    async with thread_in_path(request, "delete") as access:
+    async with thread_by_id(request, Permission.DELETE_THREAD) as access:
         await unlist_run(access, listed_run(access, path_id(request, "run_id")))
     return web.Response(status=204)
 
 
-@routes.post(RUN + "/cancel")
+@routes.add(
+    f"POST {RUN}/cancel",
+    Permission.UPDATE_THREAD,
+    "Stop a run",
+    {200: dict, 202: ()},
+    _WAIT,
+    query=CancelAction,
+)
 async def cancel(request: web.Request) -> web.Response:
-    action, wait = read_query(request, _Cancel).action, flag(request, "wait")
-    async with thread_in_path(request, "update", {"metadata": {}, "action": action}) as access:
+    action, wait = read_query(request, CancelAction).action, _WAIT.read(request)
+    async with thread_by_id(request, Permission.UPDATE_THREAD, abort_value(action)) as access:
         if (run := listed_run(access, path_id(request, "run_id"))).ended:
             raise Refusal(404, "unknown_run", f"The run {quote(run.id)} has ended already.")
         await cancel_run(access, run.id, discard=action == "rollback", wait=wait)
     return answer({}) if wait else web.Response(status=202)
 
 
-@routes.post("/runs/cancel")
+@routes.add(
+    "POST /runs/cancel",
+    (Permission.UPDATE_THREAD, Permission.SEARCH_THREADS),
+    "Stop several runs",
+    {204: ()},
+    query=CancelAction,
+    body=CancelMany,
+)
 async def cancel_many(request: web.Request) -> web.Response:
-    edge, caller, action = request.app[EDGE], request[CALLER], read_query(request, _Cancel).action
-    body = await read_body(request, _CancelMany)
-    if body.thread_id and (body.run_ids or body.status):
-        thread_ids = [checked_id(request, "thread_id", body.thread_id)]
-    elif body.status and not body.run_ids:
-        busy = await limited_to(
-            edge, caller, Search(statuses=THREAD_STATUSES["busy"]), {"metadata": {}}
-        )
-        rows = await edge.index.ask(lambda database: busy.rows(database, _MOST_CANCELLED, 0))
-        thread_ids = [row.thread_id for row in rows]
-    else:
-        raise invalid("Send `thread_id` with `run_ids`, or a `status`.")
-    for thread_id in thread_ids:
-        async with locate_thread(
-            edge, caller, thread_id, "update", {"metadata": {}, "action": action}
-        ) as access:
+    action, body = read_query(request, CancelAction).action, await read_body(request, CancelMany)
+    for thread_id in await _threads_to_cancel(request, body):
+        value = abort_value(action)
+        async with thread_by_id(request, Permission.UPDATE_THREAD, value, thread_id) as access:
             thread = access.thread
             for run in [*map(as_queued, thread.scheduled.values()), *reversed(thread.pending)]:
-                if run.id in (body.run_ids or [run.id]) and body.status in (
-                    None,
-                    "all",
-                    run_status(run),
-                ):
+                has_status = body.status in (None, "all", run_status(run))
+                if has_status and run.id in (body.run_ids or [run.id]):
                     await cancel_run(access, run.id, discard=action == "rollback", wait=False)
     return web.Response(status=204)
 
 
-@routes.get(THREAD + "/stream", allow_head=False)
+async def _threads_to_cancel(request: web.Request, body: CancelMany) -> list[str]:
+    if body.thread_id and (body.run_ids or body.status):
+        return [checked_id(request, "thread_id", body.thread_id)]
+    if body.run_ids or not body.status:
+        raise invalid("Send `thread_id` with `run_ids`, or a `status`.")
+    threads, busy = request.app[EDGE].threads, Search(statuses=THREAD_STATUSES["busy"])
+    grant = await threads.authorize_search(request[CALLER], {}, _MOST_CANCELLED, status="busy")
+    return [row.thread_id for row in await threads.search.rows(grant, busy, _MOST_CANCELLED, 0)]
+
+
+@routes.add(
+    f"GET {THREAD}/stream",
+    Permission.READ_THREAD,
+    "Stream a thread's runs as they come",
+    {200: EVENT_STREAM},
+    *(LAST_EVENT_ID, _STREAM_MODE, _STREAM_MODES),
+)
 async def stream_thread(request: web.Request) -> web.StreamResponse:
     edge, cursor = request.app[EDGE], cursor_in(request)
-    edge.refuse_if_draining()
-    wanted = {*listed_option(request, "stream_mode"), *listed_option(request, "stream_modes")} or {
-        "run_modes"
-    }
+    wanted = {*_STREAM_MODE.read(request), *_STREAM_MODES.read(request)} or {"run_modes"}
     if unknown := wanted - {"run_modes", "lifecycle", "state_update"}:
         raise invalid(f"A thread has no stream mode {quote(min(unknown))}.")
-    async with thread_in_path(request, "read") as found:
-        thread = found.existing_thread()
+    async with thread_by_id(request, Permission.READ_THREAD) as located:
+        thread = located.existing_thread()
     if cursor:
         first = next((run.number for run in thread.runs if run.key == cursor.key), None)
         if first is None:
             raise cursor_expired()
-    elif thread.agent == NO_AGENT or request.headers.get("Last-Event-ID"):
+    elif thread.agent == NO_AGENT or LAST_EVENT_ID.read(request):
         first = 0
     else:
         first = len(thread.runs) - len(thread.pending)
-    viewer = viewer_for(request, thread.agent)
-    with edge.quotas.stream(found.caller), suppress(ConnectionError):
+    with stream_viewer(request, thread.agent) as viewer, suppress(ConnectionError):
         async with (
             edge.viewers.streaming(viewer),
-            once_bound(request, found.caller, thread.id) as access,
+            edge.threads.locate_once_bound(located.grant, thread.id) as access,
         ):
             async for run in runs_from(access, first):
                 own = cursor if cursor and cursor.key == run.key else None
@@ -256,14 +323,14 @@ async def stream_thread(request: web.Request) -> web.StreamResponse:
 async def _play_in_thread(
     access: ThreadAccess, viewer: Viewer, run: Run, cursor: Cursor | None, wanted: set[str]
 ) -> None:
-    """The last frame's cursor has its flag set, which here says that the run is over."""
+    """The cursor of the last frame is marked `unsynced`. Here that says that the run is over."""
     if "run_modes" in wanted and is_listed(run):
         await play_frames(access, viewer, run, cursor, ())
     elif "lifecycle" in wanted and is_listed(run):
         await viewer.send(sse(b"metadata", {"run_id": run.id, "attempt": 1}))
     await until_ended(access, run)
     if "state_update" in wanted:
-        values = (await read_parts(access.edge, access.caller, access.thread, run)).values
+        values = (await parts_of_thread(access, run)).values
         await viewer.send(sse(b"state_update", {"values": values}))
     if is_listed(run) and wanted != {"state_update"}:
         done = {"status": "run_done", "run_id": run.id}

@@ -1,34 +1,38 @@
-"""The routes of LangGraph's store. A worker answers them."""
+"""The routes of LangGraph's store."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
 from msgspec import UNSET, UnsetType
 
-from runwire.agui.input import invalid
-from runwire.errors import Refusal
-from runwire.storage.worker_queries import ANY_AGENT, UseStore, ask_worker
-from runwire_edge.api.langgraph.http import Json, Limit, Offset, answer, read_body
-from runwire_edge.api.params import CALLER, EDGE
-from runwire_edge.runs.admission import check_values
-from runwire_edge.runs.assistants import authorize_for_admins
+from runwire_edge.access.permissions import Permission
+from runwire_edge.api.http.params import CALLER, EDGE
+from runwire_edge.api.http.route_table import RouteTable
+from runwire_edge.api.langgraph.exchange import Json, Limit, Offset, answer, read_body, read_query
 
-routes = web.RouteTableDef()
+routes = RouteTable()
 
 
-class _Item(msgspec.Struct, frozen=True):
+class ItemKey(msgspec.Struct, frozen=True):
     namespace: list[str]
     key: str
 
 
-class _Put(_Item, frozen=True):
+class ItemWrite(ItemKey, frozen=True):
     value: Json
     index: bool | list[str] | None = None
     ttl: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | UnsetType | None = UNSET
 
 
-class _Search(msgspec.Struct, frozen=True, rename={"namespace": "namespace_prefix"}):
+class ItemQuery(msgspec.Struct, frozen=True):
+    key: str
+    namespace: str = ""
+    """Its labels, with dots between them."""
+    refresh_ttl: str = ""
+
+
+class ItemSearch(msgspec.Struct, frozen=True, rename={"namespace": "namespace_prefix"}):
     namespace: list[str] | None = None
     filter: Json | None = None
     query: str | None = None
@@ -37,7 +41,7 @@ class _Search(msgspec.Struct, frozen=True, rename={"namespace": "namespace_prefi
     refresh_ttl: bool | None = None
 
 
-class _Namespaces(msgspec.Struct, frozen=True):
+class NamespaceSearch(msgspec.Struct, frozen=True):
     prefix: list[str] | None = None
     suffix: list[str] | None = None
     max_depth: Annotated[int, msgspec.Meta(ge=1)] | None = None
@@ -45,57 +49,76 @@ class _Namespaces(msgspec.Struct, frozen=True):
     offset: Offset = 0
 
 
-async def _use(request: web.Request, operation: Any, value: Json) -> bytes:
-    """`value` has the operation's arguments. The project's handlers may change its namespace."""
-    edge, caller = request.app[EDGE], request[CALLER]
-    value["namespace"] = tuple(value["namespace"] or ())
-    check_values("The body", value, edge.settings.max_depth + 1)
-    # A graph has the whole store in any case, unless the project's handlers guard these routes.
-    if not (caller.from_graph and caller.project_user is None):
-        caller = await authorize_for_admins(edge, caller, "store", operation, value)
-    if caller.filter and caller.filter.conditions:
-        message = "A `store` handler returned a filter, which the store has nothing to apply to."
-        raise Refusal(403, "forbidden", f"{message} Let it check or rewrite the namespace.")
-    if operation == "list_namespaces":
-        value["prefix"] = value.pop("namespace") or None
-    return await ask_worker(edge.bus, ANY_AGENT, UseStore(operation=operation, arguments=value))
+class ApiItem(ItemKey, frozen=True):
+    value: Json
+    created_at: str
+    updated_at: str
+    score: float | None = None
+    """How well it matches the `query` of a search."""
 
 
-@routes.put("/store/items")
+class ApiItems(msgspec.Struct, frozen=True):
+    items: list[ApiItem]
+
+
+class ApiNamespaces(msgspec.Struct, frozen=True):
+    namespaces: list[list[str]]
+
+
+async def _use(request: web.Request, permission: Permission, value: Json) -> bytes:
+    return await request.app[EDGE].items.use(request[CALLER], permission, value)
+
+
+@routes.add("PUT /store/items", Permission.PUT_ITEM, "Store an item", {204: ()}, body=ItemWrite)
 async def put_item(request: web.Request) -> web.Response:
-    value = msgspec.to_builtins(await read_body(request, _Put))
-    await _use(request, "put", value | ({"index": None} if value["index"] is True else {}))
+    value = msgspec.to_builtins(await read_body(request, ItemWrite))
+    value |= {"index": None} if value["index"] is True else {}
+    await _use(request, Permission.PUT_ITEM, value)
     return web.Response(status=204)
 
 
-@routes.get("/store/items")
+@routes.add(
+    "GET /store/items", Permission.GET_ITEM, "An item", {200: ApiItem | None}, query=ItemQuery
+)
 async def get_item(request: web.Request) -> web.Response:
-    if "key" not in request.query:
-        raise invalid("`key` is missing.")
-    namespace, refresh = request.query.get("namespace", ""), request.query.get("refresh_ttl")
+    query = read_query(request, ItemQuery)
     value: Json = {
-        "namespace": namespace.split(".") if namespace else [],
-        "key": request.query["key"],
+        "namespace": query.namespace.split(".") if query.namespace else [],
+        "key": query.key,
+        "refresh_ttl": query.refresh_ttl.lower() == "true" if query.refresh_ttl else None,
     }
-    value["refresh_ttl"] = refresh and refresh.lower() == "true"
-    return answer(await _use(request, "get", value))
+    return answer(await _use(request, Permission.GET_ITEM, value))
 
 
-@routes.delete("/store/items")
+@routes.add(
+    "DELETE /store/items", Permission.DELETE_ITEM, "Delete an item", {204: ()}, body=ItemKey
+)
 async def delete_item(request: web.Request) -> web.Response:
-    await _use(request, "delete", msgspec.structs.asdict(await read_body(request, _Item)))
+    value = msgspec.structs.asdict(await read_body(request, ItemKey))
+    await _use(request, Permission.DELETE_ITEM, value)
     return web.Response(status=204)
 
 
-@routes.post("/store/items/search")
+@routes.add(
+    "POST /store/items/search",
+    Permission.SEARCH_ITEMS,
+    "Find items",
+    {200: ApiItems},
+    body=ItemSearch,
+)
 async def search_items(request: web.Request) -> web.Response:
-    return answer(
-        await _use(request, "search", msgspec.structs.asdict(await read_body(request, _Search)))
-    )
+    value = msgspec.structs.asdict(await read_body(request, ItemSearch))
+    return answer(await _use(request, Permission.SEARCH_ITEMS, value))
 
 
-@routes.post("/store/namespaces")
+@routes.add(
+    "POST /store/namespaces",
+    Permission.LIST_NAMESPACES,
+    "List namespaces",
+    {200: ApiNamespaces},
+    body=NamespaceSearch,
+)
 async def list_namespaces(request: web.Request) -> web.Response:
-    value = msgspec.structs.asdict(await read_body(request, _Namespaces))
+    value = msgspec.structs.asdict(await read_body(request, NamespaceSearch))
     value["namespace"] = value.pop("prefix")
-    return answer(await _use(request, "list_namespaces", value))
+    return answer(await _use(request, Permission.LIST_NAMESPACES, value))

@@ -262,7 +262,7 @@ export class Session {
     if (event.type === "RUN_STARTED") {
       this.#set({ running: event.runId, problems: new Map() });
     } else if (event.name === "runwire.resume_refused") {
-      const wrong = event.value.filter(({ message }) => !message.startsWith("It has no answer"));
+      const wrong = event.value.filter(({ code }) => code !== "unanswered");
       this.#set({ problems: new Map(wrong.map((why) => [why.interruptId, why.message])) });
       return;
     } else if (isTerminal(event)) {

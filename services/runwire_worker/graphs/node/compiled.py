@@ -2,32 +2,40 @@
 
 import copy
 import hashlib
+import logging
 from datetime import UTC, datetime
-from typing import Any, cast
+from functools import cache
+from typing import Any
 
-from langgraph.runtime import RunControl
+from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 
+from runwire.errors import quote
+from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
 from runwire_worker.graphs.json_values import dump_json
-from runwire_worker.graphs.node.remote import RemoteControl, RemotePregel
+from runwire_worker.graphs.langgraph.description import About
+from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
+from runwire_worker.graphs.langgraph.language import Breakpoints, StateSchema
+from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+from runwire_worker.graphs.langgraph.state_keys import FILES_SCHEMA, is_for_clients
+from runwire_worker.graphs.node.engine import GraphHandle, NodeEngine
 from runwire_worker.graphs.node.replay import MODEL_NODE
 from runwire_worker.graphs.node.storage import OpaqueSerializer
 from runwire_worker.graphs.node.values import Edit, from_checkpoint
-from runwire_worker.graphs.python.compiled import Compiled
-from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
-from runwire_worker.graphs.python.gatekeeper import Gatekeeper
-from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.state_schema import FILES_SCHEMA, StateSchema, is_for_clients
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
-from runwire_worker.persistence.store.store import JetStreamStore
+
+log = logging.getLogger("runwire.worker")
 
 Json = dict[str, Any]
 
 
-class NodeSchema(StateSchema):
-    """Values stay JSON, and the graph's own schema checks them in Node."""
+class NodeSchema:
+    """Implements `StateSchema`. Values stay JSON, and the graph checks them in Node."""
+
+    whole_input_type: Any = Any
 
     def __init__(self, about: Json) -> None:
         self.is_whole = isinstance(about["output"], str)
@@ -35,6 +43,7 @@ class NodeSchema(StateSchema):
         self.public_keys = PublicKeys(own, {})
         self.input_keys = list(filter(_is_public, about["input"]))
         self.takes_messages = self.is_whole or "messages" in about["input"]
+        self.keys = frozenset(about["channels"])
         self._about = about
 
     def json_schema(self, key: str) -> Json:
@@ -47,7 +56,7 @@ class NodeSchema(StateSchema):
     def needs_state(self, values: Json) -> bool:
         return False
 
-    def with_types(self, values: Json, held: Json) -> Json:
+    def with_types(self, values: Json, state: Json) -> Json:
         return {
             key: Edit(key, value)
             if isinstance(value, dict | list) and not self._holds_files(key)
@@ -66,24 +75,32 @@ class NodeSchema(StateSchema):
         return {path: required | file for path, file in value.items()}
 
     def takes(self, key: str, value: Any) -> bool:
-        return key in self._about["channels"]
+        return key in self.keys
 
     def _holds_files(self, key: str) -> bool:
         return key == "files" and "write_file" in _tools(self._about)
 
 
-class NodeCompiled(Compiled):
+class NodeGraph:
+    """Implements `CompiledGraph`."""
+
     model_node = MODEL_NODE
     result_key = "structuredResponse"
+    context_schema: Any = None
+    own_saver: Saver | None = None
 
     def __init__(
-        self, remote: RemotePregel, about: Json, store: JetStreamStore | None, code: str
+        self, agent: About, handle: GraphHandle, about: Json, store: BaseStore | None
     ) -> None:
-        self.remote, self.about = remote, about
-        self.graph = cast(AnyPregel, remote)
-        self.own_saver, self.store, self.configurable = None, store, {}
-        self.schema = schema = NodeSchema(about)
-        self.has_breakpoints = bool(about["interrupt_before"] or about["interrupt_after"])
+        """`about` is from `child/describing.mjs`."""
+        self._handle, self._about, code = handle, about, agent.code + agent.version
+        self.store = store
+        self.schema: StateSchema = NodeSchema(about)
+        schema = self.schema
+        self.breakpoints = Breakpoints(about["interrupt_before"], about["interrupt_after"])
+        self.has_breakpoints = bool(self.breakpoints)
+        for kind in about["replaced"]:
+            _note_replaced(agent.name, kind)
         self.has_copilotkit_middleware = False
         self.returns_state = "messages" not in about["channels"]
         self.merges_messages_by_id = about["merges_by_id"]
@@ -108,7 +125,7 @@ class NodeCompiled(Compiled):
         return []
 
     def replaced(self) -> list[str]:
-        return list(self.about["replaced"])
+        return list(self._about["replaced"])
 
     def new_saver(self, checkpoints: CheckpointLog) -> JetStreamSaver:
         return JetStreamSaver(checkpoints, OpaqueSerializer())
@@ -116,8 +133,21 @@ class NodeCompiled(Compiled):
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
         return Gatekeeper(permissions.calls)
 
-    def new_control(self) -> RunControl:
-        return RemoteControl()
+    def new_engine(self, saver: Saver, breakpoints: Breakpoints) -> NodeEngine:
+        schema = self._about["schemas"]["context_schema"] or {}
+        unknown = {"forwarded_props", "identity"}.difference(schema.get("properties", ()))
+        refused = unknown if schema.get("additionalProperties") is False else set()
+        return NodeEngine(self._handle, saver, self.store, breakpoints, refused)
+
+    async def describe(self, agent: str, query: Describe) -> Any:
+        if query.what == "schemas":
+            return {"graph_id": agent, **self._about["schemas"]}
+        if query.what == "graph":
+            request = self._handle.request("drawing", xray=query.xray)
+        else:
+            only = {"ns": query.namespace} if query.namespace else {}
+            request = self._handle.request("subgraphs", recurse=query.recurse, **only)
+        return await self._handle.node.call(request)
 
     def output_of(self, state: Any) -> Any:
         """LangGraph's server for JavaScript gives the whole state."""
@@ -125,6 +155,12 @@ class NodeCompiled(Compiled):
 
     def read_write(self, saved: Any) -> Any:
         return from_checkpoint(saved.text)
+
+
+@cache
+def _note_replaced(agent: str, kind: str) -> None:
+    level = logging.INFO if "Memory" in kind else logging.WARNING
+    log.log(level, "%s: its %s is replaced by JetStream", quote(agent), kind)
 
 
 def _is_public(key: str) -> bool:

@@ -28,7 +28,7 @@ from runwire_worker.graphs.node.values import Decoder
 
 log = logging.getLogger("runwire.node")
 
-Record = list[Any]
+NodeRecord = list[Any]
 Answerer = Callable[[str, list[Any]], Awaitable[Any]]
 
 _MAIN = Path(__file__).parent / "child" / "main.mjs"
@@ -56,7 +56,7 @@ class Exchange:
     def send(self, message: dict[str, Any]) -> None:
         self._node.write(b"%d %b\n" % (self._number, msgspec.json.encode(message)))
 
-    async def records(self, request: dict[str, Any]) -> AsyncGenerator[Record, None]:
+    async def records(self, request: dict[str, Any]) -> AsyncGenerator[NodeRecord, None]:
         """Yield what is no question. Raises the operation's error. Closing it aborts."""
         self._node.exchanges[self._number] = self
         try:
@@ -149,6 +149,10 @@ class NodeProcess:
             async for _ in records:
                 pass
         return exchange.result
+
+    def tell(self, request: dict[str, Any]) -> None:
+        """Start an operation, and drop its answer."""
+        self.exchange().send(request)
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         with suppress(ConnectionError):

@@ -8,13 +8,13 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 from langgraph.types import Interrupt, PregelTask, StateSnapshot
 
-from runwire_worker.graphs.node.process import Record
+from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph.api.modes import TOOL_EVENTS
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
+from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
+from runwire_worker.graphs.node.process import NodeRecord
 from runwire_worker.graphs.node.values import Decoder, with_approval_keys
 from runwire_worker.graphs.parts import Caller, Namespace
-from runwire_worker.graphs.python import internals
-from runwire_worker.graphs.python.api.modes import TOOL_EVENTS
-from runwire_worker.graphs.python.callbacks import Callbacks
-from runwire_worker.graphs.python.gatekeeper import Gatekeeper
 
 Json = dict[str, Any]
 
@@ -35,7 +35,7 @@ class Replay:
         self._message_ids: dict[str, str] = {}
         """For each model call in progress."""
 
-    def take(self, record: Record) -> Json | None:
+    def take(self, record: NodeRecord) -> Json | None:
         """Return the part, if the record is one."""
         match record:
             case ["text", run_id, text]:

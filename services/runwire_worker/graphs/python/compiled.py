@@ -1,4 +1,4 @@
-"""What Runwire reads off a compiled graph."""
+"""What Runwire reads off a compiled Python graph."""
 
 import hashlib
 import logging
@@ -9,20 +9,24 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from runwire.errors import SetupError, quote
+from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions
 from runwire_worker.graphs.json_values import dump_json
-from runwire_worker.graphs.python import copilotkit, internals
-from runwire_worker.graphs.python.frontend import MIDDLEWARE_NAME
-from runwire_worker.graphs.python.gatekeeper import Gatekeeper, refuse_early
-from runwire_worker.graphs.python.internals import AnyPregel
-from runwire_worker.graphs.python.own_checkpointer import Saver
-from runwire_worker.graphs.python.state_schema import StateSchema, shared_keys
-from runwire_worker.graphs.python.whole_values import values_of
+from runwire_worker.graphs.langgraph import copilotkit, internals
+from runwire_worker.graphs.langgraph.description import About
+from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
+from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper, refuse_early
+from runwire_worker.graphs.langgraph.internals import AnyPregel
+from runwire_worker.graphs.langgraph.language import Breakpoints, StateSchema
+from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+from runwire_worker.graphs.langgraph.whole_values import values_of
+from runwire_worker.graphs.python.describing import describe_graph
+from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of
+from runwire_worker.graphs.python.state_schema import PythonSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
 from runwire_worker.persistence.store.store import JetStreamStore
@@ -32,25 +36,26 @@ log = logging.getLogger("runwire.worker")
 _A_TOOL = {"name": "tool", "description": "", "parameters": {}}
 
 
-class Compiled:
-    """`graphs/node` has a subclass, so the methods here are all that differs by language."""
+class PythonGraph:
+    """Implements `CompiledGraph`."""
 
     model_node = internals.MODEL_NODE
     result_key = "structured_response"
 
     def __init__(
-        self, name: str, graph: AnyPregel, store: JetStreamStore | None, code: str, *, per_run: bool
+        self, about: About, graph: AnyPregel, store: JetStreamStore | None, *, per_run: bool
     ) -> None:
-        """`store` is used unless the graph has a durable one. `code` is a digest of its source."""
+        """`store` is used unless the graph has a durable one. `per_run` says it has a factory."""
+        internals.allow_subgraphs_without_checkpointer()
         self.graph = graph
-        self.own_saver = _durable_saver(name, graph)
-        self.store = _store_for(name, graph, store)
-        self.schema = StateSchema(graph)
+        self.context_schema: Any = graph.context_schema
+        self.breakpoints = breakpoints_of(graph)
+        self.own_saver = _durable_saver(about.name, graph)
+        self.store = _store_for(about.name, graph, store)
+        self.schema: StateSchema = PythonSchema(graph)
         graphs = internals.all_graphs(graph)
         copilotkit.keep_context_attributes(graphs)
-        self.has_breakpoints = any(
-            g.interrupt_before_nodes or g.interrupt_after_nodes for g in graphs
-        )
+        self.has_breakpoints = any(map(breakpoints_of, graphs))
         self.has_copilotkit_middleware = internals.has_hook(
             graphs, copilotkit.MIDDLEWARE_NAME, "after_model"
         )
@@ -58,11 +63,9 @@ class Compiled:
         self.merges_messages_by_id = internals.merges_messages_by_id(graph)
         self.tools = sorted(internals.tools_of(graph))
         self.suggestions = (graph.config or {}).get("metadata", {}).get("suggestions")
-        self.configurable = (graph.config or {}).get("configurable", {})
-        self.shape = self._shape(graphs, code, per_run)
+        self.shape = self._shape(graphs, about.code + about.version, per_run)
 
     def sync_tools(self) -> list[str]:
-        """The tools that run in a thread, also those of subgraphs and subagents."""
         tools = (tool for graph in self._graphs() for tool in internals.tools_of(graph).values())
         return sorted(
             {
@@ -73,7 +76,6 @@ class Compiled:
         )
 
     def replaced(self) -> list[str]:
-        """The classes of the graph's own checkpointer and store, if Runwire does not use them."""
         own = self.graph.checkpointer, self.graph.store
         return [type(one).__name__ for one in own if isinstance(one, InMemorySaver | InMemoryStore)]
 
@@ -99,18 +101,19 @@ class Compiled:
         edited = {(r.tool, r.call_id) for r in rules if not r.refusal and r.tool in gated}
         return Gatekeeper(rules, {(rule.tool, rule.call_id) for rule in rules} - edited)
 
-    def new_control(self) -> RunControl:
-        return RunControl()
+    def new_engine(self, saver: Saver, breakpoints: Breakpoints) -> PythonEngine:
+        return PythonEngine(self.graph, saver, self.store, breakpoints)
+
+    async def describe(self, agent: str, query: Describe) -> Any:
+        return await describe_graph(self.graph, agent, query)
 
     def output_of(self, state: Any) -> Any:
-        """The part of a state that the graph returns."""
         if self.schema.is_whole:
             return state
         keys = internals.output_keys(self.graph)
         return {key: value for key, value in values_of(state).items() if key in keys}
 
     def read_write(self, saved: Any) -> Any:
-        """A write to `messages`, from the value that the saver gives for it."""
         return saved
 
     def _graphs(self) -> list[AnyPregel]:

@@ -15,8 +15,7 @@ from typing_extensions import is_typeddict
 
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.python.item_matching import has_mask, is_same, originals_of
-from runwire_worker.graphs.python.typed_values import (
+from runwire_worker.graphs.langgraph.typed_values import (
     DICTS,
     LISTS,
     choices_of,
@@ -25,6 +24,7 @@ from runwire_worker.graphs.python.typed_values import (
     refusal,
     to_type,
 )
+from runwire_worker.graphs.python.item_matching import has_mask, is_same, originals_of
 
 Json = dict[str, Any]
 

@@ -13,9 +13,17 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from runwire.errors import SetupError
-from runwire_worker.graphs.python.internals import AnyPregel
+from runwire.project.user import AttributeDict
+from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph.description import About
+from runwire_worker.graphs.langgraph.internals import AnyPregel
+from runwire_worker.graphs.langgraph.language import BuiltGraph, FactoryCall
+from runwire_worker.graphs.python.compiled import PythonGraph
+from runwire_worker.persistence.store.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
+
+_CLOSE_TIMEOUT = 30.0
 
 
 async def build(value: Any, where: str, resources: AsyncExitStack) -> AnyPregel:
@@ -38,7 +46,7 @@ async def build(value: Any, where: str, resources: AsyncExitStack) -> AnyPregel:
     return value
 
 
-class BuiltGraph:
+class _OpenGraph:
     """A factory's graph, and the task that holds its context manager open.
 
     One task both enters and leaves it, as anyio's task groups demand, and MCP sessions use those.
@@ -80,7 +88,7 @@ class BuiltGraph:
 
 
 @dataclass(frozen=True)
-class Factory:
+class FactoryFunction:
     """A function that takes a config or a `ServerRuntime`, and is called for each run."""
 
     function: Callable[..., Any]
@@ -88,14 +96,35 @@ class Factory:
     wants: dict[str, str]
     """For each of its parameters that we fill, `config` or `runtime`."""
 
-    def call(self, config: RunnableConfig, runtime: Any) -> BuiltGraph:
-        given = {"config": config, "runtime": runtime}
+    def call(self, config: RunnableConfig, runtime: Any) -> _OpenGraph:
+        arguments = {"config": config, "runtime": runtime}
         bound = inspect.signature(self.function).bind_partial()
-        bound.arguments.update({name: given[kind] for name, kind in self.wants.items()})
-        return BuiltGraph(lambda: self.function(*bound.args, **bound.kwargs), self.where)
+        bound.arguments.update({name: arguments[kind] for name, kind in self.wants.items()})
+        return _OpenGraph(lambda: self.function(*bound.args, **bound.kwargs), self.where)
 
 
-def as_factory(value: Any, where: str) -> Factory | None:
+@dataclass(frozen=True)
+class PythonFactory:
+    """Implements `GraphFactory`."""
+
+    function: FactoryFunction
+    about: About
+    store: JetStreamStore | None
+
+    async def build(self, call: FactoryCall) -> BuiltGraph:
+        context = AttributeDict(call.context)
+        runtime = internals.server_runtime(call.access, call.user, self.store, context)
+        open_graph = self.function.call(call.config, runtime)
+        graph = await open_graph.get()
+        try:
+            compiled = PythonGraph(self.about, graph, self.store, per_run=True)
+        except Exception:
+            await open_graph.close(_CLOSE_TIMEOUT)
+            raise
+        return BuiltGraph(compiled, open_graph.close)
+
+
+def as_factory(value: Any, where: str) -> FactoryFunction | None:
     """None if the value is built once: a graph, or a function that wants neither argument."""
     wants = {}
     for parameter in inspect.signature(value).parameters.values() if _is_function(value) else ():
@@ -108,7 +137,7 @@ def as_factory(value: Any, where: str) -> Factory | None:
             wants[name] = "runtime"
         elif parameter.default is parameter.empty:
             wants[name] = "config"
-    return Factory(value, where, wants) if wants else None
+    return FactoryFunction(value, where, wants) if wants else None
 
 
 def _is_function(value: Any) -> bool:

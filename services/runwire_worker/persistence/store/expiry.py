@@ -10,7 +10,7 @@ from runwire_worker.persistence.store.items import EXPIRES_HEADER
 
 async def sweep_forever(bus: Bus, every: float) -> None:
     """Go through the headers of all items, at an interval in seconds."""
-    everything = Journal(bus, "store", bus.subjects.under("store"))
+    everything = Journal.of_stream(bus, "store")
     while True:
         await asyncio.sleep(every)
         seq, more = 0, True

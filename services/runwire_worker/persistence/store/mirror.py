@@ -7,14 +7,16 @@ The rules:
 2. A deletion adds no message. But the stream's last sequence less its count of messages is the
    number ever removed. If that has moved, the subjects under the prefix are counted, and if there
    are fewer than in the copy, they are listed.
-3. After a reconnection the copy starts afresh, since NATS may have come back from a backup.
+3. After a reconnect the copy starts afresh. NATS may have come back from a backup, and that can
+   also bring back deleted items.
 """
 
 import asyncio
 from collections import defaultdict
 from typing import NamedTuple
 
-from runwire.nats.journal import Assembler, Journal
+from runwire.nats.journal import Assembler, Journal, StoredMessage
+from runwire.nats.tail import Tail
 from runwire.storage.bus import Bus
 from runwire_worker.persistence.store.items import StoredItem, decode_item
 from runwire_worker.persistence.store.vectors import VectorTable
@@ -31,17 +33,16 @@ class Held(NamedTuple):
 
 class Mirror:
     def __init__(self, bus: Bus, prefix: tuple[str, ...]) -> None:
-        self._bus = bus
         self._journal = Journal(bus, "store", bus.subjects.under("store", *prefix))
         self._updating = asyncio.Lock()
-        self._reset()
+        self._tail = Tail(self._journal, self._take, self._start_over)
+        self._empty()
 
-    def _reset(self) -> None:
+    def _empty(self) -> None:
         self.held: dict[str, Held] = {}
         self.size = _OVERHEAD
         self.has_expiring = False
-        self._connects = self._bus.connects
-        self._seq = self._removed = self._stale_rows = 0
+        self._removed = self._stale_rows = 0
         self._assemblers: defaultdict[str, Assembler] = defaultdict(Assembler)
         self._sorted: list[StoredItem] | None = None
         self._vectors: VectorTable | None = None
@@ -68,34 +69,31 @@ class Mirror:
     async def update(self) -> None:
         async with self._updating:
             state = await self._journal.stream_state()
-            if self._connects != self._bus.connects or state["last_seq"] < self._seq:
-                self._reset()
+            if self._tail.needs_check or state["last_seq"] < self._tail.seq:
+                self._tail.start_again()
+                self._empty()
             removed, had_items = state["last_seq"] - state["messages"], bool(self.held)
             count = (
                 await self._journal.count_subjects()
                 if had_items and removed != self._removed
                 else None
             )
-            if state["last_seq"] > self._seq:
-                await self._read(state["last_seq"])
+            await self._tail.catch_up(state["last_seq"])
             # An item that came after the count makes the copy look too large. That costs a listing.
             if count is not None and count != len(self.held):
                 for subject in self.held.keys() - await self._journal.subjects():
                     self.forget(subject)
             self._removed = removed
 
-    async def _read(self, last_seq: int) -> None:
-        more = True
-        while more:
-            page, more = await self._journal.page(self._seq)
-            for stored in page:
-                if entry := self._assemblers[stored.subject].feed(stored):
-                    del self._assemblers[stored.subject]
-                    size = len(entry.data) * _GROWTH + _OVERHEAD
-                    self._hold(stored.subject, Held(decode_item(entry.data), entry.seq, size))
-                self._seq = stored.seq
-        # The next read need not pass over the messages of other prefixes again.
-        self._seq = max(self._seq, last_seq)
+    async def _take(self, page: list[StoredMessage]) -> None:
+        for stored in page:
+            if entry := self._assemblers[stored.subject].feed(stored):
+                del self._assemblers[stored.subject]
+                size = len(entry.data) * _GROWTH + _OVERHEAD
+                self._hold(stored.subject, Held(decode_item(entry.data), entry.seq, size))
+
+    async def _start_over(self) -> None:
+        self._empty()
 
     def _hold(self, subject: str, held: Held) -> None:
         self.forget(subject)

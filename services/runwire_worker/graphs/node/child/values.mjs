@@ -58,6 +58,7 @@ export class Encoder {
       message: String(error?.message ?? error),
       stack: String(error?.stack ?? ""),
       status: typeof error?.status === "number" ? error.status : 0,
+      has_issues: Array.isArray(error?.issues),
       cause: cause === error ? null : this.describeError(cause),
     };
   }

@@ -1,0 +1,72 @@
+"""The figures of the performance page, as tables. It needs Linux, and fails on a missed target."""
+
+import argparse
+import contextlib
+import io
+import resource
+import sys
+from pathlib import Path
+
+import uvloop
+
+from bench import (
+    console,
+    cost,
+    growth,
+    index,
+    javascript,
+    langgraph_api,
+    round_trips,
+    scaling,
+    store,
+    telemetry,
+    viewers,
+)
+from bench.figures import Report
+
+COSTS = {
+    "cost": cost.measure,
+    "viewers": viewers.measure,
+    "round-trips": round_trips.measure,
+    "javascript": javascript.measure,
+}
+GROWTH = {
+    "long-threads": growth.long_threads,
+    "many-threads": growth.many_threads,
+    "cold-workers": growth.cold_workers,
+    "index": index.pages,
+    "index-cost": index.cost,
+    "large-states": growth.large_states,
+    "many-runs": growth.many_runs,
+    "store": store.measure,
+    "workers": scaling.workers,
+    "paced-runs": scaling.paced_runs,
+    "writes": scaling.writes,
+    "one-stream": scaling.one_stream,
+    "shards": scaling.shards,
+    "console": console.measure,
+    "tracing": telemetry.tracing,
+    "sink": telemetry.sink,
+    "crons": langgraph_api.crons,
+}
+PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
+    parser.add_argument("--growth", action="store_true", help="All but the first four parts.")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
+    parser.add_argument("--langgraph", help="The command of LangGraph's CLI, for `langgraph-api`.")
+    parser.add_argument("--langgraphjs", help="That of its JavaScript CLI, for `javascript`.")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    report = Report(sys.stdout)
+    for name in options.parts or (GROWTH if options.growth else COSTS):
+        # A stack prints its logs as it ends.
+        with contextlib.redirect_stdout(io.StringIO()):
+            uvloop.run(PARTS[name](report, options))
+    sys.exit(f"\nMissed: {'; '.join(report.missed)}" if report.missed else 0)

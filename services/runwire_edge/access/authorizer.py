@@ -1,0 +1,94 @@
+"""The one place where access is decided.
+
+`Authorizer.authorize` turns a caller and a permission into a `Grant`, or refuses. Nothing else can
+make a grant, and threads, assistants, crons and the store are handed out only for one.
+
+| Caller                          | Threads                       | Assistants  | Crons and store |
+|---------------------------------|-------------------------------|-------------|-----------------|
+| A user of the project's `auth`  | As its handlers decide        | The same    | The same        |
+| An admin                        | All                           | All         | All             |
+| Any other user, or an API key   | Those that they started       | Only read   | None            |
+| A read-only token               | Reads its one thread          | None        | None            |
+
+A graph's own request may use the store whoever its user is, unless the project has `auth`.
+"""
+
+from dataclasses import InitVar, dataclass
+from typing import Any
+
+from runwire.core.thread import Thread
+from runwire.errors import Refusal
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.metadata_filter import MetadataFilter
+from runwire_edge.access.permissions import Permission
+from runwire_edge.access.project_auth import ProjectAuth
+
+_SEAL = object()
+_FOR_EVERY_USER = (Permission.READ_ASSISTANT, Permission.SEARCH_ASSISTANTS)
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Proof that a caller has a permission, and the test for which things it covers."""
+
+    caller: Caller
+    permission: Permission
+    filter: MetadataFilter | None
+    """What the project's handlers allow. None if Runwire's own rules apply."""
+    seal: InitVar[object]
+
+    def __post_init__(self, seal: object) -> None:
+        if seal is not _SEAL:
+            raise TypeError("Only `Authorizer.authorize` makes a grant.")
+
+    def require(self, *permissions: Permission) -> None:
+        """An operation calls this, so that a grant to read can never be used to write."""
+        if self.permission not in permissions:
+            raise TypeError(f"This needs {permissions[0].value}, not {self.permission.value}.")
+
+    def allows(self, metadata: dict[str, Any]) -> bool:
+        """Whether the project's handlers allow a thing that has this metadata."""
+        return self.filter is None or self.filter.matches(metadata)
+
+    def sees(self, thread: Thread) -> bool:
+        """Whether the grant covers a thread. An id that is still free belongs to nobody."""
+        caller = self.caller
+        if caller.read_scope:
+            return bool(thread.runs) and caller.read_scope.incarnation == thread.incarnation
+        if not thread.exists:
+            return True
+        if self.filter is not None:
+            return self.filter.matches(thread.metadata)
+        return caller.admin or (caller.identity is not None and caller.identity.sub == thread.user)
+
+
+class Authorizer:
+    def __init__(self, project_auth: ProjectAuth | None) -> None:
+        self._project_auth = project_auth
+
+    async def authorize(
+        self, caller: Caller, permission: Permission, value: dict[str, Any]
+    ) -> Grant:
+        """`value` describes the action to the project's handlers, which may change it."""
+        if permission not in caller.declared:
+            raise TypeError(f"The route asks for {permission.value}, which it has not declared.")
+        if self._project_auth and caller.project_user is not None:
+            allowed = await self._project_auth.authorize(caller, permission, value)
+            return Grant(caller, permission, allowed, _SEAL)
+        if refusal := _refusal_by_own_rules(caller, permission):
+            raise refusal
+        return Grant(caller, permission, None, _SEAL)
+
+
+def _refusal_by_own_rules(caller: Caller, permission: Permission) -> Refusal | None:
+    if caller.read_scope:
+        return None if permission is Permission.READ_THREAD else read_only()
+    if caller.admin or permission.resource == "threads" or permission in _FOR_EVERY_USER:
+        return None
+    if caller.from_graph and permission.resource == "store":
+        return None
+    return Refusal(403, "forbidden", f"`{permission.value}` needs an admin's token.")
+
+
+def read_only() -> Refusal:
+    return Refusal(403, "read_only", "This token can only read its one thread.")

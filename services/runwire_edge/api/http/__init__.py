@@ -1,0 +1,1 @@
+"""What every API shares: the route table, authentication, options, errors and OpenAPI."""

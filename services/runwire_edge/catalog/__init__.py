@@ -1,0 +1,1 @@
+"""Agents, assistants, crons and the store: all that belongs to no thread."""

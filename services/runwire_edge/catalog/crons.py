@@ -1,0 +1,142 @@
+"""Creating, finding and changing crons. `background/scheduler.py` starts their runs."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from runwire.agui.input import invalid
+from runwire.core.schedule import BadSchedule, next_due
+from runwire.core.thread import NO_AGENT, Thread
+from runwire.errors import Refusal, quote
+from runwire.storage.catalog.crons import Cron
+from runwire.storage.catalog.documents import Documents
+from runwire_edge.access.authorizer import Authorizer, Grant
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.permissions import Permission
+from runwire_edge.access.project_auth import as_uuid, storable
+from runwire_edge.catalog.assistants import Assistants
+from runwire_edge.nats_guard import NatsGuard
+from runwire_edge.threads.service import Threads
+
+Json = dict[str, Any]
+
+
+class Crons:
+    def __init__(
+        self, nats: NatsGuard, authorizer: Authorizer, assistants: Assistants, threads: Threads
+    ) -> None:
+        self._nats, self._authorizer = nats, authorizer
+        self._assistants, self._threads = assistants, threads
+        self._stored = Documents(nats.bus, "crons", Cron)
+        threads.on_delete.append(self._delete_of_thread)
+
+    async def create(self, caller: Caller, cron: Cron, check: Callable[[Cron], None]) -> Cron:
+        """`cron.assistant_id` may be an agent's name. It is safe to repeat with the same id.
+
+        `check` raises a `Refusal` if the payload is not a run that could be started.
+        """
+        value = _described(cron)
+        await self._authorizer.authorize(caller, Permission.CREATE_CRON, value)
+        check(cron)
+        assistant = await self._assistants.read(caller, cron.assistant_id, for_run=True)
+        cron = replace(cron, assistant_id=assistant.id, agent=assistant.current.agent)
+        cron = with_next_due(replace(cron, metadata=storable(value["metadata"])), cron.created)
+        if cron.thread_id is not None:
+            grant = await self._threads.authorize(caller, Permission.READ_THREAD, cron.thread_id)
+            async with self._threads.locate(grant, cron.thread_id) as access:
+                if access.agent not in (NO_AGENT, cron.agent):
+                    message = f"The thread belongs to the graph {quote(access.agent)}."
+                    raise Refusal(409, "other_graph", message)
+                cron = replace(cron, thread_created=access.thread.origin.at)
+        async with self._nats.guard():
+            return await self._stored.change(cron.id, lambda old: old or cron) or cron
+
+    async def search(self, caller: Caller, value: Json) -> list[Cron]:
+        """All that the caller can see."""
+        grant = await self._authorizer.authorize(caller, Permission.SEARCH_CRONS, value)
+        async with self._nats.guard():
+            return [cron for cron in await self._stored.all() if grant.allows(cron.metadata)]
+
+    async def read(self, caller: Caller, cron_id: str) -> Cron:
+        value = {"cron_id": as_uuid(cron_id)}
+        grant = await self._authorizer.authorize(caller, Permission.READ_CRON, value)
+        async with self._nats.guard():
+            return _visible(await self._stored.get(cron_id), grant, cron_id)
+
+    async def update(
+        self,
+        caller: Caller,
+        cron_id: str,
+        changes: Json,
+        payload: Json,
+        check: Callable[[Cron], None],
+    ) -> Cron:
+        """`changes` has fields of `Cron`. Its metadata is merged, and so is `payload`."""
+        value = {"cron_id": as_uuid(cron_id), "payload": payload, "metadata": {}, **changes}
+        grant = await self._authorizer.authorize(caller, Permission.UPDATE_CRON, value)
+
+        def changed(stored: Cron | None) -> Cron:
+            old, now = _visible(stored, grant, cron_id), time.time()
+            merged = {
+                "metadata": old.metadata | storable(value["metadata"]),
+                "payload": old.payload | payload,
+            }
+            check(new := replace(old, **(changes | merged), updated=now))
+            # A run that is due now is not lost by a change that leaves the times alone.
+            changes_times = changes.keys() - {"metadata", "keeps_threads"}
+            return with_next_due(new, now) if changes_times else new
+
+        async with self._nats.guard():
+            cron = await self._stored.change(cron_id, changed)
+        assert cron is not None
+        return cron
+
+    async def delete(self, caller: Caller, cron_id: str) -> None:
+        value = {"cron_id": as_uuid(cron_id)}
+        grant = await self._authorizer.authorize(caller, Permission.DELETE_CRON, value)
+
+        def nothing(stored: Cron | None) -> None:
+            _visible(stored, grant, cron_id)
+
+        async with self._nats.guard():
+            await self._stored.change(cron_id, nothing)
+
+    def for_scheduler(self) -> Documents[Cron]:
+        """All crons, with no check of access."""
+        return self._stored
+
+    async def _delete_of_thread(self, thread: Thread) -> None:
+        """If this is not reached, the scheduler deletes each cron when it is next due."""
+        created = thread.origin.at if thread.runs else None
+        for cron in list(await self._stored.all()):
+            if (cron.thread_id, cron.thread_created) == (thread.id, created):
+                await self._stored.change(cron.id, lambda _: None)
+
+
+def with_next_due(cron: Cron, after: float) -> Cron:
+    try:
+        due = next_due(cron.schedule, cron.timezone, after)
+    except BadSchedule as error:
+        raise invalid(str(error)) from None
+    is_over = due is None or (cron.end_time is not None and due > cron.end_time)
+    return replace(cron, due=None if is_over or not cron.enabled else due)
+
+
+def _visible(cron: Cron | None, grant: Grant, cron_id: str) -> Cron:
+    if cron is None or not grant.allows(cron.metadata):
+        raise Refusal(404, "unknown_cron", f"There is no cron {quote(cron_id)}.")
+    return cron
+
+
+def _described(cron: Cron) -> dict[str, Any]:
+    identity = cron.principal.identity
+    return {
+        "cron_id": as_uuid(cron.id),
+        "thread_id": cron.thread_id and as_uuid(cron.thread_id),
+        "user_id": identity and identity.sub,
+        "schedule": cron.schedule,
+        "payload": cron.payload,
+        "metadata": dict(cron.metadata),
+    }

@@ -1,0 +1,48 @@
+"""How an API turns a run's stored lines into the bytes of its response."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from runwire.core.cursor import Cursor
+from runwire.storage.runs.streams import Batch
+
+# Viewers with different framers, such as different filters, cannot share their bytes. A batch
+# keeps the bytes of only this many.
+_SHARED_FRAMINGS = 4
+
+
+class Framer(Protocol):
+    """It is immutable and hashable, so viewers with equal framers share the work and the bytes."""
+
+    def frame(self, lines: Sequence[bytes], start: Cursor) -> "tuple[bytes, Framer]":
+        """Return the bytes for some lines, and the framer for the lines that follow.
+
+        `start` is the cursor before the first line. Most framers return themselves. One that must
+        remember earlier lines returns a copy that does.
+        """
+
+
+class SharedBatch:
+    """A batch of lines, which is framed once for all viewers that have the same framer."""
+
+    def __init__(self, run_key: str, batch: Batch) -> None:
+        self.batch = batch
+        self.start = Cursor(run_key, batch.first - 1, batch.offset)
+        self.end = Cursor(run_key, batch.seq, batch.end)
+        self._framings: dict[Framer, tuple[bytes, Framer]] = {}
+
+    @property
+    def lines(self) -> list[bytes]:
+        return self.batch.lines.split(b"\n")[:-1]
+
+    def framed(self, framer: Framer, seen: int) -> tuple[bytes, Framer]:
+        """Frame the lines that a viewer lacks, who has `seen` lines of the whole stream."""
+        if seen != self.start.seen:
+            return framer.frame(
+                self.lines[seen - self.start.seen :], self.start._replace(seen=seen)
+            )
+        if (framing := self._framings.get(framer)) is None:
+            framing = framer.frame(self.lines, self.start)
+            if len(self._framings) < _SHARED_FRAMINGS:
+                self._framings[framer] = framing
+        return framing

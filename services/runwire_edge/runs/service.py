@@ -1,0 +1,175 @@
+"""Accepts a run from any API: its access, its limits, the thread that it may create, its record.
+
+An API calls `authorize`, then `open`, and then `accept`. Between the last two it can subscribe to
+the run's feed, so that it misses no line.
+"""
+
+import dataclasses
+import math
+import secrets
+import time
+from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from runwire.core.records import Accepted, Record, Scheduled
+from runwire.core.requests import StateUpdate, Turn
+from runwire.core.thread import CREATED, Thread
+from runwire.errors import Refusal, quote
+from runwire.storage.outbox.usage import DAY, DailyUsage
+from runwire.telemetry.spans import sending
+from runwire_edge.access.authenticator import Authenticator
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.permissions import Permission
+from runwire_edge.access.project_auth import storable
+from runwire_edge.nats_guard import store_full
+from runwire_edge.resources import Resources
+from runwire_edge.runs.orders import (
+    AuthorizedRun,
+    IfBusy,
+    RunOrder,
+    config_after_handlers,
+    value_for_handlers,
+)
+from runwire_edge.threads.creating import empty_thread, new_first_run
+from runwire_edge.threads.service import Threads
+from runwire_edge.threads.thread_access import NewThread, ThreadAccess
+
+START_RUN = (Permission.CREATE_RUN, Permission.CREATE_THREAD)
+"""What a route that starts runs must declare."""
+
+
+class Runs:
+    def __init__(
+        self, resources: Resources, authenticator: Authenticator, threads: Threads
+    ) -> None:
+        self._resources, self._settings = resources, resources.settings
+        self._authenticator = authenticator
+        self._threads = threads
+        self._usage = DailyUsage(resources.bus)
+
+    async def authorize(self, caller: Caller, order: RunOrder) -> AuthorizedRun:
+        self._resources.refuse_if_draining()
+        value = value_for_handlers(order, with_input=caller.project_user is not None)
+        grant = await self._threads.authorize(caller, Permission.CREATE_RUN, order.thread_id, value)
+        config = config_after_handlers(order.config, value["kwargs"])
+        order = dataclasses.replace(order, config=config)
+        return AuthorizedRun(order, grant, storable(value["metadata"]))
+
+    def open(self, run: AuthorizedRun) -> AbstractAsyncContextManager[ThreadAccess]:
+        return self._threads.open(run.grant, run.order.agent.name, run.order.thread_id)
+
+    async def accept(self, access: ThreadAccess, run: AuthorizedRun) -> bool:
+        """Store a run. Return False if the thread has one with this id, as after a repeat."""
+        order, key = run.order, secrets.token_hex(6)
+        self._authenticator.check_guarded(order.agent)
+        new_thread = await self._permit_thread(access, run)
+        async with self._resources.nats.guard():
+            refusal = await self._lack_of_budget(access.caller, order.size)
+        subjects = self._resources.bus.subjects
+        with sending(subjects, Thread(access.agent, access.thread_id), order.run_id) as trace:
+
+            def decide(thread: Thread) -> Record | None:
+                if _stored(thread, order.run_id):
+                    return None
+                _check_limits(thread, order.if_busy, self._settings.max_queued)
+                if refusal:
+                    raise refusal
+                return _record_for(thread, order, self._accepted(thread, run, key, trace))
+
+            while True:  # A run for later first has to create its thread.
+                await access.append(decide, new_thread)
+                if stored := _stored(access.thread, order.run_id):
+                    return stored.key == key
+
+    async def _permit_thread(self, access: ThreadAccess, run: AuthorizedRun) -> NewThread | None:
+        """What the thread begins with if this run creates it. None if it is known to exist."""
+        order, by_project = run.order, access.grant.filter is not None
+        names = {"graph_id": order.agent.name, "assistant_id": order.assistant_id}
+        # Only the LangGraph API makes unbound threads, so without it a new thread costs no read.
+        by_assistant = order.options.assistant_id is not None
+        may_be_unbound = (self._settings.langgraph_api or by_assistant) and not order.temporary
+        may_bind = may_be_unbound and not access.is_known_to_exist
+        if may_bind and (binding := await self._threads.permit_binding(access)):
+            return dataclasses.replace(binding, metadata=binding.metadata | names)
+        if by_project:
+            await access.refresh()  # The project's handlers are asked only about a real creation.
+            if access.is_known_to_exist:
+                return None
+        if access.grant.permission is not Permission.CREATE_RUN:
+            return None
+        _, new_thread = await self._threads.permit_new(access.caller, order.thread_id, run.metadata)
+        metadata = new_thread.metadata | (names if by_project or by_assistant else {})
+        if not access.grant.allows(metadata):
+            message = "The project's handlers give a new thread metadata that their filter hides."
+            raise Refusal(403, "forbidden", message)
+        return NewThread(metadata)
+
+    async def _lack_of_budget(self, caller: Caller, size: int) -> Refusal | None:
+        """The refusal for a new run. A request that repeats an accepted run is not refused."""
+        user, now = caller.identity.sub if caller.identity else None, time.time()
+        limit = self._settings.daily_tokens
+        if limit and (spent := await self._usage.tokens(user, now)) > limit:
+            reset = (now // DAY + 1) * DAY
+            message = (
+                f"You have used {spent} tokens today, and the limit is {limit} (--daily-tokens)."
+                f" It resets at {datetime.fromtimestamp(reset, UTC):%Y-%m-%dT%H:%M:%SZ}."
+            )
+            return Refusal(429, "daily_tokens", message, retry_after=math.ceil(reset - now))
+        return None if await self._resources.capacity.fits(size) else store_full()
+
+    def _accepted(
+        self, thread: Thread, run: AuthorizedRun, key: str, trace: dict[str, str]
+    ) -> Accepted:
+        settings, order, caller, now = self._settings, run.order, run.grant.caller, time.time()
+        request = order.build_request(thread, order.config)
+        is_update = isinstance(request, StateUpdate)
+        run.grant.require(Permission.UPDATE_THREAD if is_update else Permission.CREATE_RUN)
+        return Accepted(
+            run=order.run_id,
+            at=now,
+            key=key,
+            request=request,
+            options=order.options,
+            metadata=run.metadata if run.grant.filter else {},
+            headers=order.headers,
+            metered=bool(settings.daily_tokens),
+            notifies=bool(settings.webhook_url),
+            start_by=now + settings.queue_timeout,
+            trace=trace,
+            supersedes=order.if_busy if order.if_busy in ("interrupt", "rollback") else None,
+            identity=caller.identity,
+            admin=caller.admin,
+            by_project=caller.project_user is not None,
+            temporary=order.temporary and not thread.runs,
+            is_child=order.is_child,
+        )
+
+
+def _record_for(thread: Thread, order: RunOrder, accepted: Accepted) -> Record:
+    if not order.delay:
+        return accepted
+    if thread.runs:
+        due = accepted.at + order.delay
+        return Scheduled(run=order.run_id, at=accepted.at, due=due, accepted=accepted)
+    first = new_first_run(CREATED, Turn(), accepted.identity)
+    return empty_thread(thread, replace(first, temporary=order.temporary))
+
+
+def _stored(thread: Thread, run_id: str) -> Accepted | None:
+    run = thread.by_id.get(run_id) or thread.scheduled.get(run_id)
+    return run.accepted if run else None
+
+
+def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int) -> None:
+    if thread.pending and if_busy == "reject":
+        message = (
+            f"The thread is busy with run {quote(thread.pending[0].id)}. Wait for it, or choose to"
+            " enqueue, interrupt or rollback: `if_busy` in AG-UI, else `multitask_strategy`."
+        )
+        raise Refusal(409, "thread_busy", message)
+    queued = sum(run.claim is None and not run.abort_at for run in thread.pending)
+    if if_busy == "enqueue" and queued + len(thread.scheduled) >= max_queued:
+        message = f"{max_queued} runs wait on this thread, which is the limit (--max-queued)."
+        raise Refusal(429, "too_many_queued", message)

@@ -1,0 +1,1 @@
+"""Opening, finding, creating and changing threads. `service.py` is the only way to one."""

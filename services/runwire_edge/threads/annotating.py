@@ -1,0 +1,60 @@
+"""What people add to a thread and its runs: a title, metadata and feedback."""
+
+import time
+from typing import Any
+
+from runwire.core.records import Patched, Rated
+from runwire.core.run import Run
+from runwire.core.thread import Thread
+from runwire.errors import Refusal
+from runwire.storage.outbox.feedback import publish_feedback
+from runwire_edge.access.permissions import Permission
+from runwire_edge.threads.thread_access import ThreadAccess
+from runwire_edge.value_checks import check_metadata
+
+
+async def patch_thread(access: ThreadAccess, title: str | None, metadata: dict[str, Any]) -> Thread:
+    access.grant.require(Permission.UPDATE_THREAD)
+
+    def record(_: Thread) -> Patched | None:
+        thread = access.existing_thread()
+        merged = thread.metadata | metadata
+        check_metadata(merged, access.resources.settings.max_depth)
+        if not access.grant.allows(merged):
+            raise Refusal(403, "forbidden", "With that `metadata` the thread would not be yours.")
+        if title is None and merged == thread.metadata:
+            return None
+        return Patched(at=time.time(), title=title, metadata=metadata)
+
+    await access.append(record)
+    return access.existing_thread()
+
+
+async def rate_run(
+    access: ThreadAccess, run_id: str, score: float | None, comment: str | None
+) -> Run:
+    access.grant.require(Permission.UPDATE_THREAD)
+    rated = Rated(run=run_id, at=time.time(), score=score, comment=comment)
+
+    def record(_: Thread) -> Rated:
+        if access.run(run_id).ended is None:
+            raise Refusal(409, "run_not_ended", "Give feedback once the run has ended.")
+        return rated
+
+    await access.append(record)
+    async with access.resources.nats.guard():
+        await publish_feedback(access.resources.bus, access.thread, access.run(run_id), rated)
+    return access.run(run_id)
+
+
+async def unlist_run(access: ThreadAccess, run: Run) -> None:
+    """Take an ended run out of the LangGraph API. What it did to the thread stays."""
+    access.grant.require(Permission.DELETE_THREAD)
+    if run.ended is None:
+        raise Refusal(409, "run_not_ended", "Cancel the run before you delete it.")
+
+    def record(thread: Thread) -> Patched | None:
+        is_there = thread.by_id.get(run.id) is run and not run.unlisted
+        return Patched(at=time.time(), unlisted_run=run.id) if is_there else None
+
+    await access.append(record)

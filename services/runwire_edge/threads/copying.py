@@ -1,0 +1,80 @@
+"""Copying a thread as its last ended run left it.
+
+The checkpoints are copied first. One "imported" record then creates the new thread, so it either
+exists whole or not at all.
+"""
+
+from msgspec.structs import replace
+
+from runwire.agui.view import View
+from runwire.core.ending import imported
+from runwire.core.planning.turns import empty_position
+from runwire.core.records import Imported
+from runwire.core.requests import Turn
+from runwire.core.thread import Thread
+from runwire.errors import Refusal
+from runwire.storage.threads.copying import copy_checkpoints
+from runwire_edge.nats_guard import store_full
+from runwire_edge.threads.creating import create_once, new_first_run
+from runwire_edge.threads.service import Threads
+from runwire_edge.threads.thread_access import NewThread, ThreadAccess, thread_exists
+
+_RUN = "copied"
+
+
+async def copy_thread(threads: Threads, access: ThreadAccess, copy_id: str) -> None:
+    """It is safe to repeat with the same `copy_id`."""
+    await access.refresh()
+    source = access.existing_thread()
+    grant, new_thread = await threads.permit_new(access.caller, copy_id, source.metadata)
+    async with threads.open(grant, source.agent, copy_id) as copy:
+        await copy.refresh()
+        if not copy.is_known_to_exist:
+            if await threads.is_unbound(copy_id):
+                raise thread_exists(copy_id)
+            await _store(access, copy, _record(source, copy), new_thread)
+        if not copy.allowed or copy.thread.copied_from != source.incarnation:
+            raise thread_exists(copy_id)
+
+
+def _record(source: Thread, copy: ThreadAccess) -> Imported:
+    state = source.state
+    last = next((run for run in reversed(source.runs) if run.ended), source.runs[0]).settings
+    view = View(source.messages, state.values)
+    position = replace(state.position, retry=None)
+    if position.checkpoint_id and not position.seq:
+        # The graph has a checkpointer of its own, which only a worker can reach.
+        if state.interrupts:
+            message = "This agent has its own checkpointer. Answer the thread, and then copy it."
+            raise Refusal(409, "thread_waiting", message)
+        position = empty_position(view)
+    request = Turn(tools=last.tools, context=last.context, props=last.props, config=last.config)
+    first = new_first_run(_RUN, request, copy.caller.identity or source.runs[0].accepted.identity)
+    record = imported(source.agent, copy.thread_id, first, view, state.interrupts, position)
+    title = source.title if source.is_renamed or not source.messages else None
+    return replace(record, title=title, copied_from=source.incarnation)
+
+
+async def _store(
+    original: ThreadAccess, copy: ThreadAccess, record: Imported, new_thread: NewThread
+) -> None:
+    resources, source, change = copy.resources, original.existing_thread(), record.ended.change
+    ids = copy.thread_id, record.accepted.key
+    assert change is not None
+    if not await resources.capacity.fits(original.log.size):
+        raise store_full()
+    may_be_stored = False
+    try:
+        if until := change.position.seq:
+            seq = await copy_checkpoints(resources.bus, source, until, *ids, resources.nats.guard)
+            if seq is None:
+                message = "The thread's checkpoints are missing from NATS. Send it a message first."
+                raise Refusal(409, "thread_damaged", message)
+            change = replace(change, position=replace(change.position, seq=seq))
+            record = replace(record, ended=replace(record.ended, change=change))
+        may_be_stored = True  # If the next line fails, NATS may have taken the record all the same.
+        may_be_stored = await create_once(copy, lambda _: record, new_thread)
+    finally:
+        if not may_be_stored:
+            unused = resources.bus.journal("checkpoints", source.agent, *ids)
+            resources.tasks.start("remove an unused copy", unused.clear())

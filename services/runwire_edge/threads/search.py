@@ -1,0 +1,62 @@
+"""Finding threads in the index. What a grant does not cover is left out inside the query."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+from runwire.core.thread import Thread
+from runwire_edge.access.authorizer import Grant
+from runwire_edge.access.permissions import Permission
+from runwire_edge.index.queries import Query, Search, find
+from runwire_edge.index.rows import ThreadRow
+from runwire_edge.index.terms import match_filter
+from runwire_edge.threads.store import ThreadStore
+
+_Question = TypeVar("_Question", Query, Search)
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    next_cursor: int | None
+
+
+class ThreadSearch:
+    def __init__(self, store: ThreadStore) -> None:
+        self._store = store
+
+    async def page(self, grant: Grant, query: Query) -> Page[ThreadRow]:
+        one_more = dataclasses.replace(_limited(grant, query), limit=query.limit + 1)
+        rows = await self._store.index.ask(partial(find, query=one_more))
+        shown = rows[: query.limit]
+        return Page(shown, query.cursor_at(shown[-1]) if len(rows) > query.limit else None)
+
+    async def rows(self, grant: Grant, search: Search, limit: int, offset: int) -> list[ThreadRow]:
+        rows_in = partial(_limited(grant, search).rows, limit=limit, offset=offset)
+        return await self._store.index.ask(rows_in)
+
+    async def count(self, grant: Grant, search: Search) -> int:
+        return await self._store.index.ask(_limited(grant, search).count)
+
+    async def thread_of(self, grant: Grant, row: ThreadRow) -> Thread | None:
+        """The thread that a search has found. None if it has gone, or changed hands, since."""
+        grant.require(Permission.SEARCH_THREADS)
+        thread = await self._store.read(row.agent, row.thread_id)
+        is_same = thread.runs and thread.incarnation == row.incarnation
+        return thread if is_same and grant.sees(thread) else None
+
+
+def _limited(grant: Grant, question: _Question) -> _Question:
+    """Add the conditions of `Grant.sees` to a question."""
+    grant.require(Permission.SEARCH_THREADS)
+    if grant.filter:
+        if not grant.filter.conditions:
+            return question
+        conditions = [*question.conditions, match_filter(grant.filter.conditions)]
+        return dataclasses.replace(question, conditions=conditions)
+    if grant.caller.admin:
+        return question
+    assert grant.caller.identity is not None
+    return dataclasses.replace(question, user=grant.caller.identity.sub)

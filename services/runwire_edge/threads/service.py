@@ -1,0 +1,178 @@
+"""Hands out threads, each only for a `Grant`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from runwire.core.requests import Turn
+from runwire.core.thread import CREATED, NO_AGENT, Thread
+from runwire.errors import Refusal, quote
+from runwire.nats.fast_client import Incoming
+from runwire.nats.subjects import subject_token
+from runwire.storage.runs.takeover import delete_thread
+from runwire.storage.threads.purge import PURGE_DELAY, purge_thread
+from runwire_edge.access.authorizer import Authorizer, Grant
+from runwire_edge.access.caller import Caller
+from runwire_edge.access.permissions import Permission
+from runwire_edge.access.project_auth import as_uuid, storable
+from runwire_edge.nats_guard import store_full
+from runwire_edge.resources import Resources
+from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
+from runwire_edge.threads.search import ThreadSearch
+from runwire_edge.threads.store import ThreadStore
+from runwire_edge.threads.thread_access import NewThread, ThreadAccess, unknown_thread
+from runwire_edge.threads.upkeep import Upkeep
+from runwire_edge.value_checks import check_metadata
+
+_THREAD_PERMISSIONS = [p for p in Permission if p.resource == "threads"]
+
+
+class Threads:
+    def __init__(self, resources: Resources, authorizer: Authorizer) -> None:
+        self._resources = resources
+        self._authorizer = authorizer
+        self._store = ThreadStore(resources)
+        self.search = ThreadSearch(self._store)
+        self.upkeep = Upkeep(self._store)
+        self.on_delete: list[Callable[[Thread], Awaitable[None]]] = []
+        """What else must go when a thread is deleted on request."""
+
+    async def authorize(
+        self,
+        caller: Caller,
+        permission: Permission,
+        thread_id: str,
+        value: dict[str, Any] | None = None,
+    ) -> Grant:
+        """`value` describes the action to the project's handlers, which may change it."""
+        value = {} if value is None else value
+        value["thread_id"] = as_uuid(thread_id)
+        return await self._authorizer.authorize(caller, permission, value)
+
+    async def authorize_search(
+        self, caller: Caller, metadata: dict[str, Any], limit: int, **more: Any
+    ) -> Grant:
+        """`metadata` is what the caller filters by. The project's handlers also see `more`."""
+        value = {"metadata": metadata, "values": {}, "status": None, "limit": limit, "offset": 0}
+        return await self._authorizer.authorize(caller, Permission.SEARCH_THREADS, value | more)
+
+    @asynccontextmanager
+    async def open(self, grant: Grant, agent: str, thread_id: str) -> AsyncIterator[ThreadAccess]:
+        """Watch an agent's thread while the context is open. The thread need not exist yet."""
+        grant.require(*_THREAD_PERMISSIONS)
+        async with AsyncExitStack() as exits:
+            async with self._resources.nats.guard():
+                watch = await exits.enter_async_context(self._store.watches.of(agent, thread_id))
+            yield ThreadAccess(grant, watch, self._store, exits)
+
+    async def find_all(self, grant: Grant, thread_id: str) -> list[Thread]:
+        """The threads of any agent that have this id, and that the grant covers."""
+        grant.require(*_THREAD_PERMISSIONS)
+        return await self._store.holders(thread_id, grant.sees)
+
+    async def find(self, grant: Grant, thread_id: str) -> Thread | None:
+        """The one thread with this id that the grant covers, freshly read."""
+        threads = await self.find_all(grant, thread_id)
+        if len(threads) > 1:
+            agents = " and ".join(quote(thread.agent) for thread in threads[:2])
+            message = f"Both {agents} have a thread {quote(thread_id)}."
+            raise Refusal(409, "thread_ambiguous", f"{message} Only AG-UI can tell them apart.")
+        return threads[0] if threads else None
+
+    async def is_taken(self, thread_id: str) -> bool:
+        """Whether any agent has a thread with this id, whoever owns it."""
+        return bool(await self._store.holders(thread_id, lambda _: True))
+
+    async def is_unbound(self, thread_id: str) -> bool:
+        """Whether a thread that has no agent yet has this id, whoever owns it."""
+        return (await self._store.read(NO_AGENT, thread_id)).exists
+
+    @asynccontextmanager
+    async def locate(self, grant: Grant, thread_id: str) -> AsyncIterator[ThreadAccess]:
+        """Open the thread that `find` gives, or refuse with 404."""
+        while thread := await self.find(grant, thread_id):
+            async with self.open(grant, thread.agent, thread_id) as access:
+                if not thread.deleted:  # An unbound thread can move while it is being opened.
+                    access.existing_thread()
+                    yield access
+                    return
+        raise unknown_thread(thread_id)
+
+    @asynccontextmanager
+    async def locate_once_bound(self, grant: Grant, thread_id: str) -> AsyncIterator[ThreadAccess]:
+        """As `locate`, but wait until the thread exists and has an agent."""
+        bus, changed = self._resources.bus, asyncio.Event()
+
+        async def note(_: Incoming) -> None:
+            changed.set()
+
+        of_any_agent = f"{bus.subjects.of('log')}.*.{subject_token(thread_id)}"
+        unsubscribe = await bus.subscribe(of_any_agent, note)
+        try:
+            while (thread := await self.find(grant, thread_id)) is None or thread.agent == NO_AGENT:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), self._resources.settings.keepalive)
+                changed.clear()
+        finally:
+            await unsubscribe()
+        async with self.open(grant, thread.agent, thread_id) as access:
+            await access.refresh()
+            yield access
+
+    async def permit_new(
+        self, caller: Caller, thread_id: str, metadata: dict[str, Any], if_exists: str = "raise"
+    ) -> tuple[Grant, NewThread]:
+        """Decide whether a caller may create a thread. The project's handlers can add metadata."""
+        value: dict[str, Any] = {"metadata": dict(metadata), "if_exists": if_exists}
+        grant = await self.authorize(caller, Permission.CREATE_THREAD, thread_id, value)
+        metadata = storable(value["metadata"])
+        check_metadata(metadata, self._resources.settings.max_depth)
+        return grant, NewThread(metadata)
+
+    async def permit_binding(self, access: ThreadAccess) -> NewThread | None:
+        """If the id of an agent's new thread is that of an unbound one, what it takes over."""
+        unbound = await self._store.read(NO_AGENT, access.thread_id)
+        if not unbound.runs:
+            return None
+        if not access.grant.sees(unbound):
+            raise unknown_thread(unbound.id)
+        return NewThread(unbound.metadata, unbound.origin)
+
+    async def create_unbound(
+        self, caller: Caller, thread_id: str, metadata: dict[str, Any], if_exists: str
+    ) -> bool:
+        """Create a thread that has no agent yet. Return False if the id is taken."""
+        grant, new_thread = await self.permit_new(caller, thread_id, metadata, if_exists)
+        if await self.is_taken(thread_id):
+            return False
+        async with self._resources.nats.guard():
+            if not await self._resources.capacity.fits(len(msgspec.json.encode(metadata))):
+                raise store_full()
+        first = new_first_run(CREATED, Turn(), caller.identity)
+        async with self.open(grant, NO_AGENT, thread_id) as access:
+            return await create_once(access, lambda thread: empty_thread(thread, first), new_thread)
+
+    async def delete(self, access: ThreadAccess) -> None:
+        """Store the tombstone, and purge in the background. If this edge dies, a worker purges."""
+        access.grant.require(Permission.DELETE_THREAD)
+        nats = self._resources.nats
+        await access.refresh()
+        thread = access.thread if access.thread.damaged else access.existing_thread()
+        tombstone = await delete_thread(access.log, thread, "edge", nats.guard)
+        if tombstone is None and thread.agent == NO_AGENT:  # Its first run may have moved it.
+            return await self.delete(access)
+        async with nats.guard():
+            if thread.runs and thread.agent != NO_AGENT:
+                await self._store.remove_unbound(thread)  # An edge may have died before that.
+            for delete_related in self.on_delete:
+                await delete_related(thread)
+        if tombstone:
+            self._resources.tasks.start("purge a thread", self._purge_soon(thread, tombstone))
+        return None
+
+    async def _purge_soon(self, thread: Thread, tombstone: int) -> None:
+        await asyncio.sleep(PURGE_DELAY)
+        await purge_thread(self._resources.bus, thread.agent, thread.id, tombstone)

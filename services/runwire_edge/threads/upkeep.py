@@ -1,0 +1,32 @@
+"""The work on threads that no request waits for."""
+
+from contextlib import AbstractContextManager
+from functools import partial
+
+from runwire.tasks import Tasks
+from runwire_edge.threads.expiry import expire_idle, expire_temporary
+from runwire_edge.threads.store import ThreadStore
+from runwire_edge.threads.stranded_runs import rescue_stranded_runs
+
+
+class Upkeep:
+    def __init__(self, store: ThreadStore) -> None:
+        self._store = store
+
+    def opened(self) -> AbstractContextManager[None]:
+        """Keep the files of the index open."""
+        return self._store.index.opened()
+
+    def start(self, loops: Tasks) -> None:
+        """Call this once NATS is connected."""
+        store = self._store
+        loops.start_loop("keep the index", store.index.follow)
+        loops.start_loop("expire temporary threads", partial(expire_temporary, store))
+        loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, store))
+        if store.resources.settings.thread_ttl:
+            loops.start_loop("expire threads", partial(expire_idle, store))
+
+    def sweep(self) -> None:
+        """Check the threads that requests are watching. Call this several times a second."""
+        if self._store.resources.bus.connected:
+            self._store.watches.sweep(self._store.resources.settings.keepalive)

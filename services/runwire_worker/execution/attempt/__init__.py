@@ -1,0 +1,1 @@
+"""One worker's work on one run. `attempt.py` is the entry."""

@@ -1,0 +1,1 @@
+"""Carries out a plan on a graph session. There is one runner for each kind of plan."""

@@ -1,0 +1,74 @@
+"""The runners for the requests that a graph gets just as their client sent them."""
+
+import itertools
+from typing import Any, TypeVar
+
+from runwire.agui.view import View
+from runwire.core.planning.plans import PassOn, UpdateState
+from runwire.core.requests import goes_on
+from runwire_worker.execution.resume.invocations import Done
+from runwire_worker.execution.runners.runner import Listeners, Runner
+from runwire_worker.graphs.interface import AsSent, PromptRejected, Resume, SessionInput
+
+_Plan = TypeVar("_Plan", PassOn, UpdateState)
+
+
+class _AsSentRunner(Runner[_Plan]):
+    async def _rewind_and_drop_unsent(self) -> None:
+        """Messages that waited for the graph, and that this plan does not give it, are dropped."""
+        await self._rewind()
+        self._replaced = {*self._thread.state.position.missing_messages}.difference(self._missing)
+
+    async def _drop_messages_after(self, checkpoint: dict[str, Any]) -> set[str]:
+        """Drop the end of the history that a checkpoint lacks, and return the ids that it has."""
+        has_state = self._plan.forks or self._plan.position.checkpoint_id
+        kept = {*await self._session.message_ids_at(checkpoint)} if has_state else set()
+        newest_first = (message.id for message in reversed(self._opened.messages))
+        self._replaced.update(itertools.takewhile(lambda later: later not in kept, newest_first))
+        return kept
+
+
+class PassOnRunner(_AsSentRunner[PassOn]):
+    async def prepare(self) -> None:
+        await self._rewind_and_drop_unsent()
+        if self._plan.forks:
+            await self._drop_messages_after(self._plan.request.checkpoint)
+        elif not goes_on(self._plan.request):
+            await self._update_state()
+
+    async def run(self, listeners: Listeners, *, takes_over: bool) -> Done:
+        plan, translator, name = self._plan, listeners.translator, self._run.id
+        translator.history.touch(self._missing)
+        history = translator.transcript.view.messages
+        session_input: SessionInput = AsSent(
+            plan.request, history, self._missing, self._missing_input(), plan.forks
+        )
+        if takes_over and (await self._session.read_state()).invocation == name:
+            session_input = Resume({}, {})  # The graph has taken the request already.
+        try:
+            await self._session.invoke(session_input, name, listeners.receive, listeners.observer)
+        except PromptRejected as rejected:
+            raise rejected.__cause__ or rejected from None
+        self._session.end_stream()
+        self._missing = []
+        return Done(translator.finish_invocation())
+
+
+class UpdateRunner(_AsSentRunner[UpdateState]):
+    _checkpoint: dict[str, Any] | None = None
+
+    async def prepare(self) -> None:
+        await self._rewind_and_drop_unsent()
+        # An update can remove any message, and not only those at the end.
+        kept = await self._drop_messages_after(self._plan.request.checkpoint)
+        self._replaced.update(kept)
+
+    async def run(self, listeners: Listeners, *, takes_over: bool) -> Done:
+        self._checkpoint = await self._session.apply_update(
+            self._plan.request, self._run.id, listeners.receive, forks=self._plan.forks
+        )
+        return Done(listeners.translator.finish_invocation())
+
+    def result(self, done: Done, view: View) -> Any:
+        """The new checkpoint, also if the graph still has steps to take from there."""
+        return self._checkpoint

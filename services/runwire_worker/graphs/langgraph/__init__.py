@@ -1,0 +1,1 @@
+"""What serves a graph of either language, in the types of LangGraph for Python."""

@@ -1,0 +1,124 @@
+"""The stream mode `events`, in the shape of `astream_events` v2.
+
+A chain's events do not carry its input, and there is no `on_chain_stream`. For a graph, those are
+its whole state at every step, which `values` and `updates` already give.
+"""
+
+import asyncio
+import threading
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import ChatGenerationChunk, LLMResult
+from langgraph.constants import TAG_HIDDEN
+
+from runwire_worker.graphs.interface import FrameSink
+from runwire_worker.graphs.json_values import encode_json
+from runwire_worker.graphs.langgraph.api.shapes import error_text, public_metadata
+
+
+@dataclass
+class _Call:
+    about: bytes
+    """The fields that all its events share, as JSON without the opening brace."""
+    parent_ids: list[str]
+    input: Any = None
+    has_streamed: bool = False
+
+
+class EventsMode(BaseCallbackHandler):
+    run_inline = True
+    raise_error = False
+
+    def __init__(self, frames: FrameSink, run_id: str, show_errors: bool) -> None:
+        self._frames = frames
+        self._run_id = run_id
+        self._show_errors = show_errors
+        self._calls: dict[UUID, _Call] = {}
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **call: Any) -> None:
+        self._start("chain", serialized, None, call)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        self._end("on_chain_end", run_id, {"output": outputs})
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._calls.pop(run_id, None)
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **call: Any) -> None:
+        self._start("chat_model", serialized, None, call)
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
+        if (call := self._calls.get(run_id)) and isinstance(chunk, ChatGenerationChunk):
+            data = {"chunk": vars(chunk.message)}
+            self._send("on_chat_model_stream", call.about, data, urgent=not call.has_streamed)
+            call.has_streamed = True
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        first = next((made for prompt in response.generations for made in prompt), None)
+        self._end("on_chat_model_end", run_id, {"output": getattr(first, "message", None)})
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._calls.pop(run_id, None)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **call: Any) -> None:
+        self._start("tool", serialized, call.get("inputs") or {}, call)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self._end("on_tool_end", run_id, {"output": output})
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._end("on_tool_error", run_id, {"error": error_text(error, shown=self._show_errors)})
+
+    def on_retriever_start(self, serialized: Any, query: str, **call: Any) -> None:
+        self._start("retriever", serialized, {"query": query}, call)
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
+        self._end("on_retriever_end", run_id, {"output": documents})
+
+    def on_custom_event(self, name: str, data: Any, **call: Any) -> None:
+        parent = self._calls.get(call["run_id"])
+        self._send(
+            "on_custom_event", self._about(name, parent.parent_ids if parent else [], call), data
+        )
+
+    def _about(self, name: str, parent_ids: list[str], call: dict[str, Any]) -> bytes:
+        fields = {
+            "name": name,
+            "run_id": str(call["run_id"]),
+            "parent_ids": parent_ids,
+            "tags": call.get("tags") or [],
+            "metadata": public_metadata(call.get("metadata")) | {"run_id": self._run_id},
+        }
+        return encode_json(fields)[1:]
+
+    def _start(self, kind: str, serialized: Any, given: Any, call: dict[str, Any]) -> None:
+        if TAG_HIDDEN in (call.get("tags") or ()):
+            return
+        parent = self._calls.get(call.get("parent_run_id"))  # type: ignore[arg-type]
+        parent_ids = [*parent.parent_ids, str(call["parent_run_id"])] if parent else []
+        name = call.get("name") or (serialized or {}).get("name") or kind
+        self._calls[call["run_id"]] = made = _Call(
+            self._about(name, parent_ids, call), parent_ids, given
+        )
+        self._send(f"on_{kind}_start", made.about, {} if given is None else {"input": given})
+
+    def _end(self, event: str, run_id: UUID, data: dict[str, Any]) -> None:
+        if call := self._calls.pop(run_id, None):
+            self._send(
+                event, call.about, data if call.input is None else data | {"input": call.input}
+            )
+
+    def _send(self, event: str, about: bytes, data: Any, *, urgent: bool = False) -> None:
+        frame = b'{"event":"%b","data":%b,%b' % (event.encode(), encode_json(data), about)
+        if threading.get_ident() == self._thread:
+            self._frames.add("events", frame, urgent=urgent)
+        else:
+            self._loop.call_soon_threadsafe(
+                partial(self._frames.add, "events", frame, urgent=urgent)
+            )

@@ -1,0 +1,118 @@
+"""Answers an edge's queries from a compiled graph: states, history and the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
+from langgraph.types import StateSnapshot
+
+from runwire.errors import Refusal
+from runwire.rpc.worker_queries import ReadHistory, ReadState, ThreadPlace, UseStore
+from runwire_worker.graphs.langgraph.api.shapes import state_json
+from runwire_worker.graphs.langgraph.language import CompiledGraph
+from runwire_worker.graphs.langgraph.own_checkpointer import STAMP
+from runwire_worker.persistence.checkpoint_log import CheckpointLog
+
+Json = dict[str, Any]
+
+
+class ThreadReader:
+    def __init__(
+        self,
+        compiled: CompiledGraph,
+        place: ThreadPlace,
+        checkpoints: CheckpointLog,
+        show_errors: bool,
+    ) -> None:
+        self._own_saver = compiled.own_saver
+        self._output_of = compiled.output_of
+        self._engine = compiled.new_engine(compiled.new_saver(checkpoints), compiled.breakpoints)
+        self._place = place
+        self._show_errors = show_errors
+
+    async def state(self, query: ReadState) -> Json | None:
+        """None if the thread has no checkpoint yet."""
+        if not await self._is_ours():
+            return None
+        config = self._config(query.checkpoint)
+        with _refusing_unknown_subgraph():
+            snapshot = await self._engine.state(config, subgraphs=query.subgraphs)
+        if snapshot.created_at is None and query.checkpoint.get("checkpoint_id"):
+            raise Refusal(404, "", "The thread has no such checkpoint.")
+        if query.as_output:
+            snapshot = snapshot._replace(values=self._output_of(snapshot.values))
+        return self._json(snapshot) if snapshot.created_at else None
+
+    async def history(self, query: ReadHistory) -> list[Json]:
+        if not await self._is_ours():
+            return []
+        before = self._config({"checkpoint_id": query.before}) if query.before else None
+        config: RunnableConfig = {"configurable": self._root | query.checkpoint}
+        with _refusing_unknown_subgraph():
+            snapshots = self._engine.history(
+                config, metadata=query.metadata, before=before, limit=query.limit
+            )
+            return [self._json(snapshot) async for snapshot in snapshots]
+
+    @property
+    def _root(self) -> Json:
+        return {"thread_id": self._place.thread_id, "checkpoint_ns": ""}
+
+    def _config(self, checkpoint: Json) -> RunnableConfig:
+        place = self._place
+        # Another checkpointer can still have the checkpoints of a run that was rolled back.
+        if (
+            self._own_saver
+            and not (checkpoint or place.is_running)
+            and place.position.checkpoint_id
+        ):
+            head = place.position.checkpoint_id
+            return {"configurable": self._root | {"checkpoint_id": head}}
+        return {"configurable": self._root | checkpoint}
+
+    async def _is_ours(self) -> bool:
+        """A graph's own checkpointer can hold someone else's conversation under this id."""
+        if self._own_saver is None or self._place.position.checkpoint_id:
+            return True
+        head = await self._own_saver.aget_tuple({"configurable": self._root})
+        return head is not None and head.metadata.get(STAMP) == self._place.incarnation
+
+    def _json(self, snapshot: StateSnapshot) -> Json:
+        state, place = state_json(snapshot, show_errors=self._show_errors), self._place
+        is_last = state["checkpoint_id"] == place.position.checkpoint_id and not place.is_running
+        if is_last and state["interrupts"] and not place.is_waiting:
+            return state | {"next": [], "tasks": [], "interrupts": []}
+        return state
+
+
+@contextmanager
+def _refusing_unknown_subgraph() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise Refusal(400, "", f"The checkpoint cannot be read: {error}") from error
+
+
+async def use_store(store: BaseStore, query: UseStore) -> Any:
+    arguments: dict[str, Any] = {
+        name: tuple(value)
+        if name in ("namespace", "prefix", "suffix") and value is not None
+        else value
+        for name, value in query.arguments.items()
+    }
+    try:
+        match query.operation:
+            case "put":
+                return await store.aput(**arguments)
+            case "delete":
+                return await store.adelete(**arguments)
+            case "get":
+                return (item := await store.aget(**arguments)) and item.dict()
+            case "search":
+                items = await store.asearch(arguments.pop("namespace"), **arguments)
+                return {"items": [item.dict() for item in items]}
+        return {"namespaces": await store.alist_namespaces(**arguments)}
+    except (ValueError, NotImplementedError) as error:
+        raise Refusal(422, "", str(error)) from error

@@ -1,0 +1,72 @@
+"""Describes an agent for edges and their clients."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from runwire.storage.catalog.agents import AgentInfo
+from runwire_worker.graphs.interface import SUBAGENT_TOOL
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.langgraph.language import CompiledGraph
+
+_CAPABILITIES = {
+    "transport": {"streaming": True, "resumable": True},
+    "multimodal": {"input": dict.fromkeys(("image", "audio", "video", "pdf", "file"), True)},
+    "state": {"snapshots": True, "deltas": True, "persistentState": True},
+    "reasoning": {"supported": True, "streaming": True},
+    "humanInTheLoop": {
+        "supported": True,
+        "approvals": True,
+        "interrupts": True,
+        "approveWithEdits": True,
+    },
+}
+
+
+@dataclass(frozen=True)
+class About:
+    """What is known of an agent apart from its graph."""
+
+    name: str
+    description: str = ""
+    auth: str = ""
+    code: str = ""
+    """A digest of its project's source."""
+    version: str = ""
+    """The version that the operator gave it."""
+
+
+def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
+    identity = {"name": about.name, "type": "langgraph"}
+    identity |= {"description": about.description} if about.description else {}
+    info = AgentInfo(
+        name=about.name,
+        description=about.description,
+        auth=about.auth,
+        state={},
+        tools=[],
+        capabilities=_CAPABILITIES | {"identity": identity},
+    )
+    if compiled is None:
+        return replace(info, provisional=True, open_input=True)
+    schema, tools = compiled.schema, compiled.tools
+    delegates, public = SUBAGENT_TOOL in tools, schema.public_keys.own or ()
+    capabilities = info.capabilities | {
+        "tools": {
+            "supported": True,
+            "parallelCalls": True,
+            "clientProvided": compiled.shape.takes_frontend_tools,
+        },
+        "multiAgent": {"supported": delegates, "delegation": delegates},
+    }
+    if compiled.suggestions:
+        capabilities["custom"] = {"suggestions": to_json(compiled.suggestions)}
+    return replace(
+        info,
+        state={key: schema.json_schema(key) for key in public},
+        input={key: schema.json_schema(key) for key in schema.input_keys if key not in public},
+        open_input=schema.is_whole,
+        needs_message=schema.takes_messages and not schema.is_whole,
+        tools=tools,
+        capabilities=capabilities,
+    )

@@ -1,0 +1,144 @@
+"""A LangGraph graph or a factory of graphs, served as an agent."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langgraph.store.base import BaseStore
+
+from runwire.core.requests import StateUpdate
+from runwire.core.run import Run
+from runwire.core.thread import Thread
+from runwire.errors import quote
+from runwire.project.importing import explain
+from runwire.project.user import user_of
+from runwire.rpc.worker_queries import Describe, ReadState, UseStore, WorkerQuery
+from runwire.storage.catalog.agents import AgentInfo
+from runwire_worker.graphs.json_values import encode_json
+from runwire_worker.graphs.langgraph import own_checkpointer
+from runwire_worker.graphs.langgraph.api.reading import ThreadReader, use_store
+from runwire_worker.graphs.langgraph.description import About, describe
+from runwire_worker.graphs.langgraph.language import (
+    BuiltGraph,
+    CompiledGraph,
+    FactoryCall,
+    GraphFactory,
+)
+from runwire_worker.graphs.langgraph.run_config import config_without_run, run_config, run_context
+from runwire_worker.graphs.langgraph.session import Session
+from runwire_worker.persistence.checkpoint_log import CheckpointLog
+
+log = logging.getLogger("runwire.worker")
+
+_DESCRIBE_TIMEOUT = 30.0
+_CLOSE_TIMEOUT = 30.0
+
+
+class ServedGraph:
+    """Implements `Graph`, for either language."""
+
+    def __init__(
+        self, about: About, source: CompiledGraph | GraphFactory, store: BaseStore | None
+    ) -> None:
+        self.name = about.name
+        self._about = about
+        self._store = store
+        self._factory = source if isinstance(source, GraphFactory) else None
+        self._known = None if isinstance(source, GraphFactory) else source
+        """The graph, or for a factory the first one that it gave."""
+        self._info: AgentInfo | None = None
+
+    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> Session:
+        if self._known and self._factory:
+            # The factory would fail on a context that does not fit, and not say why.
+            run_context(self.name, run, self._known.context_schema, unlisted=False)
+        built = await self._build(lambda: _call_for_run(thread, run))
+        try:
+            return Session(built, thread, run, checkpoints)
+        except Exception:
+            await built.release(_CLOSE_TIMEOUT)
+            raise
+
+    @property
+    def version(self) -> str:
+        known = self._known.shape.fingerprint if self._known and not self._factory else None
+        return self._about.version or known or self._about.code[:12]
+
+    @asynccontextmanager
+    async def without_run(
+        self,
+        access: str,
+        thread_id: str | None = None,
+        user: Any = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> AsyncIterator[CompiledGraph]:
+        """The graph, for work other than a run. `access` tells a factory what that work is."""
+        config = config_without_run(self.name, thread_id, user, context)
+        built = await self._build(lambda: FactoryCall(config, access, user))
+        try:
+            yield built.compiled
+        finally:
+            await built.release(_CLOSE_TIMEOUT)
+
+    async def describe(self) -> AgentInfo:
+        if self._info is None and self._known is None:
+            try:
+                async with asyncio.timeout(_DESCRIBE_TIMEOUT), self.without_run("assistants.read"):
+                    pass
+            except Exception as error:
+                log.info(
+                    "%s is described after its first run. With no run, its factory failed: %s",
+                    quote(self.name),
+                    explain(error),
+                )
+        if self._info is None or (self._info.provisional and self._known):
+            self._info = describe(self._about, self._known)
+        return self._info
+
+    async def purge_deleted(self, thread: Thread) -> None:
+        if self._known and self._known.own_saver:
+            async with self.without_run("threads.update", thread.id) as compiled:
+                if compiled.own_saver:
+                    await own_checkpointer.purge_deleted(compiled.own_saver, thread)
+
+    async def answer(
+        self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
+    ) -> bytes:
+        if isinstance(query, UseStore):
+            store = self._known.store if self._known else self._store
+            assert store is not None
+            return encode_json(await use_store(store, query))
+        user = user_of(query.identity) if query.identity else None
+        if isinstance(query, Describe):
+            async with self.without_run("assistants.read", None, user, query.context) as compiled:
+                return encode_json(await compiled.describe(self.name, query))
+        assert checkpoints is not None
+        async with self.without_run("threads.read", query.place.thread_id, user) as compiled:
+            reader = ThreadReader(compiled, query.place, checkpoints, show_errors)
+            reading = reader.state(query) if isinstance(query, ReadState) else reader.history(query)
+            return encode_json(await reading)
+
+    async def _build(self, describe_call: Callable[[], FactoryCall]) -> BuiltGraph:
+        if self._factory is None:
+            assert self._known is not None
+            return BuiltGraph(self._known, _release_nothing)
+        built = await self._factory.build(describe_call())
+        self._known = self._known or built.compiled
+        return built
+
+
+def _call_for_run(thread: Thread, run: Run) -> FactoryCall:
+    config = run_config(thread, run)
+    return FactoryCall(
+        config,
+        "threads.update" if isinstance(run.request, StateUpdate) else "threads.create_run",
+        config["configurable"]["langgraph_auth_user"],
+        copy.deepcopy(run.settings.config.context),
+    )
+
+
+async def _release_nothing(timeout: float) -> None:
+    """A graph that was built once stays open as long as the worker."""

@@ -1,0 +1,366 @@
+"""The calls into LangGraph for one attempt at a run."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphDrained, GraphRecursionError
+from langgraph.graph import START
+from langgraph.types import Command
+from langgraph.types import StateUpdate as NodeWrite
+
+from runwire.core.records import CheckpointPosition
+from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
+from runwire.core.run import Run
+from runwire.core.thread import Thread
+from runwire_worker.graphs.interface import (
+    AsSent,
+    CallObserver,
+    Drained,
+    FrameSink,
+    GraphState,
+    InvalidInput,
+    Omit,
+    Permissions,
+    PromptRejected,
+    Resume,
+    SessionInput,
+    Start,
+    StepLimitReached,
+)
+from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.langgraph import internals, own_checkpointer
+from runwire_worker.graphs.langgraph.api.modes import FrameMaker, Modes
+from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
+from runwire_worker.graphs.langgraph.api.shapes import place_of
+from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
+from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
+from runwire_worker.graphs.langgraph.frontend import FRONTEND
+from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
+from runwire_worker.graphs.langgraph.inputs import TurnInput
+from runwire_worker.graphs.langgraph.language import Breakpoints, BuiltGraph
+from runwire_worker.graphs.langgraph.messages import history_of, items_of, with_omissions
+from runwire_worker.graphs.langgraph.own_checkpointer import STAMP, root_of
+from runwire_worker.graphs.langgraph.run_config import run_config, run_context
+from runwire_worker.graphs.langgraph.stream import StreamParser, parse_write
+from runwire_worker.graphs.langgraph.whole_values import as_state, values_of
+from runwire_worker.graphs.parts import BreakpointReached, Part, SavedWrite
+from runwire_worker.persistence.checkpoint_log import CheckpointLog
+
+
+class Session:
+    """Implements `GraphSession`, for either language."""
+
+    def __init__(
+        self, built: BuiltGraph, thread: Thread, run: Run, checkpoints: CheckpointLog
+    ) -> None:
+        self._compiled = compiled = built.compiled
+        self.shape = compiled.shape
+        self._release = built.release
+        self._thread = thread
+        self._run = run
+        self._checkpoints = checkpoints
+        self._saver = compiled.new_saver(checkpoints)
+        run_breakpoints = Breakpoints(run.options.interrupt_before, run.options.interrupt_after)
+        self._breakpoints = compiled.breakpoints.replaced_by(run_breakpoints)
+        self._has_breakpoints = compiled.has_breakpoints or bool(run_breakpoints)
+        self._engine = compiled.new_engine(self._saver, self._breakpoints)
+        self._modes: FrameMaker | None = None
+        self._permissions = Permissions()
+        self._gatekeepers: list[Gatekeeper] = []
+        self._output: Any = None
+        self._reply_id: str | None = None
+        self._input = TurnInput(compiled.schema, thread, run)
+        for_kit = compiled.has_copilotkit_middleware
+        # Where a graph gets a request as it was sent, its context lists only what was sent too.
+        unlisted = for_kit or not isinstance(run.request, Turn)
+        self._context = run_context(thread.agent, run, compiled.context_schema, unlisted=unlisted)
+        self._stamp = {STAMP: thread.incarnation} if compiled.own_saver else {}
+        self._run_config = config = run_config(thread, run)
+        config["metadata"] |= self._stamp
+        config["configurable"][FRONTEND] = self._input.frontend
+        if for_kit:
+            config["configurable"]["copilotkit"] = self._input.frontend_state["copilotkit"]
+        # A checkpoint that had the run's id would make LangGraph ignore the run's input.
+        options = {k: v for k, v in config["configurable"].items() if k != "run_id"}
+        self._config: RunnableConfig = {"configurable": options, "metadata": self._stamp}
+
+    def restrict(self, permissions: Permissions) -> None:
+        self._permissions = permissions
+        refuses = any(rule.refusal for rule in permissions.calls)
+        self._gatekeepers = [self._compiled.new_gatekeeper(permissions)] if refuses else []
+
+    def stream_to(self, frames: FrameSink, *, show_errors: bool, takes_over: bool) -> None:
+        run = self._run
+        if PROTOCOL_MODE in run.options.stream_modes:
+            self._modes = ProtocolEvents(frames, show_errors)
+        else:
+            self._modes = Modes(run.options, frames, run.id, show_errors, self._compiled.output_of)
+        if takes_over:
+            self._modes.announce_takeover(attempt=len(run.starts))
+
+    def end_stream(self) -> None:
+        if self._modes:
+            self._modes.end()
+
+    async def message_ids_at(self, checkpoint: dict[str, Any]) -> Sequence[str]:
+        if await self._saver.aget_tuple(self._at(checkpoint)) is None:
+            raise InvalidInput("The thread has no such checkpoint")
+        if checkpoint.get("checkpoint_ns"):
+            return (await self.read_state()).history.ids
+        values = (await self._engine.state(self._at(checkpoint))).values
+        return history_of(items_of(as_state(values, None))).ids
+
+    async def invoke(
+        self,
+        session_input: SessionInput,
+        name: str,
+        receive: Callable[[Part], None],
+        observer: CallObserver | None,
+        *,
+        pause_before_model: bool = False,
+    ) -> None:
+        config, modes = self._run_config, self._modes
+        if isinstance(session_input, AsSent) and session_input.forks:
+            options = config["configurable"] | session_input.request.checkpoint
+            config = config | {"configurable": options}
+        if reached := await self._unanswered_breakpoint(session_input, name):
+            return receive(reached)
+        handlers = (
+            modes.begin(probes=isinstance(session_input, Resume) and not session_input.answers)
+            if modes
+            else []
+        )
+        callbacks = Callbacks(receive, observer)
+        parser = StreamParser(
+            callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
+        )
+        metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
+        stream = self._engine.stream(
+            await self._graph_input(session_input),
+            config
+            | {"metadata": metadata, "callbacks": [*self._gatekeepers, callbacks, *handlers]},
+            context=self._context,
+            modes=[*{*internals.STREAM_MODES, *(modes.langgraph_modes if modes else ())}],
+            interrupt_before=self._with_model_pause() if pause_before_model else None,
+        )
+        try:
+            async with aclosing(stream):
+                async for raw in stream:
+                    if modes:
+                        modes.take(raw)
+                    if raw["type"] in internals.STREAM_MODES and (part := parser.parse(raw)):
+                        receive(part)
+        except GraphDrained as error:
+            raise Drained from error
+        except GraphRecursionError as error:
+            raise StepLimitReached from error
+        except Exception as error:
+            if callbacks.rejection and callbacks.rejection in (error, error.__cause__):
+                raise PromptRejected from error
+            raise
+        self._output = parser.output
+        if reached := await self._breakpoint_after(parser.running):
+            receive(reached)
+        return None
+
+    def drain(self) -> None:
+        self._engine.drain()
+
+    def result(self, state: dict[str, Any]) -> Any:
+        if self._compiled.schema.is_whole:
+            return to_json(self._output)
+        return (
+            (state or None)
+            if self._compiled.returns_state
+            else state.get(self._compiled.result_key)
+        )
+
+    async def close(self, timeout: float) -> None:
+        await self._release(timeout)
+
+    async def has_foreign_thread(self) -> bool:
+        saver = self._compiled.own_saver
+        return saver is not None and await own_checkpointer.is_foreign(saver, self._thread)
+
+    async def read_state(self) -> GraphState:
+        snapshot = await self._engine.state(self._config)
+        values = as_state(snapshot.values, None)
+        return GraphState(
+            values,
+            history_of(items_of(values)),
+            internals.invocation_of(snapshot),
+            before_model=snapshot.next == (self._compiled.model_node,),
+            has_next=bool(snapshot.tasks),
+        )
+
+    async def check_state(self, values: dict[str, Any]) -> None:
+        await self._update_for(values)
+        self._input.unshown()
+
+    async def update_state(self, values: dict[str, Any]) -> None:
+        node = self._compiled.model_node if self.shape.has_model_node else START
+        await self._engine.update(self._config, [[NodeWrite(await self._update_for(values), node)]])
+
+    async def apply_update(
+        self, update: StateUpdate, name: str, receive: Callable[[Part], None], *, forks: bool
+    ) -> dict[str, Any] | None:
+        parser = StreamParser({}, self._as_state, is_whole=self._compiled.schema.is_whole)
+        snapshot = await self._engine.state(self._config)
+        receive(parser.values((), snapshot.values))
+        updated = snapshot.config
+        if internals.invocation_of(snapshot) != name:
+            config = self._at(update.checkpoint if forks else {})
+            config["metadata"] = self._stamp | internals.invocation_metadata(name)
+            updated = await apply_supersteps(self._engine, config, update)
+            snapshot = await self._engine.state(self._config)
+        receive(parser.values((), snapshot.values))
+        if snapshot.next:
+            receive(breakpoint_at(snapshot))
+        return place_of(updated)
+
+    async def repeat_after_model(self) -> None:
+        await self.update_state({})
+
+    async def seal(self) -> None:
+        if await self._saver.aget_tuple(self._config):
+            await self._engine.update(self._config, internals.SEAL)
+
+    async def position(self) -> CheckpointPosition:
+        await self._checkpoints.flush()
+        index = self._checkpoints.index
+        if self._compiled.own_saver:
+            head = await self._saver.aget_tuple(self._config)
+            checkpoint_id = head.checkpoint["id"] if head else None
+        else:
+            checkpoint_id = index.namespace(self._thread.id, "").latest or None
+        return CheckpointPosition(seq=index.seq, checkpoint_id=checkpoint_id)
+
+    async def rewind(self, position: CheckpointPosition) -> None:
+        if not self._compiled.own_saver:
+            return await self._checkpoints.revert(position.seq)
+        # Another checkpointer has no way to revert, so the old checkpoint is copied to the head.
+        root, checkpoint_id = root_of(self._thread.id), position.checkpoint_id
+        head = await self._saver.aget_tuple(root)
+        if head is None or head.checkpoint["id"] == checkpoint_id:
+            return None
+        if checkpoint_id is None:
+            checkpoint_id = [saved async for saved in self._saver.alist(root)][-1].checkpoint["id"]
+        config = root_of(self._thread.id, checkpoint_id) | {"metadata": self._stamp}
+        await self._engine.update(config, internals.COPY_CHECKPOINT)
+        return None
+
+    async def writes_since(self, position: CheckpointPosition) -> list[SavedWrite]:
+        writes: list[SavedWrite] = []
+        async with aclosing(self._saver.alist(self._config)) as newest_first:  # type: ignore[type-var]
+            async for saved in newest_first:
+                if saved.checkpoint["id"] < (position.checkpoint_id or ""):
+                    break
+                ns = internals.namespace_of(saved.config)
+                call = internals.tool_call_of_checkpoint(saved.metadata)
+                pending = saved.pending_writes or []
+                kit = {
+                    task: {key: value}
+                    for task, key, value in pending
+                    if key == "copilotkit" and isinstance(value, dict)
+                }
+                writes += [
+                    SavedWrite(
+                        ns,
+                        call,
+                        saved.checkpoint["id"],
+                        parse_write(self._compiled.read_write(value), task, kit.get(task, {})),
+                    )
+                    for task, channel, value in reversed(pending)
+                    if channel == "messages"
+                ]
+                if saved.checkpoint["id"] == position.checkpoint_id:
+                    break
+        return writes[::-1]
+
+    def _at(self, checkpoint: dict[str, Any]) -> RunnableConfig:
+        options = self._config["configurable"] | {"checkpoint_ns": ""} | checkpoint
+        return {"configurable": options, "metadata": self._stamp}
+
+    def _as_state(self, value: Any) -> dict[str, Any]:
+        return (
+            as_state(value, self._reply_id) if self._compiled.schema.is_whole else values_of(value)
+        )
+
+    async def _graph_input(self, session_input: SessionInput) -> Any:
+        schema = self._compiled.schema
+        update: dict[str, Any] | None
+        match session_input:
+            case Start():
+                self._reply_id = f"{self._run.key}:reply" if session_input.ids else None
+                return await self._input.build(
+                    session_input, await self._update_for(session_input.state), self.read_state
+                )
+            case AsSent():
+                self._reply_id = f"{self._run.key}:reply" if session_input.ids else None
+                return input_of(
+                    session_input, self._compiled, await self._update_for(session_input.state)
+                )
+            case Resume(command=GraphCommand() as sent):
+                command = command_of(sent, session_input.answers)
+                update = (
+                    await self._not_yet_set(session_input.update) if session_input.update else None
+                )
+                return dataclasses.replace(command, update=command.update or update or None)
+            case Resume():
+                update = (
+                    await self._not_yet_set(session_input.update) if session_input.update else None
+                )
+                if not (session_input.answers or update):
+                    return None
+                return Command(resume=session_input.answers or None, update=update or None)
+            case Omit():
+                # A subgraph that went on from its checkpoint would keep its copy of the messages.
+                await self._engine.update(self._config, internals.COPY_CHECKPOINT)
+                kept = with_omissions(items_of((await self.read_state()).values), session_input)
+                return Command(update={"messages": schema.overwrite("messages", kept)})
+
+    async def _update_for(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The update that sets keys to a client's values. Raises `InvalidInput`."""
+        schema = self._compiled.schema
+        state = (await self.read_state()).values if schema.needs_state(values) else {}
+        return {k: schema.overwrite(k, v) for k, v in schema.with_types(values, state).items()}
+
+    async def _not_yet_set(self, values: dict[str, Any]) -> dict[str, Any]:
+        """LangGraph refuses a second update of one key at one checkpoint."""
+        schema, state = self._compiled.schema, (await self.read_state()).values
+        typed = schema.with_types(values, state)
+        return {
+            key: schema.overwrite(key, value)
+            for key, value in typed.items()
+            if key not in state or to_json(state[key]) not in (values[key], to_json(value))
+        }
+
+    def _with_model_pause(self) -> Any:
+        """The option replaces the graph's own breakpoints, so it must repeat them."""
+        own = self._breakpoints.before
+        return own if own == "*" else [*own, self._compiled.model_node]
+
+    async def _unanswered_breakpoint(
+        self, session_input: SessionInput, name: str
+    ) -> BreakpointReached | None:
+        """LangGraph goes past a breakpoint whenever it continues, as after a takeover."""
+        if not self._has_breakpoints or isinstance(session_input, Omit | AsSent):
+            return None
+        if isinstance(session_input, Start) and (await self.read_state()).invocation != name:
+            return None
+        reached = await find_breakpoint(self._engine, self._config)
+        return reached if reached and reached.id not in self._permissions.breakpoints else None
+
+    async def _breakpoint_after(self, running: set[str]) -> BreakpointReached | None:
+        if self._has_breakpoints and (reached := await find_breakpoint(self._engine, self._config)):
+            return reached
+        if not running:
+            return None
+        # A graph that a tool runs can stop at a breakpoint too. Its task then never ends.
+        snapshot = await self._engine.state(self._config)
+        is_stopped = any(t.id in running and t.name in snapshot.next for t in snapshot.tasks)
+        return breakpoint_at(snapshot) if is_stopped and not snapshot.interrupts else None

@@ -1,1 +1,0 @@
-"""What a Python graph does for the LangGraph API: its inputs, stream modes and states."""

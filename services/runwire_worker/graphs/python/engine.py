@@ -1,0 +1,85 @@
+"""Runs a Python graph, in the worker's own process."""
+
+import copy
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+from langgraph.runtime import RunControl
+from langgraph.store.base import BaseStore
+from langgraph.types import StateSnapshot, StreamMode
+
+from runwire_worker.graphs.langgraph.internals import AnyPregel
+from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps
+from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+
+
+class PythonEngine:
+    """Implements `Engine`."""
+
+    def __init__(
+        self, graph: AnyPregel, saver: Saver, store: BaseStore | None, breakpoints: Breakpoints
+    ) -> None:
+        self._graph = graph = copy.copy(graph)
+        graph.checkpointer, graph.store = saver, store
+        graph.interrupt_before_nodes = breakpoints.before
+        graph.interrupt_after_nodes = breakpoints.after
+        self._control = RunControl()
+
+    def stream(
+        self,
+        graph_input: Any,
+        config: RunnableConfig,
+        *,
+        context: Any,
+        modes: Sequence[StreamMode],
+        interrupt_before: Literal["*"] | Sequence[str] | None,
+    ) -> AsyncGenerator[Any, None]:
+        parts = self._graph.astream(
+            graph_input,
+            config,
+            context=context,
+            stream_mode=list(modes),
+            subgraphs=True,
+            version="v2",
+            durability="sync",
+            control=self._control,
+            interrupt_before=interrupt_before,
+        )
+        assert isinstance(parts, AsyncGenerator)
+        return parts
+
+    def drain(self) -> None:
+        self._control.request_drain()
+
+    async def state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        return await self._graph.aget_state(config, subgraphs=subgraphs)
+
+    def history(
+        self,
+        config: RunnableConfig,
+        *,
+        metadata: dict[str, Any],
+        before: RunnableConfig | None,
+        limit: int,
+    ) -> AsyncIterator[StateSnapshot]:
+        return self._graph.aget_state_history(
+            config, filter=metadata or None, before=before, limit=limit
+        )
+
+    async def update(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
+        return await self._graph.abulk_update_state(config, supersteps)
+
+    def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
+        graph = self._graph
+        for node in path:
+            subgraph = next((inner for _, inner in graph.get_subgraphs(namespace=node)), None)
+            if not isinstance(subgraph, Pregel):
+                return None
+            graph = subgraph
+        return breakpoints_of(graph)
+
+
+def breakpoints_of(graph: AnyPregel) -> Breakpoints:
+    return Breakpoints(graph.interrupt_before_nodes, graph.interrupt_after_nodes)

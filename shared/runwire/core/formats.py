@@ -1,0 +1,72 @@
+"""Encodes the records of a thread's log, and decodes those of every released format.
+
+| Format | Since | Differs from the next in                                                      |
+|--------|-------|-------------------------------------------------------------------------------|
+| 1      | 0.1.0 | Nothing but the fields that it lacks                                          |
+| 2      | 0.2.0 | A request has no `kind`. The field `graph` holds all but a turn, with the     |
+|        |       | run's options. An exception's text is only in the message of the `RUN_ERROR`  |
+| 3      | 0.3.0 |                                                                               |
+
+An old record is changed as it is read, and stays as it was in NATS.
+"""
+
+from typing import Any
+
+import msgspec
+
+from runwire.core.records import Record
+
+Json = dict[str, Any]
+
+_TYPED_REQUESTS = 3
+_OPTION_NAMES = {
+    "assistant_id": "assistant_id",
+    "interrupt_before": "interrupt_before",
+    "interrupt_after": "interrupt_after",
+    "stream_mode": "stream_modes",
+    "subgraphs": "subgraphs",
+    "strategy": "strategy",
+    "webhook": "webhook",
+}
+
+encode_record = msgspec.json.Encoder().encode
+_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+
+
+def decode_record(data: bytes, stored_format: int) -> Record:
+    return _decoder.decode(in_current_format(data, stored_format))
+
+
+def in_current_format(data: bytes, stored_format: int) -> bytes:
+    """A record's JSON as this release would have written it."""
+    if stored_format >= _TYPED_REQUESTS:
+        return data
+    record = msgspec.json.decode(data)
+    if "request" in (accepted := record.get("accepted", record)):
+        _split_request(accepted)
+    elif "exception" in record:
+        _add_exception_text(record)
+    else:
+        return data
+    return msgspec.json.encode(record)
+
+
+def _split_request(accepted: Json) -> None:
+    request = accepted["request"]
+    if (graph := request.pop("graph", None)) is None:
+        request["kind"] = "turn"
+        return
+    accepted["options"] = {
+        new: graph.pop(old) for old, new in _OPTION_NAMES.items() if old in graph
+    }
+    is_command = graph.keys() & {"resume", "update", "goto"}
+    kind = "update" if "supersteps" in graph else "command" if is_command else "input"
+    request.update(graph, kind=kind)
+
+
+def _add_exception_text(ended: Json) -> None:
+    """Under `--show-errors`, the message was the exception's class, its text and the trace id."""
+    terminal, start = ended["closing"][-1], f"{ended['exception']}: "
+    if terminal.get("message", "").startswith(start):
+        end = f" Trace id: {terminal['metadata']['runwire']['traceId']}."
+        ended["exception_text"] = terminal["message"].removeprefix(start).removesuffix(end)

@@ -1,0 +1,78 @@
+"""Turns the `resume` of a LangGraph command into answers, so that both APIs check them alike."""
+
+import re
+from typing import Any, Literal
+
+from runwire.agui.approvals import by_source, check_answers, origin
+from runwire.agui.input import Answer
+from runwire.agui.messages import Interrupt
+from runwire.errors import quote
+
+# `@ag-ui/langgraph` sends several answers, or a cancellation, in these forms.
+_SEVERAL = "__agui_resume_map__"
+_CANCELLED = "__agui_cancelled__"
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class UnclearResume(Exception):
+    """It is not clear which interrupts are meant. The text is for the client."""
+
+
+def answers_from(resume: Any, interrupts: list[Interrupt]) -> list[Answer]:
+    """LangGraph has one id for all gated calls of a message, so each of them gets its answer."""
+    groups = by_source(interrupts)
+    given = _by_id(resume, list(groups))
+    if unknown := given.keys() - groups.keys() - {interrupt.id for interrupt in interrupts}:
+        raise UnclearResume(f"The thread does not wait at the interrupt {quote(min(unknown))}")
+    return [
+        Answer(interrupt_id=interrupt.id, status=answer[0], payload=answer[1])
+        for source, group in groups.items()
+        for interrupt in group
+        if (answer := given.get(interrupt.id) or given.get(source))
+    ]
+
+
+def problem_with(resume: Any, interrupts: list[Interrupt]) -> str | None:
+    """Why a resume cannot answer these interrupts, if it cannot."""
+    try:
+        answers = answers_from(resume, interrupts)
+    except UnclearResume as error:
+        return f"`command.resume`: {error}."
+    named = {answer.interrupt_id for answer in answers}
+    asked = [interrupt for interrupt in interrupts if interrupt.id in named] or interrupts
+    problems = check_answers(asked, answers).problems
+    return (
+        f"`command.resume` is refused. {next(iter(problems.values())).message}"
+        if problems
+        else None
+    )
+
+
+def only_breakpoints(interrupts: list[Interrupt]) -> bool:
+    return all(origin(interrupt).breakpoint for interrupt in interrupts)
+
+
+def _by_id(
+    resume: Any, sources: list[str]
+) -> dict[str, tuple[Literal["resolved", "cancelled"], Any]]:
+    if isinstance(resume, dict):
+        if isinstance(several := resume.get(_SEVERAL), dict):
+            if not all(isinstance(one, dict) for one in several.values()):
+                raise UnclearResume(f"Each answer in `{_SEVERAL}` must be an object")
+            return {
+                key: (
+                    "cancelled" if one.get("status") == "cancelled" else "resolved",
+                    one.get("payload"),
+                )
+                for key, one in several.items()
+            }
+        if resume.get(_CANCELLED) is True:
+            named = resume.get("interrupt_id")
+            return dict.fromkeys(
+                [named] if isinstance(named, str) else sources, ("cancelled", None)
+            )
+        if resume and all(_INTERRUPT_ID.match(key) for key in resume):
+            return {key: ("resolved", value) for key, value in resume.items()}
+    if len(sources) > 1:
+        raise UnclearResume("The thread waits at several interrupts. Send a map by their ids")
+    return {sources[0]: ("resolved", resume)}

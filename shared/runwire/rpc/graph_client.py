@@ -1,0 +1,104 @@
+"""Sends a project's own requests to the LangGraph API, as the user that its code runs for."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from opentelemetry import propagate
+
+from runwire.core.records import Principal
+from runwire.nats import calls
+from runwire.nats.connection import Unavailable
+from runwire.rpc.graph_requests import (
+    PIECE_WAIT,
+    GraphRequest,
+    ResponsePiece,
+    graph_requests_subject,
+)
+from runwire.storage.bus import Bus
+
+# A request is safe to repeat, so it goes to another edge if the first does not answer.
+_TRY_TIMEOUT = 10.0
+_PATIENCE = 60.0
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class _Acting:
+    principal: Principal
+    trace: dict[str, str]
+    on_request: Callable[[], None]
+
+
+_acting: ContextVar[_Acting | None] = ContextVar("runwire.loopback", default=None)
+_decode = msgspec.msgpack.Decoder(ResponsePiece).decode
+
+
+@contextmanager
+def acting_for(
+    principal: Principal, trace: dict[str, str], on_request: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """`trace` is the headers of the trace that a request joins, if no span is open."""
+    token = _acting.set(_Acting(principal, trace, on_request))
+    try:
+        yield
+    finally:
+        _acting.reset(token)
+
+
+class GraphClient:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._loop = asyncio.get_running_loop()
+
+    async def send(
+        self, method: str, target: str, headers: dict[str, str], body: bytes
+    ) -> AsyncIterator[ResponsePiece]:
+        """The pieces of the response. Raises `Unavailable`. It works on any event loop."""
+        acting, headers = _acting.get(), dict(headers)
+        if acting:
+            headers |= acting.trace
+            self._loop.call_soon_threadsafe(acting.on_request)
+        propagate.inject(headers)
+        request = GraphRequest(
+            id=str(uuid.uuid4()),
+            principal=acting.principal if acting else Principal(),
+            method=method,
+            target=target,
+            headers=headers,
+            body=body,
+        )
+        piece = await self._on_own_loop(self._open(request))
+        while not piece.is_cut:
+            yield piece
+            if piece.rest is None:
+                return
+            fetching = calls.call(self._bus, piece.rest, b"", 3 * PIECE_WAIT)
+            piece = _decode(await self._on_own_loop(fetching))
+        raise Unavailable("the edge cut the response")
+
+    async def _open(self, request: GraphRequest) -> ResponsePiece:
+        data, until = msgspec.msgpack.encode(request), time.monotonic() + _PATIENCE
+        while True:
+            try:
+                piece = _decode(
+                    await calls.call(
+                        self._bus, graph_requests_subject(self._bus), data, _TRY_TIMEOUT
+                    )
+                )
+                if piece.status != 503 or time.monotonic() > until:
+                    return piece
+            except Unavailable:
+                if time.monotonic() > until:
+                    raise
+            await asyncio.sleep(0.25)
+
+    async def _on_own_loop(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -1,0 +1,36 @@
+"""HTTP requests from a graph to the LangGraph API, carried over NATS to any edge.
+
+The edge answers with the start of the response. If there is more, it names a subject from which the
+worker fetches the rest, piece by piece.
+"""
+
+import msgspec
+
+from runwire.core.records import Principal
+from runwire.nats.connection import Connection
+
+PIECE_WAIT = 1.0
+"""Seconds that an edge waits for the next piece, before it says that there is none yet."""
+
+
+class GraphRequest(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    """The same when a request is sent again, so that it creates the same thread or run."""
+    principal: Principal
+    method: str
+    target: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class ResponsePiece(msgspec.Struct, frozen=True, kw_only=True):
+    status: int = 0
+    headers: list[tuple[str, str]] = []
+    data: bytes = b""
+    rest: str | None = None
+    """The subject to ask for the next piece. None at the end."""
+    is_cut: bool = False
+
+
+def graph_requests_subject(bus: Connection) -> str:
+    return bus.subjects.of("loopback")

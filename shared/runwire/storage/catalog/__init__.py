@@ -1,0 +1,1 @@
+"""What a deployment offers: agents, assistants and crons."""

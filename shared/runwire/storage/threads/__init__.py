@@ -1,0 +1,1 @@
+"""A thread's log, the work queues that read it, and copying and purging a thread's data."""

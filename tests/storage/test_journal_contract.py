@@ -1,0 +1,53 @@
+"""A journal behaves alike on a real server, and on the bus in memory that unit tests use."""
+
+import pytest
+
+from runwire.nats.journal import Conflict, Journal, republished
+from runwire.settings import BusSettings
+from runwire.storage.bus import Bus
+from tests.support.memory_bus import MemoryBus
+from tests.support.processes import eventually
+
+
+@pytest.fixture(params=["nats", "memory"])
+async def bus(request, quick):
+    if request.param == "memory":
+        yield MemoryBus()
+        return
+    await quick.start(edges=0, workers=0)
+    real = Bus(BusSettings(nats=quick.nats.url), "test")
+    await real.open()
+    yield real
+    await real.close()
+
+
+async def test_the_contract_of_a_journal(bus):
+    ours, other, live = bus.thread_log("a", "t"), bus.thread_log("b", "t"), []
+
+    async def receive(message):
+        live.append(republished(message).seq)
+
+    unsubscribe = await bus.subscribe(bus.subjects.of("log", "a", "t"), receive)
+    assert await ours.last() is None and await ours.read(0) == []
+    assert [await ours.append(b"1", 0, {"A": "b"}), await other.append(b"x", 0, {})] == [1, 2]
+    with pytest.raises(Conflict):
+        await ours.append(b"late", 0, {})
+    long = b"y" * (bus.max_body + 1)
+    assert await ours.append(long, 1, {}) == 4
+    assert (await ours.whole(await ours.last())).data == long
+    assert [stored.seq for stored in await ours.read(0)] == [1, 3, 4]
+    assert ((await ours.next(1)).seq, (await ours.at(1)).headers["A"]) == (3, "b")
+    await eventually(lambda: live == [1, 3, 4])
+    await unsubscribe()
+
+    of_any_agent = Journal(bus, "threads", "runwire.threads.*.t")
+    assert await of_any_agent.subjects() == {ours.subject, other.subject}
+    await ours.delete(1)
+    await ours.delete(1)
+    await ours.purge(before=4)
+    assert [stored.seq for stored in await Journal.of_stream(bus, "threads").read(0)] == [2, 4]
+    await ours.clear()
+    assert (await ours.append(b"again", 0, {}), await ours.last_seq()) == (5, 5)
+    for number in range(20):
+        await ours.append(b"%d" % number, 5 + number, {})
+    assert [stored.data for stored in await ours.read(5)] == [b"%d" % n for n in range(20)]
