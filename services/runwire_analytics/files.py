@@ -108,8 +108,8 @@ def _add_to_day(
     number, earlier = 0, None
     if last := max(day.glob(f"{stem}[0-9]*.parquet"), default=None):
         with pq.ParquetFile(last) as file:
-            held = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
-            rows = [placed for placed in rows if placed[0] > held]
+            last_place = Place(*map(int, file.schema_arrow.metadata[b"runwire.place"].split()))
+            rows = [placed for placed in rows if placed[0] > last_place]
             full = file.metadata.num_rows >= _FULL_ROWS or last.stat().st_size >= _FULL_BYTES
             full |= not file.schema_arrow.equals(
                 schema

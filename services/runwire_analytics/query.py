@@ -41,7 +41,7 @@ class Tables:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join can give two columns one name, and a row object has room for one."""
+    """Make the names of the columns distinct. A join can give two of them one name."""
     return [
         f"{name}_{n}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)
     ]
@@ -51,12 +51,12 @@ def _distinct(names: list[str]) -> list[str]:
 def tables_in(folder: Path) -> Iterator[Tables]:
     if read_progress(folder) is None and not files_of(folder, "runs"):
         raise SetupError(f"No sink has written to {folder}. Name its folder with --dir.")
-    with ExitStack() as held:
-        connection = held.enter_context(duckdb.connect())
+    with ExitStack() as exits:
+        connection = exits.enter_context(duckdb.connect())
         connection.execute("SET TimeZone = 'UTC'")
         for table, schema in SCHEMAS.items():
             paths = sorted(files_of(folder, table), key=lambda path: -path.stat().st_mtime)
-            newest = [held.enter_context(path.open("rb")) for path in paths[:_HELD_OPEN]]
+            newest = [exits.enter_context(path.open("rb")) for path in paths[:_HELD_OPEN]]
             sources = [f"/dev/fd/{file.fileno()}" for file in newest]
             sources += [glob.escape(str(path)) for path in paths[_HELD_OPEN:]]
             rows = connection.from_arrow(schema.empty_table())

@@ -76,7 +76,7 @@ def print_report(report: Report) -> None:
 
 
 def report_page(report: Report) -> str:
-    """It has no script, and loads nothing."""
+    """The report as one HTML page, which has no script and loads nothing."""
     warnings = "".join(f'<p class="warning">{escape(text)}</p>' for text in report.warnings)
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

@@ -150,9 +150,11 @@ def compare_versions(
         known = {row["agent_version"]: row for row in rows}
         wanted = list(versions) or list(known)[-2:]
         if len(wanted) < 2 or not known.keys() >= set(wanted):
-            found = ", ".join(map(quote, known)) or "none"
-            raise SetupError(f"Name two versions of {quote(agent)}. This period has: {found}.")
-        section = Section("Comparison", "error_percent", columns, [known[one] for one in wanted])
+            listed = ", ".join(map(quote, known)) or "none"
+            raise SetupError(f"Name two versions of {quote(agent)}. This period has: {listed}.")
+        section = Section(
+            "Comparison", "error_percent", columns, [known[version] for version in wanted]
+        )
         return Report(
             _title(f"runs of {agent}", period), _warnings(folder, tables, period), [section]
         )

@@ -98,8 +98,8 @@ class _Reader:
             case ev.RunStarted():
                 self._run["started_at"] = event.timestamp
                 if self._content and event.input:
-                    asked = (m.text for m in reversed(event.input.messages) if m.role == "user")
-                    self._run["input"] = next(asked, None)
+                    questions = (m.text for m in reversed(event.input.messages) if m.role == "user")
+                    self._run["input"] = next(questions, None)
 
     def run_row(self, run: FinishedRun) -> Row:
         terminal = run.events[-1]
@@ -126,7 +126,10 @@ class _Reader:
         }
 
     def _cost(self) -> float | None:
-        """None if any call has no price. One that failed before it reported tokens is left out."""
+        """The cost of some model calls, or None if any has no price.
+
+        A call that failed before it reported tokens is left out.
+        """
         costs = [c["cost_usd"] for c in self.model_calls if c["total_tokens"] or not c["error"]]
         return None if None in costs else sum(costs)
 

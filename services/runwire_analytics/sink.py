@@ -74,9 +74,9 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
 class FeedbackReader(StreamReader):
     async def _take(self, stored: StoredMessage) -> None:
         check_format(stored)
-        given = msgspec.json.decode(stored.data, type=Feedback)
-        rows = {"feedback": [msgspec.structs.asdict(given)]}
-        self._add(stored, given.given_at, rows, len(stored.data))
+        feedback = msgspec.json.decode(stored.data, type=Feedback)
+        rows = {"feedback": [msgspec.structs.asdict(feedback)]}
+        self._add(stored, feedback.given_at, rows, len(stored.data))
 
 
 class RunReader(StreamReader):

@@ -31,7 +31,7 @@ _NATS_URL_FILE = "nats-url"
 
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
     targets = [*targets, settings.config] if settings.config else targets
-    targets = targets or [found.name if (found := config_in(Path.cwd())) else DEMO]
+    targets = targets or [config_file.name if (config_file := config_in(Path.cwd())) else DEMO]
     if settings.model and DEMO not in targets:
         raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
     if settings.debug_port and settings.workers > 1:
@@ -94,7 +94,7 @@ class _Dev:
 
     @property
     def _watched(self) -> Project:
-        """The demo has no files of the user's."""
+        """The project whose files cause a reload when they change. The demo has none."""
         return Project() if self._targets == [DEMO] else self._project
 
     async def _start_nats(self) -> None:
@@ -141,7 +141,7 @@ class _Dev:
                 await self._start_edge()
 
     async def _note_lost_edge(self) -> None:
-        """One that could not load the project's code waits for a change."""
+        """Notice an edge that has exited. One that could not load waits for a change."""
         if self._edge and self._edge.exited and self._edge.process.returncode == 1:
             await self._stop_edge()
             click.echo("The edge stopped. It starts again when you save a file.")
@@ -162,7 +162,7 @@ class _Dev:
         self._workers = []
 
     async def _replace_lost_workers(self) -> None:
-        """One that was killed is replaced. One that could not load waits for a change."""
+        """Replace each worker that was killed. One that could not load waits for a change."""
         for worker in [worker for worker in self._workers if worker.exited]:
             await worker.stop(0)
             self._workers.remove(worker)

@@ -123,10 +123,10 @@ def check(targets: tuple[str, ...], as_json: bool) -> None:
 
         # What a project prints as it loads must not get into the report.
         with redirect_stdout(sys.stderr):
-            found = await check_project(project)
+            checked = await check_project(project)
             if config := project.edge_config:
                 load_project(settings_from(EdgeSettings, {"project": str(config.path)}))
-        click.echo(msgspec.json.encode(found) if as_json else "\n".join(found.lines()))
+        click.echo(msgspec.json.encode(checked) if as_json else "\n".join(checked.lines()))
 
     run_service(LogSettings(log_level="error"), lambda stop: until_stopped(report(), stop))
 

@@ -50,7 +50,7 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
 
 
 def _exit(code: int) -> NoReturn:
-    """A sync tool cannot be stopped, and an ordinary exit would wait for its thread."""
+    """Exit at once. An ordinary exit would wait for the thread of a sync tool."""
     logging.shutdown()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -36,7 +36,7 @@ class GraphThread:
         return self
 
     def send_signal(self, number: int) -> None:
-        """A thread cannot be killed. After SIGKILL it is only no longer waited for."""
+        """Stop the thread. It cannot be killed, so SIGKILL only ends the wait for it."""
         if not self._stop_wanted.done():
             self._stop_wanted.set_result(None)
         if number == signal.SIGKILL:

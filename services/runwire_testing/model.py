@@ -50,7 +50,7 @@ class Pause:
                 raise RuntimeError("The server stopped while the model was paused.")
 
     async def _hold_async(self) -> None:
-        """It polls, so that a stopped run leaves no thread waiting."""
+        """Wait for the hold to end by polling, so that a stopped run leaves no thread waiting."""
         self._reached.set()
         while not self._released.is_set():
             await asyncio.sleep(0.005)
@@ -116,9 +116,11 @@ class ScriptedModel(BaseChatModel):
         if not self._replies:
             raise LookupError(f"The script has no reply for model call {len(self._requests)}.")
         reply = self._replies.popleft()
-        given = reply(messages) if callable(reply) else reply
+        scripted = reply(messages) if callable(reply) else reply
         yield AIMessageChunk(content="")
-        for index, piece in enumerate(given if isinstance(given, list | tuple) else [given]):
+        for index, piece in enumerate(
+            scripted if isinstance(scripted, list | tuple) else [scripted]
+        ):
             match piece:
                 case str():
                     yield from (

@@ -44,8 +44,8 @@ def _read_project(targets: tuple[Target, ...]) -> Project:
     named = [pair for target in targets if isinstance(target, Mapping) for pair in target.items()]
     texts = [os.fspath(target) for target in targets if not isinstance(target, Mapping)]
     texts += [f"{name}={value}" for name, value in named if isinstance(value, str)]
-    given = [source_of(name, value) for name, value in named if not isinstance(value, str)]
-    project = read_targets(texts, given)
+    sources = [source_of(name, value) for name, value in named if not isinstance(value, str)]
+    project = read_targets(texts, sources)
     if not project.sources:
         raise TypeError('serve() needs an agent, as in serve({"name": graph}).')
     return project

@@ -82,7 +82,7 @@ async def opened(
 async def import_threads(
     bus: Bus, agent: ServedGraph, users: UserSource, thread_ids: Sequence[str]
 ) -> AsyncIterator[ImportResult]:
-    """It only reads the checkpointer, and is safe to repeat."""
+    """Import threads one by one. This only reads the checkpointer, and is safe to repeat."""
     async with agent.without_run("threads.read") as compiled:
         if compiled.own_saver is None:
             raise SetupError(
@@ -100,12 +100,12 @@ async def import_threads(
 
 async def _all_threads(saver: Saver) -> list[str]:
     """The longest idle first. A checkpointer can list only checkpoints."""
-    found: dict[str, None] = {}
+    thread_ids: dict[str, None] = {}
     before = None
     while page := [saved.config async for saved in saver.alist(None, before=before, limit=_PAGE)]:
-        found |= {config["configurable"]["thread_id"]: None for config in page}
+        thread_ids |= {config["configurable"]["thread_id"]: None for config in page}
         before = page[-1]
-    return list(reversed(found))
+    return list(reversed(thread_ids))
 
 
 async def _import(
@@ -143,7 +143,9 @@ def _record(
         )
         for i in snapshot.interrupts
     ]
-    interrupts = [made for one in raised for made in to_interrupts(one, view, None, None)]
+    interrupts = [
+        made for interrupt in raised for made in to_interrupts(interrupt, view, None, None)
+    ]
     checkpoint = snapshot.config["configurable"]["checkpoint_id"]
     position = CheckpointPosition(
         checkpoint_id=checkpoint, needs_seal=bool(snapshot.next) and not interrupts

@@ -11,10 +11,10 @@ from runwire.errors import SetupError
 @contextmanager
 def lock_folder(folder: Path, command: str, flag: str) -> Iterator[None]:
     """Create a folder if need be, and lock it. The lock ends with the process."""
-    with ExitStack() as held:
+    with ExitStack() as exits:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock = held.enter_context((folder / "_lock").open("w"))
+            lock = exits.enter_context((folder / "_lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             message = f"Another `{command}` uses {folder}. Stop it, or choose another {flag}."

@@ -73,7 +73,7 @@ class Prices:
         )
         try:
             moment = datetime.fromtimestamp(at / 1000, UTC)
-            found = genai_prices.calc_price(
+            calculation = genai_prices.calc_price(
                 counts, model, provider_id=provider, genai_request_timestamp=moment
             )
         except LookupError:
@@ -81,7 +81,7 @@ class Prices:
             return None
         except ValueError:  # The counts contradict each other.
             return None
-        return float(found.total_price)
+        return float(calculation.total_price)
 
     def estimate(self, totals: Iterable[ev.Usage], at: int) -> float | None:
         """Dollars for a run's total tokens by model. None if a model has no price.

@@ -22,4 +22,4 @@ def one_line(text: str, width: int = 200) -> str:
 def json_line(value: Any) -> str:
     """Encode a value as one line of JSON, with every control character escaped."""
     text = _encode(value).decode()
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

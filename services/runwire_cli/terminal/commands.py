@@ -107,11 +107,13 @@ def run(
     target, screen = client.agent(agent), screen_for(as_json)
     interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
     message = {"role": "user", "content": [prompt, *map(_attachment, attach)] if attach else prompt}
-    given = (state or {}) | ({} if prompt is None else {"messages": [message]})
+    run_input = (state or {}) | ({} if prompt is None else {"messages": [message]})
     options = Options(thread_id=thread, context=context or {}, retry=retry)
     while True:
-        current = _show_run(client, target, screen, given, config, options | {"resume": answers})
-        given, config, options = {}, None, Options(thread_id=current.thread_id)
+        current = _show_run(
+            client, target, screen, run_input, config, options | {"resume": answers}
+        )
+        run_input, config, options = {}, None, Options(thread_id=current.thread_id)
         if not (current.interrupts and interactive):
             break
         answers = {interrupt.id: ask(interrupt) for interrupt in current.interrupts}
@@ -131,12 +133,12 @@ def _show_run(
     client: Client,
     agent: Agent,
     screen: Screen,
-    given: dict[str, Any],
+    run_input: dict[str, Any],
     config: dict[str, Any] | None,
     options: Options,
 ) -> Run:
     with _aborting_on_ctrl_c() as started:
-        started(current := agent.stream_events(given, config, **options))
+        started(current := agent.stream_events(run_input, config, **options))
         notice = threading.Timer(_QUEUE_PATIENCE, _say_why_it_waits, (client, agent, current))
         notice.daemon = True
         notice.start()
@@ -156,7 +158,9 @@ def _say_why_it_waits(client: Client, agent: Agent, current: Run) -> None:
             run["runId"] == current.run_id and run["status"] == "queued" for run in open_runs
         ):
             return
-        if not any(one["name"] == agent.name and one["workers"] for one in client.agents()):
+        if not any(
+            listed["name"] == agent.name and listed["workers"] for listed in client.agents()
+        ):
             why = f"a worker. None serves {quote(agent.name)} now"
         elif open_runs[-1]["runId"] != current.run_id:
             why = "an earlier run of this thread to end"

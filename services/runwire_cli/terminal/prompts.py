@@ -12,21 +12,21 @@ from runwire.sanitize import json_line, one_line, sanitize
 
 def describe(interrupt: Interrupt) -> str:
     """All of an action's arguments, since that is what is approved."""
-    asked = origin(interrupt)
-    if asked.kind == "question":
-        return sanitize(interrupt.message or json_line(asked.value))
-    return f"Allow {one_line(asked.tool or '')} {json_line(asked.args)}?"
+    about = origin(interrupt)
+    if about.kind == "question":
+        return sanitize(interrupt.message or json_line(about.value))
+    return f"Allow {one_line(about.tool or '')} {json_line(about.args)}?"
 
 
 def ask(interrupt: Interrupt) -> Any:
     click.echo(describe(interrupt), err=True)
-    asked = origin(interrupt)
-    if asked.kind == "question":
+    about = origin(interrupt)
+    if about.kind == "question":
         if interrupt.response_schema:
             click.echo(f"As JSON that fits {json_line(interrupt.response_schema)}", err=True)
             return click.prompt("Answer", value_proc=_json, err=True)
         return click.prompt("Answer", err=True)
-    editable = asked.decisions is None or "edit" in asked.decisions
+    editable = about.decisions is None or "edit" in about.decisions
     choices = click.Choice(["y", "yes", "n", "no", *["e", "edit"] * editable], case_sensitive=False)
     question = "[y]es, [n]o or [e]dit" if editable else "[y]es or [n]o"
     match click.prompt(question, type=choices, show_choices=False, err=True)[0]:

@@ -65,12 +65,12 @@ class Drawing:
         return line.append(f"\n  └ {one_line(said)}") if said else line
 
     def _subagent(self, call: ToolCall, own: list[Message], style: str, working: bool) -> Panel:
-        asked = parse_args(call.function.arguments)
+        task_arguments = parse_args(call.function.arguments)
         items = [item for message in own for item in self.message(message)]
-        task = Text(one_line(str(asked.get("description", ""))), style="dim")
+        task = Text(one_line(str(task_arguments.get("description", ""))), style="dim")
         return Panel(
             Group(task, *(items[-_LATEST_ITEMS:] if working else items)),
-            title=Text(one_line(str(asked.get("subagent_type", "subagent")))),
+            title=Text(one_line(str(task_arguments.get("subagent_type", "subagent")))),
             title_align="left",
             border_style=style,
         )

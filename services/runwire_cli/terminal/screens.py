@@ -33,8 +33,8 @@ class Screen:
             self._begun = True
             if not self._history:
                 # What precedes the agent's first step is the thread as the run found it.
-                found = self._drawing.view.messages
-                self._printed |= {message.id for message in found if not self._waits(message)}
+                messages = self._drawing.view.messages
+                self._printed |= {message.id for message in messages if not self._waits(message)}
         self._drawing.apply(event)
         if isinstance(event, ev.StepStarted | ev.Terminal):
             for message in self._whole():

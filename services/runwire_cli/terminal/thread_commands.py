@@ -41,7 +41,8 @@ def inbox(client: Client, as_json: bool) -> None:
     """List what waits for your answer, oldest first."""
     for item in client.inbox():
         asks = "; ".join(
-            f"{one.get('message') or one['reason']} ({one['id']})" for one in item["interrupts"]
+            f"{interrupt.get('message') or interrupt['reason']} ({interrupt['id']})"
+            for interrupt in item["interrupts"]
         )
         _print(
             item,

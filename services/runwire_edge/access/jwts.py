@@ -137,7 +137,7 @@ def _claim(claims: Any, name: str) -> Any:
     return claims
 
 
-def _words(given: Any) -> list[str]:
-    if isinstance(given, list):
-        return [word for word in given if isinstance(word, str)]
-    return given.split() if isinstance(given, str) else []
+def _words(claim: Any) -> list[str]:
+    if isinstance(claim, list):
+        return [word for word in claim if isinstance(word, str)]
+    return claim.split() if isinstance(claim, str) else []

@@ -21,7 +21,7 @@ class MetadataFilter:
 
 def _holds(key: str, wanted: Any, metadata: dict[str, Any]) -> bool:
     if key in ("$or", "$and"):
-        results = [MetadataFilter(one).matches(metadata) for one in wanted]
+        results = [MetadataFilter(alternative).matches(metadata) for alternative in wanted]
         return any(results) if key == "$or" else all(results)
     value = metadata.get(key)
     match wanted:

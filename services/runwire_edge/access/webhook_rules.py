@@ -26,7 +26,7 @@ class WebhookRules:
         self._url = declared.url
         self._disabled = disabled
         self.headers = {
-            name: _VARIABLE.sub(lambda found: _variable(found[1], declared.env_prefix), value)
+            name: _VARIABLE.sub(lambda match: _variable(match[1], declared.env_prefix), value)
             for name, value in declared.headers.items()
         }
 
@@ -50,7 +50,9 @@ class WebhookRules:
             )
         if rules.allowed_ports and port not in rules.allowed_ports:
             return "Its port is not in the project's `webhooks.url.allowed_ports`."
-        if rules.allowed_domains and not any(_is_in(host, one) for one in rules.allowed_domains):
+        if rules.allowed_domains and not any(
+            _is_in(host, domain) for domain in rules.allowed_domains
+        ):
             return "Its host is not in the project's `webhooks.url.allowed_domains`."
         address = "127.0.0.1" if host.rpartition(".")[2] == "localhost" else _literal(host)
         if address and not self.allows(address):
@@ -77,10 +79,10 @@ class GuardedResolver(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        found = await self._inner.resolve(host, port, family)
-        if not all(self._rules.allows(one["host"]) for one in found):
+        addresses = await self._inner.resolve(host, port, family)
+        if not all(self._rules.allows(resolved["host"]) for resolved in addresses):
             raise ForbiddenAddress(0, "it resolves to an address that is not public")
-        return found
+        return addresses
 
     async def close(self) -> None:
         await self._inner.close()

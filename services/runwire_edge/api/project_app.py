@@ -58,9 +58,11 @@ class ProjectApp:
             edge_app.on_response_prepare.append(_add_headers)
 
     async def _lifespan(self, edge_app: web.Application) -> AsyncIterator[None]:
-        async with AsyncExitStack() as held:
+        async with AsyncExitStack() as exits:
             with explaining("the lifespan of `http.app`"):
-                state = await held.enter_async_context(self._app.router.lifespan_context(self._app))
+                state = await exits.enter_async_context(
+                    self._app.router.lifespan_context(self._app)
+                )
             edge_app[LIFESPAN_STATE].update(state or {})
             log.info("`http.app` has started. Graphs do not see what its lifespan opens here")
             yield
@@ -90,7 +92,10 @@ class ProjectApp:
             return context.response
 
     def _replaces(self, scope: Any) -> bool:
-        """A mount or a route for every path, as for a page's files, replaces nothing."""
+        """Whether the project's application has a route in place of ours.
+
+        A mount or a catch-all route, as for a page's files, does not count.
+        """
         return any(
             route.matches(scope)[0] is Match.FULL
             for route in self._app.router.routes
@@ -101,9 +106,9 @@ class ProjectApp:
         path = scope["path"]
         paths = {path, path.rstrip("/") or "/", path.rstrip("/") + "/"}
         return any(
-            route.matches(scope | {"path": one})[0] is not Match.NONE
+            route.matches(scope | {"path": variant})[0] is not Match.NONE
             for route in self._app.router.routes
-            for one in paths
+            for variant in paths
         )
 
     @web.middleware

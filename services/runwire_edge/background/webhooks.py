@@ -63,7 +63,7 @@ def signer_of(secret: str) -> Webhook | None:
 
 
 def retry_delay(age: float) -> float:
-    """It grows with the time since the run ended: 1, 1, 2, 4 seconds and so on."""
+    """Seconds until the next try. They grow with the time since the run ended: 1, 1, 2, 4."""
     return min(max(1.0, age), _LONGEST_DELAY)
 
 
@@ -191,7 +191,7 @@ class Webhooks:
             return str(error) or "it did not answer in time"
 
     async def _body(self, due: DueWebhook) -> bytes | None:
-        """None if the thread has been deleted, and with it all that there is to tell."""
+        """The JSON to send, or None if the run's thread has been deleted."""
         edge = self._edge
         grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, due.thread_id)
         async with edge.threads.open(grant, due.agent, due.thread_id) as access:

@@ -108,7 +108,7 @@ class Crons:
         return self._stored
 
     async def _delete_of_thread(self, thread: Thread) -> None:
-        """If this is not reached, the scheduler deletes each cron when it is next due."""
+        """Delete a thread's crons. If an edge dies first, the scheduler does that later."""
         created = thread.origin.at if thread.runs else None
         for cron in list(await self._stored.all()):
             if (cron.thread_id, cron.thread_created) == (thread.id, created):

@@ -159,7 +159,7 @@ class RunFeed:
         self._announce(self._stream.count_at(stored))
 
     def thread_changed(self) -> None:
-        """A record of the thread's log can complete the stream, and then no line says so."""
+        """Wake the viewers if a new record of the thread's log has completed the stream."""
         if self._stream and self._stream.is_complete:
             self._wake(behind=sys.maxsize)
 

@@ -104,8 +104,8 @@ class Database:
 
     def _row(self, agent: str, thread_id: str) -> ThreadRow | None:
         sql = "SELECT * FROM threads INDEXED BY by_thread_id WHERE thread_id = ? AND agent = ?"
-        found = self._writer.execute(sql, (thread_id, agent)).fetchone()
-        return ThreadRow(*found) if found else None
+        columns = self._writer.execute(sql, (thread_id, agent)).fetchone()
+        return ThreadRow(*columns) if columns else None
 
     def _replace(self, old: ThreadRow | None, new: ThreadRow | None) -> None:
         execute = self._writer.execute

@@ -99,7 +99,7 @@ def ids_in(entry: Entry) -> tuple[str, str]:
 
 
 def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
-    """None for a deleted thread, and for one whose first record is gone."""
+    """Apply a record to a thread's row. None if the thread is deleted or lacks its first record."""
     summary = Summary.parse(entry.headers[SUMMARY_HEADER])
     if summary.status == DELETED:
         return None

@@ -101,7 +101,7 @@ def match_filter(conditions: dict[str, Any]) -> str:
 def _match_one(key: str, wanted: Any) -> str:
     match key, wanted:
         case "$or" | "$and", _:
-            return _joined(key[1:].upper(), [match_filter(one) for one in wanted])
+            return _joined(key[1:].upper(), [match_filter(alternative) for alternative in wanted])
         case _, {"$eq": value}:
             return tag("is", key, value)
         case _, {"$contains": items}:

@@ -58,9 +58,9 @@ class ThreadIndex:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        with ExitStack() as held:
+        with ExitStack() as exits:
             if self._folder:
-                held.enter_context(lock_folder(self._path, "runwire edge", "--index-dir"))
+                exits.enter_context(lock_folder(self._path, "runwire edge", "--index-dir"))
             try:
                 self._database = self._open(fresh=False)
             except (OSError, sqlite3.Error) as error:

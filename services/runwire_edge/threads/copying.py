@@ -23,7 +23,7 @@ _RUN = "copied"
 
 
 async def copy_thread(threads: Threads, access: ThreadAccess, copy_id: str) -> None:
-    """It is safe to repeat with the same `copy_id`."""
+    """Copy a thread to a new id. It is safe to repeat with the same `copy_id`."""
     await access.refresh()
     source = access.existing_thread()
     grant, new_thread = await threads.permit_new(access.caller, copy_id, source.metadata)

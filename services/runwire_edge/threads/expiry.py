@@ -59,7 +59,10 @@ async def _expire(store: ThreadStore, row: ThreadRow) -> None:
 
 
 async def expire_temporary(store: ThreadStore) -> None:
-    """A temporary thread lasts as long as its events, so its run can be rejoined and analysed."""
+    """Delete each temporary thread once its events have expired.
+
+    Until then its run can be rejoined and analysed.
+    """
 
     def tombstone(thread: Thread) -> Deleted | None:
         is_busy = thread.pending or thread.scheduled

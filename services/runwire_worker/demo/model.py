@@ -59,8 +59,10 @@ def _chunks(messages: list[BaseMessage]) -> Iterator[ChatGenerationChunk]:
         fields += [{"tool_call_chunks": [{"index": index, **part}]} for part in (start, *pieces)]
     read = sum(len(message.text.split()) for message in messages)
     usage = {"input_tokens": read, "output_tokens": len(fields), "total_tokens": read + len(fields)}
-    for given in (*fields, {"usage_metadata": usage}):
-        yield ChatGenerationChunk(message=AIMessageChunk.model_validate({"content": "", **given}))
+    for chunk_fields in (*fields, {"usage_metadata": usage}):
+        yield ChatGenerationChunk(
+            message=AIMessageChunk.model_validate({"content": "", **chunk_fields})
+        )
 
 
 def _words(text: str) -> list[str]:
@@ -68,8 +70,13 @@ def _words(text: str) -> list[str]:
 
 
 def _next_turn(messages: list[BaseMessage]) -> _Turn:
-    asked = max(n for n, message in enumerate(messages) if isinstance(message, HumanMessage))
-    topic, since = " ".join(messages[asked].text.split())[:120], messages[asked + 1 :]
+    last_question = max(
+        n for n, message in enumerate(messages) if isinstance(message, HumanMessage)
+    )
+    topic, since = (
+        " ".join(messages[last_question].text.split())[:120],
+        messages[last_question + 1 :],
+    )
     step = sum(isinstance(message, AIMessage) for message in since)
     for name, side in (("advocate", "benefits"), ("skeptic", "risks")):
         if f"You are the {name}." in messages[0].text:

@@ -37,7 +37,7 @@ class _Activity:
             self._count_thread(-1)
 
     def end(self) -> None:
-        """A thread can outlive its run, and must not mark the run that has the slot next."""
+        """Stop marking the slot. A thread can outlive its run, and the next run gets that slot."""
         with self._lock:
             self._over = True
             self.state.set_thread_start(self.slot, 0)

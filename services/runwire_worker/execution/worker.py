@@ -139,7 +139,7 @@ class Worker:
         await AgentRegistry(self._bus).announce(info)
 
     def _reconnected(self) -> None:
-        """The server may have come back without its data, or from a backup."""
+        """Forget what is cached, since the server may have come back with other data."""
         self._checkpoints.clear()
         self._unreadable.clear()
         self._intake.start("announce the agents", self._announce())

@@ -59,7 +59,9 @@ class NodeLoader:
 def folder_of(source: Source) -> Path:
     """The nearest folder with a package.json."""
     file = Path(source.reference.module)
-    return next((one for one in file.parents if (one / "package.json").exists()), file.parent)
+    return next(
+        (folder for folder in file.parents if (folder / "package.json").exists()), file.parent
+    )
 
 
 def digest_of_sources(folder: Path) -> str:
@@ -75,16 +77,18 @@ def _explain(error: JavaScriptError) -> str:
     """One line, with the first place in the project's own code."""
     text = " ".join(str(error).partition("\nRequire stack:")[0].split())
     places = re.findall(r"(/[^\s():]+:\d+)", error.stack)
-    own = [one for one in places if "node_modules" not in one and "runwire_worker" not in one]
+    own = [
+        place for place in places if "node_modules" not in place and "runwire_worker" not in place
+    ]
     return f"{text} ({own[0]})" if own and own[0] not in text else text
 
 
 def _with_tsx(file: Path) -> Path | None:
-    return next((one for one in file.parents if (one / "node_modules/tsx").is_dir()), None)
+    return next((folder for folder in file.parents if (folder / "node_modules/tsx").is_dir()), None)
 
 
 async def _own_tsx(file: Path) -> Path:
-    """A project that LangGraph's CLI runs needs no TypeScript loader of its own."""
+    """Install a TypeScript loader into the cache. Projects for LangGraph's CLI often have none."""
     folder = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache", "runwire", _TSX)
     if (folder / "node_modules/.package-lock.json").exists():
         return folder

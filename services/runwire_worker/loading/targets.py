@@ -109,7 +109,7 @@ def _add_config(config: ProjectFile, project: Project) -> None:
 
 
 def _refuse_javascript_guards(config: ProjectFile) -> None:
-    """No edge can apply them, so the agents must not start without them."""
+    """Refuse an `auth` or an `http.app` in JavaScript, which no edge can apply."""
     auth, http = config.declared.auth, config.declared.http
     for what, spec in (("`auth`", auth and auth.path), ("`http.app`", http and http.app)):
         if isinstance(spec, str) and spec.rpartition(":")[0].endswith(JAVASCRIPT):

@@ -233,7 +233,8 @@ class CheckpointIndex:
         changes = (change for _, some in reversed(self._records) for change in some)
         stored = itertools.chain(changes, (head.put for head in self._heads))
         return (
-            seq == self.first_seq or any(seq == one for one, _ in reversed(self._records))
+            seq == self.first_seq
+            or any(seq == record_seq for record_seq, _ in reversed(self._records))
         ) and any(isinstance(change, Put) and change.id == checkpoint for change in stored)
 
     def needs_older_records(self, change: Change) -> bool:
@@ -270,7 +271,10 @@ class CheckpointIndex:
         self._unstored = [change for change in self._unstored if id(change) not in done]
 
     def heads(self) -> list[Head]:
-        """A subgraph call's namespace names its task, and is never read once that has ended."""
+        """The newest checkpoints that a later run can need.
+
+        A subgraph call's namespace names its task, and is never read once that has ended.
+        """
         spaces = self.namespaces.items()
         return [space.head() for (_, ns), space in spaces if ":" not in ns and space.puts]
 

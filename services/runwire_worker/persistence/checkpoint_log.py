@@ -63,8 +63,8 @@ class CheckpointLog:
     async def load(self, *, from_snapshot: bool = False) -> None:
         """Read the records that are not in memory yet."""
         loaded, assembler = self.loaded, Assembler()
-        if from_snapshot and not loaded.seq and (found := await read_snapshot(self._journal)):
-            loaded.index, loaded.size = CheckpointIndex(found[0]), found[1]
+        if from_snapshot and not loaded.seq and (snapshot := await read_snapshot(self._journal)):
+            loaded.index, loaded.size = CheckpointIndex(snapshot[0]), snapshot[1]
             loaded.seq = self._writer.last = loaded.index.seq
         messages = await self._journal.read(loaded.seq)
         for last in messages[-1:]:

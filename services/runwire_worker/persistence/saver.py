@@ -67,7 +67,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
     ) -> Iterator[CheckpointTuple]:
         wanted = config["configurable"] if config else {}
         newest = get_checkpoint_id(before) if before else None
-        found = [
+        checkpoints = [
             (put, space)
             for (thread, ns), space in self.log.index.namespaces.items()
             if thread == wanted.get("thread_id", thread) and ns == wanted.get("checkpoint_ns", ns)
@@ -75,10 +75,10 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
             if put.id == (wanted.get("checkpoint_id") or put.id)
             and not (newest and put.id >= newest)
         ]
-        found.sort(key=lambda pair: pair[0].id, reverse=True)
+        checkpoints.sort(key=lambda pair: pair[0].id, reverse=True)
         matches = (
             self._tuple(space, put)
-            for put, space in found
+            for put, space in checkpoints
             if not filter or filter.items() <= self._load(put.metadata).items()
         )
         return itertools.islice(matches, limit)
@@ -109,11 +109,11 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         self.log.save_soon(self._writes(config, writes, task_id, task_path))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        found = self.get_tuple(config)
-        if found is None and get_checkpoint_id(config):
+        checkpoint = self.get_tuple(config)
+        if checkpoint is None and get_checkpoint_id(config):
             await self.log.load_older()
-            found = self.get_tuple(config)
-        return found
+            checkpoint = self.get_tuple(config)
+        return checkpoint
 
     async def alist(
         self,
@@ -124,13 +124,15 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         # The records behind a snapshot are read only if the caller goes on that far.
-        given = set()
+        yielded = set()
         for _ in range(2 if self.log.index.first_seq else 1):
-            for found in self.list(config, filter=filter, before=before, limit=limit):
-                if (key := (*_place(found.config), found.checkpoint["id"])) not in given:
-                    given.add(key)
-                    yield found
-            if len(given) == limit:
+            for checkpoint in self.list(config, filter=filter, before=before, limit=limit):
+                if (
+                    key := (*_place(checkpoint.config), checkpoint.checkpoint["id"])
+                ) not in yielded:
+                    yielded.add(key)
+                    yield checkpoint
+            if len(yielded) == limit:
                 return
             await self.log.load_older()
 
@@ -183,10 +185,12 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
 
     def _history(self, config: RunnableConfig, channel: str) -> DeltaChannelHistory:
         space = self._namespace(config)
-        found = space.history(get_checkpoint_id(config) or space.latest, channel)
-        writes = [(task, channel, self._load(value)) for task, value in found.writes]
+        history = space.history(get_checkpoint_id(config) or space.latest, channel)
+        writes = [(task, channel, self._load(value)) for task, value in history.writes]
         return (
-            {"writes": writes, "seed": self._load(found.seed)} if found.seed else {"writes": writes}
+            {"writes": writes, "seed": self._load(history.seed)}
+            if history.seed
+            else {"writes": writes}
         )
 
     def _put(

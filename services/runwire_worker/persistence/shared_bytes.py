@@ -95,20 +95,20 @@ class SharedBytes:
         """Find the bytes at `at` in an earlier value, and widen the match back to `done`."""
         for digest in candidates:
             old = self._by_digest[digest]
-            if (found := old.find(data[at : at + _PROBE])) >= 0:
-                before, after = _shared_around(data, at, at - done, old, found)
+            if (old_at := old.find(data[at : at + _PROBE])) >= 0:
+                before, after = _shared_around(data, at, at - done, old, old_at)
                 if before + after >= _SHORTEST_MATCH:
-                    return at - before, Reference(digest, found - before, found + after)
+                    return at - before, Reference(digest, old_at - before, old_at + after)
         return None
 
 
-def _shared_around(new: bytes, at: int, room: int, old: bytes, found: int) -> tuple[int, int]:
+def _shared_around(new: bytes, at: int, room: int, old: bytes, old_at: int) -> tuple[int, int]:
     view = memoryview(old)
     before = longest(
-        min(room, found), lambda a, b: new.startswith(view[found - b : found - a], at - b)
+        min(room, old_at), lambda a, b: new.startswith(view[old_at - b : old_at - a], at - b)
     )
     after = longest(
-        min(len(new) - at, len(old) - found),
-        lambda a, b: new.startswith(view[found + a : found + b], at + a),
+        min(len(new) - at, len(old) - old_at),
+        lambda a, b: new.startswith(view[old_at + a : old_at + b], at + a),
     )
     return before, after

@@ -26,7 +26,7 @@ class Splice(msgspec.Struct, frozen=True, array_like=True):
 
 
 def splice(old: bytes, new: bytes) -> Splice | None:
-    """None if the new value is best stored whole."""
+    """Describe a value by its difference from the old one, or None if it is best stored whole."""
     if min(len(old), len(new)) < _WORTH_IT:
         return None
     at = new.find(old[_HEAD : 4 * _HEAD], 0, 5 * _HEAD)

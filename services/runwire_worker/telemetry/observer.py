@@ -195,9 +195,9 @@ def _usage(usage: list[ev.Usage]) -> Attributes:
         attribute: [count for item in usage if (count := getattr(item, field)) is not None]
         for field, attribute in names.USAGE_ATTRIBUTES.items()
     }
-    return {attribute: sum(found) for attribute, found in counts.items() if found}
+    return {attribute: sum(values) for attribute, values in counts.items() if values}
 
 
 def _captures_content() -> bool:
-    given = os.environ.get(names.CAPTURE_CONTENT, "").strip().lower()
-    return given in ("true", "span_only", "span_and_event")
+    setting = os.environ.get(names.CAPTURE_CONTENT, "").strip().lower()
+    return setting in ("true", "span_only", "span_and_event")

@@ -71,17 +71,17 @@ class History:
         if self._graph is None or not (self._stale or also_kept or self._read_in_step):
             return
         graph, view = self._graph, self._transcript.view
-        held = view.messages
-        self.ids = self._align(graph, held, first=False)
+        shown = view.messages
+        self.ids = self._align(graph, shown, first=False)
         ranks = {message_id: n for n, message_id in reversed(list(enumerate(self.ids)))}
         due = sorted(n for i, n in ranks.items() if i in self._changed or not view.get(i))
         saved = [replace_field(graph.messages[n], id=self.ids[n]) for n in due]
         waiting = (view.get(i) for i in also_kept if i not in ranks and i not in self.known.opened)
         self._note_step(saved, ranks.keys(), any(m and m.role == "assistant" for m in waiting))
         kept = ranks.keys() | also_kept
-        gone = withdrawn(held, kept, self.known) | self._superseded(held, saved, kept)
-        self.known.trimmed = {m.id for m in held if m.for_model} - kept - gone
-        wanted = with_paired_calls(without(held, gone) if gone else held, kept)
+        gone = withdrawn(shown, kept, self.known) | self._superseded(shown, saved, kept)
+        self.known.trimmed = {m.id for m in shown if m.for_model} - kept - gone
+        wanted = with_paired_calls(without(shown, gone) if gone else shown, kept)
         self._transcript.replace_messages(self._saved.corrected(wanted, saved, None))
         self._add(saved, ranks)
         self.waiting = also_kept
@@ -96,14 +96,14 @@ class History:
             if not known.stays_anyway(message_id) and message_id not in known.turn_over
         ]
 
-    def _align(self, graph: GraphHistory, held: list[Message], *, first: bool) -> list[str]:
+    def _align(self, graph: GraphHistory, shown: list[Message], *, first: bool) -> list[str]:
         """The id that viewers know, or will know, each of the graph's messages by.
 
         A graph can keep messages that have no id, or make copies of them under new ids. Such a
         message takes the id of the next equal one that viewers hold and the graph does not. A new
         message can only stand for one that the graph just had, and not for one trimmed long ago.
         """
-        places, ids = {message.id: n for n, message in enumerate(held)}, list(graph.ids)
+        places, ids = {message.id: n for n, message in enumerate(shown)}, list(graph.ids)
         if places.keys() >= (taken := set(ids)):
             return ids
         after, recent = 0, self._changed.union(self.ids)
@@ -111,14 +111,14 @@ class History:
             if message_id not in places and is_shown(saved := graph.messages[n]):
                 is_old = first and not (message_id and message_id in self._changed)
                 spare = (
-                    m for m in map(held.__getitem__, range(after, len(held))) if m.id not in taken
+                    m for m in map(shown.__getitem__, range(after, len(shown))) if m.id not in taken
                 )
                 twin = next(
                     (m for m in spare if (is_old or m.id in recent) and _is_copy(m, saved)), None
                 )
                 ids[n] = twin.id if twin else message_id or str(uuid.uuid4())
                 taken.add(ids[n])
-            if (place := places.get(ids[n])) is not None and held[place].role != "tool":
+            if (place := places.get(ids[n])) is not None and shown[place].role != "tool":
                 after = max(after, place + 1)
         return ids
 
@@ -142,13 +142,13 @@ class History:
         self._settled = set(in_graph)
 
     def _superseded(
-        self, held: list[Message], saved: list[GraphMessage], kept: Set[str]
+        self, shown: list[Message], saved: list[GraphMessage], kept: Set[str]
     ) -> set[str]:
         """The messages whose place a new one takes: a call's old result, or an emitted text."""
         view, gone = self._transcript.view, set()
         results = {self._call_of(m) for m in saved if m.role == "tool" and not view.get(m.id)}
         texts = [m.content for m in saved if m.role == "assistant" and m.content]
-        for message in held if results or texts else ():
+        for message in shown if results or texts else ():
             replaced = message.role == "tool" and message.tool_call_id in results
             emitted = message.display_only and message.role == "assistant"
             repeated = emitted and message.id not in self.known.opened and message.content in texts

@@ -49,7 +49,7 @@ def breakpoint_interrupt(reached: BreakpointReached) -> Interrupt:
 
 
 def _is_gated_call(action: Any, review: Any) -> bool:
-    """A graph's own question can resemble the request of `HumanInTheLoopMiddleware`."""
+    """Whether an interrupt is about a gated call. A graph's own question can look like one."""
     match action, review:
         case {"name": str(), "args": dict()}, {"allowed_decisions": [*decisions]}:
             return all(isinstance(decision, str) for decision in decisions)
@@ -110,8 +110,8 @@ def _question(value: Any) -> str | None:
     match value:
         case (str() as text) | {"message": str() as text} | {"question": str() as text}:
             return text
-        case {"__copilotkit_interrupt_value__": asked}:
-            return _question(asked)
+        case {"__copilotkit_interrupt_value__": question}:
+            return _question(question)
     return None
 
 

@@ -50,9 +50,9 @@ class ModelCalls:
         """Stop holding back the calls of a task."""
         for tracked in self._by_task.get(task, ()):
             if tracked.held is not None:
-                held, tracked.held, tracked.subagent_id = tracked.held, None, subagent_id
+                waiting, tracked.held, tracked.subagent_id = tracked.held, None, subagent_id
                 tracked.shown &= visible
-                for chunk in held:
+                for chunk in waiting:
                     self._show(tracked, chunk)
                 if tracked.ended:
                     self._report_once(tracked)
@@ -121,7 +121,7 @@ class ModelCalls:
         """Say whether a tool's call is shown. If its arguments predict state, announce that."""
         display = tracked.call.display
         if any(prediction.get("tool") == name for prediction in display.predictions):
-            self._states.predicted(str(one.get("state_key")) for one in display.predictions)
+            self._states.predicted(str(p.get("state_key")) for p in display.predictions)
             value, subagent_id = list(display.predictions), tracked.subagent_id
             self._transcript.emit(
                 ev.Custom(name="PredictState", value=value, subagent_run_id=subagent_id)

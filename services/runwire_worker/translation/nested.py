@@ -60,14 +60,19 @@ class NestedHistories:
 
     def shared(self) -> set[str]:
         """The messages of the unfinished subgraphs that share them with the root."""
-        return {i for ns, one in self._graphs.items() if self.shares_messages(ns) for i in one.ids}
+        return {
+            i for ns, graph in self._graphs.items() if self.shares_messages(ns) for i in graph.ids
+        }
 
     def waiting(self, interrupts: Collection[Interrupt]) -> set[str]:
         """The messages that stay on show while their graphs wait for these interrupts."""
         view = self._transcript.view
         ids = {i for nested in self._graphs.values() if nested.continues_root for i in nested.ids}
         calls = [
-            call for one in interrupts for call in (one.tool_call_id, one.subagent_run_id) if call
+            call
+            for interrupt in interrupts
+            for call in (interrupt.tool_call_id, interrupt.subagent_run_id)
+            if call
         ]
         while calls:
             if issuer := view.issuer(calls.pop()):

@@ -71,21 +71,21 @@ def _show_missing(translator: Translator, saved: list[SavedWrite]) -> set[str]:
     scopes, history, view = translator.scopes, translator.history, translator.transcript.view
     results: list[tuple[int, GraphMessage, str | None]] = []
     nested, removed = set[str](), set[str]()
-    held, latest = _replay(translator, saved)
+    saved_ids, latest = _replay(translator, saved)
     for write in saved:
         if write.ns and write.call and write.ns[-1].startswith("tools:"):
             scopes.calls.setdefault(write.ns[-1].partition(":")[2], (write.call, None))
         if (scope := scopes.of(write.ns)).hidden:
             continue
         for message in write.written.messages:
-            kept = message.id in held[write.ns] or message.id in history.known.answered
+            kept = message.id in saved_ids[write.ns] or message.id in history.known.answered
             if write.ns and (
                 message.id in history.known.saved or history.known.stays_anyway(message.id)
             ):
                 continue
             if write.ns:
                 (nested if kept else removed).add(message.id)
-            if not kept or (message.id in view.withdrawn and message.id not in held[write.ns]):
+            if not kept or (message.id in view.withdrawn and message.id not in saved_ids[write.ns]):
                 continue
             message = latest[write.ns, message.id]
             if message.role == "tool":
@@ -110,12 +110,12 @@ def _replay(
     It also tells the history which of them were saved, and which a model answered.
     """
     history, known = translator.history, translator.history.known
-    held: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
+    saved_ids: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
     latest, at_start = {}, dict[tuple[Namespace, str], set[str]]()
     placed = {(write.ns, message.id) for write in saved for message in write.written.messages}
     graphs_holding = Counter(message_id for _, message_id in placed)
     for write in saved:
-        written, ids = write.written, held[write.ns]
+        written, ids = write.written, saved_ids[write.ns]
         # A subgraph's input and output repeat many replies, and do not show who read which.
         has_many = sum(message.generated for message in written.messages) > 1
         before = set(ids)
@@ -133,11 +133,11 @@ def _replay(
             known.saved.update(message.id for message in written.messages)
             history.touch(message.id for message in written.messages)
             history.reordered |= written.replaces_all
-    return held, latest
+    return saved_ids, latest
 
 
 def _report_missing(translator: Translator, opened: View, saved: list[SavedWrite]) -> None:
-    """A reply can be saved a tick before its model call is reported."""
+    """Report the model call of a saved reply, if its worker died before reporting it."""
     reported = {call.message_id for call in translator.models.reports}
     for write in saved:
         for message in write.written.messages:

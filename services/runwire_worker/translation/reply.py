@@ -125,7 +125,7 @@ class Reply:
                 )
 
     def _call_of(self, chunk: ToolCallChunk) -> _Call:
-        """A new id starts a new call, even at an index that is in use."""
+        """The tool call of a chunk. A new id starts a new call, even at a used index."""
         index, model_id = chunk["index"], chunk["id"]
         latest = self._calls[-1] if self._calls else None
         call = latest if index is None else self._by_index.get(index)

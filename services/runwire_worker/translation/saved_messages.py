@@ -50,8 +50,8 @@ class SavedMessages:
         self, saved: Sequence[GraphMessage], subagent_id: str | None, call_of: CallFinder
     ) -> None:
         if any(self._transcript.view.get(message.id) for message in saved):
-            held = self._transcript.view.messages
-            self._transcript.replace_messages(self.corrected(held, saved, subagent_id))
+            shown = self._transcript.view.messages
+            self._transcript.replace_messages(self.corrected(shown, saved, subagent_id))
         self.extend(saved, subagent_id, call_of)
 
     def corrected(

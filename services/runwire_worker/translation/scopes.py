@@ -46,17 +46,17 @@ class Scopes:
     ) -> str | None:
         """The id that viewers know an unanswered call by. `task` tells apart calls with one id."""
         view = self._transcript.view
-        found = [
+        candidates = [
             call
             for call_id, issuer in view.open_calls.items()
             if issuer == subagent_id
             and model_call_id(call_id) == model_id
             and (call := view.call(call_id))
         ]
-        if len(found) > 1 and task in self.calls:
+        if len(candidates) > 1 and task in self.calls:
             arguments = to_json(self.calls[task][1])
-            found.sort(key=lambda call: parse_args(call.function.arguments) != arguments)
-        return found[0].id if found else None
+            candidates.sort(key=lambda call: parse_args(call.function.arguments) != arguments)
+        return candidates[0].id if candidates else None
 
     def call_of_task(self, subagent_id: str | None, task: str) -> str | None:
         return (

@@ -37,16 +37,16 @@ class States:
 
     def resume(self, values: dict[str, Any]) -> None:
         """Take the state that an invocation begins with. Viewers may hold previews on top of it."""
-        self._latest, held = values, self._transcript.view.state
-        self._previewed.update(self._keys.among(held))
+        self._latest, shown = values, self._transcript.view.state
+        self._previewed.update(self._keys.among(shown))
         self._before = dict.fromkeys(self._previewed, _UNSEEN)
-        self._show(None, {key: value for key, value in values.items() if key not in held})
+        self._show(None, {key: value for key, value in values.items() if key not in shown})
 
     def preview(self, subagent_id: str | None, values: dict[str, Any]) -> None:
         if subagent_id is None:
-            held = self._transcript.view.state
+            shown = self._transcript.view.state
             for key in set(self._keys.among(values)) - self._previewed:
-                self._before[key] = held.get(key, _UNSEEN)
+                self._before[key] = shown.get(key, _UNSEEN)
                 self._previewed.add(key)
         self._show(subagent_id, values)
 

@@ -74,7 +74,9 @@ class Translator:
         """Settle an invocation that has returned, and give the interrupts that stopped it."""
         reached, raised = self._reached_root, self._raised
         self.close_invocation()
-        interrupts = [one for source in dict.fromkeys(reached) for one in raised[source]]
+        interrupts = [
+            interrupt for source in dict.fromkeys(reached) for interrupt in raised[source]
+        ]
         self.history.settle(self.nested.waiting(interrupts) if interrupts else frozenset())
         if not interrupts:
             self.states.end_previews()
@@ -205,7 +207,7 @@ class Translator:
     def _interrupted(
         self, part: parts.TaskEnded, scope: Scope, raised: parts.GraphInterrupt
     ) -> None:
-        """An interrupt is reported at each level on its way up. The first knows its origin."""
+        """Note an interrupt. Each level reports it on its way up, and the first is its origin."""
         if raised.id not in self._raised:
             subagent_id = scope.subagent_id
             call = scope.call if scope.hidden else self.scopes.call_of_task(subagent_id, part.id)

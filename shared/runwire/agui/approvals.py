@@ -92,10 +92,10 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
     checked = CheckedAnswers()
     answers: dict[str, Answer] = {}
     for interrupt in interrupts:
-        given = [answer for answer in resume if answer.interrupt_id == interrupt.id]
-        if given:
-            answers[interrupt.id] = given[0]
-        if any(answer != given[0] for answer in given):
+        matching = [answer for answer in resume if answer.interrupt_id == interrupt.id]
+        if matching:
+            answers[interrupt.id] = matching[0]
+        if any(answer != matching[0] for answer in matching):
             message = "`resume` answers it twice, in different ways."
             checked.problems[interrupt.id] = AnswerProblem("invalid_answer", message)
     for group in by_source(interrupts).values():
@@ -137,36 +137,36 @@ def wording_of(question: Interrupt) -> Any:
 
 
 def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None:
-    asked = origin(interrupt)
-    if asked.kind != "question":
-        value = {"type": "reject"} if answer.status == "cancelled" else _decision(asked, answer)
-        if answer.status == "cancelled" and "reject" not in (asked.decisions or ["reject"]):
+    about = origin(interrupt)
+    if about.kind != "question":
+        value = {"type": "reject"} if answer.status == "cancelled" else _decision(about, answer)
+        if answer.status == "cancelled" and "reject" not in (about.decisions or ["reject"]):
             checked.decisions[interrupt.id] = "cancel"
-            checked.dismissed.add(asked.source)
+            checked.dismissed.add(about.source)
         else:
-            _check_allowed(asked, value)
+            _check_allowed(about, value)
             checked.decisions[interrupt.id] = value["type"]
-        call_id, tool, args = interrupt.tool_call_id, asked.tool or "", asked.args or {}
+        call_id, tool, args = interrupt.tool_call_id, about.tool or "", about.args or {}
         checked.calls.append(
-            Decision(source=asked.source, call_id=call_id, tool=tool, args=args, value=value)
+            Decision(source=about.source, call_id=call_id, tool=tool, args=args, value=value)
         )
-    elif answer.status == "cancelled" or (asked.breakpoint and _is_no(answer.payload)):
+    elif answer.status == "cancelled" or (about.breakpoint and _is_no(answer.payload)):
         checked.decisions[interrupt.id] = "cancel"
-        checked.dismissed.add(asked.source)
+        checked.dismissed.add(about.source)
     else:
         _check_schema(interrupt.response_schema, answer.payload)
         checked.decisions[interrupt.id] = "answer"
-        checked.values[asked.source] = answer.payload
-        checked.questions[asked.source] = wording_of(interrupt)
+        checked.values[about.source] = answer.payload
+        checked.questions[about.source] = wording_of(interrupt)
 
 
 def _is_no(payload: Any) -> bool:
     return (payload.get("approved") if isinstance(payload, dict) else payload) is False
 
 
-def allows(asked: InterruptOrigin, decision: dict[str, Any]) -> bool:
+def allows(about: InterruptOrigin, decision: dict[str, Any]) -> bool:
     try:
-        _check_allowed(asked, decision)
+        _check_allowed(about, decision)
     except _Invalid:
         return False
     return True
@@ -174,12 +174,12 @@ def allows(asked: InterruptOrigin, decision: dict[str, Any]) -> bool:
 
 def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> None:
     """Deep Agents' own `{"decisions": [...]}` answers all gated calls of a message at once."""
-    given = [answers[i.id] for i in group if i.id in answers]
-    if origin(group[0]).kind == "question" or not given:
+    group_answers = [answers[i.id] for i in group if i.id in answers]
+    if origin(group[0]).kind == "question" or not group_answers:
         return
-    payload = given[0].payload
+    payload = group_answers[0].payload
     decisions = payload.get("decisions") if isinstance(payload, dict) else None
-    agreed = all(a.status == "resolved" and a.payload == payload for a in given)
+    agreed = all(a.status == "resolved" and a.payload == payload for a in group_answers)
     if agreed and isinstance(decisions, list) and len(decisions) == len(group):
         for interrupt, decision in zip(group, decisions, strict=True):
             answers[interrupt.id] = Answer(
@@ -187,11 +187,11 @@ def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> N
             )
 
 
-def _check_allowed(asked: InterruptOrigin, decision: dict[str, Any]) -> None:
-    if asked.decisions is not None and decision["type"] not in asked.decisions:
-        raise _Invalid(f"This tool allows {', '.join(asked.decisions)}, not {decision['type']}.")
-    if asked.kind == "call_approval":
-        _check_schema(asked.schema, decision)
+def _check_allowed(about: InterruptOrigin, decision: dict[str, Any]) -> None:
+    if about.decisions is not None and decision["type"] not in about.decisions:
+        raise _Invalid(f"This tool allows {', '.join(about.decisions)}, not {decision['type']}.")
+    if about.kind == "call_approval":
+        _check_schema(about.schema, decision)
 
 
 def rejection(payload: dict[str, Any]) -> dict[str, Any]:
@@ -199,18 +199,18 @@ def rejection(payload: dict[str, Any]) -> dict[str, Any]:
     return {"type": "reject", **({"message": reason} if isinstance(reason, str) else {})}
 
 
-def _decision(asked: InterruptOrigin, answer: Answer) -> dict[str, Any]:
+def _decision(about: InterruptOrigin, answer: Answer) -> dict[str, Any]:
     payload = answer.payload
     match payload:
         case {"approved": False}:
             return rejection(payload)
         case {"approved": True} if "type" not in payload and "decisions" not in payload:
             edited = payload.get("editedArgs")
-            if edited is None or edited == asked.args:
+            if edited is None or edited == about.args:
                 return {"type": "approve"}
             if not isinstance(edited, dict):
                 raise _Invalid("`editedArgs` must be an object that holds all the arguments.")
-            return {"type": "edit", "edited_action": {"name": asked.tool, "args": edited}}
+            return {"type": "edit", "edited_action": {"name": about.tool, "args": edited}}
         case {"approved": _}:
             pass
         case {"decisions": [dict() as only]}:

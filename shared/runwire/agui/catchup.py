@@ -26,12 +26,12 @@ RESET = (
 )
 
 
-def snapshots(held: list[Message], wanted: list[Message]) -> list[ev.Event]:
+def snapshots(current: list[Message], wanted: list[Message]) -> list[ev.Event]:
     """The fewest snapshots that turn the messages of a viewer into `wanted`."""
-    if held == wanted:
+    if current == wanted:
         return []
     snapshot = ev.MessagesSnapshot(messages=wanted)
-    if View(held).apply_all([snapshot]).messages == wanted:
+    if View(current).apply_all([snapshot]).messages == wanted:
         return [snapshot]
     return [*RESET, snapshot]
 
@@ -180,7 +180,7 @@ def align(
     history = thread.messages
     viewer.apply(started)
     thread.apply(started)
-    held, wanted, state = viewer.messages, thread.messages, thread.state
+    current, wanted, state = viewer.messages, thread.messages, thread.state
     viewer.apply_all([event for event in rest if not holds_result(viewer, event)])
     thread.apply_all(rest)
     before: list[ev.Event] = []
@@ -189,7 +189,7 @@ def align(
         before = history_runs(started.thread_id, started.run_id, history)
         if not before:
             after = [
-                *snapshots(kept(held), kept(wanted))[:-1],
+                *snapshots(kept(current), kept(wanted))[:-1],
                 ev.MessagesSnapshot(messages=wanted),
             ]
     if viewer.state != thread.state:

@@ -131,32 +131,32 @@ def parse_body(body: bytes, shape: type[Body], expected: str) -> Body:
 
 
 def parse_input(body: bytes, longest_id: int, most_messages: int) -> RunInput:
-    given = parse_body(body, RunAgentInput, "an AG-UI RunAgentInput")
-    if len(given.messages) > most_messages:
+    sent = parse_body(body, RunAgentInput, "an AG-UI RunAgentInput")
+    if len(sent.messages) > most_messages:
         message = (
-            f"`messages` has {len(given.messages)} items, and the limit is {most_messages}"
+            f"`messages` has {len(sent.messages)} items, and the limit is {most_messages}"
             " (--max-messages). Send only the new ones."
         )
         raise Refusal(413, "too_large", message)
     unknown: list[str] = []
-    read = (_read(message, n, unknown) for n, message in enumerate(given.messages))
+    read = (_read(message, n, unknown) for n, message in enumerate(sent.messages))
     return RunInput(
-        thread_id=check_id("threadId", given.thread_id, longest_id),
-        run_id=check_id("runId", given.run_id, longest_id),
+        thread_id=check_id("threadId", sent.thread_id, longest_id),
+        run_id=check_id("runId", sent.run_id, longest_id),
         messages=[message for message in read if message],
         unknown=unknown,
-        state=given.state,
-        resume=given.resume or [],
-        tools=given.tools or [],
-        context=given.context or [],
-        forwarded_props=given.forwarded_props,
-        protocol_version=given.protocol_version,
+        state=sent.state,
+        resume=sent.resume or [],
+        tools=sent.tools or [],
+        context=sent.context or [],
+        forwarded_props=sent.forwarded_props,
+        protocol_version=sent.protocol_version,
     )
 
 
-def _read(given: dict[str, Any], number: int, unknown: list[str]) -> Message | None:
+def _read(sent: dict[str, Any], number: int, unknown: list[str]) -> Message | None:
     """Parse a message. As AG-UI requires, an unknown role or part is left out, not refused."""
-    role, content = given.get("role"), given.get("content")
+    role, content = sent.get("role"), sent.get("content")
     if isinstance(role, str) and role not in get_args(Role):
         # Activity messages live in the client alone.
         unknown += [] if role == "activity" else [f"role {quote(role)}"]
@@ -164,9 +164,9 @@ def _read(given: dict[str, Any], number: int, unknown: list[str]) -> Message | N
     if isinstance(content, list) and (new := list(filter(is_unknown_part, content))):
         unknown += [f"part {quote(part['type'])}" for part in new]
         known = [part for part in content if not is_unknown_part(part)]
-        given = given | {"content": known or ""}
+        sent = sent | {"content": known or ""}
     try:
-        return _message(msgspec.convert(given, _Message), number)
+        return _message(msgspec.convert(sent, _Message), number)
     except msgspec.ValidationError as error:
         raise invalid(f"`messages[{number}]`: {error}. Send an AG-UI message.") from None
 
@@ -176,45 +176,45 @@ def is_unknown_part(part: Any) -> bool:
     return isinstance(kind, str) and kind not in (*get_args(PartType), "binary")
 
 
-def _message(given: _Message, number: int) -> Message:
+def _message(sent: _Message, number: int) -> Message:
     """Keep the fields of the message's role only: it is echoed to strict clients."""
-    role = given.role
+    role = sent.role
 
-    if not given.id:
+    if not sent.id:
         raise invalid(f"`messages[{number}].id` is empty. Give each message an id of its own.")
-    if role == "tool" and not given.tool_call_id:
+    if role == "tool" and not sent.tool_call_id:
         raise invalid(f"`messages[{number}].toolCallId` is missing. Name the call that it answers.")
     return Message(
-        id=given.id,
+        id=sent.id,
         role=role,
-        content=_content(given, number),
-        name=given.name if role not in ("tool", "reasoning") else None,
-        tool_calls=(given.tool_calls or None) if role == "assistant" else None,
-        tool_call_id=given.tool_call_id if role == "tool" else None,
-        error=given.error if role == "tool" else None,
-        encrypted_value=given.encrypted_value,
-        subagent_run_id=given.subagent_run_id,
-        metadata=given.metadata,
+        content=_content(sent, number),
+        name=sent.name if role not in ("tool", "reasoning") else None,
+        tool_calls=(sent.tool_calls or None) if role == "assistant" else None,
+        tool_call_id=sent.tool_call_id if role == "tool" else None,
+        error=sent.error if role == "tool" else None,
+        encrypted_value=sent.encrypted_value,
+        subagent_run_id=sent.subagent_run_id,
+        metadata=sent.metadata,
     )
 
 
-def _content(given: _Message, number: int) -> Content | None:
-    content = given.content
-    if isinstance(content, str) or (content is None and given.role == "assistant"):
+def _content(sent: _Message, number: int) -> Content | None:
+    content = sent.content
+    if isinstance(content, str) or (content is None and sent.role == "assistant"):
         return content
     field = f"messages[{number}].content"
-    if given.role not in ("user", "tool"):
-        raise invalid(f"`{field}` must be a string in a message with role {given.role}.")
+    if sent.role not in ("user", "tool"):
+        raise invalid(f"`{field}` must be a string in a message with role {sent.role}.")
     if not isinstance(content, list):
         raise invalid(f"`{field}` must be a string or a list of parts.")
     return [_part(part, f"{field}[{n}]") for n, part in enumerate(content)]
 
 
-def _part(given: dict[str, Any], field: str) -> Part:
+def _part(sent: dict[str, Any], field: str) -> Part:
     try:
-        if given.get("type") == "binary":
-            return _from_binary(msgspec.convert(given, Binary), field)
-        part = msgspec.convert(given, Part)
+        if sent.get("type") == "binary":
+            return _from_binary(msgspec.convert(sent, Binary), field)
+        part = msgspec.convert(sent, Part)
     except msgspec.ValidationError as error:
         kinds = "text, image, audio, video or document"
         raise invalid(f"`{field}`: {error}. Send an AG-UI {kinds} part.") from None

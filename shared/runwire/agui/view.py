@@ -263,17 +263,17 @@ class View:
 
     def _snapshot(self, snapshot: list[Message]) -> None:
         """Apply a snapshot: known ids keep their places, absent ones go, new ones are appended."""
-        given = {message.id: message for message in snapshot}
+        replacements = {message.id: message for message in snapshot}
         keeps_reasoning = not any(message.role == "reasoning" for message in snapshot)
         merged = []
-        for held in self.messages:
-            if held.id in given:
-                merged.append(given.pop(held.id))
-            elif keeps_reasoning and held.role == "reasoning":
-                merged.append(held)
+        for current in self.messages:
+            if current.id in replacements:
+                merged.append(replacements.pop(current.id))
+            elif keeps_reasoning and current.role == "reasoning":
+                merged.append(current)
             else:
-                self.withdrawn.add(held.id)
-        merged += given.values()
+                self.withdrawn.add(current.id)
+        merged += replacements.values()
         self._hold(())
         for message in merged:
             self.add(message)

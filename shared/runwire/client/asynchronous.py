@@ -119,11 +119,11 @@ class AsyncAgent:
 
     def threads(self, **filters: Unpack[ThreadFilters]) -> AsyncGenerator[Json, None]:
         """Newest first. Pages are fetched as they are needed."""
-        given: dict[str, Any] = dict(filters)
-        metadata = given.pop("metadata", None) or {}
-        if unknown := given.keys() - ThreadFilters.__annotations__.keys():
+        wanted: dict[str, Any] = dict(filters)
+        metadata = wanted.pop("metadata", None) or {}
+        if unknown := wanted.keys() - ThreadFilters.__annotations__.keys():
             raise TypeError(f"threads() takes no {min(unknown)!r}.")
-        query = {name: value for name, value in given.items() if value is not None}
+        query = {name: value for name, value in wanted.items() if value is not None}
         for key, value in metadata.items():
             query[f"metadata.{key}"] = value if isinstance(value, str) else json.dumps(value)
         return self._transport.pages(self._path("threads"), "threads", query)
@@ -168,12 +168,12 @@ class AsyncAgent:
 
     async def _start(
         self,
-        given: Input,
+        run_input: Input,
         config: Mapping[str, Any] | None,
         options: Options,
         blocking: Blocking | None,
     ) -> tuple[Source, str, str]:
-        start = to_start(given, config, options)
+        start = to_start(run_input, config, options)
         post = (self._path("runs") + start.query, start.body)
         return await self._open(start.thread_id, start.run_id, post, blocking)
 

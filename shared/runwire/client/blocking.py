@@ -43,10 +43,10 @@ def _block(work: Awaitable[Result]) -> Result:
 def _each(items: AsyncGenerator[Result, None]) -> Iterator[Result]:
     """The loop closes a generator that is dropped half read."""
 
-    async def one() -> Result | None:
+    async def next_item() -> Result | None:
         return await anext(items, None)
 
-    while (item := _block(one())) is not None:
+    while (item := _block(next_item())) is not None:
         yield item
 
 

@@ -40,14 +40,16 @@ class Start(NamedTuple):
     body: bytes
 
 
-def to_start(given: Input, config: Mapping[str, Any] | None, options: Options) -> Start:
+def to_start(run_input: Input, config: Mapping[str, Any] | None, options: Options) -> Start:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"stream_events() has no option {min(unknown)!r}.")
     if options.get("version", "v3") != "v3":
         raise ValueError('`version` can only be "v3".')
-    if not isinstance(given, str | Mapping | None):
+    if not isinstance(run_input, str | Mapping | None):
         raise TypeError('The input is a text, or {"messages": [...]}. Answers go in `resume=`.')
-    state: dict[str, Any] = {"messages": given} if isinstance(given, str) else dict(given or {})
+    state: dict[str, Any] = (
+        {"messages": run_input} if isinstance(run_input, str) else dict(run_input or {})
+    )
     messages = state.pop("messages", [])
     configured = (config or {}).get("configurable", {}).get("thread_id")
     thread_id = str(options.get("thread_id") or configured or uuid.uuid4())
@@ -97,18 +99,18 @@ def _props(config: Mapping[str, Any], options: Options) -> Any:
     return {**(props or {}), **added} if added else props
 
 
-def _message(given: Any) -> Any:
+def _message(sent: Any) -> Any:
     fields: dict[str, Any]
-    match given:
+    match sent:
         case Message():
-            return given
+            return sent
         case str():
-            fields = {"role": "user", "content": given}
+            fields = {"role": "user", "content": sent}
         case (str() as role, content):
             fields = {"role": role, "content": content}
         case _:
             # A LangChain message gives its fields this way too.
-            fields = dict(given)
+            fields = dict(sent)
     role = fields.get("role") or fields.get("type") or "user"
     content = fields.get("content")
     calls = fields.get("toolCalls") or fields.get("tool_calls") or ()

@@ -88,7 +88,7 @@ class _Projector:
         return self._messages[message_id]
 
     def _call(self, call_id: str, owner: str | None) -> ToolCall | None:
-        """A call that waited for approval was made in an earlier run."""
+        """Find a tool call by its id. One that waited for approval was made in an earlier run."""
         if call_id not in self._calls and (made := self._view.call(call_id)):
             name, arguments = made.function.name, parse_args(made.function.arguments)
             self._calls[call_id] = call = ToolCall(self._source, call_id, name, arguments)
@@ -101,7 +101,7 @@ class _Projector:
         self._settle(owner)
 
     def _settle(self, owner: str | None) -> None:
-        """A message is whole once its owner goes on to something else."""
+        """Complete the open message of an agent that has gone on to something else."""
         writing = {key[2] for key in self._view.open}
         for message_id in [key for key, its in self._unsettled.items() if its == owner]:
             saved = self._view.get(message_id)
@@ -132,7 +132,7 @@ class _Projector:
             call._complete(result.content, result.text if result.failed else None)
 
     def _restate(self) -> None:
-        """A reset takes everything away and brings it back, so each snapshot decides anew."""
+        """Work out the messages anew after a snapshot. A reset removes and restores them all."""
         for message in self._messages.values():
             said, thought = self._view.get(message.id), self._view.get(reasoning_id(message.id))
             message.withdrawn = said is None and thought is None

@@ -45,8 +45,8 @@ class EventReader:
         """The event that will end the item which chunks have opened."""
 
     def read(self, data: bytes) -> list[ev.Event]:
-        given = msgspec.json.decode(data, type=Json)
-        known = (event for event in self._expand(given) if event["type"] in _TYPES)
+        fields = msgspec.json.decode(data, type=Json)
+        known = (event for event in self._expand(fields) if event["type"] in _TYPES)
         return [msgspec.convert(_completed(event), ev.Event) for event in known]
 
     def _expand(self, event: Json) -> list[Json]:

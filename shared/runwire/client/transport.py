@@ -41,9 +41,9 @@ class _Held(AsyncExitStack):
 
 async def close_requests() -> None:
     """Close all that is open on this loop."""
-    for held, loop in list(_open_requests.items()):
+    for request, loop in list(_open_requests.items()):
         if loop is asyncio.get_running_loop():
-            await held.aclose()
+            await request.aclose()
 
 
 def path_of(*segments: str) -> str:
@@ -105,9 +105,9 @@ class Transport:
         failing = _Failing()
         while True:
             try:
-                async with _Held() as held:
+                async with _Held() as resources:
                     data = None if body is None else msgspec.json.encode(body)
-                    response = await self._open(held, method, path, data)
+                    response = await self._open(resources, method, path, data)
                     return None if response.status == 204 else await response.json()
             except (aiohttp.ClientError, TimeoutError, Refused) as error:
                 await self._wait(failing, error)
@@ -138,9 +138,9 @@ class Transport:
             frames = Frames(cursor)
             target, body = start if start and not cursor else (path, None)
             try:
-                async with _Held() as held:
+                async with _Held() as resources:
                     method = "POST" if body else "GET"
-                    response = await self._open(held, method, target, body, cursor)
+                    response = await self._open(resources, method, target, body, cursor)
                     yield []
                     async for chunk in response.content.iter_any():
                         failing = _Failing()
@@ -162,7 +162,7 @@ class Transport:
 
     async def _open(
         self,
-        held: _Held,
+        resources: _Held,
         method: str,
         path: str,
         body: bytes | None = None,
@@ -171,7 +171,7 @@ class Transport:
         url = URL(str(self._url).rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Last-Event-ID": cursor} if cursor else {})
         data = io.BytesIO(body) if body else None
-        response = await held.enter_async_context(
+        response = await resources.enter_async_context(
             aiohttp.request(method, url, data=data, headers=headers, timeout=_TIMEOUT)
         )
         self._reached = True

@@ -27,7 +27,7 @@ class RunSettings:
 
 
 def settings_for(request: Request, previous: RunSettings) -> RunSettings:
-    """A request that continues a turn needs what the turn began with, and seldom repeats it."""
+    """The settings of a run. One that continues a turn keeps those that it does not send again."""
     config = request.config or RunConfig()
     if isinstance(request, Turn):
         return _for_turn(request, previous)

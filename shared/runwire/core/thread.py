@@ -90,7 +90,7 @@ class Thread:
 
     @property
     def settings(self) -> RunSettings:
-        """Those of its newest run."""
+        """The settings of the thread's newest run."""
         return self.runs[-1].settings if self.runs else RunSettings()
 
     @property

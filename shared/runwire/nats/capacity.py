@@ -67,7 +67,10 @@ class Capacity:
                 self._refused = wanted
 
     async def _has_room(self, wanted: int) -> bool:
-        """A refusal is tried again, in case another process held its reservation just then."""
+        """Whether the server would store this many bytes.
+
+        A refusal is tried again, in case another process held its reservation just then.
+        """
         for size in (wanted + wanted // 8, *[wanted] * _TRIES):
             if await self._reserve(size):
                 self._proven = size

@@ -51,11 +51,11 @@ class FencedWriter:
     async def write(self, data: bytes, headers: dict[str, str]) -> None:
         began = time.monotonic()
         while not await self._append(data, headers):
-            found = await self._journal.last()
-            self.check(found)
-            if found and found.headers[KEY_HEADER] == self._key and self._shows_loss(found):
+            last = await self._journal.last()
+            self.check(last)
+            if last and last.headers[KEY_HEADER] == self._key and self._shows_loss(last):
                 raise Fenced(self._journal.subject)
-            self.last = found.seq if found else 0
+            self.last = last.seq if last else 0
         if time.monotonic() - began > _SUSPICIOUS_PAUSE:
             # Check now, because the caller may start its next tool as soon as this returns.
             self.check(await self._journal.last())
@@ -63,15 +63,15 @@ class FencedWriter:
     async def fence(self, headers: Callable[[StoredMessage | None], dict[str, str]]) -> None:
         """Write the marker. `headers` builds its headers from the message that it will follow."""
         while True:
-            found = await self._journal.last()
-            self.check(found)
-            self.last = found.seq if found else 0
-            if await self._append(b"", headers(found)):
+            last = await self._journal.last()
+            self.check(last)
+            self.last = last.seq if last else 0
+            if await self._append(b"", headers(last)):
                 return
 
-    def _shows_loss(self, found: StoredMessage) -> bool:
-        is_own = int(found.headers[EPOCH_HEADER]) == self._epoch
-        return self._exclusive or is_own or found.seq < self.last
+    def _shows_loss(self, last: StoredMessage) -> bool:
+        is_own = int(last.headers[EPOCH_HEADER]) == self._epoch
+        return self._exclusive or is_own or last.seq < self.last
 
     async def _append(self, data: bytes, headers: dict[str, str]) -> bool:
         try:

@@ -95,10 +95,10 @@ def format_of(stored: StoredMessage | Entry) -> int:
 
 
 def check_format(stored: StoredMessage) -> None:
-    if (found := format_of(stored)) > FORMAT:
+    if (stored_format := format_of(stored)) > FORMAT:
         raise NewerFormat(
-            f"{stored.subject} holds format {found}, and this release of Runwire reads up to"
-            f" {FORMAT}. Upgrade it."
+            f"{stored.subject} holds format {stored_format}, and this release of Runwire reads"
+            f" up to {FORMAT}. Upgrade it."
         )
 
 
@@ -188,9 +188,9 @@ class Journal:
                 unsure = True
                 await self.bus.pause_before_retry(error)
         # An earlier try may have been stored, with only its acknowledgement lost.
-        found = await self.next(after) if unsure else None
-        if found and found.headers[WRITE_HEADER] == headers[WRITE_HEADER]:
-            return found.seq
+        following = await self.next(after) if unsure else None
+        if following and following.headers[WRITE_HEADER] == headers[WRITE_HEADER]:
+            return following.seq
         raise Conflict(self.subject)
 
     async def stream_state(self) -> dict[str, Any]:
@@ -207,13 +207,13 @@ class Journal:
 
     async def subjects(self) -> set[str]:
         """The matching subjects that hold a message."""
-        found: set[str] = set()
+        subjects: set[str] = set()
         while True:
-            info = await self._subjects_from(len(found))
+            info = await self._subjects_from(len(subjects))
             page = info["state"].get("subjects") or {}
-            found.update(page)
-            if not page or len(found) >= info.get("total", 0):
-                return found
+            subjects.update(page)
+            if not page or len(subjects) >= info.get("total", 0):
+                return subjects
 
     async def _subjects_from(self, offset: int) -> dict[str, Any]:
         query = {"subjects_filter": self.subject, "offset": offset}
@@ -278,7 +278,10 @@ class Journal:
                 raise
 
     async def purge(self, before: int) -> None:
-        """Only for streams without durable consumers: on NATS 2.9 they would skip messages."""
+        """Remove the messages before a sequence.
+
+        Use it only on streams with no durable consumer. On NATS 2.9 such a one would skip messages.
+        """
         await self.bus.api(f"STREAM.PURGE.{self._stream}", {"filter": self.subject, "seq": before})
 
     async def clear(self) -> None:

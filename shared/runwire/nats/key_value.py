@@ -29,10 +29,10 @@ class KeyValue:
 
     async def create(self, subject: str, value: bytes) -> bytes:
         """Store a value unless the subject has one, and return the value that it then has."""
-        while (found := await self.get(subject)) is None:
+        while (stored := await self.get(subject)) is None:
             with suppress(Conflict):
                 await Journal(self._bus, self._kind, subject).append(value, 0, {})
-        return found
+        return stored
 
     async def get(self, subject: str) -> bytes | None:
         return next(iter(await self.find(subject)), None)

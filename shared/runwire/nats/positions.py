@@ -56,8 +56,8 @@ async def is_lost(journal: Journal, position: Position, *, expires: bool = False
     """
     if not position.seq:
         return False
-    if found := await journal.at(position.seq):
-        return Position.of(found) != position
+    if stored := await journal.at(position.seq):
+        return Position.of(stored) != position
     return not expires or await journal.last_seq() < position.seq
 
 

@@ -63,10 +63,10 @@ async def ensure_durable(
             await _create_durable(bus, kind, config | await start())
         except BrokerError as error:
             refusal = error
-    found: dict[str, Any] = info["config"]
-    if found["ack_wait"] != config["ack_wait"]:
-        await _create_durable(bus, kind, found | {"ack_wait": config["ack_wait"]})
-    return found
+    existing: dict[str, Any] = info["config"]
+    if existing["ack_wait"] != config["ack_wait"]:
+        await _create_durable(bus, kind, existing | {"ack_wait": config["ack_wait"]})
+    return existing
 
 
 class Puller:

@@ -68,9 +68,9 @@ class Bus(JetStream):
             and self.settings.replicas > 1
             and self.server_version < _SAFE_REPLICAS
         ):
-            found = ".".join(map(str, self.server_version))
+            server = ".".join(map(str, self.server_version))
             raise SetupError(
-                f"Replicas need nats-server 2.10.27 or newer, and this is {found}. On older servers"
+                f"Replicas need nats-server 2.10.27 or newer, not {server}. On older servers"
                 " two writers can both win a compare-and-swap on a replicated stream, which breaks"
                 " the lock on a thread. Upgrade, or use one replica."
             )
@@ -107,18 +107,18 @@ class Bus(JetStream):
         }
         if "republish" in options:
             config["republish"] = {"src": source, "dest": options["republish"]}
-        found = await self.find_or_create_stream(config)
+        existing = await self.find_or_create_stream(config)
         if kind == "events":
-            self.retention = found["max_age"] / 1e9 or math.inf
+            self.retention = existing["max_age"] / 1e9 or math.inf
         for key, flag in (("max_age", "--retention"), ("num_replicas", "--replicas")):
-            if found[key] != config.get(key, found[key]):
+            if existing[key] != config.get(key, existing[key]):
                 log.warning(_LEFT_AS_IT_IS, config["name"], flag)
-        return found
+        return existing
 
 
 def _shards_of(kind: str, config: dict[str, Any]) -> list[str]:
-    found = re.search(rf"{_SHARD_COUNT}(\d+)", config.get("description", ""))
-    return [kind, *(f"{kind}-{number}" for number in range(1, int(found[1]) if found else 1))]
+    match = re.search(rf"{_SHARD_COUNT}(\d+)", config.get("description", ""))
+    return [kind, *(f"{kind}-{number}" for number in range(1, int(match[1]) if match else 1))]
 
 
 def _stream_options(

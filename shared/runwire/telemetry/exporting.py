@@ -53,8 +53,8 @@ async def exporting(
         trace.set_tracer_provider(tracing)
         flushes.append(tracing.shutdown)
     readers: list[MetricReader] = [
-        with_defaults_on_failure(partial(PeriodicExportingMetricReader, one), "_METRIC_EXPORT_")
-        for one in _exporters("METRICS")
+        with_defaults_on_failure(partial(PeriodicExportingMetricReader, sink), "_METRIC_EXPORT_")
+        for sink in _exporters("METRICS")
     ]
     if scraped:
         readers.append(PrometheusMetricReader())
@@ -97,8 +97,8 @@ def _exporter_names(signal: str) -> set[str]:
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return set()
     default = "otlp" if _otlp_setting(signal, "ENDPOINT") else ""
-    given = os.environ.get(f"OTEL_{signal}_EXPORTER") or default
-    return {name.strip().lower() for name in given.split(",")} - {"", "none", "prometheus"}
+    setting = os.environ.get(f"OTEL_{signal}_EXPORTER") or default
+    return {name.strip().lower() for name in setting.split(",")} - {"", "none", "prometheus"}
 
 
 def _exporters(signal: str) -> list[Any]:
@@ -114,7 +114,7 @@ def _exporters(signal: str) -> list[Any]:
 
 
 async def _flush(flushes: list[Callable[[], object]]) -> None:
-    """A dead collector must not hold up the exit."""
+    """Export what is left, but only for a moment: a dead collector must not hold up the exit."""
     threads = [threading.Thread(target=flush, daemon=True) for flush in flushes]
     for thread in threads:
         thread.start()

@@ -32,15 +32,15 @@ _CHOICES: dict[str, Callable[[], tuple[str, ...]]] = {
 def drop_unknown_values() -> None:
     """Call it before `opentelemetry.propagate` is imported, which reads its variable only then."""
     for name, value in list(os.environ.items()):
-        given = [part.strip().lower() for part in value.split(",") if part.strip()]
+        parts = [part.strip().lower() for part in value.split(",") if part.strip()]
         if name in _CHOICES:
             choices = _CHOICES[name]()
-            known, wanted = [part for part in given if part in choices], ", ".join(choices)
+            known, wanted = [part for part in parts if part in choices], ", ".join(choices)
         elif name.startswith("OTEL_") and name.endswith("_LIMIT"):
-            known, wanted = given if value.strip().isdecimal() else [], "a whole number"
+            known, wanted = parts if value.strip().isdecimal() else [], "a whole number"
         else:
             continue
-        if unknown := [part for part in given if part not in known]:
+        if unknown := [part for part in parts if part not in known]:
             log.warning("%s: %s is ignored. It takes %s.", name, quote(unknown[0]), wanted)
         if known:
             os.environ[name] = ",".join(known)

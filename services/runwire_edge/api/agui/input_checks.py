@@ -133,5 +133,5 @@ def _check_state(key: str, value: Any, schema: dict[str, Any], shown: Any) -> No
 
 
 def _rule_of(error: jsonschema.ValidationError) -> object:
-    """Only the message tells which of the required keys is missing."""
+    """Identify the rule that an error is about. For a missing key, only the message names it."""
     return error.schema_path, error.validator == "required" and error.message

@@ -39,9 +39,9 @@ def legacy_answers(thread: Thread, run_input: RunInput) -> list[Answer]:
 
 def _is_stale(thread: Thread, run_input: RunInput) -> bool:
     """Whether a client is stale: it holds some assistant messages, but not the latest."""
-    held = {m.id for m in run_input.messages if m.role == "assistant" and thread.knows(m.id)}
+    client_ids = {m.id for m in run_input.messages if m.role == "assistant" and thread.knows(m.id)}
     said = (m.id for m in reversed(thread.messages) if m.role == "assistant" and m.for_model)
-    return bool(held) and next(said, None) not in held
+    return bool(client_ids) and next(said, None) not in client_ids
 
 
 def _first_group(interrupts: list[Interrupt]) -> list[Interrupt]:
@@ -50,23 +50,23 @@ def _first_group(interrupts: list[Interrupt]) -> list[Interrupt]:
 
 def _value(group: list[Interrupt]) -> Any:
     """Rebuild the value that the graph raised. An approval also gets its id, to tell two apart."""
-    asked = [origin(interrupt) for interrupt in group]
+    origins = [origin(interrupt) for interrupt in group]
     actions = [
         {"name": o.tool, "args": o.args, "description": interrupt.message}
-        for o, interrupt in zip(asked, group, strict=True)
+        for o, interrupt in zip(origins, group, strict=True)
     ]
-    first = asked[0]
+    first = origins[0]
     if first.kind == "question":
         return first.value
     if first.kind == "call_approval":
         call = group[0].tool_call_id
         return {"id": first.source, "type": "tool_approval", "tool_call_id": call, **actions[0]}
-    reviews = [{"action_name": o.tool, "allowed_decisions": o.decisions} for o in asked]
+    reviews = [{"action_name": o.tool, "allowed_decisions": o.decisions} for o in origins]
     return {"id": first.source, "action_requests": actions, "review_configs": reviews}
 
 
 def _decoded(value: Any) -> Any:
-    """These frontends send JSON as a string as often as not."""
+    """Decode a value if it is JSON in a string, which these frontends often send."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(value) if isinstance(value, str) else value
     return value

@@ -49,7 +49,7 @@ def cursor_of(request: web.Request) -> Cursor | None:
 def dialect_of(
     request: web.Request, run_input: RunInput | None = None, *, subagents: bool = True
 ) -> Dialect:
-    """An input that names no protocol version comes from a client before 1.0."""
+    """The dialect of a request. An input with no protocol version is from a client before 1.0."""
     unversioned = run_input is not None and (run_input.protocol_version or "0").startswith("0")
     old = _PROTOCOL.read(request, "0" if unversioned else "1") == "0"
     hidden = _SUBAGENTS.read(request, "shown" if subagents else "hidden") == "hidden"

@@ -104,7 +104,7 @@ def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:
 
 
 def _readings(key: str, text: str, depth: int) -> list[Any]:
-    """A query has no types, so `5` finds both the text and the number."""
+    """The values that a query's text can mean. For example, `5` is a text and a number."""
     with suppress(msgspec.DecodeError, RecursionError):
         value = msgspec.json.decode(text)
         if isinstance(value, list | dict):

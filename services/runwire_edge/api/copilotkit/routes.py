@@ -129,7 +129,10 @@ async def _connect(request: web.Request, agent: str, body: bytes) -> web.StreamR
 
 
 async def _stop(request: web.Request, agent: str, thread_id: str, body: bytes) -> web.Response:
-    """A tab that only watches a run does not know its id, and sends none."""
+    """Stop the run that the body names, or else the oldest open one.
+
+    A tab that only watches a run does not know its id, and sends none.
+    """
     run_id = parse_body(body.strip() or b"{}", Stop, "{runId}, or no body").run_id
     async with thread_of(
         request, Permission.UPDATE_THREAD, abort_value(), (agent, thread_id)

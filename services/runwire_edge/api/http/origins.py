@@ -54,7 +54,10 @@ class Origins:
             app.on_response_prepare.append(self._add_headers)
 
     def guard(self, request: web.Request, *, exposed: bool, has_cookie: bool = False) -> None:
-        """With no authentication, any site that a user visits could otherwise drive the edge."""
+        """Refuse a request from a foreign host or page.
+
+        With no authentication, any site that a user visits could otherwise drive the edge.
+        """
         host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
         if not exposed and not _is_local(host.lower()):
             message = (

@@ -148,7 +148,7 @@ def run_status(run: Run) -> ApiRunStatus:
 
 
 def error_of(run: Run) -> RunFailure | None:
-    """If the worker shows the exception's text, clients get just that, since some compare it."""
+    """Why a run failed, if it did. With `--show-errors` the message is the exception's text."""
     if not (run.ended and isinstance(terminal := run.terminal, ev.RunError)):
         return None
     text = run.ended.exception_text

@@ -41,7 +41,7 @@ def read_query(request: web.Request, shape: type[Body]) -> Body:
 
 
 def new_id(request: web.Request, salt: str = "") -> str:
-    """A graph's own request gets the same ids when it is sent again."""
+    """Make an id for a new thing. A graph's own request gets the same one when it is repeated."""
     request_id = request.get(REQUEST_ID)
     return str(uuid.uuid5(uuid.UUID(request_id), salt) if request_id else uuid.uuid4())
 

@@ -123,10 +123,10 @@ async def _closing_events(
         events.append((0, "values", state.values))
     interrupts = state.interrupts if waits else []
     for place, interrupt in enumerate(interrupts, 1):
-        asked = protocol.InputRequestedData(
+        requested = protocol.InputRequestedData(
             interrupt_id=interrupt["id"], payload=interrupt["value"]
         )
-        events.append((place, "input.requested", asked))
+        events.append((place, "input.requested", requested))
     end = protocol.LifecycleData(
         event="completed" if run.status == "success" else "interrupted", graph_name=access.agent
     )

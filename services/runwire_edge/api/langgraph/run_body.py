@@ -167,7 +167,10 @@ def _id_of(message: Any) -> str:
 
 
 def _shown(message: Any) -> Message | None:
-    """A user's message that has only text. Viewers get any other once the graph has parsed it."""
+    """Convert a user's message that has only text, so that viewers can see it at once.
+
+    For any other message the result is None. Viewers get that once the graph has parsed it.
+    """
     match message:
         case str(content) | ["user" | "human", str(content)]:
             pass

@@ -41,5 +41,5 @@ class FrameBuffer:
 
 @functools.lru_cache(256)
 def _one_line(event: str) -> bytes:
-    """An event's name has the names of nodes in it, which can be any text."""
+    """Take tabs and line breaks out of an event's name, which has the names of nodes in it."""
     return re.sub(r"[\t\r\n]", " ", event).encode(errors="replace")

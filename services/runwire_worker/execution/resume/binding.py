@@ -81,32 +81,32 @@ def left_to_ask(
     ]
 
 
-def answered_questions(asked: list[Interrupt], answers: CheckedAnswers) -> list[Interrupt]:
+def answered_questions(interrupts: list[Interrupt], answers: CheckedAnswers) -> list[Interrupt]:
     """The questions whose answers take effect only if the graph asks them again."""
     sources = answers.questions.keys() - {decision.source for decision in answers.calls}
     return [
         interrupt
-        for interrupt in asked
+        for interrupt in interrupts
         if origin(interrupt).source in sources and not origin(interrupt).breakpoint
     ]
 
 
-def only_cancels(asked: list[Interrupt], answers: CheckedAnswers) -> bool:
+def only_cancels(interrupts: list[Interrupt], answers: CheckedAnswers) -> bool:
     """Whether all that the graph waits at are questions that were cancelled."""
-    origins = [origin(interrupt) for interrupt in asked]
+    origins = [origin(interrupt) for interrupt in interrupts]
     return bool(origins) and all(
         interrupt.kind == "question" and interrupt.source in answers.dismissed
         for interrupt in origins
     )
 
 
-def cancels_a_node(asked: list[Interrupt], answers: CheckedAnswers, view: View) -> bool:
+def cancels_a_node(interrupts: list[Interrupt], answers: CheckedAnswers, view: View) -> bool:
     """Whether a question is cancelled that no call asked, so that no rule could refuse it."""
     return any(
         origin(interrupt).kind == "question"
         and origin(interrupt).source in answers.dismissed
         and _asking_call(interrupt, view) is None
-        for interrupt in asked
+        for interrupt in interrupts
     )
 
 
@@ -115,10 +115,12 @@ def _asking_call(question: Interrupt, view: View) -> ToolCall | None:
     return call if call and call.function.name != SUBAGENT_TOOL else None
 
 
-def declined_calls(asked: list[Interrupt], answers: CheckedAnswers, view: View) -> list[Decision]:
+def declined_calls(
+    interrupts: list[Interrupt], answers: CheckedAnswers, view: View
+) -> list[Decision]:
     """A rejection for each call whose own question was declined."""
     rejections = []
-    for interrupt in asked:
+    for interrupt in interrupts:
         about, call = origin(interrupt), _asking_call(interrupt, view)
         if about.kind != "question" or call is None:
             continue
@@ -165,12 +167,12 @@ def _name_of(view: View, subagent_id: str | None) -> str | None:
 
 
 def _decision_for(
-    asked: Interrupt, answers: CheckedAnswers, *, any_source: bool
+    interrupt: Interrupt, answers: CheckedAnswers, *, any_source: bool
 ) -> Decision | None:
-    about = origin(asked)
+    about = origin(interrupt)
     for decision in answers.calls:
         same_call = (decision.call_id, decision.tool, decision.args) == (
-            asked.tool_call_id,
+            interrupt.tool_call_id,
             about.tool,
             about.args,
         )

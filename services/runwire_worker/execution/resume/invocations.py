@@ -89,10 +89,10 @@ def next_invocation(
         return SendMessages()
     if stage is Stage.FINISHED:
         return Done(waiting)
-    asked = {origin(interrupt).source for interrupt in waiting}
+    sources = {origin(interrupt).source for interrupt in waiting}
     if stage is Stage.ANSWERS_DUE and (due := bind(waiting, answers, changed=changed)):
         return SendAnswers(due)
-    if asked - answers.dismissed:
+    if sources - answers.dismissed:
         return Done(waiting)
     if has_messages:
         return SendMessages(after_answers=True, seal_first=bool(waiting))

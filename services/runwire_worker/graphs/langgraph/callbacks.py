@@ -180,7 +180,7 @@ class Callbacks(BaseCallbackHandler):
             self._observer.model_ended(run_id, call, reply)
 
     def _send(self, part: Part) -> None:
-        """A sync node calls its model from a thread, and parts must be handled on the loop."""
+        """Pass a part on from the event loop, also if a sync node reports it from a thread."""
         if threading.get_ident() == self._thread:
             self._receive(part)
         else:

@@ -52,8 +52,8 @@ def text_and_reasoning(message: AIMessage) -> tuple[str, str]:
 
 def read_text(message: AIMessage, blocks: list[Block]) -> tuple[str, str]:
     def joined(*kinds: str) -> str:
-        found = (block.get(block["type"]) for block in blocks if block["type"] in kinds)
-        return "".join(text for text in found if isinstance(text, str))
+        texts = (block.get(block["type"]) for block in blocks if block["type"] in kinds)
+        return "".join(text for text in texts if isinstance(text, str))
 
     def aside(key: str) -> str:
         return text if isinstance(text := message.additional_kwargs.get(key), str) else ""

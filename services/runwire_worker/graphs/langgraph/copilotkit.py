@@ -81,7 +81,7 @@ def display_of(metadata: Mapping[str, Any]) -> Display:
     return Display(
         text=hint("emit-messages") is not False,
         calls=calls if isinstance(calls, list | tuple) else calls is not False,
-        predictions=[one for one in predictions if isinstance(one, dict)],
+        predictions=[prediction for prediction in predictions if isinstance(prediction, dict)],
     )
 
 

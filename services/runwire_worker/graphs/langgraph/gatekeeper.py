@@ -47,7 +47,7 @@ class Gatekeeper(BaseCallbackHandler):
             raise CallRefused(refusal)
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        """A model may use a call's id again. That is a new call, and meets the graph's gates."""
+        """Drop the rules for ids that a model uses again. Such a new call meets the gates."""
         messages = (
             getattr(made, "message", None) for some in response.generations for made in some
         )

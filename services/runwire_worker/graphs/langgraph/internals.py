@@ -63,7 +63,7 @@ class _NoSave:
 
 
 def allow_subgraphs_without_checkpointer() -> None:
-    """A subgraph with `checkpointer=False` fails under the `durability="sync"` that it inherits."""
+    """Mend a subgraph with `checkpointer=False`, which fails under `durability="sync"`."""
     PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
 
 
@@ -205,11 +205,11 @@ def wrap_tool_calls(
 
 
 def subagents_of(graph: AnyPregel) -> dict[str, AnyPregel]:
-    """A Deep Agent keeps its subagents only in the closure of its `task` tool."""
+    """A Deep Agent's subagents, which it keeps only in the closure of its `task` tool."""
     task = getattr(tools_of(graph).get(SUBAGENT_TOOL), "coroutine", None)
     closure = inspect.getclosurevars(task).nonlocals if inspect.isfunction(task) else {}
-    found = closure.get("subagent_graphs", {})
-    return {name: subagent for name, subagent in found.items() if isinstance(subagent, Pregel)}
+    subagents = closure.get("subagent_graphs", {})
+    return {name: subagent for name, subagent in subagents.items() if isinstance(subagent, Pregel)}
 
 
 def has_hook(graphs: Iterable[AnyPregel], middleware: str, hook: str) -> bool:
@@ -286,13 +286,13 @@ def returned_by(result: Mapping[str, Any]) -> Any:
 def all_graphs(graph: AnyPregel) -> list[AnyPregel]:
     """A graph and the subgraphs that its nodes are, or call."""
     graphs = (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True)))
-    return [one for one in graphs if isinstance(one, Pregel)]
+    return [candidate for candidate in graphs if isinstance(candidate, Pregel)]
 
 
 def approval_middleware(
     graphs: Iterable[AnyPregel],
 ) -> list[HumanInTheLoopMiddleware[Any, Any, Any]]:
-    """Each hook of a middleware is a node, which wraps the bound method."""
+    """The middleware that asks for approvals. Each hook is a node that wraps its bound method."""
     hooks = (getattr(node.bound, "func", None) for graph in graphs for node in graph.nodes.values())
     owners = (getattr(hook, "__self__", None) for hook in hooks)
     return [owner for owner in owners if isinstance(owner, HumanInTheLoopMiddleware)]

@@ -102,7 +102,7 @@ class Engine(Protocol):
         """Write values as if nodes had returned them, and name the new checkpoint."""
 
     def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
-        """Those of the subgraph in these nested nodes. None if that graph cannot be seen."""
+        """The breakpoints of the subgraph in these nested nodes, or None if it cannot be seen."""
 
 
 class CompiledGraph(Protocol):

@@ -147,19 +147,22 @@ def from_langchain(value: Any, default_id: str) -> GraphMessage:
     message_id = clean(message.id or default_id)
     role = message.role if isinstance(message, ChatMessage) else None
     if isinstance(message, AIMessage):
-        found = _assistant(message, message_id)
+        converted = _assistant(message, message_id)
     elif isinstance(message, ToolMessage):
-        found = GraphMessage(message_id, "tool", content_of(message), artifact=message.artifact)
-        found.tool_call_id, found.failed = clean(message.tool_call_id), message.status == "error"
+        converted = GraphMessage(message_id, "tool", content_of(message), artifact=message.artifact)
+        converted.tool_call_id, converted.failed = (
+            clean(message.tool_call_id),
+            message.status == "error",
+        )
     elif isinstance(message, HumanMessage) or role == "user":
-        found = GraphMessage(message_id, "user", content_of(message))
+        converted = GraphMessage(message_id, "user", content_of(message))
     elif isinstance(message, SystemMessage) or role == "system":
-        found = GraphMessage(message_id, "system", clean(message.text))
+        converted = GraphMessage(message_id, "system", clean(message.text))
     else:
-        found = GraphMessage(message_id, "assistant" if role else "other", clean(message.text))
-    found.injected = is_injected(message) and found.role != "tool"
-    found.shortened = _SHORTENED in message.response_metadata
-    return found
+        converted = GraphMessage(message_id, "assistant" if role else "other", clean(message.text))
+    converted.injected = is_injected(message) and converted.role != "tool"
+    converted.shortened = _SHORTENED in message.response_metadata
+    return converted
 
 
 def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
@@ -176,13 +179,13 @@ def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
             *((call, call.get("args") or "") for call in invalid),
         )
     ]
-    found = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)
-    found.provider_calls, found.extras = list(provider_calls(blocks)), extras_of(blocks)
-    found.generated = bool(about or message.usage_metadata) or message_id.startswith(_MODEL_IDS)
+    converted = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)
+    converted.provider_calls, converted.extras = list(provider_calls(blocks)), extras_of(blocks)
+    converted.generated = bool(about or message.usage_metadata) or message_id.startswith(_MODEL_IDS)
     if counts := token_counts(message.usage_metadata):
         provider, model = (text_or_none(about.get(key)) for key in ("model_provider", "model_name"))
-        found.usage = ev.Usage(provider=provider, model=model, **counts)
-    return found
+        converted.usage = ev.Usage(provider=provider, model=model, **counts)
+    return converted
 
 
 def token_counts(usage: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -225,5 +228,5 @@ def items_of(values: Mapping[str, Any]) -> list[Any]:
 
 
 def _id_of(item: Any) -> str:
-    found = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
-    return clean(found) if isinstance(found, str) else ""
+    item_id = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
+    return clean(item_id) if isinstance(item_id, str) else ""

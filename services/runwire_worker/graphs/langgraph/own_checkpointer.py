@@ -30,8 +30,8 @@ async def is_foreign(saver: Saver, thread: Thread) -> bool:
     if thread.imported or thread.state.position.checkpoint_id:
         return False
     await purge_deleted(saver, thread)
-    found = await saver.aget_tuple(root_of(thread.id))
-    return found is not None and not await _has_stamp(saver, thread.id, thread.incarnation)
+    head = await saver.aget_tuple(root_of(thread.id))
+    return head is not None and not await _has_stamp(saver, thread.id, thread.incarnation)
 
 
 async def purge_deleted(saver: Saver, thread: Thread) -> None:

@@ -119,7 +119,7 @@ def _model(schema: type[BaseModel], sent: dict[str, Any], ours: dict[str, Any]) 
     }
     if schema.model_config.get("extra") == "forbid":
         # The context also has the keys of `configurable`, which a schema need not know.
-        known = [name for key, one in fields.items() for name in (key, one.validation_alias)]
+        known = [name for key, field in fields.items() for name in (key, field.validation_alias)]
         values = {key: value for key, value in values.items() if key in known}
     try:
         return schema.model_validate(values, by_name=True)
@@ -150,7 +150,7 @@ def _dataclass(schema: Any, sent: dict[str, Any], ours: dict[str, Any]) -> Any:
 
 def _is_scalar(kind: Any) -> bool:
     """Runwire's values are objects. A field such as `identity: str` is the schema's own."""
-    return all(one in (str, int, float, bool, type(None)) for one in choices_of(kind))
+    return all(choice in (str, int, float, bool, type(None)) for choice in choices_of(kind))
 
 
 def _missing(where: str) -> InvalidInput:

@@ -28,10 +28,10 @@ def reply(message: AIMessage, with_content: bool) -> ModelReply:
     )
 
 
-def messages(given: list[BaseMessage], finish_reason: str | None = None) -> str:
+def messages(prompt: list[BaseMessage], finish_reason: str | None = None) -> str:
     ending = {"finish_reason": finish_reason} if finish_reason else {}
     return dump_json(
-        [{"role": _ROLES.get(m.type, m.type), "parts": _parts(m), **ending} for m in given]
+        [{"role": _ROLES.get(m.type, m.type), "parts": _parts(m), **ending} for m in prompt]
     )
 
 

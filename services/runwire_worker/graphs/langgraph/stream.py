@@ -113,19 +113,19 @@ def _task_ended(ns: Namespace, data: dict[str, Any]) -> TaskEnded:
 
 def parse_write(value: Any, task: str, all_writes: Mapping[str, Any]) -> MessageWrite:
     """Parse a task's write to `messages`, in any form that a node may give it."""
-    found, items = MessageWrite([]), list[Any]()
+    write, items = MessageWrite([]), list[Any]()
 
     def collect(value: Any) -> None:
         match internals.split_writes(value) or value:
             case None:
                 pass
             case RemoveMessage(id=str() as removed) if removed != REMOVE_ALL_MESSAGES:
-                found.removed.append(removed)
+                write.removed.append(removed)
             case RemoveMessage():
-                found.replaces_all = True
+                write.replaces_all = True
                 items.clear()
             case Overwrite(value=inner) | {"__overwrite__": inner}:
-                found.replaces_all = True
+                write.replaces_all = True
                 items.clear()
                 collect(inner)
             case list() as several:
@@ -136,5 +136,5 @@ def parse_write(value: Any, task: str, all_writes: Mapping[str, Any]) -> Message
 
     collect(value)
     restored = with_intercepted_calls(items, all_writes)
-    found.messages = [from_langchain(item, f"{task}:{n}") for n, item in enumerate(restored)]
-    return found
+    write.messages = [from_langchain(item, f"{task}:{n}") for n, item in enumerate(restored)]
+    return write

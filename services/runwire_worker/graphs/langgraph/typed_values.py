@@ -26,7 +26,9 @@ def to_type(value: Any, kind: Any, where: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any or isinstance(kind, TypeVar) or (kind is type(value) and kind in _JSON):
         return value
-    if all(isinstance(one, type) and issubclass(one, BaseMessage) for one in choices_of(kind)):
+    if all(
+        isinstance(choice, type) and issubclass(choice, BaseMessage) for choice in choices_of(kind)
+    ):
         return _message(value, where)
     if origin in (Union, UnionType) and any(map(_is_walked, arguments)):
         return _first_that_fits(value, arguments, where)
@@ -59,7 +61,9 @@ def choices_of(kind: Any) -> tuple[Any, ...]:
 
 def may_be(kind: Any, origins: tuple[Any, ...]) -> bool:
     """Whether a type allows one of these containers."""
-    return any(one is Any or (get_origin(one) or one) in origins for one in choices_of(kind))
+    return any(
+        choice is Any or (get_origin(choice) or choice) in origins for choice in choices_of(kind)
+    )
 
 
 def field_types(kind: Any) -> dict[str, Any]:
@@ -107,7 +111,7 @@ def _with_fields(value: Any, kind: Any, where: str) -> Any:
 
 def _first_that_fits(value: Any, kinds: tuple[Any, ...], where: str) -> Any:
     def unknown_keys(kind: Any) -> int:
-        """A dataclass would drop them, so a member of the union that has them goes first."""
+        """Count the keys that a dataclass would drop. The member with the fewest is tried first."""
         if not (isinstance(value, dict) and _has_fields(get_origin(kind) or kind)):
             return 0
         return len(value.keys() - get_type_hints(get_origin(kind) or kind).keys())

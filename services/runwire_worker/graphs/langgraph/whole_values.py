@@ -14,14 +14,18 @@ from runwire_worker.graphs.langgraph.typed_values import to_type
 
 
 def whole_input(kind: Any, messages: list[BaseMessage], values: dict[str, Any]) -> Any:
-    """A list gets the new messages, a string the last one's text, and all else the state too."""
+    """Build the input in the type that the graph takes.
+
+    A list gets the new messages, and a string the text of the last one. Any other type gets the
+    state's values, with the messages among them.
+    """
     if (get_origin(kind) or kind) in (list, Sequence):
         return messages
     if kind is str:
         return str(messages[-1].text) if messages else ""
     typed = to_type(copy.deepcopy(values), kind, "state") if is_typeddict(kind) else None
-    given = (typed or copy.deepcopy(values)) | ({"messages": messages} if messages else {})
-    return given if typed is not None else to_type(given, kind, "state")
+    graph_input = (typed or copy.deepcopy(values)) | ({"messages": messages} if messages else {})
+    return graph_input if typed is not None else to_type(graph_input, kind, "state")
 
 
 def messages_in(value: Any) -> list[Any]:
@@ -42,7 +46,7 @@ def as_state(value: Any, reply_id: str | None) -> dict[str, Any]:
 
 
 def values_of(state: Any) -> dict[str, Any]:
-    """A state is a dict, or an instance of its schema."""
+    """A state as a dict. LangGraph gives either a dict, or an instance of the state's schema."""
     if isinstance(state, dict):
         return state if all(isinstance(key, str) for key in state) else {}
     if dataclasses.is_dataclass(state):

@@ -172,8 +172,8 @@ def _tools(about: Json) -> list[str]:
 
 
 def _shared_keys(about: Json) -> dict[tuple[str, ...], frozenset[str]]:
-    found: dict[tuple[str, ...], frozenset[str]] = {}
+    shared: dict[tuple[str, ...], frozenset[str]] = {}
     for name, inner in about["subgraphs"].items():
-        keys = found[name,] = frozenset(inner["output"]).intersection(about["channels"])
-        found |= {(name, *path): some & keys for path, some in _shared_keys(inner).items()}
-    return found
+        keys = shared[name,] = frozenset(inner["output"]).intersection(about["channels"])
+        shared |= {(name, *path): some & keys for path, some in _shared_keys(inner).items()}
+    return shared

@@ -91,15 +91,17 @@ def _without_copies(aside: Json, content: list[Any]) -> Json:
     kept = {k: v for k, v in aside.items() if k != "reasoning" or "reasoning" not in kinds}
     if "image" in kinds and "tool_outputs" in kept:
         outputs = kept["tool_outputs"]
-        kept["tool_outputs"] = [one for one in outputs if one["type"] != "image_generation_call"]
+        kept["tool_outputs"] = [
+            output for output in outputs if output["type"] != "image_generation_call"
+        ]
     return kept
 
 
 def _with_python_citations(block: Json) -> Json:
     def citation(annotation: Any) -> Any:
         match annotation:
-            case {"value": {"type": "citation"} as found} | ({"type": "citation"} as found):
-                return _renamed(found, _CITATION_KEYS)
+            case {"value": {"type": "citation"} as cited} | ({"type": "citation"} as cited):
+                return _renamed(cited, _CITATION_KEYS)
         return annotation
 
     annotations = block.get("annotations")

@@ -59,11 +59,11 @@ class Replay:
                     [ChatGeneration.model_construct(message=message)] if message else []
                 )
                 self._call("on_llm_end", LLMResult.model_construct(generations=[replies]), **named)
-            case ["callback", "on_chat_model_start", given, named]:
-                caller = _caller(named.get("metadata") or {}, given[1][0])
-                self._call("on_chat_model_start", *given, caller=caller, **named)
-            case ["callback", name, given, named]:
-                self._call(name, *given, **named)
+            case ["callback", "on_chat_model_start", arguments, named]:
+                caller = _caller(named.get("metadata") or {}, arguments[1][0])
+                self._call("on_chat_model_start", *arguments, caller=caller, **named)
+            case ["callback", name, arguments, named]:
+                self._call(name, *arguments, **named)
         return None
 
     def _token(self, run_id: str, message: AIMessageChunk) -> None:
@@ -71,11 +71,11 @@ class Replay:
         chunk = ChatGenerationChunk.model_construct(message=message)
         self._call("on_llm_new_token", "", run_id=run_id, chunk=chunk)
 
-    def _call(self, method: str, /, *given: Any, **named: Any) -> None:
+    def _call(self, method: str, /, *arguments: Any, **named: Any) -> None:
         for handler in self._handlers:
             # Node asks a gatekeeper itself, before the tool starts.
             if method == "on_llm_end" or not isinstance(handler, Gatekeeper):
-                getattr(handler, method)(*given, **named)
+                getattr(handler, method)(*arguments, **named)
 
     def _part(self, ns: Namespace, mode: str, data: Any) -> Json:
         match mode, data:
@@ -87,8 +87,8 @@ class Replay:
                 data = data | {"__interrupt__": interrupts_of(raised)}
             case "tasks", {"input": list()}:
                 data["input"] = (), {}  # A `task()` has its arguments as its input.
-            case "tasks", {"input": given}:
-                if call := internals.tool_call_of_task(given)[0]:
+            case "tasks", {"input": task_input}:
+                if call := internals.tool_call_of_task(task_input)[0]:
                     self.calls[data["id"]] = call
             case "tasks", _:
                 data = {"error": None, **data, "interrupts": list(map(_asked, data["interrupts"]))}
@@ -112,7 +112,11 @@ def _asked(interrupt: Json) -> Json:
 
 
 def interrupts_of(raised: list[Json]) -> tuple[Interrupt, ...]:
-    return tuple(Interrupt(one["value"], one["id"]) for one in map(_asked, raised) if one["id"])
+    return tuple(
+        Interrupt(interrupt["value"], interrupt["id"])
+        for interrupt in map(_asked, raised)
+        if interrupt["id"]
+    )
 
 
 def snapshot_of(state: Json) -> StateSnapshot:
@@ -125,7 +129,7 @@ def snapshot_of(state: Json) -> StateSnapshot:
         created_at=state.get("createdAt"),
         parent_config=state["parentConfig"],
         tasks=tasks,
-        interrupts=tuple(one for task in tasks for one in task.interrupts),
+        interrupts=tuple(interrupt for task in tasks for interrupt in task.interrupts),
     )
 
 

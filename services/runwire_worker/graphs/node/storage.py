@@ -41,8 +41,8 @@ async def use_saver(saver: BaseCheckpointSaver[str], method: str, arguments: lis
             return await saver.aget_tuple(config)
         case "list", [config, filter, before, limit]:
             listing = saver.alist(config, filter=filter, before=before, limit=limit)
-            found: list[CheckpointTuple] = [one async for one in listing]
-            return found
+            checkpoints: list[CheckpointTuple] = [saved async for saved in listing]
+            return checkpoints
         case "put", [config, checkpoint, metadata, versions]:
             values = checkpoint["channel_values"]
             checkpoint["channel_values"] = {name: Serialized(*v) for name, v in values.items()}
@@ -57,25 +57,27 @@ async def use_saver(saver: BaseCheckpointSaver[str], method: str, arguments: lis
 
 async def use_store(store: stores.BaseStore, operations: list[dict[str, Any]]) -> Any:
     ttl = (store.ttl_config or {}).get("default_ttl")
-    results = await store.abatch([_operation(one, ttl) for one in operations])
+    results = await store.abatch([_operation(operation, ttl) for operation in operations])
     return to_json(list(map(_plain, results)))
 
 
-def _operation(given: dict[str, Any], ttl: float | None) -> stores.Op:
-    page = {key: given[key] for key in ("limit", "offset") if key in given}
-    if "namespacePrefix" in given:
-        prefix = tuple(given["namespacePrefix"])
-        return stores.SearchOp(prefix, given.get("filter"), query=given.get("query"), **page)
-    if "value" in given:
-        place = tuple(given["namespace"]), given["key"]
-        return stores.PutOp(*place, given["value"], given.get("index"), ttl)
-    if "key" in given:
-        return stores.GetOp(tuple(given["namespace"]), given["key"])
+def _operation(operation: dict[str, Any], ttl: float | None) -> stores.Op:
+    page = {key: operation[key] for key in ("limit", "offset") if key in operation}
+    if "namespacePrefix" in operation:
+        prefix = tuple(operation["namespacePrefix"])
+        return stores.SearchOp(
+            prefix, operation.get("filter"), query=operation.get("query"), **page
+        )
+    if "value" in operation:
+        place = tuple(operation["namespace"]), operation["key"]
+        return stores.PutOp(*place, operation["value"], operation.get("index"), ttl)
+    if "key" in operation:
+        return stores.GetOp(tuple(operation["namespace"]), operation["key"])
     conditions = tuple(
-        stores.MatchCondition(one["matchType"], tuple(one["path"]))
-        for one in given.get("matchConditions") or ()
+        stores.MatchCondition(condition["matchType"], tuple(condition["path"]))
+        for condition in operation.get("matchConditions") or ()
     )
-    return stores.ListNamespacesOp(conditions, given.get("maxDepth"), **page)
+    return stores.ListNamespacesOp(conditions, operation.get("maxDepth"), **page)
 
 
 def _plain(result: Any) -> Any:

@@ -97,7 +97,7 @@ class Decoder:
 
 
 def _message(fields: Json, kind: type[lc.BaseMessage] | None = None) -> lc.BaseMessage:
-    """It is not validated. What LangChain accepts in JavaScript must be reported."""
+    """Build a message with no validation, since LangChain accepts more in JavaScript."""
     kind = kind or _CLASSES.get(fields["type"], lc.ChatMessage)
     known = {k: v for k, v in fields.items() if k in kind.model_fields and v is not None}
     # Pydantic inspects a default's factory at each call, which takes far longer than all else here.
@@ -108,7 +108,7 @@ def _message(fields: Json, kind: type[lc.BaseMessage] | None = None) -> lc.BaseM
         known.setdefault("role", fields["type"])
     for name, keys in _CALL_LISTS.items():
         if name in known:
-            known[name] = [dict.fromkeys(keys) | one for one in known[name]]
+            known[name] = [dict.fromkeys(keys) | call for call in known[name]]
     kind = class_for_node(kind)
     return kind.model_construct(**known)
 
@@ -168,8 +168,11 @@ def with_approval_keys(question: Any) -> Any:
     match question:
         case {"actionRequests": list(actions), "reviewConfigs": list(reviews)}:
             ours = [
-                {"action_name": one["actionName"], "allowed_decisions": one["allowedDecisions"]}
-                for one in reviews
+                {
+                    "action_name": review["actionName"],
+                    "allowed_decisions": review["allowedDecisions"],
+                }
+                for review in reviews
             ]
             return question | {"action_requests": actions, "review_configs": ours}
     return question

@@ -77,7 +77,11 @@ class PythonGraph:
 
     def replaced(self) -> list[str]:
         own = self.graph.checkpointer, self.graph.store
-        return [type(one).__name__ for one in own if isinstance(one, InMemorySaver | InMemoryStore)]
+        return [
+            type(storage).__name__
+            for storage in own
+            if isinstance(storage, InMemorySaver | InMemoryStore)
+        ]
 
     def new_saver(self, checkpoints: CheckpointLog) -> Saver:
         # The options of a replaced saver, such as `pickle_fallback`, decide what can be stored.
@@ -132,10 +136,10 @@ class PythonGraph:
             [[gate.interrupt_mode, gate.interrupt_on] for some in gates.values() for gate in some],
         ]
         conditional = (
-            one.get("when")
+            gating.get("when")
             for some in gates.values()
             for gate in some
-            for one in gate.interrupt_on.values()
+            for gating in gate.interrupt_on.values()
         )
         is_agent = internals.is_agent(graph.config or {})
         return GraphShape(
@@ -159,10 +163,10 @@ class PythonGraph:
 
 
 def _subagents(graph: AnyPregel) -> dict[str | None, list[AnyPregel]]:
-    found: dict[str | None, list[AnyPregel]] = {}
+    subagents: dict[str | None, list[AnyPregel]] = {}
     for name, subagent in internals.subagents_of(graph).items():
-        found |= _subagents(subagent) | {name: [subagent]}
-    return found
+        subagents |= _subagents(subagent) | {name: [subagent]}
+    return subagents
 
 
 def _asked_first(gates: list[Any]) -> frozenset[str]:

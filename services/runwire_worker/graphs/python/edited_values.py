@@ -29,94 +29,103 @@ from runwire_worker.graphs.python.item_matching import has_mask, is_same, origin
 Json = dict[str, Any]
 
 
-def edited(held: Any, given: Any, kind: Any, where: str) -> Any:
-    """The value whose JSON is `given`, made from `held`. It is as `to_type` in all else."""
-    return _edited(held, to_json(held), given, kind, where)
+def edited(original: Any, sent: Any, kind: Any, where: str) -> Any:
+    """The value whose JSON is `sent`, made from `original`. It is as `to_type` in all else."""
+    return _edited(original, to_json(original), sent, kind, where)
 
 
-def _edited(held: Any, shown: Any, given: Any, kind: Any, where: str) -> Any:
-    if is_same(given, shown):
-        return held
-    if type(held) is list and not isinstance(shown, list):
-        return _new(given, kind, where)  # It has no JSON form.
+def _edited(original: Any, shown: Any, sent: Any, kind: Any, where: str) -> Any:
+    if is_same(sent, shown):
+        return original
+    if type(original) is list and not isinstance(shown, list):
+        return _new(sent, kind, where)  # It has no JSON form.
     # With other keys, the client means another member of a union, or another kind of message.
-    has_choice = len(set(choices_of(kind)) - {type(None)}) > 1 or isinstance(held, BaseMessage)
+    has_choice = len(set(choices_of(kind)) - {type(None)}) > 1 or isinstance(original, BaseMessage)
     try:
         # A checkpoint can give a plain container for a class. Then the declared type decides.
-        if type(held) is list and isinstance(given, list) and may_be(kind, LISTS):
-            return _list(held, shown, given, _arguments(kind, LISTS, 1)[0], where)
-        if isinstance(given, dict) and isinstance(shown, dict):
+        if type(original) is list and isinstance(sent, list) and may_be(kind, LISTS):
+            return _list(original, shown, sent, _arguments(kind, LISTS, 1)[0], where)
+        if isinstance(sent, dict) and isinstance(shown, dict):
             is_dict = may_be(kind, DICTS) or any(map(_is_typed_dict, choices_of(kind)))
-            if type(held) is dict and len(held) == len(shown) and is_dict:
-                return _dict(held, shown, given, kind, where)
-            if given.keys() == shown.keys() or not has_choice:
-                if isinstance(held, BaseModel) and not isinstance(held, RootModel):
-                    return _model(held, shown, given, where)
-                if dataclasses.is_dataclass(held):
-                    return _dataclass(held, shown, given, kind, where)
+            if type(original) is dict and len(original) == len(shown) and is_dict:
+                return _dict(original, shown, sent, kind, where)
+            if sent.keys() == shown.keys() or not has_choice:
+                if isinstance(original, BaseModel) and not isinstance(original, RootModel):
+                    return _model(original, shown, sent, where)
+                if dataclasses.is_dataclass(original):
+                    return _dataclass(original, shown, sent, kind, where)
     except InvalidInput:
         if not has_choice:
             raise
-    return _new(given, kind, where)
+    return _new(sent, kind, where)
 
 
-def _new(given: Any, kind: Any, where: str) -> Any:
-    if has_mask(given):
+def _new(sent: Any, kind: Any, where: str) -> Any:
+    if has_mask(sent):
         raise InvalidInput(
             f"`{where}` has a masked secret. Send the secret, or change less at once"
         )
-    return to_type(given, kind, where)
+    return to_type(sent, kind, where)
 
 
-def _list(held: list[Any], shown: list[Any], given: list[Any], kind: Any, where: str) -> list[Any]:
+def _list(
+    originals: list[Any], shown: list[Any], sent: list[Any], kind: Any, where: str
+) -> list[Any]:
     made, used = [], set()
-    for n, (item, place) in enumerate(zip(given, originals_of(given, shown), strict=True)):
+    for n, (item, place) in enumerate(zip(sent, originals_of(sent, shown), strict=True)):
         if place is None:
             made.append(_new(item, kind, f"{where}[{n}]"))
         else:
-            original = copy.deepcopy(held[place]) if place in used else held[place]
+            original = copy.deepcopy(originals[place]) if place in used else originals[place]
             made.append(_edited(original, shown[place], item, kind, f"{where}[{n}]"))
             used.add(place)
     return made
 
 
-def _dict(held: dict[Any, Any], shown: Json, given: Json, kind: Any, where: str) -> dict[Any, Any]:
-    keys, (key_kind, item_kind) = dict(zip(shown, held, strict=True)), _arguments(kind, DICTS, 2)
+def _dict(
+    original: dict[Any, Any], shown: Json, sent: Json, kind: Any, where: str
+) -> dict[Any, Any]:
+    keys, (key_kind, item_kind) = (
+        dict(zip(shown, original, strict=True)),
+        _arguments(kind, DICTS, 2),
+    )
     hints: Json = {}
     for choice in reversed(choices_of(kind)):
         hints |= field_types(choice) if _is_typed_dict(choice) else {}
     made = {}
-    for name, item in given.items():
+    for name, item in sent.items():
         about = hints.get(name, item_kind), f"{where}.{name}"
         if name in keys:
-            made[keys[name]] = _edited(held[keys[name]], shown[name], item, *about)
+            made[keys[name]] = _edited(original[keys[name]], shown[name], item, *about)
         else:
             made[to_type(name, key_kind, where)] = _new(item, *about)
     return made
 
 
-def _dataclass(held: Any, shown: Json, given: Json, kind: Any, where: str) -> Any:
-    cls = type(held)
-    hints = field_types(next((one for one in choices_of(kind) if get_origin(one) is cls), cls))
+def _dataclass(original: Any, shown: Json, sent: Json, kind: Any, where: str) -> Any:
+    cls = type(original)
+    hints = field_types(
+        next((choice for choice in choices_of(kind) if get_origin(choice) is cls), cls)
+    )
     values = {}
     for name in (field.name for field in dataclasses.fields(cls) if field.init):
-        if name in given:
-            about = given[name], hints[name], f"{where}.{name}"
-            values[name] = _edited(getattr(held, name), shown.get(name), *about)
+        if name in sent:
+            about = sent[name], hints[name], f"{where}.{name}"
+            values[name] = _edited(getattr(original, name), shown.get(name), *about)
     try:
         return cls(**values)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"`{where}`: {error}") from None
 
 
-def _model(held: BaseModel, shown: Json, given: Json, where: str) -> BaseModel:
+def _model(original: BaseModel, shown: Json, sent: Json, where: str) -> BaseModel:
     """Most validators expect a field's JSON, but those of a strict model expect its value."""
-    cls, before = type(held), vars(held) | (held.model_extra or {})
+    cls, before = type(original), vars(original) | (original.model_extra or {})
     names = {field.serialization_alias or name: name for name, field in cls.model_fields.items()}
     visible = {names.get(key, key) for key in shown}
     as_values = {name: value for name, value in before.items() if name not in visible}
     as_json, untouched = dict(as_values), []
-    for key, item in given.items():
+    for key, item in sent.items():
         name = names.get(key, key)
         if key in shown and name not in before:
             continue  # It is computed.
@@ -155,8 +164,8 @@ def _validated(cls: type[BaseModel], as_json: Json, as_values: Json, where: str)
 
 def _arguments(kind: Any, origins: tuple[Any, ...], count: int) -> tuple[Any, ...]:
     """The types in a container, such as `int` for `list[int] | None`."""
-    found = (get_args(one) for one in choices_of(kind) if get_origin(one) in origins)
-    return next(filter(None, found), (Any,) * count)
+    arguments = (get_args(choice) for choice in choices_of(kind) if get_origin(choice) in origins)
+    return next(filter(None, arguments), (Any,) * count)
 
 
 def _is_typed_dict(kind: Any) -> bool:

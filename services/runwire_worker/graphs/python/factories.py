@@ -125,7 +125,7 @@ class PythonFactory:
 
 
 def as_factory(value: Any, where: str) -> FactoryFunction | None:
-    """None if the value is built once: a graph, or a function that wants neither argument."""
+    """Wrap a function that takes a config or a runtime. Any other value is built once: None."""
     wants = {}
     for parameter in inspect.signature(value).parameters.values() if _is_function(value) else ():
         annotation, name = str(parameter.annotation), parameter.name

@@ -69,8 +69,10 @@ def list_namespaces(
     namespaces: Iterable[tuple[str, ...]], op: ListNamespacesOp
 ) -> list[tuple[str, ...]]:
     conditions = op.match_conditions or ()
-    found = {ns[: op.max_depth] for ns in set(namespaces) if all(_fits(ns, c) for c in conditions)}
-    return sorted(found)[op.offset : op.offset + op.limit]
+    matching = {
+        ns[: op.max_depth] for ns in set(namespaces) if all(_fits(ns, c) for c in conditions)
+    }
+    return sorted(matching)[op.offset : op.offset + op.limit]
 
 
 def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:

@@ -49,7 +49,7 @@ class Mirror:
 
     def newest_first(self) -> list[StoredItem]:
         if self._sorted is None:
-            items = (held.item for held in reversed(self.held.values()))
+            items = (entry.item for entry in reversed(self.held.values()))
             self._sorted = sorted(items, key=lambda item: item.updated_at, reverse=True)
         return self._sorted
 
@@ -57,8 +57,8 @@ class Mirror:
         table = self._vectors
         if table is None or table.dims != dims or self._stale_rows > len(table) // 2:
             self._vectors, self._stale_rows = (table := VectorTable(dims)), 0
-            for subject, held in self.held.items():
-                table.add(subject, held.seq, held.item.vectors)
+            for subject, entry in self.held.items():
+                table.add(subject, entry.seq, entry.item.vectors)
         return table
 
     def forget(self, subject: str) -> None:
@@ -95,9 +95,9 @@ class Mirror:
     async def _start_over(self) -> None:
         self._empty()
 
-    def _hold(self, subject: str, held: Held) -> None:
+    def _hold(self, subject: str, entry: Held) -> None:
         self.forget(subject)
-        self.held[subject], self.size, self._sorted = held, self.size + held.size, None
-        self.has_expiring |= held.item.expires_at is not None
+        self.held[subject], self.size, self._sorted = entry, self.size + entry.size, None
+        self.has_expiring |= entry.item.expires_at is not None
         if self._vectors is not None:
-            self._vectors.add(subject, held.seq, held.item.vectors)
+            self._vectors.add(subject, entry.seq, entry.item.vectors)

@@ -25,11 +25,11 @@ def search(
     def ranked() -> Iterator[tuple[StoredItem, float | None]]:
         scored = set()
         for subject, seq, score in mirror.vectors(len(query)).nearest(query) if query else ():
-            held = mirror.held.get(subject)
-            if held and held.seq == seq and id(held.item) not in scored:
-                scored.add(id(held.item))
-                if matches(held.item):
-                    yield held.item, score
+            entry = mirror.held.get(subject)
+            if entry and entry.seq == seq and id(entry.item) not in scored:
+                scored.add(id(entry.item))
+                if matches(entry.item):
+                    yield entry.item, score
         for item in mirror.newest_first():
             if id(item) not in scored and matches(item):
                 yield item, None

@@ -152,10 +152,10 @@ class JetStreamStore(BaseStore):
         query = None
         if op.query and self._embeddings:
             query = list(await self._embeddings.aembed_query(op.query))
-        found = search(await self._mirror(op.namespace_prefix), op, query, time.time())
-        for item, _ in found if op.refresh_ttl else ():
+        matches = search(await self._mirror(op.namespace_prefix), op, query, time.time())
+        for item, _ in matches if op.refresh_ttl else ():
             await self._renew(item)
-        return [item.to_result(score) for item, score in found]
+        return [item.to_result(score) for item, score in matches]
 
     async def _renew(self, item: StoredItem) -> None:
         """Start an item's time to live again, unless someone has written it meanwhile."""

@@ -21,14 +21,14 @@ class UnclearResume(Exception):
 def answers_from(resume: Any, interrupts: list[Interrupt]) -> list[Answer]:
     """LangGraph has one id for all gated calls of a message, so each of them gets its answer."""
     groups = by_source(interrupts)
-    given = _by_id(resume, list(groups))
-    if unknown := given.keys() - groups.keys() - {interrupt.id for interrupt in interrupts}:
+    by_id = _by_id(resume, list(groups))
+    if unknown := by_id.keys() - groups.keys() - {interrupt.id for interrupt in interrupts}:
         raise UnclearResume(f"The thread does not wait at the interrupt {quote(min(unknown))}")
     return [
         Answer(interrupt_id=interrupt.id, status=answer[0], payload=answer[1])
         for source, group in groups.items()
         for interrupt in group
-        if (answer := given.get(interrupt.id) or given.get(source))
+        if (answer := by_id.get(interrupt.id) or by_id.get(source))
     ]
 
 
@@ -39,8 +39,10 @@ def problem_with(resume: Any, interrupts: list[Interrupt]) -> str | None:
     except UnclearResume as error:
         return f"`command.resume`: {error}."
     named = {answer.interrupt_id for answer in answers}
-    asked = [interrupt for interrupt in interrupts if interrupt.id in named] or interrupts
-    problems = check_answers(asked, answers).problems
+    named_interrupts = [
+        interrupt for interrupt in interrupts if interrupt.id in named
+    ] or interrupts
+    problems = check_answers(named_interrupts, answers).problems
     return (
         f"`command.resume` is refused. {next(iter(problems.values())).message}"
         if problems
@@ -57,14 +59,14 @@ def _by_id(
 ) -> dict[str, tuple[Literal["resolved", "cancelled"], Any]]:
     if isinstance(resume, dict):
         if isinstance(several := resume.get(_SEVERAL), dict):
-            if not all(isinstance(one, dict) for one in several.values()):
+            if not all(isinstance(answer, dict) for answer in several.values()):
                 raise UnclearResume(f"Each answer in `{_SEVERAL}` must be an object")
             return {
                 key: (
-                    "cancelled" if one.get("status") == "cancelled" else "resolved",
-                    one.get("payload"),
+                    "cancelled" if answer.get("status") == "cancelled" else "resolved",
+                    answer.get("payload"),
                 )
-                for key, one in several.items()
+                for key, answer in several.items()
             }
         if resume.get(_CANCELLED) is True:
             named = resume.get("interrupt_id")

@@ -13,12 +13,12 @@ from typing import Any
 _LARGEST_EXACT = 1 << 53
 
 
-def without_rounding(given: Any, known: Any) -> Any:
-    """Return `given`, with the integers of `known` in place of their rounded forms."""
+def without_rounding(sent: Any, known: Any) -> Any:
+    """Return `sent`, with the integers of `known` in place of their rounded forms."""
     originals: dict[int, list[int]] = {}
     for number in _large_integers(known):
         originals.setdefault(int(Decimal(repr(float(number)))), []).append(number)
-    return _restored(given, known, originals) if originals else given
+    return _restored(sent, known, originals) if originals else sent
 
 
 def _as_rounded(value: Any) -> str:
@@ -34,21 +34,21 @@ def _large_integers(value: Any) -> Iterator[int]:
         yield value
 
 
-def _restored(given: Any, known: Any, originals: dict[int, list[int]]) -> Any:
+def _restored(sent: Any, known: Any, originals: dict[int, list[int]]) -> Any:
     """Several integers can round alike. Then the one from the same item, or place, is meant."""
-    if isinstance(given, dict):
+    if isinstance(sent, dict):
         there = known if isinstance(known, dict) else {}
-        return {key: _restored(item, there.get(key), originals) for key, item in given.items()}
-    if isinstance(given, list):
+        return {key: _restored(item, there.get(key), originals) for key, item in sent.items()}
+    if isinstance(sent, list):
         before = known if isinstance(known, list) else []
         alike, places = defaultdict(list), dict(enumerate(before))
         for item in reversed(before):
             alike[_as_rounded(item)].append(item)
         twins = [
-            found.pop() if (found := alike.get(_as_rounded(item))) else places.get(n)
-            for n, item in enumerate(given)
+            candidates.pop() if (candidates := alike.get(_as_rounded(item))) else places.get(n)
+            for n, item in enumerate(sent)
         ]
-        return [_restored(item, twin, originals) for item, twin in zip(given, twins, strict=True)]
-    if isinstance(given, int) and (found := originals.get(given)):
-        return known if known in found else given if given in found else found[0]
-    return given
+        return [_restored(item, twin, originals) for item, twin in zip(sent, twins, strict=True)]
+    if isinstance(sent, int) and (candidates := originals.get(sent)):
+        return known if known in candidates else sent if sent in candidates else candidates[0]
+    return sent

@@ -94,14 +94,14 @@ def plan_answer(
 ) -> AnswerInterrupts | Show:
     current = thread.state
     new = _new(thread, turn)
-    held = [m for m in new if m.role not in ("tool", "assistant")]
+    waiting = [m for m in new if m.role not in ("tool", "assistant")]
     results = _frontend_results(thread, run, new)
     state, keys = _state_change(thread, run, current.values)
-    opening = [ev.run_started(thread.id, run.id, held), *map(_result_event, results), *state]
-    position = with_missing(current.position, held + results, keys)
+    opening = [ev.run_started(thread.id, run.id, waiting), *map(_result_event, results), *state]
+    position = with_missing(current.position, waiting + results, keys)
     named = {answer.interrupt_id for answer in turn.resume} if turn.partial else ()
-    asked = [i for i in current.interrupts if i.id in named] or current.interrupts
-    answers = check_answers(asked, turn.resume)
+    answered = [i for i in current.interrupts if i.id in named] or current.interrupts
+    answers = check_answers(answered, turn.resume)
     if results or not answers.problems:
         opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
     if not answers.problems:

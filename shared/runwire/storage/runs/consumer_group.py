@@ -171,12 +171,12 @@ class ConsumerGroup:
             "ack_wait": int(self._lease * 1e9),
             "max_ack_pending": _MOST_OPEN,
         }
-        found = await ensure_durable(self._bus, self._shard, config, place)
-        if found.get("filter_subject", "") != self._filter:
+        existing = await ensure_durable(self._bus, self._shard, config, place)
+        if existing.get("filter_subject", "") != self._filter:
             raise SetupError(
                 f"The group {quote(self._name)} exists with another `agent`. Use a new name."
             )
-        self._floor = max(self._floor, found["opt_start_seq"] - 1)
+        self._floor = max(self._floor, existing["opt_start_seq"] - 1)
         self._restart_after = self._floor
 
     async def _stream_went_back(self) -> bool:

@@ -181,7 +181,7 @@ class RunEvents(RunStream):
 
     @property
     def is_complete(self) -> bool:
-        """Only the terminal event itself shows that."""
+        """Always false. Events end with their terminal event, which comes after the record."""
         return False
 
     async def read(self) -> tuple[list[Event], Batch | None]:

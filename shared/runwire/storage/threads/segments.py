@@ -55,11 +55,11 @@ async def pack_segment(bus: Bus, thread: Thread) -> None:
         return
     slim = [
         (
-            one.seq,
-            {name: one.headers[name] for name in _KEPT_HEADERS if name in one.headers},
-            one.data,
+            record.seq,
+            {name: record.headers[name] for name in _KEPT_HEADERS if name in record.headers},
+            record.data,
         )
-        for one in records
+        for record in records
     ]
     data = await asyncio.to_thread(zlib.compress, msgspec.msgpack.encode(slim), 1)
     headers = {_LAST_HEADER: f"{records[-1].seq} {records[-1].headers[WRITE_HEADER]}"}

@@ -97,16 +97,18 @@ class EventsMode(BaseCallbackHandler):
         }
         return encode_json(fields)[1:]
 
-    def _start(self, kind: str, serialized: Any, given: Any, call: dict[str, Any]) -> None:
+    def _start(self, kind: str, serialized: Any, call_input: Any, call: dict[str, Any]) -> None:
         if TAG_HIDDEN in (call.get("tags") or ()):
             return
         parent = self._calls.get(call.get("parent_run_id"))  # type: ignore[arg-type]
         parent_ids = [*parent.parent_ids, str(call["parent_run_id"])] if parent else []
         name = call.get("name") or (serialized or {}).get("name") or kind
         self._calls[call["run_id"]] = made = _Call(
-            self._about(name, parent_ids, call), parent_ids, given
+            self._about(name, parent_ids, call), parent_ids, call_input
         )
-        self._send(f"on_{kind}_start", made.about, {} if given is None else {"input": given})
+        self._send(
+            f"on_{kind}_start", made.about, {} if call_input is None else {"input": call_input}
+        )
 
     def _end(self, event: str, run_id: UUID, data: dict[str, Any]) -> None:
         if call := self._calls.pop(run_id, None):

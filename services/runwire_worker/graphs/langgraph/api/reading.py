@@ -73,7 +73,10 @@ class ThreadReader:
         return {"configurable": self._root | checkpoint}
 
     async def _is_ours(self) -> bool:
-        """A graph's own checkpointer can hold someone else's conversation under this id."""
+        """Whether the checkpoints under this id belong to this thread.
+
+        A graph's own checkpointer can hold someone else's conversation under the same id.
+        """
         if self._own_saver is None or self._place.position.checkpoint_id:
             return True
         head = await self._own_saver.aget_tuple({"configurable": self._root})

@@ -11,7 +11,7 @@ _HIDDEN = "The worker's log has the details."
 
 
 def place_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """A config's checkpoint. Its other keys can hold secrets."""
+    """The keys of a config that name its checkpoint. The other keys can hold secrets."""
     options = (config or {}).get("configurable")
     return options and {key: options[key] for key in _PLACE if key in options}
 
@@ -25,7 +25,10 @@ def public_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def error_text(error: Any, *, shown: bool) -> str | None:
-    """An exception's text can hold a key or a password. A checkpoint has only its repr."""
+    """What clients are told of an error. Unless it is `shown`, that is only its class.
+
+    An exception's text can hold a key or a password. A checkpoint has only its repr.
+    """
     if error is None:
         return None
     text = error if isinstance(error, str) else repr(error)
@@ -40,7 +43,7 @@ def state_json(snapshot: StateSnapshot, *, show_errors: bool) -> dict[str, Any]:
         "values": snapshot.values,
         "next": snapshot.next,
         "tasks": [_task_json(task, show_errors) for task in snapshot.tasks],
-        "interrupts": [_interrupt_json(one) for one in snapshot.interrupts],
+        "interrupts": [_interrupt_json(interrupt) for interrupt in snapshot.interrupts],
         "metadata": public_metadata(snapshot.metadata),
         "created_at": snapshot.created_at,
         "checkpoint": place if exists else None,
@@ -57,7 +60,7 @@ def _task_json(task: PregelTask, show_errors: bool) -> dict[str, Any]:
         "name": task.name,
         "path": task.path,
         "error": error_text(task.error, shown=show_errors),
-        "interrupts": [_interrupt_json(one) for one in task.interrupts],
+        "interrupts": [_interrupt_json(interrupt) for interrupt in task.interrupts],
         "checkpoint": None if isinstance(inner, StateSnapshot) else place_of(inner),
         "state": state_json(inner, show_errors=show_errors)
         if isinstance(inner, StateSnapshot)
