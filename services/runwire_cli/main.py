@@ -169,6 +169,38 @@ def import_(
     run_service(settings, lambda stop: until_stopped(bring_in(), stop))
 
 
+@main.command("scope-store")
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET")
+@click.option("--namespace", default="", help="Only the items under this one, with dots.")
+@click.option("--user", help="The user who gets the items of --namespace.")
+@click.option("--dry-run", is_flag=True, help="Only say what would move.")
+@options_of(BusSettings)
+def scope_store(
+    targets: tuple[str, ...], namespace: str, user: str | None, dry_run: bool, **values: Any
+) -> None:
+    """Move items of the store to where the project's `@auth.on.store` has graphs look for them."""
+    _need_worker_extra()
+    if user and not namespace:
+        raise click.UsageError("--user needs --namespace, or that user would get everyone's items.")
+    settings = settings_from(BusSettings, values)
+
+    async def move() -> None:
+        from runwire_cli.projects import read_project
+
+        project = read_project(targets)
+        from runwire_worker import store_scoping
+
+        prefix, left = tuple(namespace.split(".")) if namespace else (), 0
+        choice = store_scoping.Choice(prefix, user, dry_run)
+        async for outcome in store_scoping.scope_store(project, settings, choice):
+            click.echo(f"{quote('.'.join(outcome.namespace))}: {outcome.text}")
+            left += outcome.is_left
+        if left:
+            raise SetupError(f"{left} of the namespaces have items that graphs do not see.")
+
+    run_service(settings, lambda stop: until_stopped(move(), stop))
+
+
 def _import_nats_without_websockets() -> None:
     """nats-py imports aiohttp if it can, which would add a third to a supervisor's memory."""
     if "aiohttp" not in sys.modules:

@@ -6,7 +6,7 @@ from runwire.settings import EdgeSettings
 from runwire.storage.bus import Bus
 from runwire_edge.access.guards import Guards
 from runwire_edge.access.project import EdgeProject
-from runwire_edge.catalog.agents import Agents
+from runwire_edge.agents import Agents
 from runwire_edge.catalog.assistants import Assistants
 from runwire_edge.catalog.crons import Crons
 from runwire_edge.catalog.items import Items
@@ -25,13 +25,15 @@ class Edge:
         self.project = project
         self.resources = resources = Resources(bus, settings)
         self.guards = guards = Guards(settings, project, resources.nats)
-        self.threads = Threads(resources, guards.authorizer)
-        self.runs = Runs(resources, guards.authenticator, self.threads)
+        self.agents = Agents(resources.nats, project.auth_path)
+        self.threads = Threads(resources, guards.authorizer, self.agents)
+        self.runs = Runs(resources, guards.client_keys, self.threads)
         self.viewers = Viewers(resources, guards.quotas)
-        self.agents = Agents(resources.nats)
         self.assistants = Assistants(resources.nats, guards.authorizer, self.agents)
-        self.crons = Crons(resources.nats, guards.authorizer, self.assistants, self.threads)
-        self.items = Items(resources, guards.authorizer)
+        self.crons = Crons(
+            resources.nats, guards.authorizer, self.agents, self.assistants, self.threads
+        )
+        self.items = Items(resources, guards.authorizer, self.agents)
         self.figures = Figures(resources)
 
     @property

@@ -5,12 +5,12 @@ from contextlib import AsyncExitStack
 
 import msgspec
 
-from runwire.errors import quote
+from runwire.errors import SetupError, quote
 from runwire.project.importing import explain
 from runwire.project.unused import describe_keys
 from runwire.rpc.worker_queries import Describe
 from runwire.sanitize import sanitize
-from runwire_worker.graphs.langgraph.language import StateSchema
+from runwire_worker.graphs.langgraph.description import settable_keys
 from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
@@ -19,6 +19,8 @@ from runwire_worker.loading.targets import Project
 class GraphReport(msgspec.Struct):
     name: str
     state: list[str] = []
+    settable: list[str] = []
+    """The keys of `state` that an AG-UI client may set."""
     context: list[str] = []
     tools: list[str] = []
     approvals: list[str] = []
@@ -34,7 +36,7 @@ class Report(msgspec.Struct):
     def lines(self) -> Iterator[str]:
         for graph in self.graphs:
             yield quote(graph.name)
-            for field in ("state", "context", "tools", "approvals"):
+            for field in ("state", "settable", "context", "tools", "approvals"):
                 yield f"  {field}: {', '.join(map(quote, getattr(graph, field))) or 'none'}"
             yield from (f"  Warning: {warning}" for warning in graph.warnings)
         for path, keys in self.files.items():
@@ -55,6 +57,8 @@ async def check(project: Project) -> Report:
 async def _check_graph(agent: ServedGraph) -> GraphReport:
     try:
         answer = await agent.answer(Describe(what="schemas"), None, show_errors=True)
+    except SetupError:
+        raise
     except Exception as error:
         return GraphReport(
             agent.name, warnings=[f"With no run, its factory fails: {explain(error)}"]
@@ -66,21 +70,13 @@ async def _check_graph(agent: ServedGraph) -> GraphReport:
             warnings.append(f"A stop cannot end these sync tools: {', '.join(map(quote, sync))}.")
         if compiled.shape.has_model_node and not compiled.shape.takes_frontend_tools:
             warnings.append("It has no frontend middleware, so it ignores a frontend's tools.")
-        if shown := _settable_outputs(compiled.schema):
-            keys = ", ".join(map(quote, shown))
-            warnings.append(f"Clients can set these keys, although its input lacks them: {keys}.")
         messages = ["messages"] if compiled.schema.takes_messages else []
         return GraphReport(
             agent.name,
             state=[*messages, *(compiled.shape.keys.own or ())],
+            settable=settable_keys(agent.name, compiled),
             context=list(context.get("properties", ())),
             tools=compiled.tools,
             approvals=sorted(set().union(*compiled.shape.gates.values())),
             warnings=warnings,
         )
-
-
-def _settable_outputs(schema: StateSchema) -> list[str]:
-    """The keys that the graph keeps out of its input. A client can edit all that it sees."""
-    meant = ("todos", "structured_response", "structuredResponse", *schema.input_keys)
-    return [key for key in schema.public_keys.own or () if key not in meant]

@@ -18,6 +18,7 @@ from runwire_worker.execution.worker import Worker
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
+from runwire_worker.store_scoping import warn_of_old_items
 
 _SYNC_TOOLS_PER_RUN = 8
 
@@ -48,7 +49,14 @@ async def serve_graphs(
         store = JetStreamStore(bus)
         resources.push_async_callback(store.close)
         stall_timeout = (settings.stall_timeout or settings.run_timeout) if owns_process else None
-        agents = await load(project, resources, store, settings.agent_version, stall_timeout)
+        agents = await load(
+            project,
+            resources,
+            store,
+            settings.agent_version,
+            stall_timeout,
+            scoped_store=settings.scoped_store,
+        )
         if owns_process:
             # The imported libraries are never freed, and scanning them would stall each full
             # collection.
@@ -61,6 +69,7 @@ async def serve_graphs(
             await worker.start()
             reporting = supervisor.serve([agent.name for agent in agents], worker.adopt)
             tasks.start("report to the supervisor", reporting)
+            tasks.start("look for old items", warn_of_old_items(agents, store))
             await bus.until_closed()
 
         tasks = Tasks()

@@ -116,7 +116,7 @@ async def _import(
     if any(run.ended and run.ended.change for run in thread.runs):
         return "already in the log"
     assert compiled.own_saver is not None
-    engine = compiled.new_engine(compiled.own_saver, compiled.breakpoints)
+    engine = compiled.new_engine(compiled.own_saver, compiled.breakpoints, None)
     snapshot = await engine.state(root_of(thread_id))
     if snapshot.created_at is None:
         raise SetupError("the checkpointer has no such thread.")

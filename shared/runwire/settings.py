@@ -72,7 +72,8 @@ class EdgeSettings(ServiceSettings):
 
     langgraph_api: bool = Field(False, description="Serve the LangGraph server API at the root.")
     webhook_url: str = Field("", description="Gets each run that fails or waits for a person.")
-    webhook_secret: str = Field("", description="Signs webhooks, as Standard Webhooks describes.")
+    webhook_secret: str = Field("", description="Signs clients' webhooks. Spaces separate several.")
+    operator_webhook_secret: str = Field("", description="Signs those to --webhook-url likewise.")
     jwt_secret: str = Field("", description="Accept JWTs signed with this, by HS256.")
     jwks_url: str = Field("", description="Accept JWTs signed by the keys at this URL.")
     jwt_issuer: str = Field("", description="The `iss` that a JWT must have.")
@@ -136,6 +137,9 @@ class WorkerSettings(ServiceSettings):
     run_timeout: Seconds = Field(3600, description="Seconds that a run may take.")
     agent_version: str = Field(
         "", description="Recorded with each run. By default, a digest of the code."
+    )
+    scoped_store: bool = Field(
+        True, description="Apply the namespaces of a project's `@auth.on.store` inside its graphs."
     )
     artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
 

@@ -38,7 +38,7 @@ def deep():
         subagents=[HELPER, {"name": "lead", "description": "Leads.", "runnable": lead}],
         interrupt_on=GATED,
         checkpointer=InMemorySaver(),
-    )
+    ).with_config(metadata={"client_state": ["todos"]})
 
 
 def front():
@@ -49,7 +49,7 @@ def front():
         middleware=[TodoListMiddleware(), FrontendMiddleware()],
         subagents=[HELPER],
         interrupt_on=GATED,
-    )
+    ).with_config(metadata={"client_state": ["todos"]})
 
 
 @dataclass

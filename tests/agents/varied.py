@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import datetime
 import enum
+import json
 import operator
 import typing
 from fractions import Fraction
@@ -28,7 +29,7 @@ from typing_extensions import TypedDict
 
 from runwire_worker.middleware import FrontendMiddleware
 from tests.agents.fixed import calling, chain, replies, say
-from tests.agents.model import pass_gate
+from tests.agents.model import ledger, pass_gate
 
 
 @tool
@@ -301,13 +302,22 @@ async def remember(state):
 cached_model = chain(MessagesState, remember)
 
 
+class BadRequest(Exception):
+    status_code = 400
+
+
 def choosy(messages):
     history = str([message.content for message in messages])
     if "video" in history or "POISON" in history:
-        raise ValueError("400: the provider does not take this")
+        raise BadRequest
+    if "audio" in history:
+        raise ValueError("The integration cannot convert this.")
+    if messages[-1].text == "glitch" and not ledger().read("glitch"):
+        ledger().note("glitch")
+        raise json.JSONDecodeError("cut", "", 0)
     if messages[-1].text == "down":
         raise ConnectionError
-    return "POISON" if messages[-1].text == "spoil" else "Fine."
+    return "Fine."
 
 
 picky = create_agent(replies(choosy))

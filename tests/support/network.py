@@ -111,11 +111,11 @@ async def stored(url, kind):
     return [message[1:] for message in await numbered(url, kind)]
 
 
-async def numbered(url, kind):
+async def numbered(url, kind, subjects=">"):
     client, found, seq = await nats.connect(url), [], 0
     try:
         while True:
-            query = {"seq": seq + 1, "next_by_subj": f"runwire.{kind}.>"}
+            query = {"seq": seq + 1, "next_by_subj": f"runwire.{kind}.{subjects}"}
             message = (await ask(client, f"STREAM.MSG.GET.runwire_{kind}", query)).get("message")
             if message is None:
                 return found

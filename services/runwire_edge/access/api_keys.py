@@ -5,7 +5,7 @@ import hashlib
 from runwire.core.records import Identity
 from runwire.errors import SetupError
 from runwire.settings import EdgeSettings
-from runwire_edge.access.caller import Caller
+from runwire_edge.access.caller import API_KEY_PREFIX, Caller
 
 
 def _digest(key: str) -> str:
@@ -31,7 +31,7 @@ class ApiKeys:
                     raise SetupError(
                         f"Entry {number} of --api-keys is not KEY, NAME:KEY or NAME:KEY:admin."
                     )
-            identity = Identity(sub=f"key:{name}", scopes=scopes)
+            identity = Identity(sub=API_KEY_PREFIX + name, scopes=scopes)
             self._callers[_digest(key)] = Caller(identity, admin=bool(scopes))
 
     def find(self, key: str) -> Caller | None:

@@ -4,14 +4,14 @@ import ipaddress
 import logging
 
 from runwire.core.records import Principal
-from runwire.errors import Refusal, SetupError, quote
+from runwire.errors import SetupError
 from runwire.settings import EdgeSettings
-from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.access.api_keys import ApiKeys
 from runwire_edge.access.caller import ANYONE, Caller, unauthorized
 from runwire_edge.access.jwts import Jwts
 from runwire_edge.access.project import EdgeProject
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX, ReadTokens
+from runwire_edge.nats_guard import unavailable
 
 log = logging.getLogger("runwire.edge")
 
@@ -21,8 +21,6 @@ class Authenticator:
         self, settings: EdgeSettings, read_tokens: ReadTokens, project: EdgeProject
     ) -> None:
         self._project = project
-        self._exposed = settings.allow_unauthenticated
-        self._warned: set[str] = set()
         self._read_tokens = read_tokens
         self._keys = ApiKeys(settings)
         self._jwts = Jwts(settings) if settings.jwt_secret or settings.jwks_url else None
@@ -49,25 +47,13 @@ class Authenticator:
 
     def acting_as(self, principal: Principal) -> Caller:
         """The caller for a run or a cron. It never has more power here than its user would."""
+        if principal.by_project and self._project.auth is None:
+            raise unavailable("This edge lacks the `auth` that knows this user (--project).")
         if not self.enabled:
             return Caller.acting_as(principal) if principal.identity else ANYONE
-        if principal.identity is None or (principal.by_project and self._project.auth is None):
+        if principal.identity is None:
             raise unauthorized("This edge does not know the user that this request acts for.")
         return Caller.acting_as(principal)
-
-    def check_guarded(self, agent: AgentInfo) -> None:
-        """Refuse a run, or warn, if the agent's project declares an `auth` that is not applied."""
-        if agent.auth in ("", self._project.auth_path):
-            return
-        advice = (
-            f"The project of {quote(agent.name)} declares `auth`, which this edge does not apply."
-            " Start the edge with --project and that langgraph.json"
-        )
-        if not (self.enabled or self._exposed):
-            raise Refusal(403, "auth_not_applied", f"{advice}.")
-        if agent.name not in self._warned:
-            self._warned.add(agent.name)
-            log.warning("%s", advice)
 
     async def identify(self, token: str) -> Caller:
         if caller := self._keys.find(token):

@@ -10,7 +10,8 @@ make a grant, and threads, assistants, crons and the store are handed out only f
 | Any other user, or an API key   | Those that they started       | Only read   | None            |
 | A read-only token               | Reads its one thread          | None        | None            |
 
-A graph's own request may use the store whoever its user is, unless the project has `auth`.
+A graph's own request may use the store whoever its user is, unless the project has `auth`. If the
+project's handlers guard assistants, an API key reads only each graph's own assistant.
 """
 
 from dataclasses import InitVar, dataclass
@@ -24,6 +25,7 @@ from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import ProjectAuth
 
 _SEAL = object()
+_NOTHING = MetadataFilter({"$or": []})
 _FOR_EVERY_USER = (Permission.READ_ASSISTANT, Permission.SEARCH_ASSISTANTS)
 
 
@@ -77,7 +79,12 @@ class Authorizer:
             return Grant(caller, permission, allowed, _SEAL)
         if refusal := _refusal_by_own_rules(caller, permission):
             raise refusal
+        if permission in _FOR_EVERY_USER and not caller.admin and self._has_handler(permission):
+            return Grant(caller, permission, _NOTHING, _SEAL)
         return Grant(caller, permission, None, _SEAL)
+
+    def _has_handler(self, permission: Permission) -> bool:
+        return self._project_auth is not None and self._project_auth.has_handler(permission)
 
 
 def _refusal_by_own_rules(caller: Caller, permission: Permission) -> Refusal | None:

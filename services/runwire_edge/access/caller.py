@@ -9,6 +9,9 @@ from runwire.errors import Refusal
 from runwire.project.user import user_of
 from runwire_edge.access.permissions import Permission
 
+API_KEY_PREFIX = "key:"
+"""The id of an API key's user is this and the key's name. No JWT may have such an id."""
+
 
 @dataclass(frozen=True)
 class ReadScope:
@@ -28,7 +31,9 @@ class Caller:
     project_user: Any = None
     """What the project's `authenticate` gave. Its handlers then decide what the caller may do."""
     from_graph: bool = False
-    """A run makes this request, as its user."""
+    """The project's own code makes this request, as its user."""
+    from_run: bool = False
+    """That code is the graph of a run, which may then wait for the runs that it starts."""
     declared: frozenset[Permission] = frozenset(Permission)
     """The permissions that the request's route has declared. No other may be asked for."""
 
@@ -42,6 +47,11 @@ class Caller:
     def principal(self) -> Principal:
         by_project = self.project_user is not None
         return Principal(identity=self.identity, admin=self.admin, by_project=by_project)
+
+    @property
+    def is_api_key(self) -> bool:
+        is_ours = self.identity is not None and self.project_user is None
+        return is_ours and str(self.account).startswith(API_KEY_PREFIX)
 
     @property
     def account(self) -> str | ReadScope | None:

@@ -13,7 +13,7 @@ import msgspec
 from runwire.core.records import Identity
 from runwire.errors import Refusal, SetupError
 from runwire.settings import EdgeSettings
-from runwire_edge.access.caller import Caller, unauthorized
+from runwire_edge.access.caller import API_KEY_PREFIX, Caller, unauthorized
 
 log = logging.getLogger("runwire.edge")
 
@@ -102,6 +102,10 @@ class Jwts:
             raise unauthorized(f"The token is not valid ({type(error).__name__}).") from None
         if type(claims.get("sub")) not in (str, int) or claims["sub"] == "":
             raise unauthorized("The token has no `sub`, so it names nobody.")
+        if str(claims["sub"]).startswith(API_KEY_PREFIX):
+            raise unauthorized(
+                f"The token's `sub` starts with `{API_KEY_PREFIX}`, as only keys do."
+            )
         identity = Identity(
             sub=str(claims["sub"]),
             scopes=_words(claims.get("scope") or claims.get("scp")),

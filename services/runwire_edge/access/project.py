@@ -1,12 +1,19 @@
 """Loads the parts of a project that an edge applies. It imports no entry of `graphs`."""
 
 import importlib.util
+import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.errors import SetupError
-from runwire.project.config import HttpSection, WebhooksSection, apply_env, read_project
+from runwire.project.config import (
+    HttpSection,
+    WebhooksSection,
+    apply_env,
+    read_project,
+    refuse_encryption_key,
+)
 from runwire.project.importing import explaining, import_object
 from runwire.rpc.graph_client import GraphClient
 from runwire.settings import EdgeSettings
@@ -34,12 +41,13 @@ def sdk_for_project(settings: EdgeSettings, bus: Bus) -> AbstractContextManager[
 
 
 def load_project(settings: EdgeSettings) -> EdgeProject:
+    refuse_encryption_key(os.environ)
     if not settings.project:
         return EdgeProject()
     project = read_project(settings.project)
     apply_env(project.env)
-    declared, http = project.declared.auth, project.declared.http or HttpSection()
-    if (declared or http.app) and not all(
+    auth_path, http = project.auth_path, project.declared.http or HttpSection()
+    if (auth_path or http.app) and not all(
         map(importlib.util.find_spec, ("aiohttp_asgi", "langgraph_sdk", "starlette"))
     ):
         raise SetupError("A project's `auth` and `http.app` need Runwire's [project] extra.")
@@ -48,13 +56,13 @@ def load_project(settings: EdgeSettings) -> EdgeProject:
         with explaining(what):
             return import_object(project.reference(spec, what), project.import_paths)
 
-    auth = ProjectAuth(load(declared.path, "`auth`"), settings.admin_scope) if declared else None
+    auth = ProjectAuth(load(auth_path, "`auth`"), settings.admin_scope) if auth_path else None
     app = load(http.app, "`http.app`") if http.app else None
     if http.app and not hasattr(app, "router"):
         raise SetupError("`http.app` must name a Starlette or FastAPI application.")
     return EdgeProject(
         auth,
-        declared.path if declared else "",
+        auth_path,
         http,
         project.declared.webhooks or WebhooksSection(),
         app,

@@ -1,10 +1,12 @@
 """Applies a project's `langgraph_sdk.Auth`, as the LangGraph server does."""
 
 import asyncio
+import copy
 import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ from pydantic import BaseModel
 
 from runwire.core.records import Identity
 from runwire.errors import Refusal, SetupError, quote
+from runwire.project.handlers import Handlers, context_for, is_http_exception
 from runwire.project.user import AttributeDict, user_of
 from runwire_edge.access.caller import Caller, unauthorized
 from runwire_edge.access.metadata_filter import MetadataFilter
@@ -32,20 +35,15 @@ PARAMETERS = (
     "scope",
     "scopes",
 )
+_SEARCHES = (Permission.SEARCH_THREADS, Permission.SEARCH_ASSISTANTS)
 _USER_FIELDS = ("identity", "permissions", "display_name", "is_authenticated")
 
 
 class ProjectAuth:
-    """This is the only code that reads the private fields of `Auth`, which has no others."""
-
     def __init__(self, auth: Any, admin_scope: str) -> None:
-        if getattr(auth, "_authenticate_handler", None) is None:
-            raise SetupError(
-                "`auth.path` must name an `Auth` that has an @auth.authenticate handler."
-            )
-        self._auth = auth
+        self._handlers = Handlers(auth)
         self._admin_scope = admin_scope
-        parameters = inspect.signature(auth._authenticate_handler).parameters.values()
+        parameters = inspect.signature(self._handlers.authenticate).parameters.values()
         self._wanted = [p.name for p in parameters if p.name in PARAMETERS]
         for parameter in parameters:
             named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
@@ -56,7 +54,7 @@ class ProjectAuth:
                 )
 
     async def authenticate(self, parts: RequestParts) -> Caller:
-        handler = self._auth._authenticate_handler
+        handler = self._handlers.authenticate
         arguments = {name: await parts[name]() for name in self._wanted}
         with _refusing(401, "unauthorized"):
             if inspect.iscoroutinefunction(handler):
@@ -77,23 +75,20 @@ class ProjectAuth:
         )
         return Caller(identity, admin=self._admin_scope in scopes, project_user=user)
 
+    def has_handler(self, permission: Permission) -> bool:
+        return self._handlers.most_specific(permission.resource, permission.action) is not None
+
     async def authorize(
         self, caller: Caller, permission: Permission, value: dict[str, Any]
     ) -> MetadataFilter:
         """Ask the most specific handler, which may change `value`. With none, all is allowed."""
-        from langgraph_sdk import Auth
-
         assert caller.identity is not None
-        handlers = self._auth._handlers
-        resource: Any = permission.resource
-        action: Any = permission.action
-        places = ((resource, action), (resource, "*"), ("*", action), ("*", "*"))
-        matching = next((handlers[p] for p in places if p in handlers), self._auth._global_handlers)
-        context = Auth.types.AuthContext(
-            caller.identity.scopes, caller.project_user, resource, action
-        )
+        resource, action = permission.resource, permission.action
+        handler = self._handlers.most_specific(resource, action)
+        context = context_for(caller.project_user, caller.identity.scopes, resource, action)
+        searched = copy.deepcopy(value.get("metadata") or {}) if permission in _SEARCHES else {}
         with _refusing(403, "forbidden"):
-            answer = await matching[-1](ctx=context, value=value) if matching else None
+            answer = await handler(ctx=context, value=value) if handler else None
         if answer is False:
             raise Refusal(
                 403, "forbidden", f"The project does not allow you `{resource}.{action}`."
@@ -103,7 +98,15 @@ class ProjectAuth:
                 f"The handler of `{resource}.{action}` returned a {type(answer).__name__}."
             )
         conditions = storable(answer) if isinstance(answer, dict) else {}
+        if permission in _SEARCHES and (stamps := _changed(searched, value.get("metadata") or {})):
+            conditions = {"$and": [conditions, stamps]} if conditions else stamps
         return MetadataFilter(conditions)
+
+
+def _changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """The conditions for what a handler has written into the metadata that a search wants."""
+    changed = {key: value for key, value in after.items() if (key, value) not in before.items()}
+    return {key: {"$eq": value} for key, value in storable(changed).items()}
 
 
 def as_uuid(text: str) -> uuid.UUID | str:
@@ -149,9 +152,9 @@ def _refusing(status: int, code: str) -> Iterator[None]:
     except AssertionError as error:
         raise Refusal(status, code, str(error) or "The project's auth refuses this.") from None
     except Exception as error:
-        chosen, detail = getattr(error, "status_code", None), getattr(error, "detail", None)
-        if not isinstance(chosen, int) or detail is None:
+        if not is_http_exception(error):
             raise RuntimeError("An auth handler of the project failed.") from error
+        chosen, detail = attrgetter("status_code", "detail")(error)
         codes = {401: "unauthorized", 403: "forbidden"}
         refusal = Refusal(chosen, codes.get(chosen, "refused_by_project"), str(detail))
         refusal.headers = dict(getattr(error, "headers", None) or {})

@@ -25,10 +25,12 @@ class WebhookRules:
     def __init__(self, declared: WebhooksSection, *, disabled: bool = False) -> None:
         self._url = declared.url
         self._disabled = disabled
-        self.headers = {
+        headers = {
             name: _VARIABLE.sub(lambda match: _variable(match[1], declared.env_prefix), value)
             for name, value in declared.headers.items()
         }
+        # They are often secrets. With no list of hosts, any client could have them sent to itself.
+        self.headers = headers if declared.url.allowed_domains else {}
 
     def problem_with(self, text: str) -> str | None:
         """What can be said without resolving the name. `GuardedResolver` checks the rest."""

@@ -74,7 +74,9 @@ class GraphRequestServer:
             raise ConnectionResetError
         guards = self._edge.guards
         caller = guards.authenticator.acting_as(graph_request.principal)
-        set_caller(request, dataclasses.replace(caller, from_graph=True))
+        set_caller(
+            request, dataclasses.replace(caller, from_graph=True, from_run=graph_request.from_run)
+        )
         request[REQUEST_ID] = graph_request.id
         guards.quotas.count_request(caller)
         return await handler(request)

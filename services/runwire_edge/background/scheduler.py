@@ -26,8 +26,8 @@ from runwire.storage.catalog.crons import Cron
 from runwire.telemetry import metrics
 from runwire_edge.access.caller import ANYONE
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.langgraph.starting import RunStart, body_of_cron, start_run
-from runwire_edge.catalog.crons import with_next_due
+from runwire_edge.api.langgraph.starting import RunStart, authorize_run, body_of_cron, start_run
+from runwire_edge.catalog.crons import is_thread_of, with_next_due
 from runwire_edge.edge import Edge
 
 log = logging.getLogger("runwire.edge")
@@ -82,6 +82,8 @@ class Scheduler:
         try:
             async with edge.resources.nats.guard():
                 cron = await self._crons.get(cron_id)
+            if cron and await edge.agents.is_refused(cron.agent):
+                return  # An edge that applies its project's `auth` starts it.
             if cron and cron.due is not None and cron.due <= time.time():
                 goes_on = await self._start(cron, cron.due)
                 async with edge.resources.nats.guard():
@@ -95,7 +97,7 @@ class Scheduler:
         if cron.thread_id is not None:
             grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, cron.thread_id)
             threads = await edge.threads.find_all(grant, cron.thread_id)
-            if not any(not t.runs or t.origin.at == cron.thread_created for t in threads):
+            if not any(is_thread_of(cron, thread) for thread in threads):
                 return False
         try:
             body = body_of_cron(cron)
@@ -104,8 +106,12 @@ class Scheduler:
                 body, metadata=metadata, on_completion="keep" if cron.keeps_threads else None
             )
             run_id = str(uuid.uuid5(uuid.UUID(cron.id), str(due)))
-            start = RunStart(replace(body, if_not_exists=None), run_id, cron.thread_id, body.modes)
-            async with start_run(edge, edge.guards.authenticator.acting_as(cron.principal), start):
+            body = replace(body, if_not_exists=None)
+            start = RunStart(
+                body, run_id, cron.thread_id, body.modes, 0, cron.headers, is_stored=True
+            )
+            caller = edge.guards.authenticator.acting_as(cron.principal)
+            async with start_run(edge, await authorize_run(edge, caller, start)):
                 metrics.cron_delay.record(time.time() - due, labels)
         except Exception as error:
             if isinstance(error, Refusal) and error.status == 503:

@@ -12,14 +12,12 @@ import random
 import re
 import time
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
 import msgspec
 from aiohttp.abc import AbstractResolver
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
-from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 from yarl import URL
 
 from runwire.core.run import Run
@@ -37,6 +35,7 @@ from runwire_edge.access.permissions import Permission
 from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
 from runwire_edge.api.agui.serializers import run_body
 from runwire_edge.api.langgraph.answers import RunFailure, api_run, error_of, iso
+from runwire_edge.background.signing import signers_of
 from runwire_edge.edge import Edge
 from runwire_edge.threads.checkpoints import read_parts
 
@@ -48,18 +47,6 @@ _TIMEOUT = aiohttp.ClientTimeout(total=15)
 _PER_RECEIVER = 8
 _LONGEST_DELAY = 3600.0
 _GIVE_UP_AFTER = 86_400.0
-
-
-def signer_of(secret: str) -> Webhook | None:
-    """Standard Webhooks writes a key as `whsec_` and base64. Any other text is the key itself."""
-    if not secret:
-        return None
-    try:
-        return Webhook(secret if secret.startswith("whsec_") else secret.encode())
-    except (ValueError, EmptyWebhookSecretError):
-        raise SetupError(
-            "--webhook-secret starts with whsec_, so the rest must be base64."
-        ) from None
 
 
 def retry_delay(age: float) -> float:
@@ -77,7 +64,7 @@ def guarded_session(rules: WebhookRules, resolver: AbstractResolver) -> aiohttp.
 class Webhooks:
     def __init__(self, edge: Edge) -> None:
         settings = edge.settings
-        self._signer = signer_of(settings.webhook_secret)
+        self._client_signer, self._operator_signer = signers_of(settings)
         if settings.webhook_url and not re.match(r"https?://[^/\s]", settings.webhook_url):
             raise SetupError("--webhook-url must be a URL, such as https://example.com/hook.")
         self._edge = edge
@@ -171,14 +158,8 @@ class Webhooks:
         try:
             if (body := await self._body(due)) is None:
                 return None
-            headers = {
-                "Content-Type": "application/json",
-                "webhook-id": due.id,
-                "webhook-timestamp": str(now),
-            }
-            if self._signer:
-                sent_at = datetime.fromtimestamp(now, UTC)
-                headers["webhook-signature"] = self._signer.sign(due.id, sent_at, body)
+            signer = self._client_signer if due.url else self._operator_signer
+            headers = {"Content-Type": "application/json"} | signer.headers(due.id, now, body)
             session = self._guarded if due.url else self._open
             headers = edge.guards.webhook_rules.headers | headers if due.url else headers
             async with session.post(
@@ -213,11 +194,8 @@ class Webhooks:
             "run_ended_at": iso(run.ended.at),
             "webhook_sent_at": iso(time.time()),
         }
-        return msgspec.json.encode(
-            msgspec.structs.asdict(api_run(thread, run))
-            | more
-            | ({"error": error} if error else {})
-        )
+        described = msgspec.to_builtins(api_run(thread, run))
+        return msgspec.json.encode(described | more | ({"error": error} if error else {}))
 
 
 def _for_operator(thread: Thread, run: Run) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Agents, assistants, crons and the store: all that belongs to no thread."""
+"""Assistants, crons and the store: all that belongs to no thread."""

@@ -16,7 +16,7 @@ from runwire_edge.access.authorizer import Authorizer, Grant
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid, storable
-from runwire_edge.catalog.agents import Agents
+from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.nats_guard import NatsGuard
 
 Json = dict[str, Any]
@@ -30,6 +30,7 @@ class Assistants:
     async def read(self, caller: Caller, name: str, *, for_run: bool = False) -> Assistant:
         """Everyone may run an agent's default assistant, so no handler is asked about that."""
         if assistant := await self._stored_or_default(name):
+            await self._refuse_unguarded(assistant)
             if for_run and is_default(assistant):
                 return assistant
             value: Json = {"assistant_id": as_uuid(assistant.id), "metadata": {}}
@@ -47,7 +48,12 @@ class Assistants:
             by_id = {
                 assistant.id: assistant for assistant in (*defaults, *await self._stored.all())
             }
-        visible = [assistant for assistant in by_id.values() if _is_visible(assistant, grant)]
+        refused = await self._agents.refused()
+        visible = [
+            assistant
+            for assistant in by_id.values()
+            if _is_visible(assistant, grant) and assistant.current.agent not in refused
+        ]
         return sorted(visible, key=lambda assistant: assistant.versions[0].at, reverse=True)
 
     async def create(
@@ -56,6 +62,7 @@ class Assistants:
         await self._agents.get(version.agent)
         value: Json = msgspec.structs.asdict(version) | {"graph_id": version.agent}
         value |= {"assistant_id": as_uuid(assistant_id), "metadata": dict(version.metadata)}
+        value["if_exists"] = if_exists
         grant = await self._authorizer.authorize(caller, Permission.CREATE_ASSISTANT, value)
         version = replace(version, metadata=storable(value["metadata"]))
         new = Assistant(id=assistant_id, versions=[version], updated=version.at)
@@ -63,6 +70,7 @@ class Assistants:
         async with self._nats.guard():
             stored = default or await self._stored.change(assistant_id, lambda old: old or new)
         assert stored is not None
+        await self._refuse_unguarded(stored)
         if stored != new and (if_exists == "raise" or not grant.allows(stored.current.metadata)):
             message = f"The assistant {quote(assistant_id)} exists already."
             raise Refusal(409, "assistant_exists", message)
@@ -72,7 +80,8 @@ class Assistants:
         """Add a version. `changes` has fields of `AssistantVersion`, and its metadata is merged."""
         if "agent" in changes:
             await self._agents.get(changes["agent"])
-        value = {"graph_id": changes.get("agent"), "metadata": {}, **changes}
+        absent = {"config": {}, "context": None, "metadata": {}, "name": None}
+        value = absent | changes | {"graph_id": changes.get("agent")}
 
         def with_version(old: Assistant) -> Assistant:
             metadata, now = old.current.metadata | storable(value["metadata"]), time.time()
@@ -113,6 +122,8 @@ class Assistants:
         decide: Callable[[Assistant], Assistant | None],
     ) -> Assistant | None:
         named = await self._stored_or_default(name)
+        if named:
+            await self._refuse_unguarded(named)
         assistant_id = named.id if named else name
         value["assistant_id"] = as_uuid(assistant_id)
         grant = await self._authorizer.authorize(caller, permission, value)
@@ -125,6 +136,10 @@ class Assistants:
 
         async with self._nats.guard():
             return await self._stored.change(assistant_id, checked)
+
+    async def _refuse_unguarded(self, assistant: Assistant) -> None:
+        if await self._agents.is_refused(assistant.current.agent):
+            raise auth_not_applied(assistant.current.agent)
 
     async def _stored_or_default(self, name: str) -> Assistant | None:
         is_agent = any(agent.name == name for agent in await self._agents.all())

@@ -15,6 +15,7 @@ Order = Literal["created", "updated", "asked"]
 _COLUMN = {"created": "id", "updated": "changed", "asked": "asked"}
 # With more matches than this, walking an ordered index soon fills a page. With fewer, sorting does.
 _FEW_MATCHES = 2000
+_NOT_HIDDEN = "agent NOT IN (SELECT value FROM json_each(:hidden))"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Query:
     """Newest first. `asked` is oldest first, and gives only the threads that wait for an answer."""
     cursor: int | None = None
     limit: int = 50
+    hidden_agents: Sequence[str] = ()
 
     def cursor_at(self, row: ThreadRow) -> int:
         return int(getattr(row, _COLUMN[self.order]))
@@ -39,6 +41,7 @@ def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
     equal = {name: value for name, value in equal.items() if value is not None}
     source, order = f"threads INDEXED BY {_index_for(query)}", f"threads.{column}"
     where = [f"{name} = :{name}" for name in equal] + ([WAITING] if is_inbox else [])
+    where += [_NOT_HIDDEN] if query.hidden_agents else []
     tags = [tag(name, equal[name]) for name in ("agent", "user") if name in equal]
     match = " AND ".join([*query.conditions, *tags])
     if query.conditions:
@@ -56,6 +59,7 @@ def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
         f" ORDER BY {order} {'ASC' if is_inbox else 'DESC'} LIMIT :limit"
     )
     values = {**equal, "match": match, "cursor": query.cursor, "limit": query.limit}
+    values["hidden"] = json.dumps(query.hidden_agents)
     return [ThreadRow(*row) for row in database.execute(sql, values)]
 
 
@@ -69,6 +73,7 @@ class Search:
     conditions: Sequence[str] = ()
     column: Literal["thread_id", "api_status", "created", "changed"] = "changed"
     descending: bool = True
+    hidden_agents: Sequence[str] = ()
 
     def rows(self, database: sqlite3.Connection, limit: int, offset: int) -> list[ThreadRow]:
         source, values = self._source(database)
@@ -87,6 +92,8 @@ class Search:
         match, where = " AND ".join(self.conditions), ["1"]
         if self.user is not None:
             where.append("user = :user")
+        if self.hidden_agents:
+            where.append(_NOT_HIDDEN)
         if self.statuses:
             where.append("api_status IN (SELECT value FROM json_each(:statuses))")
         if self.thread_ids is not None:
@@ -96,6 +103,7 @@ class Search:
         elif match:
             where.append("EXISTS (SELECT 1 FROM terms(:match) WHERE rowid = threads.id)")
         lists = {"statuses": json.dumps(self.statuses), "ids": json.dumps(self.thread_ids)}
+        lists["hidden"] = json.dumps(self.hidden_agents)
         return f"threads WHERE {' AND '.join(where)}", {"user": self.user, "match": match, **lists}
 
 

@@ -1,23 +1,32 @@
-"""A run as an API orders it, and as the project's auth handlers see it."""
+"""A run as an API orders it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from msgspec.structs import replace
-
-from runwire.core.config import RunConfig
+from runwire.core.config import RunConfig, SentConfig, parse
 from runwire.core.requests import Request, RunOptions
 from runwire.core.thread import Thread
 from runwire.project.user import assistant_id_of
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.access.authorizer import Grant
-from runwire_edge.access.project_auth import as_uuid, storable
 
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
 
 IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+
+class Content(Protocol):
+    """What a client wants the graph to do, in the form of its own API."""
+
+    def for_handlers(self) -> tuple[Any, Any]:
+        """A copy of the run's `input` and its `command`. Any answer must show in the latter."""
+
+    def after_handlers(self, run_input: Any, command: Any) -> "Content":
+        """The same, with the changes that the project's handlers have made to those two."""
+
+    def request_for(self, thread: Thread, config: RunConfig | None) -> Request:
+        """Build what is stored, from the thread as it is by then. It may raise `Refusal`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,22 +37,25 @@ class RunOrder:
     thread_id: str
     run_id: str
     """With the same id, an order is safe to repeat."""
-    build_request: Callable[[Thread, RunConfig | None], Request]
-    """Builds what is stored, from the thread as it is by then. It may raise `Refusal`."""
+    content: Content
     size: int
     """The bytes of the request's body."""
-    config: RunConfig | None = None
+    sent_config: SentConfig = field(default_factory=lambda: parse(None))
+    assistant_config: RunConfig | None = None
+    """The config of the run's assistant. With one, the client may override any key of it.
+
+    With none, the client may set only the keys that `--client-keys` lists.
+    """
     options: RunOptions = field(default_factory=RunOptions)
     headers: dict[str, str] = field(default_factory=dict)
     """The request headers that the project wants its graphs to see."""
     if_busy: IfBusy = "enqueue"
+    names_thread: bool = True
+    """The client chose the thread. Otherwise the run has one of its own."""
     creates_thread: bool = True
     """The client wants the thread to be created if it does not exist."""
     delay: float = 0
     temporary: bool = False
-    is_child: bool = False
-    shown_input: Callable[[], Any] = lambda: None
-    """Gives the run's input for the project's handlers, as a copy that they may change."""
 
     @property
     def assistant_id(self) -> str:
@@ -52,44 +64,11 @@ class RunOrder:
 
 @dataclass(frozen=True)
 class AuthorizedRun:
-    """An order, with the config and the metadata that the project's handlers have left it."""
+    """An order that may be accepted, as the project's handlers have left it."""
 
     order: RunOrder
     grant: Grant
-    metadata: dict[str, Any]
-
-
-def value_for_handlers(order: RunOrder, *, with_input: bool) -> dict[str, Any]:
-    """An order in the shape of the SDK's `RunsCreate`."""
-    config = order.config or RunConfig()
-    kwargs = {
-        "input": order.shown_input() if with_input else None,
-        "config": {"configurable": dict(config.context), "metadata": dict(config.metadata)},
-        "context": dict(config.context),
-    }
-    return {
-        "assistant_id": as_uuid(order.assistant_id),
-        "run_id": as_uuid(order.run_id),
-        "status": "pending",
-        "metadata": dict(config.metadata),
-        "multitask_strategy": order.if_busy,
-        "if_not_exists": "create" if order.creates_thread else "reject",
-        "after_seconds": order.delay,
-        "kwargs": kwargs,
-    }
-
-
-def config_after_handlers(sent: RunConfig | None, kwargs: dict[str, Any]) -> RunConfig | None:
-    """The run's config, with any keys that the project's handlers have set or removed."""
-    config = sent or RunConfig()
-    context = dict(config.context)
-    for changed in (kwargs.get("config", {}).get("configurable", {}), kwargs.get("context") or {}):
-        context = {
-            key: value
-            for key, value in context.items()
-            if key in changed or key not in config.context
-        }
-        context |= {
-            k: v for k, v in changed.items() if k not in config.context or config.context[k] != v
-        }
-    return sent if context == config.context else replace(config, context=storable(context))
+    config: RunConfig | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    user_id: Any = None
+    """As in `Accepted`."""

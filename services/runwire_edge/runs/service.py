@@ -13,49 +13,58 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from runwire.core.config import USER_ID, RunConfig, admit, with_values_of
 from runwire.core.records import Accepted, Record, Scheduled
 from runwire.core.requests import StateUpdate, Turn
 from runwire.core.thread import CREATED, Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.outbox.usage import DAY, DailyUsage
 from runwire.telemetry.spans import sending
-from runwire_edge.access.authenticator import Authenticator
 from runwire_edge.access.caller import Caller
+from runwire_edge.access.client_keys import ClientKeys
 from runwire_edge.access.permissions import Permission
-from runwire_edge.access.project_auth import storable
 from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
-from runwire_edge.runs.orders import (
-    AuthorizedRun,
-    IfBusy,
-    RunOrder,
-    config_after_handlers,
-    value_for_handlers,
-)
+from runwire_edge.runs.answering import as_asked_user
+from runwire_edge.runs.handler_values import after_handlers, value_for_handlers
+from runwire_edge.runs.orders import AuthorizedRun, IfBusy, RunOrder
 from runwire_edge.threads.creating import empty_thread, new_first_run
 from runwire_edge.threads.service import Threads
-from runwire_edge.threads.thread_access import NewThread, ThreadAccess
+from runwire_edge.threads.thread_access import NewThread, ThreadAccess, hidden_by_filter
 
 START_RUN = (Permission.CREATE_RUN, Permission.CREATE_THREAD)
 """What a route that starts runs must declare."""
 
 
 class Runs:
-    def __init__(
-        self, resources: Resources, authenticator: Authenticator, threads: Threads
-    ) -> None:
+    def __init__(self, resources: Resources, client_keys: ClientKeys, threads: Threads) -> None:
         self._resources, self._settings = resources, resources.settings
-        self._authenticator = authenticator
+        self._client_keys = client_keys
         self._threads = threads
         self._usage = DailyUsage(resources.bus)
 
     async def authorize(self, caller: Caller, order: RunOrder) -> AuthorizedRun:
+        """Decide whether a caller may start a run, and which config the run then gets."""
         self._resources.refuse_if_draining()
-        value = value_for_handlers(order, with_input=caller.project_user is not None)
+        user_id = self._client_keys.fixed_user_id(caller)
+        sent_ids = [*order.sent_config.user_ids, *filter(None, [order.headers.get(USER_ID)])]
+        config = self._admit(caller, order, user_id)
+        user = caller.identity.sub if caller.identity and caller.project_user is not None else None
+        value = {} if user is None else value_for_handlers(order, config, user)
         grant = await self._threads.authorize(caller, Permission.CREATE_RUN, order.thread_id, value)
-        config = config_after_handlers(order.config, value["kwargs"])
-        order = dataclasses.replace(order, config=config)
-        return AuthorizedRun(order, grant, storable(value["metadata"]))
+        run = AuthorizedRun(order, grant, config, config.metadata, user_id)
+        run = run if user is None else after_handlers(run, value, user)
+        self._client_keys.check_user_ids(sent_ids, caller, also_own=run.user_id)
+        # An answer or a retry that brings no config keeps that of the run before it.
+        return dataclasses.replace(run, config=None) if run.config == RunConfig() else run
+
+    def _admit(self, caller: Caller, order: RunOrder, user_id: str | None) -> RunConfig:
+        if order.assistant_config is None:
+            config = self._client_keys.admit_listed(order.sent_config, caller)
+        else:
+            config, _ = admit(order.sent_config, lambda _: True, order.assistant_config)
+        winners = order.headers | ({} if user_id is None else {USER_ID: user_id})
+        return replace(config, context=with_values_of(config.context, winners))
 
     def open(self, run: AuthorizedRun) -> AbstractAsyncContextManager[ThreadAccess]:
         return self._threads.open(run.grant, run.order.agent.name, run.order.thread_id)
@@ -63,7 +72,6 @@ class Runs:
     async def accept(self, access: ThreadAccess, run: AuthorizedRun) -> bool:
         """Store a run. Return False if the thread has one with this id, as after a repeat."""
         order, key = run.order, secrets.token_hex(6)
-        self._authenticator.check_guarded(order.agent)
         new_thread = await self._permit_thread(access, run)
         async with self._resources.nats.guard():
             refusal = await self._lack_of_budget(access.caller, order.size)
@@ -102,8 +110,7 @@ class Runs:
         _, new_thread = await self._threads.permit_new(access.caller, order.thread_id, run.metadata)
         metadata = new_thread.metadata | (names if by_project or by_assistant else {})
         if not access.grant.allows(metadata):
-            message = "The project's handlers give a new thread metadata that their filter hides."
-            raise Refusal(403, "forbidden", message)
+            raise hidden_by_filter()
         return NewThread(metadata)
 
     async def _lack_of_budget(self, caller: Caller, size: int) -> Refusal | None:
@@ -123,10 +130,10 @@ class Runs:
         self, thread: Thread, run: AuthorizedRun, key: str, trace: dict[str, str]
     ) -> Accepted:
         settings, order, caller, now = self._settings, run.order, run.grant.caller, time.time()
-        request = order.build_request(thread, order.config)
+        request = order.content.request_for(thread, run.config)
         is_update = isinstance(request, StateUpdate)
         run.grant.require(Permission.UPDATE_THREAD if is_update else Permission.CREATE_RUN)
-        return Accepted(
+        accepted = Accepted(
             run=order.run_id,
             at=now,
             key=key,
@@ -142,9 +149,12 @@ class Runs:
             identity=caller.identity,
             admin=caller.admin,
             by_project=caller.project_user is not None,
+            user_id=run.user_id,
             temporary=order.temporary and not thread.runs,
-            is_child=order.is_child,
+            # An update runs no node, and its client waits for it. So it need not wait for a share.
+            is_child=caller.from_run or is_update,
         )
+        return as_asked_user(accepted, thread)
 
 
 def _record_for(thread: Thread, order: RunOrder, accepted: Accepted) -> Record:

@@ -39,7 +39,7 @@ async def read_state(
     if not _has_checkpoints(thread):
         return None
     query = ReadState(
-        identity=caller.identity, place=_place(thread), checkpoint=checkpoint, **options
+        principal=caller.principal, place=_place(thread), checkpoint=checkpoint, **options
     )
     state = await ask_worker(bus, thread.agent, query)
     return None if state == b"null" else state
@@ -49,7 +49,7 @@ async def read_history(access: ThreadAccess, **options: Any) -> bytes:
     """The options are fields of `ReadHistory`."""
     if not _has_checkpoints(thread := access.existing_thread()):
         return b"[]"
-    query = ReadHistory(identity=access.caller.identity, place=_place(thread), **options)
+    query = ReadHistory(principal=access.caller.principal, place=_place(thread), **options)
     return await ask_worker(access.resources.bus, thread.agent, query)
 
 

@@ -17,7 +17,12 @@ from runwire.storage.threads.copying import copy_checkpoints
 from runwire_edge.nats_guard import store_full
 from runwire_edge.threads.creating import create_once, new_first_run
 from runwire_edge.threads.service import Threads
-from runwire_edge.threads.thread_access import NewThread, ThreadAccess, thread_exists
+from runwire_edge.threads.thread_access import (
+    NewThread,
+    ThreadAccess,
+    hidden_by_filter,
+    thread_exists,
+)
 
 _RUN = "copied"
 
@@ -27,6 +32,8 @@ async def copy_thread(threads: Threads, access: ThreadAccess, copy_id: str) -> N
     await access.refresh()
     source = access.existing_thread()
     grant, new_thread = await threads.permit_new(access.caller, copy_id, source.metadata)
+    if not grant.allows(new_thread.metadata):
+        raise hidden_by_filter()
     async with threads.open(grant, source.agent, copy_id) as copy:
         await copy.refresh()
         if not copy.is_known_to_exist:

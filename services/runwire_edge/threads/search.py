@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
-from runwire.core.thread import Thread
+from runwire.core.thread import NO_AGENT, Thread
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
+from runwire_edge.agents import Agents
 from runwire_edge.index.queries import Query, Search, find
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.index.terms import match_filter
@@ -24,21 +25,21 @@ class Page(Generic[Item]):
 
 
 class ThreadSearch:
-    def __init__(self, store: ThreadStore) -> None:
-        self._store = store
+    def __init__(self, store: ThreadStore, agents: Agents) -> None:
+        self._store, self._agents = store, agents
 
     async def page(self, grant: Grant, query: Query) -> Page[ThreadRow]:
-        one_more = dataclasses.replace(_limited(grant, query), limit=query.limit + 1)
+        one_more = dataclasses.replace(await self._limited(grant, query), limit=query.limit + 1)
         rows = await self._store.index.ask(partial(find, query=one_more))
         shown = rows[: query.limit]
         return Page(shown, query.cursor_at(shown[-1]) if len(rows) > query.limit else None)
 
     async def rows(self, grant: Grant, search: Search, limit: int, offset: int) -> list[ThreadRow]:
-        rows_in = partial(_limited(grant, search).rows, limit=limit, offset=offset)
+        rows_in = partial((await self._limited(grant, search)).rows, limit=limit, offset=offset)
         return await self._store.index.ask(rows_in)
 
     async def count(self, grant: Grant, search: Search) -> int:
-        return await self._store.index.ask(_limited(grant, search).count)
+        return await self._store.index.ask((await self._limited(grant, search)).count)
 
     async def thread_of(self, grant: Grant, row: ThreadRow) -> Thread | None:
         """The thread that a search has found. None if it has gone, or changed hands, since."""
@@ -47,8 +48,15 @@ class ThreadSearch:
         is_same = thread.runs and thread.incarnation == row.incarnation
         return thread if is_same and grant.sees(thread) else None
 
+    async def _limited(self, grant: Grant, question: _Question) -> _Question:
+        """Leave out what the grant does not cover, and the agents that this edge refuses."""
+        hidden = await self._agents.refused()
+        if grant.caller.admin and await self._agents.refused_for_all():
+            hidden.append(NO_AGENT)
+        return dataclasses.replace(_covered(grant, question), hidden_agents=hidden)
 
-def _limited(grant: Grant, question: _Question) -> _Question:
+
+def _covered(grant: Grant, question: _Question) -> _Question:
     """Add the conditions of `Grant.sees` to a question."""
     grant.require(Permission.SEARCH_THREADS)
     if grant.filter:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from runwire.core.records import Imported
 from runwire.core.requests import Turn
 from runwire.core.thread import CREATED, NO_AGENT, Thread
 from runwire.errors import Refusal, quote
@@ -18,6 +19,7 @@ from runwire_edge.access.authorizer import Authorizer, Grant
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid, storable
+from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
 from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
@@ -31,11 +33,12 @@ _THREAD_PERMISSIONS = [p for p in Permission if p.resource == "threads"]
 
 
 class Threads:
-    def __init__(self, resources: Resources, authorizer: Authorizer) -> None:
+    def __init__(self, resources: Resources, authorizer: Authorizer, agents: Agents) -> None:
         self._resources = resources
         self._authorizer = authorizer
+        self._agents = agents
         self._store = ThreadStore(resources)
-        self.search = ThreadSearch(self._store)
+        self.search = ThreadSearch(self._store, agents)
         self.upkeep = Upkeep(self._store)
         self.on_delete: list[Callable[[Thread], Awaitable[None]]] = []
         """What else must go when a thread is deleted on request."""
@@ -49,7 +52,7 @@ class Threads:
     ) -> Grant:
         """`value` describes the action to the project's handlers, which may change it."""
         value = {} if value is None else value
-        value["thread_id"] = as_uuid(thread_id)
+        value.setdefault("thread_id", as_uuid(thread_id))
         return await self._authorizer.authorize(caller, permission, value)
 
     async def authorize_search(
@@ -63,6 +66,7 @@ class Threads:
     async def open(self, grant: Grant, agent: str, thread_id: str) -> AsyncIterator[ThreadAccess]:
         """Watch an agent's thread while the context is open. The thread need not exist yet."""
         grant.require(*_THREAD_PERMISSIONS)
+        await self._refuse_unguarded(agent)
         async with AsyncExitStack() as exits:
             async with self._resources.nats.guard():
                 watch = await exits.enter_async_context(self._store.watches.of(agent, thread_id))
@@ -71,7 +75,10 @@ class Threads:
     async def find_all(self, grant: Grant, thread_id: str) -> list[Thread]:
         """The threads of any agent that have this id, and that the grant covers."""
         grant.require(*_THREAD_PERMISSIONS)
-        return await self._store.holders(thread_id, grant.sees)
+        threads = await self._store.holders(thread_id, grant.sees)
+        for thread in threads:
+            await self._check_guarded(grant, thread)
+        return threads
 
     async def find(self, grant: Grant, thread_id: str) -> Thread | None:
         """The one thread with this id that the grant covers, freshly read."""
@@ -139,21 +146,27 @@ class Threads:
             return None
         if not access.grant.sees(unbound):
             raise unknown_thread(unbound.id)
+        await self._check_guarded(access.grant, unbound)
         return NewThread(unbound.metadata, unbound.origin)
 
     async def create_unbound(
-        self, caller: Caller, thread_id: str, metadata: dict[str, Any], if_exists: str
-    ) -> bool:
-        """Create a thread that has no agent yet. Return False if the id is taken."""
-        grant, new_thread = await self.permit_new(caller, thread_id, metadata, if_exists)
+        self, grant: Grant, thread_id: str, new_thread: NewThread
+    ) -> Thread | None:
+        """Create a thread that has no agent yet. The result is None if the id is taken."""
         if await self.is_taken(thread_id):
-            return False
+            return None
         async with self._resources.nats.guard():
-            if not await self._resources.capacity.fits(len(msgspec.json.encode(metadata))):
+            size = len(msgspec.json.encode(new_thread.metadata))
+            if not await self._resources.capacity.fits(size):
                 raise store_full()
-        first = new_first_run(CREATED, Turn(), caller.identity)
+        first, created = new_first_run(CREATED, Turn(), grant.caller.identity), list[Thread]()
+
+        def record(thread: Thread) -> Imported:
+            created[:] = [thread]
+            return empty_thread(thread, first)
+
         async with self.open(grant, NO_AGENT, thread_id) as access:
-            return await create_once(access, lambda thread: empty_thread(thread, first), new_thread)
+            return created[0] if await create_once(access, record, new_thread) else None
 
     async def delete(self, access: ThreadAccess) -> None:
         """Store the tombstone, and purge in the background. If this edge dies, a worker purges."""
@@ -172,6 +185,17 @@ class Threads:
         if tombstone:
             self._resources.tasks.start("purge a thread", self._purge_soon(thread, tombstone))
         return None
+
+    async def _refuse_unguarded(self, agent: str) -> None:
+        if agent != NO_AGENT and await self._agents.is_refused(agent):
+            raise auth_not_applied(agent)
+
+    async def _check_guarded(self, grant: Grant, thread: Thread) -> None:
+        """An unbound thread may be meant for any agent, so only its own user is sure to have it."""
+        await self._refuse_unguarded(thread.agent)
+        if thread.agent == NO_AGENT and thread.user != grant.caller.account:
+            for agent in await self._agents.refused_for_all():
+                raise auth_not_applied(agent)
 
     async def _purge_soon(self, thread: Thread, tombstone: int) -> None:
         await asyncio.sleep(PURGE_DELAY)

@@ -194,5 +194,10 @@ def unknown_thread(thread_id: str) -> Refusal:
     return Refusal(404, "unknown_thread", message)
 
 
+def hidden_by_filter() -> Refusal:
+    message = "The project's handlers give a new thread metadata that their filter hides."
+    return Refusal(403, "forbidden", message)
+
+
 def thread_exists(thread_id: str) -> Refusal:
     return Refusal(409, "thread_exists", f"The thread {quote(thread_id)} exists already.")

@@ -66,4 +66,4 @@ def agent() -> Any:
             for name, side in (("advocate", "benefits"), ("skeptic", "risks"))
         ],
         interrupt_on={"publish_report": True},
-    ).with_config(metadata={"suggestions": _SUGGESTIONS})
+    ).with_config(metadata={"suggestions": _SUGGESTIONS, "client_state": ["todos"]})

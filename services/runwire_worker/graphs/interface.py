@@ -4,7 +4,7 @@ Leases, fencing and translation are written against it, so they do not depend on
 or on its language. `graphs/langgraph` implements it for both languages.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -31,7 +31,14 @@ class StepLimitReached(Exception):
 
 
 class PromptRejected(Exception):
-    """A model call failed in a way that its prompt can cause. `__cause__` is the error."""
+    """A model call that was given attachments failed in a way that they can cause.
+
+    `__cause__` is the error.
+    """
+
+    def __init__(self, *, by_provider: bool) -> None:
+        self.by_provider = by_provider
+        """The provider refused the request. Otherwise the model's integration raised the error."""
 
 
 class InvalidInput(Exception):
@@ -102,18 +109,6 @@ class Resume:
 
 
 @dataclass(frozen=True)
-class Omit:
-    """Leave parts of some messages out of the history, and run the step that failed again."""
-
-    attachments: frozenset[str] = frozenset()
-    """The ids of the messages whose attachments are replaced by a note."""
-    contents: frozenset[str] = frozenset()
-    """Those whose whole content is."""
-    messages: frozenset[str] = frozenset()
-    """Those that are removed."""
-
-
-@dataclass(frozen=True)
 class AsSent:
     """Give the graph a request as its client sent it.
 
@@ -129,7 +124,7 @@ class AsSent:
     """It starts from the checkpoint that the request names."""
 
 
-SessionInput = Start | Resume | Omit | AsSent
+SessionInput = Start | Resume | AsSent
 
 
 @dataclass(frozen=True)
@@ -260,6 +255,15 @@ class GraphSession(Protocol):
 
     async def check_state(self, values: dict[str, Any]) -> None:
         """Raise `InvalidInput` unless these values and the run's input fit their keys' types."""
+
+    def leave_out_attachments(self, ids: Set[str]) -> None:
+        """From now on, the graph gets a note in place of each attachment of these messages."""
+
+    async def write_notes(self) -> None:
+        """Put those notes into the messages that the graph has. This drops any unfinished task.
+
+        An invocation that goes on with such a task does that by itself.
+        """
 
     async def update_state(self, values: dict[str, Any]) -> None:
         """Replace the values of some public keys. This drops any open interrupt."""

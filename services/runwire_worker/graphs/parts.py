@@ -50,7 +50,7 @@ class GraphMessage:
     injected: bool = False
     """Middleware wrote it for the model to read, as with a summary."""
     shortened: bool = False
-    """Runwire took out content that the model's provider rejected."""
+    """Runwire has put notes in place of its attachments."""
     generated: bool = False
     """A model wrote it."""
     usage: ev.Usage | None = None

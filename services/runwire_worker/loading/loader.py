@@ -1,6 +1,7 @@
 """Imports the agents of a project."""
 
 import hashlib
+import os
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any, cast
 from langgraph.store.base import IndexConfig, TTLConfig, ensure_embeddings
 
 from runwire.errors import quote
-from runwire.project.config import JAVASCRIPT, ProjectFile
+from runwire.project.config import JAVASCRIPT, ProjectFile, refuse_encryption_key
+from runwire.project.handlers import Handlers
 from runwire.project.importing import explaining, import_object
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.internals import AnyPregel
@@ -21,7 +23,8 @@ from runwire_worker.graphs.node.factories import NodeFactory
 from runwire_worker.graphs.python.compiled import PythonGraph
 from runwire_worker.graphs.python.factories import FactoryFunction, PythonFactory, as_factory, build
 from runwire_worker.loading.javascript import LoadedInNode, NodeLoader, digest_of_sources, folder_of
-from runwire_worker.loading.targets import Project
+from runwire_worker.loading.targets import Project, Source
+from runwire_worker.persistence.store.scoping import StoreScopes
 from runwire_worker.persistence.store.store import JetStreamStore
 
 
@@ -31,11 +34,14 @@ async def load(
     store: JetStreamStore | None = None,
     version: str = "",
     stall_timeout: float | None = None,
+    *,
+    scoped_store: bool = True,
 ) -> list[ServedGraph]:
     """Load each agent. A graph that is built once stays open until `resources` closes.
 
     With a `stall_timeout`, this process exits if Node dies or is blocked for that long.
     """
+    refuse_encryption_key(os.environ)
     loaded: list[LoadedInNode | FactoryFunction | AnyPregel] = []
     nodes = NodeLoader(resources)
     for source in project.sources:
@@ -50,18 +56,38 @@ async def load(
             loaded.append(factory or await build(value, str(source.reference), resources))
     python_code = _digest_of_code(project)
     stores = {id(config): _store_of(config, store) for config in project.configs}
+    scopes = {id(config): _scopes_of(config) for config in project.configs if scoped_store}
     agents: list[ServedGraph] = []
     for source, graph in zip(project.sources, loaded, strict=True):
-        auth, in_node = source.file and source.file.declared.auth, source.reference.is_javascript
-        code = digest_of_sources(folder_of(source)) if in_node else python_code
-        about = About(source.name, source.description, auth.path if auth else "", code, version)
+        code = (
+            digest_of_sources(folder_of(source)) if source.reference.is_javascript else python_code
+        )
+        about = _about(source, code, version)
         own_store = stores.get(id(source.file), store)
         with explaining(f"the agent {quote(source.name)}"):
-            agents.append(ServedGraph(about, _source_of(graph, about, own_store), own_store))
+            built = _source_of(graph, about, own_store)
+            agents.append(ServedGraph(about, built, own_store, scopes.get(id(source.file))))
     if stall_timeout:
         for node in nodes.processes.values():
             node.guard(stall_timeout)
     return agents
+
+
+def _about(source: Source, code: str, version: str) -> About:
+    if source.file is None:
+        return About(source.name, source.description, "", code, version)
+    checkpointer = source.file.declared.checkpointer
+    serde = checkpointer.serde if checkpointer else None
+    return About(source.name, source.description, source.file.auth_path, code, version, serde)
+
+
+def _scopes_of(config: ProjectFile) -> StoreScopes | None:
+    if not config.auth_path:
+        return None
+    with explaining("`auth`, which a worker needs for the store unless it has --no-scoped-store"):
+        auth = import_object(config.reference(config.auth_path, "`auth`"), config.import_paths)
+    handlers = Handlers(auth)
+    return StoreScopes(handlers) if handlers.guards("store") else None
 
 
 def _source_of(

@@ -26,8 +26,6 @@ class History:
         self.reordered = False
         self.waiting: Set[str] = frozenset()
         """The messages that stayed at the last comparison although the graph lacks them."""
-        self.replies = 0
-        """How many steps have added an assistant message."""
         self._transcript = transcript
         self._saved = saved
         self._graph: GraphHistory | None = None
@@ -138,7 +136,6 @@ class History:
         has_reply = any(message.role == "assistant" for message in new)
         if has_reply or reply_waits:
             known.answered |= read & in_graph
-        self.replies += has_reply
         self._settled = set(in_graph)
 
     def _superseded(

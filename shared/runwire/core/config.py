@@ -6,7 +6,9 @@ name one key, the later in each of these lists wins:
 | For                   | Order                                                                   |
 |-----------------------|-------------------------------------------------------------------------|
 | One config            | `configurable`, a key beside the options, `context`                     |
-| A run                 | Its assistant's config, the config that the client sent                 |
+| A run                 | Its assistant's config, the config that the client sent, its headers    |
+
+`user_id` is the server's key for a signed-in user, and a key like any other for everyone else.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,6 +31,7 @@ SERVER_KEYS = frozenset(
 )
 """Only the server sets these keys of a context or of metadata, and those with these prefixes."""
 SERVER_PREFIXES = ("__", "langgraph_", "runwire_", "lc_", "ls_")
+USER_ID = "user_id"
 
 _OPTIONS: dict[str, Any] = {
     "recursion_limit": _Count,
@@ -59,6 +62,8 @@ class SentConfig:
     """The keys that have one value in the context, and another in `configurable`."""
     problems: dict[str, str]
     """What is wrong with each option that is not in `config` for that reason."""
+    user_ids: list[Any]
+    """Each `user_id` in the config or the context, also one that another has overridden."""
 
 
 def is_server_key(key: str) -> bool:
@@ -88,11 +93,15 @@ def parse(
             fields[name] = msgspec.convert(sent.pop(name), _FIELD_TYPES[name])
         except msgspec.ValidationError as error:
             problems[name] = f"`{where}.{name}`: {error}."
-    configurable, context = fields.pop("configurable", {}) | sent, dict(context or {})
+    nested, context = fields.pop("configurable", {}), dict(context or {})
+    places = (nested, sent, context, fields.get("metadata", {}))
+    user_ids = [place[USER_ID] for place in places if place.get(USER_ID) is not None]
+    configurable = nested | sent
     fields["metadata"] = fields.get("metadata", {}) | dict(metadata or {})
     differing = (key for key in context if configurable.get(key, context[key]) != context[key])
     conflicts = sorted(key for key in differing if not is_server_key(key))
-    return SentConfig(RunConfig(context=configurable | context, **fields), conflicts, problems)
+    parsed = RunConfig(context=configurable | context, **fields)
+    return SentConfig(parsed, conflicts, problems, user_ids)
 
 
 def admit(
@@ -112,15 +121,20 @@ def admit(
     own = replace(whole, **{name: getattr(empty, name) for name in options if name in closed})
     context = base.context | {k: v for k, v in whole.context.items() if k not in closed}
     config = RunConfig(
-        context=_without_server_keys(context),
+        context=without_server_keys(context),
         recursion_limit=own.recursion_limit or base.recursion_limit,
         max_concurrency=own.max_concurrency or base.max_concurrency,
         run_name=own.run_name or base.run_name,
         tags=[*base.tags, *own.tags],
-        metadata=_without_server_keys(base.metadata | own.metadata),
+        metadata=without_server_keys(base.metadata | own.metadata),
     )
     return config, [*closed, *sent.problems, *filter(is_server_key, own.metadata)]
 
 
-def _without_server_keys(values: Json) -> Json:
+def without_server_keys(values: Json) -> Json:
     return {key: value for key, value in values.items() if not is_server_key(key)}
+
+
+def with_values_of(values: Json, winners: Mapping[str, Any]) -> Json:
+    """`values`, in which each key that `winners` has too takes the value from there."""
+    return {key: winners.get(key, value) for key, value in values.items()}

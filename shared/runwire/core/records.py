@@ -47,6 +47,8 @@ class CheckpointPosition(Stored, frozen=True, kw_only=True):
     fingerprint: str | None = None
     """It changes with the code and the gates of the graph that wrote the checkpoint."""
     retry: RetryPoint | None = None
+    rejected: dict[str, int] = {}
+    """For each message whose attachments a model has just failed on, how many strikes it has."""
 
 
 class ThreadChange(Stored, frozen=True, kw_only=True):
@@ -119,6 +121,10 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     admin: bool = False
     by_project: bool = False
     """These two and `identity` make up the `principal`."""
+    user_id: Any = None
+    """The `user_id` that the graph gets whatever its config says. None if the sender may set it."""
+    approver: str | None = None
+    """The admin who sent this run, which goes on with another user's work as that user."""
     origin: ThreadOrigin | None = None
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""

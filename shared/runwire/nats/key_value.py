@@ -27,11 +27,13 @@ class KeyValue:
     async def delete(self, subject: str) -> None:
         await Journal(self._bus, self._kind, subject).clear()
 
-    async def create(self, subject: str, value: bytes) -> bytes:
+    async def create(
+        self, subject: str, value: bytes, headers: dict[str, str] | None = None
+    ) -> bytes:
         """Store a value unless the subject has one, and return the value that it then has."""
         while (stored := await self.get(subject)) is None:
             with suppress(Conflict):
-                await Journal(self._bus, self._kind, subject).append(value, 0, {})
+                await Journal(self._bus, self._kind, subject).append(value, 0, headers or {})
         return stored
 
     async def get(self, subject: str) -> bytes | None:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from dotenv import dotenv_values
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from runwire.errors import SetupError, quote
 
@@ -28,7 +28,14 @@ class GraphSection(Section):
 
 
 class AuthSection(Section):
-    path: str
+    path: str | None = None
+
+    @model_validator(mode="after")
+    def _has_no_misspelt_path(self) -> Self:
+        unknown = set(self.model_extra or ()) - {"disable_studio_auth", "openapi", "cache"}
+        if unknown and not self.path:
+            raise ValueError(f"it has no `path`, and the unknown key {quote(min(unknown))}")
+        return self
 
 
 class CorsSection(Section):
@@ -93,6 +100,20 @@ class StoreSection(Section):
     ttl: TtlSection | None = None
 
 
+class SerdeSection(Section):
+    """The options of LangGraph's serializer."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    allowed_json_modules: list[tuple[str, ...]] | bool | None = None
+    allowed_msgpack_modules: list[tuple[str, ...]] | bool | None = None
+    pickle_fallback: bool = False
+
+
+class CheckpointerSection(Section):
+    serde: SerdeSection | None = None
+
+
 class ConfigFile(Section):
     graphs: dict[str, str | GraphSection] = Field(min_length=1)
     dependencies: list[str] | None = None
@@ -101,6 +122,8 @@ class ConfigFile(Section):
     http: HttpSection | None = None
     store: StoreSection | None = None
     webhooks: WebhooksSection | None = None
+    checkpointer: CheckpointerSection | None = None
+    encryption: Any = None
 
 
 @dataclass(frozen=True)
@@ -131,8 +154,13 @@ class ProjectFile:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def auth_path(self) -> str:
+        """Where the project's `Auth` is. It is empty if there is none."""
+        return (self.declared.auth and self.declared.auth.path) or ""
+
+    @property
     def concerns_edge(self) -> bool:
-        return bool(self.declared.auth or self.declared.http or self.declared.webhooks)
+        return bool(self.auth_path or self.declared.http or self.declared.webhooks)
 
     def reference(self, spec: str, what: str) -> Reference:
         return parse_reference(spec, self.path.parent, what)
@@ -157,7 +185,23 @@ def read_project(target: str) -> ProjectFile:
     project = ProjectFile(path.resolve(), declared, files=[path.resolve()])
     _read_dependencies(project)
     _read_env(project)
+    if declared.encryption:
+        raise cannot_encrypt(f"{path} has `encryption`")
+    refuse_encryption_key(project.env)
     return project
+
+
+def refuse_encryption_key(variables: Mapping[str, str]) -> None:
+    """With this variable, LangGraph's server encrypts what it stores."""
+    if variables.get("LANGGRAPH_AES_KEY"):
+        raise cannot_encrypt("LANGGRAPH_AES_KEY is set")
+
+
+def cannot_encrypt(cause: str) -> SetupError:
+    return SetupError(
+        f"{cause}, and Runwire would store your threads unencrypted. Turn on JetStream's"
+        " encryption at rest (`key` in the `jetstream` block of nats-server), and then remove it."
+    )
 
 
 def config_in(folder: Path) -> Path | None:

@@ -30,9 +30,7 @@ _LOST = {
     "auth.openapi": "/openapi.json does not describe your security scheme",
     "checkpointer.backend": "checkpoints are stored in NATS",
     "checkpointer.path": "checkpoints are stored in NATS, unless you compile the graph with yours",
-    "checkpointer.serde": "checkpoints use LangGraph's default serializer",
     "checkpointer.ttl": "threads do not expire, unless an edge has --thread-ttl",
-    "encryption": "nothing is encrypted by your handlers. Use JetStream's encryption at rest",
     "http.logging_headers": "no request header is logged",
     "http.mount_prefix": "routes stay at the root. Let a proxy add the prefix",
     "priority": "runs start in the order in which they came",
@@ -46,6 +44,10 @@ def describe_keys(project: ProjectFile) -> dict[str, str]:
     """How each key that the file sets is served. A part that has no effect gets its own entry."""
     declared = project.declared
     served = {key: how for key, how in _SERVED.items() if key in declared.model_fields_set}
+    if "auth" in served and not project.auth_path:
+        served["auth"] = "it has no `path`, so it guards nothing"
+    if declared.checkpointer and declared.checkpointer.serde:
+        served["checkpointer.serde"] = "workers apply it to the checkpoints of Python graphs"
     if declared.http and declared.http.app:
         served["http.app"] = "that edge serves it. Graphs do not see what its lifespan opens"
     return served | {key: _effect_of(key) for key, _ in _undeclared(declared, "")}
@@ -53,16 +55,17 @@ def describe_keys(project: ProjectFile) -> dict[str, str]:
 
 def unused_keys(project: ProjectFile) -> list[str]:
     """One warning for each key that is set and has no effect."""
-    http = project.declared.http
-    partly = [key for key in ("disable_runs", "disable_threads") if getattr(http, key, False)]
-    return [
-        f"{project.path}: 'http.{key}' closes the LangGraph API's routes, and not those of AG-UI"
-        for key in partly
-    ] + [
-        f"{project.path}: {quote(key)} {_effect_of(key)}"
+    unused = {
+        key: _effect_of(key)
         for key, value in _undeclared(project.declared, "")
         if value and key not in _ABOUT_IMAGES | _ALREADY_SO
-    ]
+    }
+    webhooks = project.declared.webhooks
+    if webhooks and webhooks.headers and not webhooks.url.allowed_domains:
+        unused["webhooks.headers"] = (
+            "has no effect: they go only to the hosts of `webhooks.url.allowed_domains`"
+        )
+    return [f"{project.path}: {quote(key)} {effect}" for key, effect in unused.items()]
 
 
 def _effect_of(key: str) -> str:
@@ -76,9 +79,7 @@ def _effect_of(key: str) -> str:
 def _undeclared(section: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in section.items() if isinstance(section, dict) else section:
         key = prefix + name
-        if isinstance(value, Section) or (
-            key in ("graphs", "checkpointer") and isinstance(value, dict)
-        ):
+        if isinstance(value, Section) or (key == "graphs" and isinstance(value, dict)):
             yield from _undeclared(value, f"{key}.")
-        elif prefix == "checkpointer." or name in (getattr(section, "model_extra", None) or ()):
+        elif name in (getattr(section, "model_extra", None) or ()):
             yield key, value

@@ -34,7 +34,7 @@ _Result = TypeVar("_Result")
 class _Acting:
     principal: Principal
     trace: dict[str, str]
-    on_request: Callable[[], None]
+    on_request: Callable[[], None] | None
 
 
 _acting: ContextVar[_Acting | None] = ContextVar("runwire.loopback", default=None)
@@ -43,9 +43,12 @@ _decode = msgspec.msgpack.Decoder(ResponsePiece).decode
 
 @contextmanager
 def acting_for(
-    principal: Principal, trace: dict[str, str], on_request: Callable[[], None] = lambda: None
+    principal: Principal, trace: dict[str, str], on_request: Callable[[], None] | None = None
 ) -> Iterator[None]:
-    """`trace` is the headers of the trace that a request joins, if no span is open."""
+    """`trace` is the headers of the trace that a request joins, if no span is open.
+
+    Only a run gives `on_request`, which is called before each request that its graph makes.
+    """
     token = _acting.set(_Acting(principal, trace, on_request))
     try:
         yield
@@ -65,11 +68,13 @@ class GraphClient:
         acting, headers = _acting.get(), dict(headers)
         if acting:
             headers |= acting.trace
-            self._loop.call_soon_threadsafe(acting.on_request)
+        if on_request := acting and acting.on_request:
+            self._loop.call_soon_threadsafe(on_request)
         propagate.inject(headers)
         request = GraphRequest(
             id=str(uuid.uuid4()),
             principal=acting.principal if acting else Principal(),
+            from_run=on_request is not None,
             method=method,
             target=target,
             headers=headers,

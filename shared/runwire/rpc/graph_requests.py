@@ -17,6 +17,8 @@ class GraphRequest(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     """The same when a request is sent again, so that it creates the same thread or run."""
     principal: Principal
+    from_run: bool = False
+    """A run makes it. Otherwise a route of the project's own application does."""
     method: str
     target: str
     headers: dict[str, str]

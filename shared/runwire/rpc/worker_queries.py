@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from runwire.core.records import CheckpointPosition, Identity
+from runwire.core.records import CheckpointPosition, Principal
 from runwire.errors import Refusal
 from runwire.nats import calls
 from runwire.nats.connection import NoResponders, Unavailable
@@ -36,7 +36,8 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Query(msgspec.Struct, frozen=True, kw_only=True, tag=True):
-    identity: Identity | None = None
+    principal: Principal = Principal()
+    """Who asks. A factory is told."""
 
 
 class ReadState(_Query, frozen=True, kw_only=True):

@@ -183,7 +183,8 @@ async def test_installs_outside_the_checkout(own, dev, source):
 
 
 async def check_an_edge_without_langgraph(own, venv):
-    assert not list(venv.glob("lib/*/site-packages/lang*"))
+    installed = {path.name.partition("-")[0] for path in venv.glob("lib/*/site-packages/lang*")}
+    assert installed == {"langchain_protocol"}  # It has only the types of the command protocol.
     command = [venv / "bin/runwire", "edge", "--port=0", f"--nats=127.0.0.1:{free_port()}"]
     await own.keep(Process(own.folder, command, cwd=own.folder)).says("Edge listens")
     refused = Process(own.folder, [venv / "bin/runwire", "dev"], cwd=own.folder)

@@ -7,12 +7,6 @@ import pytest
 from tests.agents.varied import CITATION, RICH
 from tests.support.script import of_type, results, said
 
-VIDEO = {"type": "video", "source": {"type": "url", "value": "https://example.com/a.mp4"}}
-
-
-def left_out(run):
-    return [e["value"] for e in of_type(run.events, "CUSTOM") if e["name"] == "runwire.left_out"]
-
 
 @pytest.mark.parametrize("client", ["1.0", "0.0.57"])
 async def test_provider_tools_citations_and_files_are_shown_and_go_back_unharmed(on, client):
@@ -73,51 +67,3 @@ async def test_output_that_langgraph_cannot_take_fails_only_its_run(on, agent):
     run = await tab.run("next")
     assert (run.outcome, said(run.messages)[-1]) == ("success", "done")
     await thread.agrees(run)
-
-
-@pytest.mark.parametrize("agent", ["picky", "picky_subgraph"])
-async def test_a_rejected_attachment_is_left_out_and_the_run_goes_on(on, agent):
-    thread, tab = on(agent)
-    content = [{"type": "text", "text": "Look."}, VIDEO]
-    run = await tab.run(content)
-    assert (run.outcome, said(run.messages)) == ("success", ["Fine."])
-    assert left_out(run) == [{"messageIds": [run.messages[0]["id"]]}]
-    run = await tab.run("next")
-    assert run.messages[0]["content"] == content and not left_out(run)
-    assert thread.model_saw()[0].startswith("Look.\n[An attachment was left out")
-    await thread.agrees(run)
-
-
-@pytest.mark.parametrize("agent", ["picky", "picky_subgraph"])
-@pytest.mark.parametrize("turns", [["POISON"], ["spoil", "fails"]], ids=["a user's", "a model's"])
-async def test_a_message_that_fails_a_second_turn_is_left_out(on, agent, turns):
-    thread, tab = on(agent)
-    for text in ("first", *turns):
-        run = await tab.run(text)
-    assert run.outcome == "agent_error"
-    shown = run.messages
-    for _ in range(2):
-        run = await tab.run("next")
-        assert run.outcome == "success" and run.messages[: len(shown)] == shown
-    assert thread.model_saw()[:2] == ["first", "Fine."]
-    await thread.agrees(run)
-
-
-@pytest.mark.parametrize("props", [{"runwire": {"retry": True}}, {}], ids=["retry", "regenerate"])
-async def test_the_question_itself_is_never_left_out(on, props):
-    _, tab = on("picky")
-    for text in ("first", "POISON"):
-        await tab.run(text)
-    run = await tab.run(forwardedProps=props)
-    assert run.outcome == "agent_error" and not left_out(run)
-
-
-async def test_nothing_is_left_out_for_an_outage_or_in_vain(on):
-    thread, tab = on("picky")
-    for text in ("down", "down", "POISON"):
-        run = await tab.run(text)
-        assert run.outcome == "agent_error" and not left_out(run)
-    await tab.run("next")
-    assert ["down", "down", "POISON", "next"] in [
-        [message["content"] for message in call["messages"]] for call in thread.ledger.read("model")
-    ]

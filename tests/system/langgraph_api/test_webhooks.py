@@ -1,15 +1,18 @@
 """Webhooks. Every listener is the test's own, on loopback, and names go to a stub resolver."""
 
+import asyncio
 import base64
 import hmac
 import json
 import re
 import socket
+from contextlib import suppress
 
 import aiohttp
 import pytest
 from aiohttp.abc import AbstractResolver
 from langgraph_sdk import errors
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from runwire.project.config import WebhooksSection, WebhookUrlSection
 from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
@@ -21,8 +24,11 @@ from tests.support.webhooks import LOCAL, Receiver
 KEY = b"a key to sign with"
 
 
-async def start(stack, *flags):
-    webhooks = {"url": LOCAL, "headers": {"X-Team": "${{ env.LG_WEBHOOK_TEAM }}"}}
+async def start(stack, *flags, domains=("127.0.0.1",)):
+    webhooks = {
+        "url": LOCAL | {"allowed_domains": domains},
+        "headers": {"X-Team": "${{ env.LG_WEBHOOK_TEAM }}"},
+    }
     project = {"graphs": {"steps": "tests.agents.served:steps"}, "webhooks": webhooks}
     (stack.folder / "langgraph.json").write_text(json.dumps(project))
     stack.env |= {"LG_WEBHOOK_TEAM": "red"}
@@ -83,6 +89,30 @@ async def test_the_operator_hears_of_failures_and_questions_from_both_apis(quick
         _, failed = await receiver.bodies(2)
     assert (asked["type"], failed["type"]) == ("run.interrupted", "run.failed")
     assert "ann" in json.dumps(asked["interrupts"]) and failed["agent"] == "steps"
+
+
+async def test_the_projects_headers_go_only_to_listed_domains(quick):
+    async with Receiver() as receiver, await start(quick, domains=()) as sdk:
+        await sdk.runs.create(None, "steps", input={"trail": []}, webhook=receiver.url)
+        await receiver.bodies(1)
+    assert "X-Team" not in receiver.got[0][1]
+
+
+async def test_a_client_and_the_operator_have_secrets_of_their_own(quick):
+    async with Receiver() as client, Receiver() as operator:
+        flags = ("--webhook-url", operator.url, "--operator-webhook-secret", "old new")
+        async with await start(quick, *flags) as sdk:
+            await sdk.runs.create(None, "steps", input={"fails": True}, webhook=client.url)
+        await asyncio.gather(client.bodies(1), operator.bodies(1))
+
+    def verifies(receiver, key):
+        [(_, headers, body)] = receiver.got
+        with suppress(WebhookVerificationError):
+            return bool(Webhook(key).verify(body, dict(headers)))
+        return False
+
+    assert [verifies(client, key) for key in (KEY, b"old", b"new")] == [True, False, False]
+    assert [verifies(operator, key) for key in (KEY, b"old", b"new")] == [False, True, True]
 
 
 async def test_by_default_a_local_address_is_refused(sdk):

@@ -175,20 +175,6 @@ async def test_a_handler_sees_all_of_an_input(teams, body):
     assert refused.status == 403
 
 
-@pytest.mark.parametrize(
-    ("flags", "status"),
-    [((), 403), (("--allow-unauthenticated",), 200), (("--api-keys", "k"), 200)],
-)
-async def test_an_edge_that_does_not_apply_the_auth_refuses_or_warns(teams, flags, status):
-    edge = await teams.add_edge(*flags)
-    thread = teams.thread("notes")
-    answer = await teams.request(
-        "POST", thread.runs_url(-1), {"X-API-Key": "k"}, json=thread.body("hi")
-    )
-    assert answer.status == status
-    assert "--project" in (edge.output if status == 200 else answer.body["error"]["message"])
-
-
 async def test_runwire_dev_applies_the_project_and_reloads_it(own):
     folder, port = shutil.copytree(TEAMS, own.folder / "teams"), free_port()
     config = json.loads((folder / "langgraph.json").read_text())

@@ -57,7 +57,7 @@ async def get_graph(request: web.Request) -> web.Response:
     await edge.assistants.read(caller, agent.name)
 
     async def ask(what: Literal["schemas", "graph"]) -> Any:
-        query = Describe(identity=caller.identity, what=what)
+        query = Describe(principal=caller.principal, what=what)
         return msgspec.json.decode(await ask_worker(edge.resources.bus, agent.name, query))
 
     schemas = await ask("schemas")
@@ -93,10 +93,11 @@ async def get_cost(request: web.Request) -> web.Response:
 )
 async def get_links(request: web.Request) -> web.Response:
     threads, caller = request.app[EDGE].threads, request[CALLER]
-    if caller.read_scope:  # Such a token shows nothing of other threads.
-        return json_response(LinksBody(parent=None, children=[]))
     async with thread_of(request, Permission.READ_THREAD) as access:
-        thread, parent = await read_thread(access), await find_parent(threads, access)
+        thread = await read_thread(access)
+        if caller.read_scope:  # Such a token shows nothing of other threads.
+            return json_response(LinksBody(parent=None, children=[]))
+        parent = await find_parent(threads, access)
     children = [_link(row, row.thread_id) for row in await find_children(threads, caller, thread)]
     return json_response(
         LinksBody(parent=_link(parent, parent.id) if parent else None, children=children)

@@ -5,11 +5,13 @@ there is nothing to send, it returns without starting the viewer's response.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from runwire.agui.input import RunInput
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.run import Run
@@ -19,12 +21,10 @@ from runwire.storage.runs.streams import EventsGone, StreamKind
 from runwire_edge.api.agui import playback
 from runwire_edge.api.agui.dialect import Dialect
 from runwire_edge.api.agui.framing import frame_catch_up
-from runwire_edge.api.agui.submitting import Submission
 from runwire_edge.fanout.feed import RunFeed
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.fanout.viewers import Viewers
 from runwire_edge.nats_guard import cursor_expired
-from runwire_edge.runs.orders import AuthorizedRun
 from runwire_edge.runs.stopping import abort_and_watch
 from runwire_edge.threads.reading import current_view
 from runwire_edge.threads.thread_access import ThreadAccess
@@ -42,10 +42,14 @@ class Follower:
     """Where the client says that it has come to."""
 
     async def submit_and_follow(
-        self, submission: Submission, authorized: AuthorizedRun, *, abort_on_disconnect: bool
+        self,
+        run_input: RunInput,
+        submit: Callable[[], Coroutine[Any, Any, tuple[Run, bool]]],
+        *,
+        abort_on_disconnect: bool,
     ) -> None:
         """Submit a run and stream it. With a cursor, continue the stream of an earlier request."""
-        access, run_input, nats = self.access, submission.run_input, self.access.resources.nats
+        access, nats = self.access, self.access.resources.nats
         async with AsyncExitStack() as exits:
             async with nats.guard():
                 subscription = access.subscribe(run_input.run_id, StreamKind.EVENTS)
@@ -54,11 +58,11 @@ class Follower:
                 await access.refresh()
                 _check_run_cursor(access.run(run_input.run_id), self.cursor)
             if abort_on_disconnect:
-                submitting = asyncio.create_task(submission.submit(access, authorized))
+                submitting = asyncio.create_task(submit())
                 exits.enter_context(self._aborting_on_disconnect(submitting))
                 run, is_new = await asyncio.shield(submitting)
             else:
-                run, is_new = await submission.submit(access, authorized)
+                run, is_new = await submit()
             cursor = self.cursor or playback.start_of(run)
             async with nats.guard():
                 events = playback.events_of(access, run)

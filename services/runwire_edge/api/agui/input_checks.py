@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import jsonschema
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from runwire.agui.input import RunInput, invalid
 from runwire.core.config import RunConfig
-from runwire.core.planning.client_changes import to_turn
+from runwire.core.planning.client_changes import client_changes, to_turn
 from runwire.core.requests import Turn
 from runwire.core.thread import Thread
 from runwire.errors import Refusal, quote
@@ -42,8 +43,7 @@ def turn_of(
 ) -> Turn:
     """Check an input, and reduce it to the request that is stored.
 
-    State keys that the graph neither shows nor takes are dropped, and so are tools that the agent
-    has itself.
+    State keys that a client may not set are dropped, and so are tools that the agent has itself.
     """
     legacy = legacy_answers(thread, run_input) if legacy_interrupts and not run_input.resume else []
     tools = [tool for tool in run_input.tools if tool.name not in agent.tools]
@@ -56,7 +56,11 @@ def turn_of(
         )
     try:
         request = replace(
-            to_turn(thread, run_input, state, retry=_is_marked(run_input, "retry")),
+            _without_closed_keys(
+                agent,
+                thread,
+                to_turn(thread, run_input, state, retry=_is_marked(run_input, "retry")),
+            ),
             partial=bool(legacy),
             config=config,
             input={k: v for k, v in sent.items() if agent.open_input or k in agent.input},
@@ -83,6 +87,26 @@ def turn_of(
     return request
 
 
+def _without_closed_keys(agent: AgentInfo, thread: Thread, turn: Turn) -> Turn:
+    """The run's first events then put the sender's copy of those keys right."""
+    closed = {key: value for key, value in turn.state.items() if not agent.lets_clients_set(key)}
+    if not closed:
+        return turn
+    for key in client_changes(thread, replace(turn, state=closed), thread.state.values):
+        _warn_of_closed_key(agent.name, key)
+    return replace(turn, state={k: v for k, v in turn.state.items() if k not in closed})
+
+
+@cache
+def _warn_of_closed_key(agent: str, key: str) -> None:
+    log.warning(
+        "A client changed the state key %s, which is undone: the input of %s lacks it. To let"
+        " clients set it, list it under `client_state` in the graph's metadata",
+        quote(key),
+        quote(agent),
+    )
+
+
 class CheckedState:
     """Checks state values against their schemas, each one once."""
 
@@ -102,7 +126,7 @@ class CheckedState:
             thread.state.values,
         )
         for key, schema in (agent.input | agent.state).items():
-            if key in sent and sent[key] != state.get(key):
+            if key in sent and sent[key] != state.get(key) and agent.lets_clients_set(key):
                 with suppress(RecursionError):  # `turn_of` names the limit.
                     await asyncio.to_thread(self.check, key, sent[key], schema, state.get(key))
 

@@ -21,11 +21,16 @@ def on_interrupt(interrupts: list[Interrupt]) -> ev.Custom:
     return ev.Custom(name="on_interrupt", value=text)
 
 
-def legacy_answers(thread: Thread, run_input: RunInput) -> list[Answer]:
-    """Give `forwardedProps.command.resume` the ids of the open prompt, unless it is for another."""
+def legacy_command(run_input: RunInput) -> dict[str, Any] | None:
+    """`forwardedProps.command`, if it has an answer."""
     props = run_input.forwarded_props
     command = props.get("command") if isinstance(props, dict) else None
-    if not isinstance(command, dict) or "resume" not in command or not thread.state.interrupts:
+    return command if isinstance(command, dict) and "resume" in command else None
+
+
+def legacy_answers(thread: Thread, run_input: RunInput) -> list[Answer]:
+    """Give `forwardedProps.command.resume` the ids of the open prompt, unless it is for another."""
+    if (command := legacy_command(run_input)) is None or not thread.state.interrupts:
         return []
     group = _first_group(thread.state.interrupts)
     answered = command.get("interruptEvent")

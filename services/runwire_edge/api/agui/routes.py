@@ -64,7 +64,7 @@ async def post_run(request: web.Request) -> web.StreamResponse:
     return await start_run(request, agent, run_input, dialect_of(request, run_input))
 
 
-@routes.add("GET /agents", Open.TO_ANY_CALLER, "The agents", {200: AgentList})
+@routes.add("GET /agents", Open.TO_ANY_CALLER, "The agents", {200: AgentList}, filters=True)
 async def get_agents(request: web.Request) -> web.Response:
     agents = request.app[EDGE].agents
     return json_response(agent_list(await agents.all(fresh=True), await agents.count_workers()))
@@ -126,6 +126,7 @@ async def post_token(request: web.Request) -> web.Response:
     {200: RunPage},
     LIMIT,
     CURSOR,
+    filters=True,
 )
 async def get_runs(request: web.Request) -> web.Response:
     limit, cursor = LIMIT.read(request) or DEFAULT_LIMIT, CURSOR.read(request)

@@ -47,6 +47,7 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     accepted_at: int
     trace_id: str
     agent_version: str | UnsetType = UNSET
+    approver: str | UnsetType = UNSET
     started_at: int | UnsetType = UNSET
     ended_at: int | UnsetType = UNSET
     usage: list[ev.Usage] | UnsetType = UNSET
@@ -130,6 +131,7 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         accepted_at=int(run.accepted.at * 1000),
         trace_id=run.trace_id,
         agent_version=run.version or UNSET,
+        approver=run.accepted.approver or UNSET,
         started_at=int(run.starts[0] * 1000) if run.starts else UNSET,
         ended_at=int(run.ended.at * 1000) if run.ended else UNSET,
         usage=(terminal.usage or []) if terminal else UNSET,

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import get_args
 from urllib.parse import quote as url_quote
 
@@ -14,7 +15,7 @@ from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.api.agui.dialect import Dialect
 from runwire_edge.api.agui.following import Follower
 from runwire_edge.api.agui.serializers import RunBody, run_body
-from runwire_edge.api.agui.submitting import Submission
+from runwire_edge.api.agui.submitting import order_of, submit
 from runwire_edge.api.http.params import CALLER, EDGE, Choice, Header, Option, viewer_of
 from runwire_edge.api.http.responses import json_response
 from runwire_edge.api.http.route_table import EVENT_STREAM
@@ -74,15 +75,16 @@ async def start_run(
 ) -> web.StreamResponse:
     """Submit a run and stream it, or answer 202 if the client prefers that."""
     runs, abort = request.app[EDGE].runs, _ON_DISCONNECT.read(request) == "abort"
-    submission = Submission(request, agent, run_input, _IF_BUSY.read(request), dialect)
-    authorized = await runs.authorize(request[CALLER], submission.order)
+    order = order_of(request, agent, run_input, _IF_BUSY.read(request), dialect)
+    authorized = await runs.authorize(request[CALLER], order)
     async with runs.open(authorized) as access:
+        submit_run = partial(submit, runs, access, authorized)
         if "respond-async" in _PREFER.read(request).lower():
-            run, _ = await submission.submit(access, authorized)
+            run, _ = await submit_run()
             return _accepted_response(agent.name, run_input.thread_id, run)
 
         async def follow(follower: Follower) -> None:
-            await follower.submit_and_follow(submission, authorized, abort_on_disconnect=abort)
+            await follower.submit_and_follow(run_input, submit_run, abort_on_disconnect=abort)
 
         return await stream_response(request, access, dialect, follow)
 

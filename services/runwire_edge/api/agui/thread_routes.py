@@ -29,6 +29,7 @@ from runwire_edge.api.http.params import (
     EDGE,
     Choice,
     Count,
+    Prefixed,
     Text,
     body_of,
     checked_id,
@@ -50,7 +51,7 @@ CURSOR = Count("cursor", 1 << 62, opaque=True)
 _STATUS = Choice("status", ("", *get_args(RunStatus)))
 _SORT = Choice[Order]("sort", ("created", "updated"))
 _WORDS = Text("q", 500)
-_METADATA = "metadata."
+_METADATA = Prefixed("metadata.")
 _MOST_FILTERS = 32
 
 
@@ -72,9 +73,10 @@ class FeedbackRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @routes.add(
     "GET /agents/{agent}/threads",
     Permission.SEARCH_THREADS,
-    "Threads, newest first. `metadata.KEY=VALUE` filters too",
+    "Threads, newest first",
     {200: ThreadPage},
-    *(LIMIT, CURSOR, _STATUS, _WORDS, _SORT),
+    *(LIMIT, CURSOR, _STATUS, _WORDS, _SORT, _METADATA),
+    filters=True,
 )
 async def get_threads(request: web.Request) -> web.Response:
     edge, wanted = request.app[EDGE], _metadata_filters(request)
@@ -93,11 +95,8 @@ async def get_threads(request: web.Request) -> web.Response:
 
 
 def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:
-    texts = [[t.encode(errors="replace").decode() for t in pair] for pair in request.query.items()]
-    filters = [
-        (name.removeprefix(_METADATA), text) for name, text in texts if name.startswith(_METADATA)
-    ]
-    if len(filters) > _MOST_FILTERS or "metadata" in request.query or _METADATA in request.query:
+    filters = _METADATA.read(request)
+    if len(filters) > _MOST_FILTERS or not all(key for key, _ in filters):
         message = f"Filter by metadata as `metadata.KEY=VALUE`, at most {_MOST_FILTERS} times."
         raise Refusal(400, "invalid_option", message)
     return filters
@@ -108,7 +107,7 @@ def _readings(key: str, text: str, depth: int) -> list[Any]:
     with suppress(msgspec.DecodeError, RecursionError):
         value = msgspec.json.decode(text)
         if isinstance(value, list | dict):
-            check_values(_METADATA + key, value, depth)
+            check_values(_METADATA.name + key, value, depth)
         if not isinstance(value, str):
             return [text, value]
     return [text]
@@ -121,6 +120,7 @@ def _readings(key: str, text: str, depth: int) -> list[Any]:
     {200: Inbox},
     LIMIT,
     CURSOR,
+    filters=True,
 )
 async def get_inbox(request: web.Request) -> web.Response:
     limit = LIMIT.read(request) or DEFAULT_LIMIT

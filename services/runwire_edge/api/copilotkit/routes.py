@@ -7,6 +7,7 @@ from aiohttp import web
 
 from runwire.agui.input import RunAgentInput, parse_body
 from runwire_edge.access.permissions import Permission
+from runwire_edge.api.agui.api import not_disabled
 from runwire_edge.api.agui.following import Follower
 from runwire_edge.api.agui.opening import thread_of
 from runwire_edge.api.agui.streaming import (
@@ -140,4 +141,4 @@ async def _stop(request: web.Request, agent: str, thread_id: str, body: bytes) -
         return json_response(Stopped(stopped=await abort_open_run(access, run_id)))
 
 
-API = Api(lambda *_: routes)
+API = Api(lambda _, http: not_disabled(routes, http))

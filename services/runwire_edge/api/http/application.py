@@ -1,12 +1,14 @@
 """Builds an aiohttp application from APIs, so that each route is behind the same middleware."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
 from runwire_edge.api.http.api import APIS, Api
 from runwire_edge.api.http.errors import json_errors
+from runwire_edge.api.http.filters import known_filters
 from runwire_edge.api.http.params import EDGE
 from runwire_edge.api.http.route_table import ROUTES, Route
 from runwire_edge.api.http.tracing import traced
@@ -19,7 +21,8 @@ def new_application(edge: Edge, apis: Sequence[Api], identify: Middleware) -> we
     app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
     app[EDGE], app[APIS], app[ROUTES] = edge, apis, {}
     for _, route in served_routes(edge, apis):
-        app[ROUTES].update(dict.fromkeys(route.add_to(app.router), route))
+        handler = partial(known_filters, route) if route.filters else route.handler
+        app[ROUTES].update(dict.fromkeys(route.add_to(app.router, handler), route))
     app.on_startup.append(_refuse_undeclared_routes)
     return app
 

@@ -131,7 +131,29 @@ class Several:
         return {"name": self.name, "in": "query", "schema": schema}
 
 
-Option = Choice[Any] | Count | Text | Header | Flag | Several
+@dataclass(frozen=True)
+class Prefixed:
+    """Any number of query options whose names start with `name`, which ends with a dot."""
+
+    name: str
+
+    def read(self, request: web.Request) -> list[tuple[str, str]]:
+        """The rest of each option's name, and its value."""
+        pairs = (
+            [text.encode(errors="replace").decode() for text in pair]
+            for pair in request.query.items()
+        )
+        return [
+            (name.removeprefix(self.name), text)
+            for name, text in pairs
+            if name.startswith(self.name)
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": f"{self.name}KEY", "in": "query", "schema": {"type": "string"}}
+
+
+Option = Choice[Any] | Count | Text | Header | Flag | Several | Prefixed
 
 
 def _invalid_option(name: str, text: str, allowed: str) -> Refusal:

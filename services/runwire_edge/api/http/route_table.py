@@ -42,15 +42,17 @@ class Route:
     body: Any
     aliases: tuple[str, ...]
     """Further paths that work, and are not documented."""
+    filters: bool
+    """Its options and its body narrow down what it lists or acts on. See `filters.py`."""
 
-    def add_to(self, router: web.UrlDispatcher) -> Iterator[web.AbstractRoute]:
+    def add_to(self, router: web.UrlDispatcher, handler: Handler) -> Iterator[web.AbstractRoute]:
         methods = [self.method]
         if self.method == "GET" and EVENT_STREAM not in self.answers.get(200, ()):
             methods.append("HEAD")
         for path in (self.path, *self.aliases):
             # aiohttp's default pattern would refuse an id with a brace in it.
             resource = router.add_resource(re.sub(r"{(\w+)}", r"{\1:[^/]+}", path))
-            yield from (resource.add_route(method, self.handler) for method in methods)
+            yield from (resource.add_route(method, handler) for method in methods)
 
 
 class RouteTable(list[Route]):
@@ -64,6 +66,7 @@ class RouteTable(list[Route]):
         query: type | None = None,
         body: Any = None,
         aliases: tuple[str, ...] = (),
+        filters: bool = False,
     ) -> Callable[[RouteHandler], RouteHandler]:
         """Decorate a handler. `route` is a method and a path, such as `GET /agents`."""
         method, path = route.split()
@@ -74,7 +77,7 @@ class RouteTable(list[Route]):
         bodies = {s: kind if isinstance(kind, tuple) else (kind,) for s, kind in answers.items()}
 
         def register(handler: RouteHandler) -> RouteHandler:
-            about = summary, bodies, options, query, body, aliases
+            about = summary, bodies, options, query, body, aliases, filters
             self.append(Route(method, path, handler, needs is Open.TO_ANYONE, declared, *about))
             return handler
 

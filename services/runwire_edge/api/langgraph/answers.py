@@ -73,6 +73,8 @@ class ApiRun(msgspec.Struct, frozen=True, kw_only=True):
     created_at: str
     updated_at: str
     kwargs: RunArguments
+    approver: str | UnsetType = UNSET
+    """The admin who answered for the user that the run goes on as."""
 
 
 class ApiThread(msgspec.Struct, frozen=True, kw_only=True):
@@ -186,6 +188,7 @@ def api_run(thread: Thread, run: Run) -> ApiRun:
         created_at=iso(run.accepted.at),
         updated_at=iso(run.ended.at if run.ended else max([run.accepted.at, *run.starts])),
         kwargs=arguments,
+        approver=run.accepted.approver or UNSET,
     )
 
 

@@ -73,6 +73,12 @@ class AssistantSearch(msgspec.Struct, frozen=True):
     select: list[str] | None = None
 
 
+class VersionSearch(msgspec.Struct, frozen=True):
+    metadata: Json | None = None
+    limit: Limit = 10
+    offset: Offset = 0
+
+
 class LatestVersion(msgspec.Struct, frozen=True):
     version: int
 
@@ -120,7 +126,7 @@ async def _matching(request: web.Request, body: AssistantSearch) -> list[ApiAssi
     edge = request.app[EDGE]
     if body.graph_id:
         await edge.agents.get(body.graph_id)
-    value: Json = {"graph_id": body.graph_id, "metadata": body.metadata or {}}
+    value: Json = {"graph_id": body.graph_id, "metadata": dict(body.metadata or {})}
     value |= {"limit": body.limit, "offset": body.offset}
     return [
         assistant
@@ -137,6 +143,7 @@ async def _matching(request: web.Request, body: AssistantSearch) -> list[ApiAssi
     "Find assistants",
     {200: (list[ApiAssistant], Selection)},
     body=AssistantSearch,
+    filters=True,
 )
 async def search(request: web.Request) -> web.Response:
     body = await read_body(request, AssistantSearch)
@@ -153,6 +160,7 @@ async def search(request: web.Request) -> web.Response:
     "Count assistants",
     {200: int},
     body=AssistantSearch,
+    filters=True,
 )
 async def count(request: web.Request) -> web.Response:
     return answer(len(await _matching(request, await read_body(request, AssistantSearch))))
@@ -189,10 +197,11 @@ async def delete_assistant(request: web.Request) -> web.Response:
     Permission.READ_ASSISTANT,
     "An assistant's versions, newest first",
     {200: list[ApiAssistantVersion]},
-    body=AssistantSearch,
+    body=VersionSearch,
+    filters=True,
 )
 async def get_versions(request: web.Request) -> web.Response:
-    body = await read_body(request, AssistantSearch)
+    body = await read_body(request, VersionSearch)
     assistant = await request.app[EDGE].assistants.read(*_named(request))
     versions = [v for v in assistant.versions[::-1] if contains(v.metadata, body.metadata or {})]
     return answer([api_version(assistant, v) for v in versions[body.offset :][: body.limit]])
@@ -237,7 +246,7 @@ async def _describe(
     edge, xray = request.app[EDGE], _XRAY.read(request)
     version = (await edge.assistants.read(*_named(request))).current
     query = Describe(
-        identity=request[CALLER].identity,
+        principal=request[CALLER].principal,
         what=what,
         context=config_of(version).context,
         xray=int(xray) if re.fullmatch(r"[0-9]{1,3}", xray) else xray.lower() == "true",

@@ -10,10 +10,11 @@ from aiohttp import web
 from msgspec import UNSET, UnsetType
 
 from runwire.agui.input import invalid
+from runwire.core.config import parse
 from runwire.storage.catalog.crons import Cron
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.http.params import CALLER, EDGE, path_id
+from runwire_edge.api.http.params import CALLER, EDGE, headers_for_graph, path_id
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.answers import ApiCron, api_cron
 from runwire_edge.api.langgraph.exchange import (
@@ -31,11 +32,13 @@ from runwire_edge.api.langgraph.exchange import (
 from runwire_edge.api.langgraph.run_body import RunCreate
 from runwire_edge.api.langgraph.starting import body_of_cron, checked_config
 from runwire_edge.edge import Edge
-from runwire_edge.value_checks import check_values
+from runwire_edge.value_checks import check_metadata, check_values
 
 routes = RouteTable()
 
 _CRON = "/runs/crons/{cron_id}"
+# In seconds, `datetime.max` rounds up to a year that no date can have.
+_LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 _SortKey = Literal[
     "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
 ]
@@ -58,7 +61,9 @@ class CronWrite(msgspec.Struct, frozen=True):
         if self.on_run_completed:
             changes["keeps_threads"] = self.on_run_completed == "keep"
         if (end := self.end_time) is not UNSET:
-            changes["end_time"] = end and end.replace(tzinfo=end.tzinfo or UTC).timestamp()
+            changes["end_time"] = end and min(
+                end.replace(tzinfo=end.tzinfo or UTC).timestamp(), _LATEST
+            )
         return changes
 
 
@@ -97,15 +102,24 @@ async def _changes_and_payload(request: web.Request) -> tuple[Json, Json]:
     payload = {
         k: v for k, v in whole.items() if k == "metadata" or k not in CronWrite.__struct_fields__
     }
-    return own.changes(), payload
+    config, context = (payload.get(name) for name in ("config", "context"))
+    sent = parse(*(part if isinstance(part, dict) else None for part in (config, context)))
+    request.app[EDGE].guards.client_keys.check_user_ids(sent.user_ids, request[CALLER])
+    return own.changes() | {"headers": headers_for_graph(request)}, payload
 
 
-def _check_payload(edge: Edge, cron: Cron) -> None:
-    checked_config(edge, body_of_cron(cron))
+def _check_payload(edge: Edge, caller: Caller, cron: Cron) -> None:
     check_values("The body", cron.payload, edge.settings.max_depth + 2)
+    check_metadata(cron.metadata, edge.settings.max_depth)
+    checked_config(edge, caller, body_of_cron(cron))
 
 
 _CREATE = Permission.CREATE_CRON, Permission.READ_ASSISTANT
+# A cron on a thread needs access to that thread too.
+_SEARCH = Permission.SEARCH_CRONS, Permission.READ_THREAD
+_READ = Permission.READ_CRON, Permission.READ_THREAD
+_UPDATE = Permission.UPDATE_CRON, Permission.READ_THREAD, Permission.READ_ASSISTANT
+_DELETE = Permission.DELETE_CRON, Permission.READ_THREAD
 
 
 @routes.add("POST /runs/crons", _CREATE, "Create a cron", {200: ApiCron}, body=CronCreate)
@@ -133,20 +147,22 @@ async def post_cron(request: web.Request) -> web.Response:
         updated=now,
         **{"timezone": "UTC", **changes},
     )
-    return answer(api_cron(await edge.crons.create(caller, cron, partial(_check_payload, edge))))
+    check = partial(_check_payload, edge, caller)
+    return answer(api_cron(await edge.crons.create(caller, cron, check)))
 
 
 async def _matching(request: web.Request, body: CronSearch) -> list[Cron]:
     value = msgspec.structs.asdict(body) | {"metadata": dict(body.metadata or {})}
-    return list(filter(body.wants, await request.app[EDGE].crons.search(request[CALLER], value)))
+    return await request.app[EDGE].crons.search(request[CALLER], value, body.wants)
 
 
 @routes.add(
     "POST /runs/crons/search",
-    Permission.SEARCH_CRONS,
+    _SEARCH,
     "Find crons",
     {200: (list[ApiCron], Selection)},
     body=CronSearch,
+    filters=True,
 )
 async def search_crons(request: web.Request) -> web.Response:
     body = await read_body(request, CronSearch)
@@ -159,7 +175,7 @@ async def search_crons(request: web.Request) -> web.Response:
 
 
 @routes.add(
-    "POST /runs/crons/count", Permission.SEARCH_CRONS, "Count crons", {200: int}, body=CronSearch
+    "POST /runs/crons/count", _SEARCH, "Count crons", {200: int}, body=CronSearch, filters=True
 )
 async def count_crons(request: web.Request) -> web.Response:
     return answer(len(await _matching(request, await read_body(request, CronSearch))))
@@ -169,21 +185,19 @@ def _named(request: web.Request) -> tuple[Caller, str]:
     return request[CALLER], path_id(request, "cron_id")
 
 
-@routes.add(f"GET {_CRON}", Permission.READ_CRON, "A cron", {200: ApiCron})
+@routes.add(f"GET {_CRON}", _READ, "A cron", {200: ApiCron})
 async def get_cron(request: web.Request) -> web.Response:
     return answer(api_cron(await request.app[EDGE].crons.read(*_named(request))))
 
 
-@routes.add(
-    f"PATCH {_CRON}", Permission.UPDATE_CRON, "Change a cron", {200: ApiCron}, body=CronWrite
-)
+@routes.add(f"PATCH {_CRON}", _UPDATE, "Change a cron", {200: ApiCron}, body=CronWrite)
 async def patch_cron(request: web.Request) -> web.Response:
     edge, (changes, payload) = request.app[EDGE], await _changes_and_payload(request)
-    check = partial(_check_payload, edge)
+    check = partial(_check_payload, edge, request[CALLER])
     return answer(api_cron(await edge.crons.update(*_named(request), changes, payload, check)))
 
 
-@routes.add(f"DELETE {_CRON}", Permission.DELETE_CRON, "Delete a cron", {204: ()})
+@routes.add(f"DELETE {_CRON}", _DELETE, "Delete a cron", {204: ()})
 async def delete_cron(request: web.Request) -> web.Response:
     await request.app[EDGE].crons.delete(*_named(request))
     return web.Response(status=204)

@@ -19,7 +19,7 @@ from runwire_edge.api.langgraph.protocol_events import RUN_SPAN, Subscription, p
 from runwire_edge.api.langgraph.run_body import RunCreate
 from runwire_edge.api.langgraph.run_listing import is_listed, listed_run
 from runwire_edge.api.langgraph.run_routes import run_start_of
-from runwire_edge.api.langgraph.starting import START_ASSISTANT_RUN, start_run
+from runwire_edge.api.langgraph.starting import START_ASSISTANT_RUN, authorize_run, start_run
 from runwire_edge.api.langgraph.streaming import stream_viewer
 from runwire_edge.threads.reading import runs_from
 from runwire_edge.threads.thread_access import unknown_thread
@@ -73,7 +73,8 @@ async def post_command(request: web.Request) -> web.Response:
             message = f"Runwire does not support the command {quote(command.method)}."
             return failure("not_supported", message)
         start = run_start_of(request, msgspec.convert(params, RunCreate), [PROTOCOL_MODE])
-        async with start_run(request.app[EDGE], request[CALLER], start) as access:
+        edge = request.app[EDGE]
+        async with start_run(edge, await authorize_run(edge, request[CALLER], start)) as access:
             number = listed_run(access, start.run_id).number
     except msgspec.ValidationError as error:
         return failure("invalid_argument", f"{error}.")
@@ -96,7 +97,7 @@ async def _answering(request: web.Request, params: Json) -> Json:
     assistants = filter(None, (run.options.assistant_id for run in reversed(thread.runs)))
     command = {key: params.get(key) for key in ("update", "goto")}
     command["resume"] = {response.interrupt_id: response.response for response in responses}
-    kept = {key: params.get(key) for key in ("config", "metadata")}
+    kept = {key: params.get(key) for key in ("config", "context", "metadata")}
     return {"assistant_id": next(assistants, thread.agent), "command": command, **kept}
 
 

@@ -1,6 +1,9 @@
 """The body of a run on the LangGraph API, and the request that is stored for it."""
 
+import copy
+import dataclasses
 import uuid
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -16,6 +19,7 @@ from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.settings import EdgeSettings
 from runwire.storage.catalog.agents import AgentInfo
+from runwire_edge.access.project_auth import storable
 from runwire_edge.runs.orders import MAX_NEW_BYTES, IfBusy
 from runwire_edge.value_checks import check_values
 
@@ -113,7 +117,39 @@ def options_of(body: RunCreate, assistant_id: str, modes: list[str]) -> RunOptio
     )
 
 
-def checked_request(
+@dataclass(frozen=True)
+class BodyContent:
+    """Implements `Content`."""
+
+    body: RunCreate
+    agent: AgentInfo
+    settings: EdgeSettings
+    passes_breakpoint: bool = False
+    """It has no input and may go on from a breakpoint, which makes it an answer."""
+
+    def for_handlers(self) -> tuple[Any, Json | None]:
+        request = request_of(self.body)
+        check_values("The body", msgspec.to_builtins(request), self.settings.max_depth + 2)
+        if isinstance(request, GraphInput):
+            return copy.deepcopy(request.input), {
+                "resume": True
+            } if self.passes_breakpoint else None
+        parts = {"resume": request.resume, "update": request.update, "goto": request.goto}
+        return None, copy.deepcopy({name: part for name, part in parts.items() if part is not None})
+
+    def after_handlers(self, run_input: Any, command: Any) -> "BodyContent":
+        changed = storable(
+            {"input": run_input, "command": None if self.passes_breakpoint else command}
+        )
+        new_command = msgspec.convert(changed["command"], CommandBody | None)
+        body = replace(self.body, input=changed["input"], command=new_command)
+        return dataclasses.replace(self, body=body)
+
+    def request_for(self, thread: Thread, config: RunConfig | None) -> GraphInput | GraphCommand:
+        return _checked_request(request_of(self.body), self.agent, self.settings, thread, config)
+
+
+def _checked_request(
     request: GraphInput | GraphCommand,
     agent: AgentInfo,
     settings: EdgeSettings,

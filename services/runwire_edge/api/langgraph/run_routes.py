@@ -50,7 +50,7 @@ from runwire_edge.api.langgraph.run_listing import as_queued, is_listed, listed_
 from runwire_edge.api.langgraph.starting import (
     START_ASSISTANT_RUN,
     RunStart,
-    checked_config,
+    authorize_run,
     start_run,
 )
 from runwire_edge.api.langgraph.streaming import (
@@ -62,9 +62,11 @@ from runwire_edge.api.langgraph.streaming import (
     sse,
     stream_viewer,
 )
+from runwire_edge.edge import Edge
 from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.index.queries import Search
 from runwire_edge.nats_guard import cursor_expired
+from runwire_edge.runs.orders import AuthorizedRun
 from runwire_edge.runs.stopping import abort_value, cancel_run
 from runwire_edge.threads.annotating import unlist_run
 from runwire_edge.threads.checkpoints import parts_of_thread
@@ -111,13 +113,14 @@ _CREATE = START_ASSISTANT_RUN, "Start a run", {200: ApiRun}
 @routes.add(f"POST {THREAD}/runs", *_CREATE, body=RunCreate)
 async def create_run(request: web.Request) -> web.Response:
     body = await read_body(request, RunCreate)
-    run = await _create(request, run_start_of(request, body, body.modes))
+    edge, start = request.app[EDGE], run_start_of(request, body, body.modes)
+    run = await _create(edge, await authorize_run(edge, request[CALLER], start))
     return answer(run, {"Content-Location": run_path(run.thread_id, run.run_id)})
 
 
-async def _create(request: web.Request, start: RunStart) -> ApiRun:
-    async with start_run(request.app[EDGE], request[CALLER], start) as access:
-        run = api_run(access.thread, listed_run(access, start.run_id))
+async def _create(edge: Edge, authorized: AuthorizedRun) -> ApiRun:
+    async with start_run(edge, authorized) as access:
+        run = api_run(access.thread, listed_run(access, authorized.order.run_id))
     return replace(run, status="pending") if run.status == "running" else run
 
 
@@ -132,12 +135,11 @@ async def create_runs(request: web.Request) -> web.Response:
     edge, bodies = request.app[EDGE], await read_body(request, list[RunCreate])
     if len(bodies) > (most := edge.settings.max_queued):
         raise Refusal(413, "too_large", f"A batch has at most {most} runs (--max-queued).")
-    for body in bodies:  # A mistake in any of them starts none.
-        checked_config(edge, body)
-        await edge.assistants.read(request[CALLER], body.assistant_id, for_run=True)
     starts = [run_start_of(request, body, body.modes, number) for number, body in enumerate(bodies)]
     starts = [dataclasses.replace(start, size=start.size // len(starts)) for start in starts]
-    return answer([await _create(request, start) for start in starts])
+    # A mistake in any of them starts none.
+    authorized = [await authorize_run(edge, request[CALLER], start) for start in starts]
+    return answer([await _create(edge, run) for run in authorized])
 
 
 @asynccontextmanager
@@ -145,7 +147,7 @@ async def _started(request: web.Request, *, streams: bool) -> AsyncIterator[RunR
     edge, body = request.app[EDGE], await read_body(request, RunCreate)
     start = run_start_of(request, body, body.modes if streams or body.stream_mode else [])
     with stream_viewer(request) as viewer:
-        async with start_run(edge, request[CALLER], start) as access:
+        async with start_run(edge, await authorize_run(edge, request[CALLER], start)) as access:
             cancels = access if body.on_disconnect == "cancel" else None
             run = listed_run(access, start.run_id)
             yield RunResponse(edge.viewers, viewer, access, run, cancels)
@@ -211,6 +213,7 @@ async def join_run(request: web.Request) -> web.StreamResponse:
     {200: (list[ApiRun], Selection)},
     _SELECT,
     query=RunListing,
+    filters=True,
 )
 async def get_runs(request: web.Request) -> web.Response:
     wanted = read_query(request, RunListing)
@@ -262,6 +265,7 @@ async def cancel(request: web.Request) -> web.Response:
     {204: ()},
     query=CancelAction,
     body=CancelMany,
+    filters=True,
 )
 async def cancel_many(request: web.Request) -> web.Response:
     action, body = read_query(request, CancelAction).action, await read_body(request, CancelMany)
@@ -271,15 +275,15 @@ async def cancel_many(request: web.Request) -> web.Response:
             thread = access.thread
             for run in [*map(as_queued, thread.scheduled.values()), *reversed(thread.pending)]:
                 has_status = body.status in (None, "all", run_status(run))
-                if has_status and run.id in (body.run_ids or [run.id]):
+                if has_status and (body.run_ids is None or run.id in body.run_ids):
                     await cancel_run(access, run.id, discard=action == "rollback", wait=False)
     return web.Response(status=204)
 
 
 async def _threads_to_cancel(request: web.Request, body: CancelMany) -> list[str]:
-    if body.thread_id and (body.run_ids or body.status):
+    if body.thread_id is not None and (body.run_ids is not None or body.status):
         return [checked_id(request, "thread_id", body.thread_id)]
-    if body.run_ids or not body.status:
+    if body.run_ids is not None or not body.status:
         raise invalid("Send `thread_id` with `run_ids`, or a `status`.")
     threads, busy = request.app[EDGE].threads, Search(statuses=THREAD_STATUSES["busy"])
     grant = await threads.authorize_search(request[CALLER], {}, _MOST_CANCELLED, status="busy")

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from runwire.core.requests import NodeUpdate, StateUpdate
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.http.params import EDGE, Flag
+from runwire_edge.api.http.params import EDGE, Flag, headers_for_graph
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.answers import ApiState
 from runwire_edge.api.langgraph.exchange import (
@@ -100,20 +100,21 @@ async def post_state(request: web.Request) -> web.Response:
     checkpoint = (body.checkpoint or CheckpointBody()).named(body.checkpoint_id)
     update = StateUpdate(supersteps=[[body.as_node_update()]], checkpoint=checkpoint)
     async with thread_by_id(request, Permission.UPDATE_THREAD, {"metadata": {}}) as access:
-        made = await update_state(request.app[EDGE], access, update, request.content.total_bytes)
+        size, headers = request.content.total_bytes, headers_for_graph(request)
+        made = await update_state(request.app[EDGE], access, update, size, headers)
     return answer(Updated(made, made, made["checkpoint_id"]))
 
 
 _READ_HISTORY = Permission.READ_THREAD, "A thread's states, newest first", {200: list[ApiState]}
 
 
-@routes.add(f"GET {THREAD}/history", *_READ_HISTORY, query=HistoryPage)
+@routes.add(f"GET {THREAD}/history", *_READ_HISTORY, query=HistoryPage, filters=True)
 async def get_history(request: web.Request) -> web.Response:
     page = read_query(request, HistoryPage)
     return await _history_answer(request, HistoryQuery(page.limit, page.before))
 
 
-@routes.add(f"POST {THREAD}/history", *_READ_HISTORY, body=HistoryQuery)
+@routes.add(f"POST {THREAD}/history", *_READ_HISTORY, body=HistoryQuery, filters=True)
 async def post_history(request: web.Request) -> web.Response:
     return await _history_answer(request, await read_body(request, HistoryQuery))
 

@@ -105,6 +105,7 @@ async def delete_item(request: web.Request) -> web.Response:
     "Find items",
     {200: ApiItems},
     body=ItemSearch,
+    filters=True,
 )
 async def search_items(request: web.Request) -> web.Response:
     value = msgspec.structs.asdict(await read_body(request, ItemSearch))
@@ -117,6 +118,7 @@ async def search_items(request: web.Request) -> web.Response:
     "List namespaces",
     {200: ApiNamespaces},
     body=NamespaceSearch,
+    filters=True,
 )
 async def list_namespaces(request: web.Request) -> web.Response:
     value = msgspec.structs.asdict(await read_body(request, NamespaceSearch))

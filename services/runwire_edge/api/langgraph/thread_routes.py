@@ -1,6 +1,7 @@
 """The routes that create, find, change and delete threads."""
 
 import asyncio
+import copy
 import re
 from contextlib import suppress
 from typing import Any, Literal
@@ -14,7 +15,14 @@ from runwire.errors import Refusal
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
-from runwire_edge.api.http.params import CALLER, EDGE, Header, checked_id, path_id
+from runwire_edge.api.http.params import (
+    CALLER,
+    EDGE,
+    Header,
+    checked_id,
+    headers_for_graph,
+    path_id,
+)
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.answers import THREAD_STATUSES, ApiThread, ThreadStatus, api_thread
 from runwire_edge.api.langgraph.exchange import (
@@ -45,7 +53,12 @@ from runwire_edge.threads.checkpoints import (
 )
 from runwire_edge.threads.copying import copy_thread
 from runwire_edge.threads.reading import read_thread
-from runwire_edge.threads.thread_access import ThreadAccess, thread_exists
+from runwire_edge.threads.thread_access import (
+    NewThread,
+    ThreadAccess,
+    hidden_by_filter,
+    thread_exists,
+)
 from runwire_edge.value_checks import check_values
 
 routes = RouteTable()
@@ -119,17 +132,42 @@ async def post_thread(request: web.Request) -> web.Response:
     edge, caller, body = request.app[EDGE], request[CALLER], await read_body(request, ThreadWrite)
     thread_id = checked_id(request, "thread_id", body.thread_id or new_id(request))
     if_exists = body.if_exists or ("raise" if body.thread_id else "do_nothing")
-    is_new = await edge.threads.create_unbound(caller, thread_id, body.metadata or {}, if_exists)
-    if not is_new and if_exists == "raise":
-        raise thread_exists(thread_id)
-    if is_new and body.supersteps:
-        steps = [[write.as_node_update() for write in step.updates] for step in body.supersteps]
-        value: Json = {"metadata": {}}
-        async with thread_by_id(request, Permission.UPDATE_THREAD, value, thread_id) as access:
-            size = request.content.total_bytes
-            await update_state(edge, access, StateUpdate(supersteps=steps), size)
-    async with thread_by_id(request, Permission.READ_THREAD, thread_id=thread_id) as access:
-        return answer(api_thread(access.existing_thread(), await parts_of_thread(access)))
+    threads = edge.threads
+    grant, new_thread = await threads.permit_new(caller, thread_id, body.metadata or {}, if_exists)
+    if body.supersteps:
+        grant_to_update = await _permit_supersteps(request, thread_id, new_thread)
+    if (thread := await threads.create_unbound(grant, thread_id, new_thread)) is None:
+        if if_exists == "raise":
+            raise thread_exists(thread_id)
+        return await _existing_thread_answer(request, thread_id)
+    if not body.supersteps:
+        return answer(api_thread(thread, StateParts()))
+    steps = [[write.as_node_update() for write in step.updates] for step in body.supersteps]
+    size, headers = request.content.total_bytes, headers_for_graph(request)
+    async with threads.locate(grant_to_update, thread_id) as access:
+        await update_state(edge, access, StateUpdate(supersteps=steps), size, headers)
+    async with threads.locate(grant_to_update, thread_id) as access:
+        return await _thread_answer(access)
+
+
+async def _permit_supersteps(request: web.Request, thread_id: str, new_thread: NewThread) -> Grant:
+    """They are an update. This is asked first, so that a refusal leaves no thread behind."""
+    threads, value = request.app[EDGE].threads, {"metadata": dict[str, Any]()}
+    grant = await threads.authorize(request[CALLER], Permission.UPDATE_THREAD, thread_id, value)
+    if not grant.allows(new_thread.metadata):
+        raise hidden_by_filter()
+    return grant
+
+
+async def _existing_thread_answer(request: web.Request, thread_id: str) -> web.Response:
+    """Whoever may not read the thread learns only that its id is taken."""
+    try:
+        async with thread_by_id(request, Permission.READ_THREAD, thread_id=thread_id) as access:
+            return await _thread_answer(access)
+    except Refusal as refusal:
+        if refusal.status in (403, 404):
+            raise thread_exists(thread_id) from None
+        raise
 
 
 class _Searching:
@@ -139,7 +177,7 @@ class _Searching:
         self._edge, self._grant, self._index = edge, grant, edge.threads.search
         self._search = Search(
             statuses=THREAD_STATUSES[body.status] if body.status else (),
-            thread_ids=body.ids or None,
+            thread_ids=body.ids,
             conditions=[match_contained(k, v) for k, v in (body.metadata or {}).items()],
             column=_COLUMNS.get(body.sort_by or "", "changed"),
             descending=body.sort_order != "asc",
@@ -151,7 +189,7 @@ class _Searching:
         check_values("metadata", body.metadata, edge.settings.max_depth)
         grant = await edge.threads.authorize_search(
             request[CALLER],
-            dict(body.metadata or {}),
+            copy.deepcopy(body.metadata or {}),
             body.limit,
             values=body.values or {},
             status=body.status,
@@ -195,6 +233,7 @@ class _Searching:
     "Find threads",
     {200: (list[ApiThread], Selection)},
     body=ThreadSearchBody,
+    filters=True,
 )
 async def search_threads(request: web.Request) -> web.Response:
     body = await read_body(request, ThreadSearchBody)
@@ -231,6 +270,7 @@ def _at(value: Any, path: str) -> Any:
     "Count threads",
     {200: int},
     body=ThreadSearchBody,
+    filters=True,
 )
 async def count_threads(request: web.Request) -> web.Response:
     body = await read_body(request, ThreadSearchBody)

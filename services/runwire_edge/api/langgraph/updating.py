@@ -2,14 +2,16 @@
 
 import asyncio
 import uuid
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from runwire.agui import events as ev
+from runwire.core.config import RunConfig
 from runwire.core.requests import RunOptions, StateUpdate
 from runwire.core.run import Run
-from runwire.core.thread import NO_AGENT
+from runwire.core.thread import NO_AGENT, Thread
 from runwire.errors import Refusal
 from runwire.project.user import assistant_id_of
 from runwire_edge.edge import Edge
@@ -22,8 +24,24 @@ from runwire_edge.value_checks import check_values
 _UPDATE_TIMEOUT = 60.0
 
 
+@dataclass(frozen=True)
+class _UpdateContent:
+    """Implements `Content`. An update is authorized as `threads.update`, which has no input."""
+
+    update: StateUpdate
+
+    def for_handlers(self) -> tuple[None, None]:
+        return None, None
+
+    def after_handlers(self, run_input: Any, command: Any) -> "_UpdateContent":
+        return self
+
+    def request_for(self, thread: Thread, config: RunConfig | None) -> StateUpdate:
+        return self.update
+
+
 async def update_state(
-    edge: Edge, access: ThreadAccess, update: StateUpdate, size: int
+    edge: Edge, access: ThreadAccess, update: StateUpdate, size: int, headers: dict[str, str]
 ) -> dict[str, Any]:
     """Return the checkpoint that the update has made."""
     thread = access.existing_thread()
@@ -37,13 +55,14 @@ async def update_state(
         agent=await edge.agents.get(name),
         thread_id=thread.id,
         run_id=str(uuid.uuid4()),
-        build_request=lambda *_: update,
+        content=_UpdateContent(update),
         size=size,
         options=RunOptions(assistant_id=assistant_id),
         if_busy="reject",
-        is_child=True,
+        headers=headers,
     )
-    authorized = AuthorizedRun(order, access.grant, metadata={})
+    user_id = edge.guards.client_keys.fixed_user_id(access.caller)
+    authorized = AuthorizedRun(order, access.grant, user_id=user_id)
     async with edge.runs.open(authorized) as bound:
         await edge.runs.accept(bound, authorized)
         terminal = await _until_ended(bound, bound.run(order.run_id))

@@ -8,7 +8,7 @@ from runwire.core.planning.plans import PassOn, UpdateState
 from runwire.core.requests import goes_on
 from runwire_worker.execution.resume.invocations import Done
 from runwire_worker.execution.runners.runner import Listeners, Runner
-from runwire_worker.graphs.interface import AsSent, PromptRejected, Resume, SessionInput
+from runwire_worker.graphs.interface import AsSent, Resume, SessionInput
 
 _Plan = TypeVar("_Plan", PassOn, UpdateState)
 
@@ -45,10 +45,9 @@ class PassOnRunner(_AsSentRunner[PassOn]):
         )
         if takes_over and (await self._session.read_state()).invocation == name:
             session_input = Resume({}, {})  # The graph has taken the request already.
-        try:
-            await self._session.invoke(session_input, name, listeners.receive, listeners.observer)
-        except PromptRejected as rejected:
-            raise rejected.__cause__ or rejected from None
+        if not (takes_over or plan.forks or goes_on(plan.request)):
+            self._report_left_out(translator)
+        await self._invoke_graph(session_input, name, listeners)
         self._session.end_stream()
         self._missing = []
         return Done(translator.finish_invocation())

@@ -1,5 +1,6 @@
 """What every runner does: keep the graph's checkpoints in step with the thread log."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,19 +8,24 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
+from runwire.agui import events as ev
 from runwire.agui.approvals import CheckedAnswers, Decision
+from runwire.agui.reports import report
 from runwire.agui.view import View
 from runwire.core.planning.plans import GraphPlan
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire_worker.execution.resume.attachments import strikes_after, strikes_before, to_leave_out
 from runwire_worker.execution.resume.deploy import plan_resumption
 from runwire_worker.execution.resume.invocations import Dismissed, Done
-from runwire_worker.graphs.interface import CallObserver, GraphSession
+from runwire_worker.graphs.interface import CallObserver, GraphSession, PromptRejected, SessionInput
 from runwire_worker.graphs.parts import Part, SavedWrite
 from runwire_worker.translation.recovery import salvage, take_over
 from runwire_worker.translation.retention import Provenance
 from runwire_worker.translation.translator import Translator
+
+log = logging.getLogger("runwire.worker")
 
 _Plan = TypeVar("_Plan", bound=GraphPlan, covariant=True)
 
@@ -62,6 +68,9 @@ class Runner(ABC, Generic[_Plan]):
         )
         if plan.answers:
             self._session.restrict(self._resumption.permissions)
+        self._strikes = strikes_before(self._thread, self._opened.messages)
+        self._rejection: PromptRejected | None = None
+        self._session.leave_out_attachments(to_leave_out(self._strikes))
 
     @abstractmethod
     async def prepare(self) -> None:
@@ -117,7 +126,32 @@ class Runner(ABC, Generic[_Plan]):
         """
         await self._settle_unfinished(translator, stopped=stopped)
         retry = self._plan.retry_point(self._run, self._missing, from_head=False)
-        return replace(await self.position(translator), needs_seal=True, retry=retry)
+        position = replace(await self.position(translator), needs_seal=True, retry=retry)
+        if self._rejection is None:
+            return position
+        messages, by_provider = translator.transcript.view.messages, self._rejection.by_provider
+        return replace(
+            position, rejected=strikes_after(self._strikes, messages, by_provider=by_provider)
+        )
+
+    async def _invoke_graph(
+        self, session_input: SessionInput, name: str, listeners: Listeners, *, pauses: bool = False
+    ) -> None:
+        receive, observer = listeners.receive, listeners.observer
+        try:
+            await self._session.invoke(
+                session_input, name, receive, observer, pause_before_model=pauses
+            )
+        except PromptRejected as rejection:
+            self._rejection, error = rejection, rejection.__cause__ or rejection
+        else:
+            return
+        raise error
+
+    def _report_left_out(self, translator: Translator) -> None:
+        if ids := sorted(to_leave_out(self._strikes)):
+            log.warning("The model gets notes for the attachments of %d messages", len(ids))
+            translator.transcript.emit(report(ev.LEFT_OUT, {"messageIds": ids}))
 
     def _may_still_run(self, decision: Decision, view: View) -> bool:
         """Whether a decided call has no result yet. Viewers do not know a hidden graph's calls."""
@@ -152,9 +186,10 @@ class Runner(ABC, Generic[_Plan]):
             await self._session.seal()
 
     async def _update_state(self) -> None:
-        """Set the keys that the graph's input cannot. This would drop an open interrupt."""
+        """Set what the graph's input cannot. This would drop an open interrupt."""
         values = {k: v for k, v in self._missing_state().items() if k not in self._shape.input_keys}
         try:
+            await self._session.write_notes()
             if values:
                 await self._session.update_state(values)
         except Exception:

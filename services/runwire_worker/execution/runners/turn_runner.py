@@ -1,7 +1,6 @@
 """Runs a turn, an answer or a retry. `resume/invocations.py` decides on each call of the graph."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from runwire.agui.approvals import AnswerProblem, by_source, origin, resume_refused
 from runwire.agui.closing import missing_results, stand_in_id
@@ -19,7 +18,6 @@ from runwire_worker.execution.resume.invocations import (
     next_invocation,
     stage_after_takeover,
 )
-from runwire_worker.execution.runners.omissions import invoke_with_omissions
 from runwire_worker.execution.runners.runner import Listeners, Runner, RunnerInputs
 from runwire_worker.graphs.interface import Resume, SessionInput, Start
 from runwire_worker.translation.translator import Translator
@@ -56,6 +54,8 @@ class TurnRunner(Runner[TurnPlan]):
             _report(translator, {interrupt.id: STEP_GONE for interrupt in interrupts})
             return Dismissed()
         _report(translator, resumption.refused)
+        if not takes_over:
+            self._report_left_out(translator)
         not_asked_again = resumption.must_ask_again if changed else []
         while isinstance(
             step := next_invocation(stage, waiting, answers, has_messages, changed=changed),
@@ -97,15 +97,11 @@ class TurnRunner(Runner[TurnPlan]):
 
     async def _invoke(self, step: Invocation, listeners: Listeners) -> None:
         sends_messages, translator = isinstance(step, SendMessages), listeners.translator
-        invoke = partial(
-            self._session.invoke,
-            name=self._plan.messages_name(self._run) if sends_messages else self._name,
-            receive=listeners.receive,
-            observer=listeners.observer,
-            pause_before_model=self._pauses and not sends_messages,
-        )
+        name = self._plan.messages_name(self._run) if sends_messages else self._name
         session_input = await self._input_for(step, translator)
-        await invoke_with_omissions(invoke, session_input, self._session, translator, self._thread)
+        await self._invoke_graph(
+            session_input, name, listeners, pauses=self._pauses and not sends_messages
+        )
         if sends_messages:
             self._missing = []
 

@@ -1,6 +1,7 @@
 """Turns the requests that a graph gets as they were sent into LangGraph's own types."""
 
 import copy
+from collections.abc import Set
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -24,7 +25,9 @@ def command_of(command: GraphCommand, resume: Any) -> Command[Any]:
     return Command(resume=resume, update=pairs, goto=targets)
 
 
-def input_of(as_sent: AsSent, compiled: CompiledGraph, update: dict[str, Any]) -> Any:
+def input_of(
+    as_sent: AsSent, compiled: CompiledGraph, update: dict[str, Any], noted: Set[str]
+) -> Any:
     """`update` sets the values that viewers have and the checkpoint lacks."""
     request = as_sent.request
     if isinstance(request, GraphCommand):
@@ -42,7 +45,7 @@ def input_of(as_sent: AsSent, compiled: CompiledGraph, update: dict[str, Any]) -
     ]
     earlier = [
         message
-        for message in to_langchain(as_sent.history, earlier_ids)
+        for message in to_langchain(as_sent.history, earlier_ids, noted)
         if getattr(message, "tool_call_id", None) not in request.answered_calls
     ]
     return values | {"messages": [*earlier, *sent]} if earlier else values

@@ -24,7 +24,7 @@ from runwire_worker.graphs.json_values import clean, text_or_none, to_json
 from runwire_worker.graphs.langgraph import internals, span_content
 from runwire_worker.graphs.langgraph.content import text_and_reasoning
 from runwire_worker.graphs.langgraph.copilotkit import display_of
-from runwire_worker.graphs.langgraph.messages import token_counts
+from runwire_worker.graphs.langgraph.messages import has_attachments, token_counts
 from runwire_worker.graphs.parts import (
     Caller,
     Dispatched,
@@ -35,7 +35,8 @@ from runwire_worker.graphs.parts import (
     Part,
 )
 
-_REJECTIONS = (
+# An integration raises these for content that it cannot convert, among other causes.
+_CONVERSION_ERRORS = (
     ModelInvalidRequestError,
     ContextOverflowError,
     ValueError,
@@ -44,6 +45,24 @@ _REJECTIONS = (
     NotImplementedError,
 )
 _REJECTING_STATUSES = (400, 413, 415, 422)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a provider has refused a request for what is in it."""
+    return _status_of(error) in _REJECTING_STATUSES
+
+
+def _may_concern_content(error: BaseException) -> bool:
+    return is_refusal(error) or (isinstance(error, _CONVERSION_ERRORS) and not _status_of(error))
+
+
+def _status_of(error: BaseException) -> int | None:
+    """SDKs keep the HTTP status in different places, and LangChain may wrap their errors."""
+    for holder in (error, error.__cause__, getattr(error, "response", None)):
+        for name in ("status_code", "code"):
+            if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
+                return status
+    return None
 
 
 class Callbacks(BaseCallbackHandler):
@@ -55,11 +74,12 @@ class Callbacks(BaseCallbackHandler):
     def __init__(self, receive: Callable[[Part], None], observer: CallObserver | None) -> None:
         self.tool_starts: dict[str, float] = {}
         self.rejection: BaseException | None = None
-        """The last error of a model call that its prompt can have caused."""
+        """The last error of a model call that the attachments in its prompt can have caused."""
         self._receive = receive
         self._observer = observer
         self._content = observer is not None and observer.wants_content
         self._calls: dict[UUID, ModelCall] = {}
+        self._prompts: dict[UUID, list[BaseMessage]] = {}
         self._usage: dict[UUID, UsageMetadata] = {}
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
@@ -87,6 +107,7 @@ class Callbacks(BaseCallbackHandler):
             display=display_of(about),
             prompt_ids=prompt_ids,
         )
+        self._prompts[run_id] = messages[0]
         self._send(ModelStarted(call))
         if self._observer:
             prompt = span_content.messages(messages[0]) if self._content else None
@@ -119,10 +140,7 @@ class Callbacks(BaseCallbackHandler):
         self._end_model(run_id, message if isinstance(message, AIMessage) else None, None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if (
-            isinstance(error, _REJECTIONS)
-            or getattr(error, "status_code", 0) in _REJECTING_STATUSES
-        ):
+        if _may_concern_content(error) and any(map(has_attachments, self._prompts.get(run_id, ()))):
             self.rejection = error
         stopped = isinstance(error, asyncio.CancelledError | GeneratorExit)
         self._end_model(run_id, None, "cancelled" if stopped else type(error).__name__)
@@ -168,6 +186,7 @@ class Callbacks(BaseCallbackHandler):
 
     def _end_model(self, run_id: UUID, message: AIMessage | None, error: str | None) -> None:
         self._usage.pop(run_id, None)
+        self._prompts.pop(run_id, None)
         if (call := self._calls.pop(run_id, None)) is None:
             return
         call.ended, call.error = time.time(), error

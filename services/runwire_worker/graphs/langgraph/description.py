@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from runwire.errors import SetupError, quote
+from runwire.project.config import SerdeSection
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.json_values import to_json
@@ -34,6 +36,7 @@ class About:
     """A digest of its project's source."""
     version: str = ""
     """The version that the operator gave it."""
+    serde: SerdeSection | None = None
 
 
 def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
@@ -59,14 +62,29 @@ def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
         },
         "multiAgent": {"supported": delegates, "delegation": delegates},
     }
-    if compiled.suggestions:
-        capabilities["custom"] = {"suggestions": to_json(compiled.suggestions)}
+    if suggestions := compiled.metadata.get("suggestions"):
+        capabilities["custom"] = {"suggestions": to_json(suggestions)}
     return replace(
         info,
         state={key: schema.json_schema(key) for key in public},
         input={key: schema.json_schema(key) for key in schema.input_keys if key not in public},
+        settable=settable_keys(about.name, compiled),
         open_input=schema.is_whole,
         needs_message=schema.takes_messages and not schema.is_whole,
         tools=tools,
         capabilities=capabilities,
     )
+
+
+def settable_keys(agent: str, compiled: CompiledGraph) -> list[str]:
+    """The public keys that an AG-UI client may set: those of the input, and of `client_state`."""
+    public, opened = (
+        compiled.schema.public_keys.own or (),
+        compiled.metadata.get("client_state") or [],
+    )
+    where = f"`client_state` in the metadata of {quote(agent)}"
+    if not (isinstance(opened, list | tuple | set) and all(isinstance(key, str) for key in opened)):
+        raise SetupError(f'{where} must be a list of state keys, such as ["todos"].')
+    if unknown := set(opened).difference(public, compiled.schema.input_keys, ["messages"]):
+        raise SetupError(f"{where} has {quote(min(unknown))}, which is no key that clients see.")
+    return [key for key in public if key in opened or key in compiled.schema.input_keys]

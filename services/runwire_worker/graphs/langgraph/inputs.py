@@ -1,6 +1,6 @@
 """Builds the input of an invocation that starts a turn."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from typing import Any
 
 from runwire.core.run import Run
@@ -38,11 +38,15 @@ class TurnInput:
         }
 
     async def build(
-        self, start: Start, update: dict[str, Any], read: Callable[[], Awaitable[GraphState]]
+        self,
+        start: Start,
+        update: dict[str, Any],
+        noted: Set[str],
+        read: Callable[[], Awaitable[GraphState]],
     ) -> Any:
-        """`update` sets the keys of `start.state`."""
+        """`update` sets the keys of `start.state`. `noted` is as in `to_langchain`."""
         schema = self._schema
-        messages = to_langchain(start.history, start.ids)
+        messages = to_langchain(start.history, start.ids, noted)
         if schema.is_whole:
             return whole_input(schema.whole_input_type, messages, self._run.settings.input)
         values = self.unshown() | update

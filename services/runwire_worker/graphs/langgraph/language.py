@@ -116,7 +116,8 @@ class CompiledGraph(Protocol):
     """The graph's own checkpointer, if it has a durable one."""
     store: BaseStore | None
     tools: list[str]
-    suggestions: Any
+    metadata: Json
+    """What its author has told Runwire with `with_config(metadata=...)`."""
     model_node: str
     """The name of the node in which an agent of this language calls its model."""
     result_key: str
@@ -131,7 +132,9 @@ class CompiledGraph(Protocol):
 
     def new_saver(self, checkpoints: CheckpointLog) -> Saver: ...
 
-    def new_engine(self, saver: Saver, breakpoints: Breakpoints) -> Engine: ...
+    def new_engine(
+        self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None
+    ) -> Engine: ...
 
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper: ...
 
@@ -157,6 +160,7 @@ class FactoryCall:
     access: str
     """What the graph is built for, such as "threads.create_run" or "threads.read"."""
     user: Any = None
+    store: BaseStore | None = None
     context: Json = field(default_factory=dict)
 
 

@@ -1,6 +1,6 @@
 """Converts messages from AG-UI to LangChain, and from LangChain to plain data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from langchain_core.messages import (
@@ -16,7 +16,6 @@ from langchain_core.messages import (
 
 from runwire.agui import events as ev
 from runwire.agui.messages import Content, Message, Part, model_call_id, parse_args
-from runwire_worker.graphs.interface import Omit
 from runwire_worker.graphs.json_values import clean, text_or_none
 from runwire_worker.graphs.langgraph.content import (
     as_text,
@@ -33,11 +32,15 @@ _MODEL_IDS = (LC_ID_PREFIX, "run-")
 """How the ids begin that LangChain gives a model's replies, in Python and in JavaScript."""
 _SHORTENED = "runwire_shortened"
 _ATTACHMENT_NOTE = "[An attachment was left out, because the model could not take it.]"
-_CONTENT_NOTE = "[This content was left out, because the model could not take it.]"
 
 
-def to_langchain(history: Sequence[Message], ids: Sequence[str]) -> list[BaseMessage]:
-    """Convert the messages of a history that have these ids, in the history's order."""
+def to_langchain(
+    history: Sequence[Message], ids: Sequence[str], noted: Set[str] = frozenset()
+) -> list[BaseMessage]:
+    """Convert the messages of a history that have these ids, in the history's order.
+
+    Those in `noted` get notes in place of their attachments.
+    """
     wanted = set(ids)
     converted = []
     leading = True
@@ -46,7 +49,7 @@ def to_langchain(history: Sequence[Message], ids: Sequence[str]) -> list[BaseMes
         has_calls = any(not call.display_only for call in message.tool_calls or ())
         if message.id in wanted and (message.content or message.role != "assistant" or has_calls):
             converted.append(_message(message, leading))
-    return converted
+    return with_notes(converted, noted)
 
 
 def has_late_results(history: Sequence[Message], ids: Sequence[str]) -> bool:
@@ -121,21 +124,24 @@ def _block(part: Part) -> dict[str, Any]:
     return block
 
 
-def with_omissions(messages: Sequence[Any], omit: Omit) -> list[Any]:
-    def shortened(message: BaseMessage, text: str) -> BaseMessage:
+def has_attachments(message: Any) -> bool:
+    is_input = isinstance(message, BaseMessage) and not isinstance(message, AIMessage)
+    return is_input and isinstance(content_of(message), list)
+
+
+def with_notes(messages: Sequence[Any], ids: Set[str]) -> list[Any]:
+    """Put a note in place of each attachment of the messages with these ids. All text stays."""
+
+    def noted(message: BaseMessage) -> BaseMessage:
+        parts = content_of(message)
+        assert isinstance(parts, list)
+        text = "\n".join(_ATTACHMENT_NOTE if part.source else part.text or "" for part in parts)
         about = message.response_metadata | {_SHORTENED: True}
         return message.model_copy(update={"content": text, "response_metadata": about})
 
-    kept = []
-    for message in messages:
-        message_id = getattr(message, "id", None)
-        if message_id in omit.contents:
-            kept.append(shortened(message, _CONTENT_NOTE))
-        elif message_id in omit.attachments:
-            kept.append(shortened(message, f"{message.text}\n{_ATTACHMENT_NOTE}".lstrip()))
-        elif message_id not in omit.messages:
-            kept.append(message)
-    return kept
+    return [
+        noted(m) if getattr(m, "id", None) in ids and has_attachments(m) else m for m in messages
+    ]
 
 
 def from_langchain(value: Any, default_id: str) -> GraphMessage:

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel, ValidationError
 from typing_extensions import is_typeddict
 
+from runwire.core.config import USER_ID, with_values_of, without_server_keys
 from runwire.core.requests import Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
@@ -24,6 +25,10 @@ from runwire_worker.graphs.langgraph.typed_values import choices_of, to_type
 log = logging.getLogger("runwire.worker")
 
 
+OWN_KEYS = ("forwarded_props", "identity")
+"""Runwire adds these to each context."""
+
+
 class _Missing(InvalidInput):
     """The context lacks a field that its schema requires."""
 
@@ -34,12 +39,27 @@ def config_without_run(
     """The config for a factory that is called with no run."""
     configurable = {**(context or {}), **_names_of(agent)}
     configurable |= {"thread_id": thread_id} if thread_id else {}
-    configurable |= {"langgraph_auth_user": user} if user else {}
+    configurable |= {"langgraph_auth_user": user, USER_ID: user.identity} if user else {}
     return {"configurable": configurable, "metadata": _names_of(agent)}
 
 
 def _names_of(agent: str) -> dict[str, str]:
     return {"graph_id": agent, "assistant_id": assistant_id_of(agent)}
+
+
+def context_values(run: Run) -> dict[str, Any]:
+    """A copy of the run's context as JSON, with its user's id.
+
+    A run can inherit its context from the one before, which another user may have sent. So what
+    the edge has fixed for this run is applied here, and wins.
+    """
+    identity, headers = run.accepted.identity, run.accepted.headers
+    values = ({USER_ID: identity.sub} if identity else {}) | run.settings.config.context
+    return copy.deepcopy(with_values_of(values, headers) | _fixed_user_id(run))
+
+
+def _fixed_user_id(run: Run) -> dict[str, Any]:
+    return {} if run.accepted.user_id is None else {USER_ID: run.accepted.user_id}
 
 
 def run_config(thread: Thread, run: Run) -> RunnableConfig:
@@ -49,15 +69,17 @@ def run_config(thread: Thread, run: Run) -> RunnableConfig:
     names |= {"assistant_id": run.options.assistant_id} if run.options.assistant_id else {}
     configurable = {
         **{key: sent.metadata[key] for key in sent.metadata.keys() & {"cron_id"}},
-        **({"user_id": identity.sub} if identity else {}),
         **accepted.headers,
-        **sent.context,
+        **context_values(run),
         **names,
         "langgraph_auth_user": user_of(identity) if identity else None,
         "langgraph_auth_user_id": identity.sub if identity else "",
         "langgraph_auth_permissions": list(identity.scopes) if identity else [],
     }
-    attached = copy.deepcopy(thread.metadata | sent.metadata | accepted.metadata)
+    attached = copy.deepcopy(
+        without_server_keys(thread.metadata) | sent.metadata | accepted.metadata
+    )
+    attached = with_values_of(attached, _fixed_user_id(run))
     metadata = attached | names | {"run_attempt": len(run.starts)}
     config = RunnableConfig(configurable=configurable, metadata=metadata)
     if sent.tags:
@@ -71,11 +93,11 @@ def run_config(thread: Thread, run: Run) -> RunnableConfig:
     return config
 
 
-def run_context(agent: str, run: Run, schema: Any, *, unlisted: bool) -> Any:
+def run_context(agent: str, run: Run, schema: Any, *, unlisted: Collection[str] = ()) -> Any:
     """Build `runtime.context`, or raise `InvalidInput`.
 
-    A schema that is a class gets only its own fields. `unlisted` keeps Runwire's keys out of the
-    items of a context that is a dict. As in LangGraph, a turn that brings no context at all gets
+    A schema that is a class gets only its own fields. A context that is a dict has the keys of
+    `unlisted`, but does not list them. As in LangGraph, a turn that brings no context at all gets
     None if the schema has required fields.
     """
     try:
@@ -94,20 +116,26 @@ def _warn_of_no_context(agent: str, reason: str) -> None:
     log.warning("A run of %s has no context, so its graph gets None. %s.", quote(agent), reason)
 
 
-def _context(run: Run, schema: Any, unlisted: bool) -> Any:
+def _context(run: Run, schema: Any, unlisted: Collection[str]) -> Any:
     identity = run.accepted.identity
     ours = {
         "forwarded_props": run.settings.props or {},
         "identity": identity and msgspec.structs.asdict(identity),
     }
-    sent, ours = copy.deepcopy((run.settings.config.context, ours))
+    sent, ours = context_values(run), copy.deepcopy(ours)
     if isinstance(schema, type) and issubclass(schema, BaseModel):
-        return _model(schema, sent, ours)
+        model = _model(schema, sent, ours)
+        field = schema.model_fields.get(USER_ID)
+        if field and field.validation_alias and _fixed_user_id(run):  # An alias wins over a name.
+            vars(model)[USER_ID] = to_type(sent[USER_ID], field.annotation, f"context.{USER_ID}")
+        return model
     if isinstance(schema, type) and dataclasses.is_dataclass(schema):
         return _dataclass(schema, sent, ours)
     if is_typeddict(schema):
         sent = to_type(sent, schema, "context")
-    return UnlistedKeys(sent, ours) if unlisted else sent | ours
+    values = sent | ours
+    hidden = {key: values.pop(key) for key in unlisted if key in values}
+    return UnlistedKeys(values, hidden) if unlisted else values
 
 
 def _model(schema: type[BaseModel], sent: dict[str, Any], ours: dict[str, Any]) -> BaseModel:

@@ -1,7 +1,6 @@
 """A LangGraph graph or a factory of graphs, served as an agent."""
 
 import asyncio
-import copy
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -9,27 +8,36 @@ from typing import Any
 
 from langgraph.store.base import BaseStore
 
-from runwire.core.requests import StateUpdate
+from runwire.core.planning.client_changes import client_changes
+from runwire.core.records import Principal
+from runwire.core.requests import StateUpdate, Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire.errors import quote
+from runwire.errors import SetupError, quote
 from runwire.project.importing import explain
 from runwire.project.user import user_of
 from runwire.rpc.worker_queries import Describe, ReadState, UseStore, WorkerQuery
 from runwire.storage.catalog.agents import AgentInfo
+from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph import own_checkpointer
 from runwire_worker.graphs.langgraph.api.reading import ThreadReader, use_store
-from runwire_worker.graphs.langgraph.description import About, describe
+from runwire_worker.graphs.langgraph.description import About, describe, settable_keys
 from runwire_worker.graphs.langgraph.language import (
     BuiltGraph,
     CompiledGraph,
     FactoryCall,
     GraphFactory,
 )
-from runwire_worker.graphs.langgraph.run_config import config_without_run, run_config, run_context
+from runwire_worker.graphs.langgraph.run_config import (
+    config_without_run,
+    context_values,
+    run_config,
+    run_context,
+)
 from runwire_worker.graphs.langgraph.session import Session
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
+from runwire_worker.persistence.store.scoping import ScopedStore, StoreScopes
 
 log = logging.getLogger("runwire.worker")
 
@@ -41,23 +49,38 @@ class ServedGraph:
     """Implements `Graph`, for either language."""
 
     def __init__(
-        self, about: About, source: CompiledGraph | GraphFactory, store: BaseStore | None
+        self,
+        about: About,
+        source: CompiledGraph | GraphFactory,
+        store: BaseStore | None,
+        scopes: StoreScopes | None,
     ) -> None:
+        """With `scopes`, a graph sees only its user's part of the store."""
         self.name = about.name
         self._about = about
+        self.scopes = scopes
         self._store = store
         self._factory = source if isinstance(source, GraphFactory) else None
         self._known = None if isinstance(source, GraphFactory) else source
         """The graph, or for a factory the first one that it gave."""
         self._info: AgentInfo | None = None
+        self._settable = settable_keys(self.name, self._known) if self._known else []
+
+    @property
+    def store(self) -> BaseStore | None:
+        """The whole store, as no user's graph sees it."""
+        return self._known.store if self._known else self._store
 
     async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> Session:
         if self._known and self._factory:
             # The factory would fail on a context that does not fit, and not say why.
-            run_context(self.name, run, self._known.context_schema, unlisted=False)
-        built = await self._build(lambda: _call_for_run(thread, run))
+            run_context(self.name, run, self._known.context_schema)
+        built = await self._build(lambda: self._call_for_run(thread, run))
         try:
-            return Session(built, thread, run, checkpoints)
+            if self._factory:
+                self._check_changed_keys(built.compiled, thread, run)
+            store = self._scoped(built.compiled.store, run.accepted.principal)
+            return Session(built, thread, run, checkpoints, store)
         except Exception:
             await built.release(_CLOSE_TIMEOUT)
             raise
@@ -72,12 +95,15 @@ class ServedGraph:
         self,
         access: str,
         thread_id: str | None = None,
-        user: Any = None,
+        principal: Principal | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> AsyncIterator[CompiledGraph]:
         """The graph, for work other than a run. `access` tells a factory what that work is."""
+        principal = principal or Principal()
+        user = user_of(principal.identity) if principal.identity else None
         config = config_without_run(self.name, thread_id, user, context)
-        built = await self._build(lambda: FactoryCall(config, access, user))
+        store = self._scoped(self._store, principal)
+        built = await self._build(lambda: FactoryCall(config, access, user, store))
         try:
             yield built.compiled
         finally:
@@ -108,10 +134,9 @@ class ServedGraph:
         self, query: WorkerQuery, checkpoints: CheckpointLog | None, *, show_errors: bool
     ) -> bytes:
         if isinstance(query, UseStore):
-            store = self._known.store if self._known else self._store
-            assert store is not None
-            return encode_json(await use_store(store, query))
-        user = user_of(query.identity) if query.identity else None
+            assert self.store is not None
+            return encode_json(await use_store(self.store, query))
+        user = query.principal
         if isinstance(query, Describe):
             async with self.without_run("assistants.read", None, user, query.context) as compiled:
                 return encode_json(await compiled.describe(self.name, query))
@@ -126,18 +151,38 @@ class ServedGraph:
             assert self._known is not None
             return BuiltGraph(self._known, _release_nothing)
         built = await self._factory.build(describe_call())
-        self._known = self._known or built.compiled
+        if self._known is None:
+            try:
+                self._settable = settable_keys(self.name, built.compiled)
+            except SetupError:
+                await built.release(_CLOSE_TIMEOUT)
+                raise
+            self._known = built.compiled
         return built
 
+    def _call_for_run(self, thread: Thread, run: Run) -> FactoryCall:
+        config = run_config(thread, run)
+        return FactoryCall(
+            config,
+            "threads.update" if isinstance(run.request, StateUpdate) else "threads.create_run",
+            config["configurable"]["langgraph_auth_user"],
+            self._scoped(self._store, run.accepted.principal),
+            context_values(run),
+        )
 
-def _call_for_run(thread: Thread, run: Run) -> FactoryCall:
-    config = run_config(thread, run)
-    return FactoryCall(
-        config,
-        "threads.update" if isinstance(run.request, StateUpdate) else "threads.create_run",
-        config["configurable"]["langgraph_auth_user"],
-        copy.deepcopy(run.settings.config.context),
-    )
+    def _scoped(self, store: BaseStore | None, principal: Principal) -> BaseStore | None:
+        """Only a user of the project's `auth` has a scope. An API key follows Runwire's rules."""
+        if store and self.scopes and principal.identity and principal.by_project:
+            return ScopedStore(store, self.scopes, principal.identity)
+        return store
+
+    def _check_changed_keys(self, compiled: CompiledGraph, thread: Thread, run: Run) -> None:
+        """An edge goes by the factory's first graph, and this one may open fewer keys."""
+        if isinstance(turn := run.request, Turn) and turn.state:
+            changed = client_changes(thread, turn, thread.state.values).keys() & self._settable
+            public = changed.intersection(compiled.schema.public_keys.own or ())
+            if closed := public.difference(settable_keys(self.name, compiled)):
+                raise InvalidInput(f"`state.{min(closed)}` cannot be set by a client in this run")
 
 
 async def _release_nothing(timeout: float) -> None:

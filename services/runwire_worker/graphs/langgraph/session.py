@@ -1,16 +1,18 @@
 """The calls into LangGraph for one attempt at a run."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import aclosing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphDrained, GraphRecursionError
+from langgraph.errors import GraphDrained, GraphRecursionError, InvalidUpdateError
 from langgraph.graph import START
+from langgraph.store.base import BaseStore
 from langgraph.types import Command
 from langgraph.types import StateUpdate as NodeWrite
 
+from runwire.core.config import USER_ID
 from runwire.core.records import CheckpointPosition
 from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
 from runwire.core.run import Run
@@ -22,7 +24,6 @@ from runwire_worker.graphs.interface import (
     FrameSink,
     GraphState,
     InvalidInput,
-    Omit,
     Permissions,
     PromptRejected,
     Resume,
@@ -37,14 +38,14 @@ from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
 from runwire_worker.graphs.langgraph.api.shapes import place_of
 from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
 from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
-from runwire_worker.graphs.langgraph.callbacks import Callbacks
+from runwire_worker.graphs.langgraph.callbacks import Callbacks, is_refusal
 from runwire_worker.graphs.langgraph.frontend import FRONTEND
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.inputs import TurnInput
 from runwire_worker.graphs.langgraph.language import Breakpoints, BuiltGraph
-from runwire_worker.graphs.langgraph.messages import history_of, items_of, with_omissions
+from runwire_worker.graphs.langgraph.messages import history_of, items_of, with_notes
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP, root_of
-from runwire_worker.graphs.langgraph.run_config import run_config, run_context
+from runwire_worker.graphs.langgraph.run_config import OWN_KEYS, run_config, run_context
 from runwire_worker.graphs.langgraph.stream import StreamParser, parse_write
 from runwire_worker.graphs.langgraph.whole_values import as_state, values_of
 from runwire_worker.graphs.parts import BreakpointReached, Part, SavedWrite
@@ -55,7 +56,12 @@ class Session:
     """Implements `GraphSession`, for either language."""
 
     def __init__(
-        self, built: BuiltGraph, thread: Thread, run: Run, checkpoints: CheckpointLog
+        self,
+        built: BuiltGraph,
+        thread: Thread,
+        run: Run,
+        checkpoints: CheckpointLog,
+        store: BaseStore | None,
     ) -> None:
         self._compiled = compiled = built.compiled
         self.shape = compiled.shape
@@ -67,16 +73,19 @@ class Session:
         run_breakpoints = Breakpoints(run.options.interrupt_before, run.options.interrupt_after)
         self._breakpoints = compiled.breakpoints.replaced_by(run_breakpoints)
         self._has_breakpoints = compiled.has_breakpoints or bool(run_breakpoints)
-        self._engine = compiled.new_engine(self._saver, self._breakpoints)
+        self._engine = compiled.new_engine(self._saver, self._breakpoints, store)
         self._modes: FrameMaker | None = None
         self._permissions = Permissions()
         self._gatekeepers: list[Gatekeeper] = []
+        self._noted: Set[str] = frozenset()
         self._output: Any = None
         self._reply_id: str | None = None
         self._input = TurnInput(compiled.schema, thread, run)
         for_kit = compiled.has_copilotkit_middleware
         # Where a graph gets a request as it was sent, its context lists only what was sent too.
-        unlisted = for_kit or not isinstance(run.request, Turn)
+        unlisted: tuple[str, ...] = OWN_KEYS if for_kit or not isinstance(run.request, Turn) else ()
+        if for_kit and USER_ID not in run.settings.config.context:
+            unlisted += (USER_ID,)
         self._context = run_context(thread.agent, run, compiled.context_schema, unlisted=unlisted)
         self._stamp = {STAMP: thread.incarnation} if compiled.own_saver else {}
         self._run_config = config = run_config(thread, run)
@@ -159,8 +168,8 @@ class Session:
         except GraphRecursionError as error:
             raise StepLimitReached from error
         except Exception as error:
-            if callbacks.rejection and callbacks.rejection in (error, error.__cause__):
-                raise PromptRejected from error
+            if (rejection := callbacks.rejection) and rejection in (error, error.__cause__):
+                raise PromptRejected(by_provider=is_refusal(rejection)) from error
             raise
         self._output = parser.output
         if reached := await self._breakpoint_after(parser.running):
@@ -201,9 +210,18 @@ class Session:
         await self._update_for(values)
         self._input.unshown()
 
+    def leave_out_attachments(self, ids: Set[str]) -> None:
+        self._noted = ids
+
+    async def write_notes(self) -> None:
+        if notes := await self._notes():
+            await self._write(notes)
+
     async def update_state(self, values: dict[str, Any]) -> None:
-        node = self._compiled.model_node if self.shape.has_model_node else START
-        await self._engine.update(self._config, [[NodeWrite(await self._update_for(values), node)]])
+        try:
+            await self._write(await self._update_for(values))
+        except InvalidUpdateError as error:
+            raise InvalidInput(f"`state` does not fit: {str(error).splitlines()[0]}") from error
 
     async def apply_update(
         self, update: StateUpdate, name: str, receive: Callable[[Part], None], *, forks: bool
@@ -281,6 +299,21 @@ class Session:
                     break
         return writes[::-1]
 
+    async def _write(self, update: dict[str, Any]) -> None:
+        node = self._compiled.model_node if self.shape.has_model_node else START
+        await self._engine.update(self._config, [[NodeWrite(update, node)]])
+
+    async def _notes(self) -> dict[str, Any]:
+        """The update that replaces the attachments which are to be left out, if any are left."""
+        if not self._noted or self._compiled.schema.is_whole:
+            return {}
+        before = items_of((await self.read_state()).values)
+        after = with_notes(before, self._noted)
+        changed = [new for new, old in zip(after, before, strict=True) if new is not old]
+        if changed and not self._compiled.merges_messages_by_id:
+            return {"messages": self._compiled.schema.overwrite("messages", after)}
+        return {"messages": changed} if changed else {}
+
     def _at(self, checkpoint: dict[str, Any]) -> RunnableConfig:
         options = self._config["configurable"] | {"checkpoint_ns": ""} | checkpoint
         return {"configurable": options, "metadata": self._stamp}
@@ -291,18 +324,23 @@ class Session:
         )
 
     async def _graph_input(self, session_input: SessionInput) -> Any:
-        schema = self._compiled.schema
         update: dict[str, Any] | None
         match session_input:
             case Start():
                 self._reply_id = f"{self._run.key}:reply" if session_input.ids else None
                 return await self._input.build(
-                    session_input, await self._update_for(session_input.state), self.read_state
+                    session_input,
+                    await self._update_for(session_input.state),
+                    self._noted,
+                    self.read_state,
                 )
             case AsSent():
                 self._reply_id = f"{self._run.key}:reply" if session_input.ids else None
                 return input_of(
-                    session_input, self._compiled, await self._update_for(session_input.state)
+                    session_input,
+                    self._compiled,
+                    await self._update_for(session_input.state),
+                    self._noted,
                 )
             case Resume(command=GraphCommand() as sent):
                 command = command_of(sent, session_input.answers)
@@ -312,16 +350,12 @@ class Session:
                 return dataclasses.replace(command, update=command.update or update or None)
             case Resume():
                 update = (
-                    await self._not_yet_set(session_input.update) if session_input.update else None
+                    await self._not_yet_set(session_input.update) if session_input.update else {}
                 )
+                update |= await self._notes()
                 if not (session_input.answers or update):
                     return None
                 return Command(resume=session_input.answers or None, update=update or None)
-            case Omit():
-                # A subgraph that went on from its checkpoint would keep its copy of the messages.
-                await self._engine.update(self._config, internals.COPY_CHECKPOINT)
-                kept = with_omissions(items_of((await self.read_state()).values), session_input)
-                return Command(update={"messages": schema.overwrite("messages", kept)})
 
     async def _update_for(self, values: dict[str, Any]) -> dict[str, Any]:
         """The update that sets keys to a client's values. Raises `InvalidInput`."""
@@ -348,7 +382,7 @@ class Session:
         self, session_input: SessionInput, name: str
     ) -> BreakpointReached | None:
         """LangGraph goes past a breakpoint whenever it continues, as after a takeover."""
-        if not self._has_breakpoints or isinstance(session_input, Omit | AsSent):
+        if not self._has_breakpoints or isinstance(session_input, AsSent):
             return None
         if isinstance(session_input, Start) and (await self.read_state()).invocation != name:
             return None

@@ -10,6 +10,7 @@ from typing import Any
 from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 
+from runwire.core.config import USER_ID
 from runwire.errors import quote
 from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
@@ -19,6 +20,7 @@ from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import Breakpoints, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+from runwire_worker.graphs.langgraph.run_config import OWN_KEYS
 from runwire_worker.graphs.langgraph.state_keys import FILES_SCHEMA, is_for_clients
 from runwire_worker.graphs.node.engine import GraphHandle, NodeEngine
 from runwire_worker.graphs.node.replay import MODEL_NODE
@@ -104,7 +106,7 @@ class NodeGraph:
         self.has_copilotkit_middleware = False
         self.returns_state = "messages" not in about["channels"]
         self.merges_messages_by_id = about["merges_by_id"]
-        self.tools, self.suggestions = _tools(about), about["suggestions"]
+        self.tools, self.metadata = _tools(about), about["metadata"]
         is_agent = MODEL_NODE in about["nodes"]
         self.shape = GraphShape(
             keys=schema.public_keys,
@@ -118,7 +120,9 @@ class NodeGraph:
             # The gates are hidden in a closure, so the graph is asked before each answer is sent.
             gates={},
             gates_vary=True,
-            fingerprint=hashlib.sha256((code + dump_json(about)).encode()).hexdigest()[:12],
+            fingerprint=hashlib.sha256((code + dump_json(_structure(about))).encode()).hexdigest()[
+                :12
+            ],
         )
 
     def sync_tools(self) -> list[str]:
@@ -133,11 +137,13 @@ class NodeGraph:
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
         return Gatekeeper(permissions.calls)
 
-    def new_engine(self, saver: Saver, breakpoints: Breakpoints) -> NodeEngine:
+    def new_engine(
+        self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None
+    ) -> NodeEngine:
         schema = self._about["schemas"]["context_schema"] or {}
-        unknown = {"forwarded_props", "identity"}.difference(schema.get("properties", ()))
+        unknown = {*OWN_KEYS, USER_ID}.difference(schema.get("properties", ()))
         refused = unknown if schema.get("additionalProperties") is False else set()
-        return NodeEngine(self._handle, saver, self.store, breakpoints, refused)
+        return NodeEngine(self._handle, saver, store, breakpoints, refused)
 
     async def describe(self, agent: str, query: Describe) -> Any:
         if query.what == "schemas":
@@ -161,6 +167,12 @@ class NodeGraph:
 def _note_replaced(agent: str, kind: str) -> None:
     level = logging.INFO if "Memory" in kind else logging.WARNING
     log.log(level, "%s: its %s is replaced by JetStream", quote(agent), kind)
+
+
+def _structure(about: Json) -> Json:
+    """What the fingerprint covers. It is stored, so its form must stay as it is."""
+    renamed = {"suggestions" if key == "metadata" else key: value for key, value in about.items()}
+    return renamed | {"suggestions": about["metadata"].get("suggestions")}
 
 
 def _is_public(key: str) -> bool:

@@ -8,11 +8,13 @@ from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from runwire.errors import SetupError, quote
+from runwire.project.config import cannot_encrypt
 from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions
 from runwire_worker.graphs.json_values import dump_json
@@ -29,6 +31,7 @@ from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of
 from runwire_worker.graphs.python.state_schema import PythonSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
+from runwire_worker.persistence.store.scoping import ScopedStore
 from runwire_worker.persistence.store.store import JetStreamStore
 
 log = logging.getLogger("runwire.worker")
@@ -51,6 +54,7 @@ class PythonGraph:
         self.context_schema: Any = graph.context_schema
         self.breakpoints = breakpoints_of(graph)
         self.own_saver = _durable_saver(about.name, graph)
+        self._serde = _serializer(about, graph, has_own_saver=self.own_saver is not None)
         self.store = _store_for(about.name, graph, store)
         self.schema: StateSchema = PythonSchema(graph)
         graphs = internals.all_graphs(graph)
@@ -62,7 +66,7 @@ class PythonGraph:
         self.returns_state = internals.declares_output(graph) or "messages" not in graph.channels
         self.merges_messages_by_id = internals.merges_messages_by_id(graph)
         self.tools = sorted(internals.tools_of(graph))
-        self.suggestions = (graph.config or {}).get("metadata", {}).get("suggestions")
+        self.metadata = dict((graph.config or {}).get("metadata", {}))
         self.shape = self._shape(graphs, about.code + about.version, per_run)
 
     def sync_tools(self) -> list[str]:
@@ -84,11 +88,7 @@ class PythonGraph:
         ]
 
     def new_saver(self, checkpoints: CheckpointLog) -> Saver:
-        # The options of a replaced saver, such as `pickle_fallback`, decide what can be stored.
-        # Another class of serializer might not read what a thread has stored already.
-        serde = getattr(self.graph.checkpointer, "serde", None)
-        kept = serde if isinstance(serde, JsonPlusSerializer) else None
-        return self.own_saver or JetStreamSaver(checkpoints, kept)
+        return self.own_saver or JetStreamSaver(checkpoints, self._serde)
 
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
         if not permissions.deployed:
@@ -105,8 +105,10 @@ class PythonGraph:
         edited = {(r.tool, r.call_id) for r in rules if not r.refusal and r.tool in gated}
         return Gatekeeper(rules, {(rule.tool, rule.call_id) for rule in rules} - edited)
 
-    def new_engine(self, saver: Saver, breakpoints: Breakpoints) -> PythonEngine:
-        return PythonEngine(self.graph, saver, self.store, breakpoints)
+    def new_engine(
+        self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None
+    ) -> PythonEngine:
+        return PythonEngine(self.graph, saver, store, breakpoints)
 
     async def describe(self, agent: str, query: Describe) -> Any:
         return await describe_graph(self.graph, agent, query)
@@ -195,7 +197,30 @@ def _durable_saver(name: str, graph: AnyPregel) -> Saver | None:
     return saver
 
 
+def _serializer(
+    about: About, graph: AnyPregel, *, has_own_saver: bool
+) -> JsonPlusSerializer | None:
+    """The serializer for checkpoints in NATS: the project's, or that of a replaced checkpointer."""
+    own = getattr(graph.checkpointer, "serde", None)
+    if isinstance(own, EncryptedSerializer) and not has_own_saver:
+        raise cannot_encrypt(f"The in-memory checkpointer of {quote(about.name)} encrypts")
+    if about.serde is None:
+        # Another class of serializer might not read what a thread has stored already.
+        return own if isinstance(own, JsonPlusSerializer) else None
+    if has_own_saver:
+        raise SetupError(
+            f"`checkpointer.serde` cannot apply to the own checkpointer of {quote(about.name)}."
+            " Give that a JsonPlusSerializer with those options, and remove the key."
+        )
+    options = about.serde.model_dump(exclude_unset=True)
+    # In the file, `false` allows no module. The serializer wants None for that.
+    closed = [name for name, value in options.items() if value is False and "modules" in name]
+    return JsonPlusSerializer(**options | dict.fromkeys(closed))
+
+
 def _store_for(name: str, graph: AnyPregel, ours: JetStreamStore | None) -> BaseStore | None:
+    if isinstance(graph.store, ScopedStore):  # A factory has passed on its `runtime.store`.
+        return graph.store.whole
     if not isinstance(graph.store, InMemoryStore):
         return graph.store or ours
     _note_replaced(name, "store")

@@ -24,7 +24,7 @@ from runwire_worker.graphs.langgraph.typed_values import (
     refusal,
     to_type,
 )
-from runwire_worker.graphs.python.item_matching import has_mask, is_same, originals_of
+from runwire_worker.graphs.python.item_matching import has_mask, is_same, origins_of
 
 Json = dict[str, Any]
 
@@ -63,7 +63,7 @@ def _edited(original: Any, shown: Any, sent: Any, kind: Any, where: str) -> Any:
 def _new(sent: Any, kind: Any, where: str) -> Any:
     if has_mask(sent):
         raise InvalidInput(
-            f"`{where}` has a masked secret. Send the secret, or change less at once"
+            f"`{where}` has a masked secret. Send the secret, or give the items of its list an `id`"
         )
     return to_type(sent, kind, where)
 
@@ -72,14 +72,35 @@ def _list(
     originals: list[Any], shown: list[Any], sent: list[Any], kind: Any, where: str
 ) -> list[Any]:
     made, used = [], set()
-    for n, (item, place) in enumerate(zip(sent, originals_of(sent, shown), strict=True)):
-        if place is None:
+    for n, (item, origin) in enumerate(zip(sent, origins_of(sent, shown), strict=True)):
+        if origin is None:
             made.append(_new(item, kind, f"{where}[{n}]"))
-        else:
-            original = copy.deepcopy(originals[place]) if place in used else originals[place]
-            made.append(_edited(original, shown[place], item, kind, f"{where}[{n}]"))
-            used.add(place)
+            continue
+        place, original = origin.place, originals[origin.place]
+        # An item that is only alike may lend its types, but nothing that the client has not seen.
+        if not origin.is_certain and (has_mask(item) or _has_hidden_fields(original)):
+            raise InvalidInput(
+                f"`{where}[{n}]` has changed, and has a masked secret or a hidden field. It is not"
+                " clear which item it was. Give the items an `id`, or remove it and add a whole one"
+            )
+        original = copy.deepcopy(original) if place in used else original
+        made.append(_edited(original, shown[place], item, kind, f"{where}[{n}]"))
+        used.add(place)
     return made
+
+
+def _has_hidden_fields(value: Any) -> bool:
+    """Whether a model within a value has set a field that its JSON leaves out."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        is_set = (
+            vars(value)[name] != field.default for name, field in fields.items() if field.exclude
+        )
+        return any(is_set) or _has_hidden_fields(vars(value))
+    if dataclasses.is_dataclass(value):
+        return _has_hidden_fields([getattr(value, f.name) for f in dataclasses.fields(value)])
+    items = value.values() if isinstance(value, dict) else value
+    return isinstance(value, dict | list | tuple) and any(map(_has_hidden_fields, items))
 
 
 def _dict(

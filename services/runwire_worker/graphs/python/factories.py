@@ -113,7 +113,7 @@ class PythonFactory:
 
     async def build(self, call: FactoryCall) -> BuiltGraph:
         context = AttributeDict(call.context)
-        runtime = internals.server_runtime(call.access, call.user, self.store, context)
+        runtime = internals.server_runtime(call.access, call.user, call.store, context)
         open_graph = self.function.call(call.config, runtime)
         graph = await open_graph.get()
         try:

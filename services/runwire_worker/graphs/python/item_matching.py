@@ -2,54 +2,66 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 _MASKS = ("<SecretStr>", "<SecretBytes>")
 # Changed items are compared pair by pair, up to this many pairs.
 _MOST_PAIRS = 10_000
 
 
-def originals_of(sent: list[Any], shown: list[Any]) -> list[int | None]:
-    """For each item of `sent`, its place in `shown`. None if it is new, or if that is unclear.
+class Origin(NamedTuple):
+    place: int
+    is_certain: bool = True
+    """The two items are equal, or have the same `id`. Otherwise they are only alike."""
 
-    An item can move or be repeated. A changed one comes from the item that it is most like.
+
+def origins_of(sent: list[Any], shown: list[Any]) -> list[Origin | None]:
+    """For each item of `sent`, the item of `shown` that it comes from. None if it is new.
+
+    An item can move or be repeated. `child/editing.mjs` has the same rules for JavaScript.
     """
     places = defaultdict(list)
     for place, item in reversed(list(enumerate(shown))):
         places[_key(item)].append(place)
     keys = [_key(item) for item in sent]
-    counts = Counter(keys)
-    # Among items that differ only in a secret, nothing shows which one was removed.
+    counts, ids = Counter(keys), _places_by_id(shown)
+    origins: list[Origin | None] = []
+    # Among items that differ only in what JSON hides, nothing shows which one was removed.
     unclear = {key for key, equal in places.items() if equal[1:] and len(equal) != counts[key]}
-    if any(key in unclear and has_mask(item) for key, item in zip(keys, sent, strict=True)):
-        return [None] * len(sent)
-    originals: list[int | None] = []
-    for key in keys:
-        equal = places.get(key, [])
-        originals.append(equal.pop() if equal[1:] else next(iter(equal), None))
-    changed = [n for n, place in enumerate(originals) if place is None]
-    gone = set(range(len(shown))).difference(originals)
+    for key, item in zip(keys, sent, strict=True):
+        if equal := places.get(key):
+            origins.append(Origin(equal.pop() if equal[1:] else equal[0], key not in unclear))
+        else:
+            place = ids.get(_id_of(item))
+            origins.append(None if place is None else Origin(place))
+    changed = [n for n, origin in enumerate(origins) if origin is None and _id_of(sent[n]) is None]
+    gone = set(range(len(shown))).difference(origin.place for origin in origins if origin)
     if len(changed) == len(gone) == 1:
-        originals[changed[0]] = gone.pop()
+        origins[changed[0]] = Origin(gone.pop(), is_certain=False)
     elif len(changed) * len(gone) <= _MOST_PAIRS:
         for n in changed:
-            originals[n] = _most_like(sent[n], {place: shown[place] for place in gone})
-    return originals
+            origins[n] = _most_like(sent[n], {place: shown[place] for place in gone})
+    return origins
 
 
-def _most_like(item: Any, candidates: dict[int, Any]) -> int | None:
-    """The place of the candidate that shares the most fields with an item, if that is clear.
+def _id_of(item: Any) -> str | int | None:
+    item_id = item.get("id") if isinstance(item, dict) else None
+    return item_id if type(item_id) in (str, int) and not has_mask(item_id) else None
 
-    If the item has a secret, that candidate must share all that any other one shares, and more.
-    """
-    shared = {place: _shared_fields(item, other) for place, other in candidates.items()}
-    best = max(shared, key=lambda place: len(shared[place]), default=None)
-    if best is None or not shared[best]:
-        return None
-    others = [fields for place, fields in shared.items() if place != best]
-    if has_mask(item):
-        return best if all(fields < shared[best] for fields in others) else None
-    return best if all(len(fields) < len(shared[best]) for fields in others) else None
+
+def _places_by_id(items: list[Any]) -> dict[str | int | None, int]:
+    """An id that several items have names none of them."""
+    ids = list(map(_id_of, items))
+    counts = Counter(ids)
+    return {name: n for n, name in enumerate(ids) if name is not None and counts[name] == 1}
+
+
+def _most_like(item: Any, candidates: dict[int, Any]) -> Origin | None:
+    """The candidate that shares more fields with an item than any other does."""
+    shared = {place: len(_shared_fields(item, other)) for place, other in candidates.items()}
+    most = max([1, *shared.values()])
+    best = [place for place, count in shared.items() if count == most]
+    return Origin(best[0], is_certain=False) if len(best) == 1 else None
 
 
 def is_same(sent: Any, shown: Any) -> bool:

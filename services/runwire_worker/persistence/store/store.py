@@ -3,10 +3,11 @@
 import asyncio
 import copy
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from cachetools import LRUCache
 from langchain_core.embeddings import Embeddings
@@ -14,6 +15,7 @@ from langgraph.store.base import (
     BaseStore,
     GetOp,
     IndexConfig,
+    Item,
     ListNamespacesOp,
     Op,
     PutOp,
@@ -26,6 +28,7 @@ from langgraph.store.base import (
 )
 from msgspec.structs import replace
 
+from runwire.nats.journal import Journal, format_of
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
@@ -47,6 +50,19 @@ _MIRROR_BYTES = 512 << 20
 _SWEEP_MINUTES = 5
 # A read renews an item only once this share of its time to live has passed, to save writes.
 _RENEW_AFTER = 0.01
+
+
+def run_from_thread(
+    loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, list[Result]]]
+) -> list[Result]:
+    """Serve a synchronous call to a store on the worker's event loop."""
+    with suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop:
+            raise asyncio.InvalidStateError(
+                "A synchronous call to the store would block the worker's event loop."
+                " In async code, use `await store.aget(...)`, `aput` or `asearch`."
+            )
+    return asyncio.run_coroutine_threadsafe(work(), loop).result()
 
 
 class JetStreamStore(BaseStore):
@@ -78,13 +94,7 @@ class JetStreamStore(BaseStore):
         await self._sweeper.cancel()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        with suppress(RuntimeError):
-            if asyncio.get_running_loop() is self._loop:
-                raise asyncio.InvalidStateError(
-                    "A synchronous call to the store would block the worker's event loop."
-                    " In async code, use `await store.aget(...)`, `aput` or `asearch`."
-                )
-        return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop).result()
+        return run_from_thread(self._loop, lambda: self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         if asyncio.get_running_loop() is not self._loop:
@@ -92,6 +102,24 @@ class JetStreamStore(BaseStore):
                 asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop)
             )
         return [await self._run(op) for op in ops]
+
+    async def has_items_before(self, stored_format: int) -> bool:
+        """Whether any item was last written in an earlier format. The oldest one shows that."""
+        oldest = await Journal.of_stream(self._bus, "store").next(0)
+        return oldest is not None and format_of(oldest) < stored_format
+
+    async def copy_item(self, item: Item, namespace: tuple[str, ...]) -> None:
+        """Store an item under a namespace too, with its times, its expiry and its vectors.
+
+        With the item's own namespace, that only renews its format.
+        """
+        if stored := await self._get(GetOp(item.namespace, item.key)):
+            moved = replace(stored, namespace=namespace)
+            subject, data = self._subject(moved), encode_item(moved)
+            if moved == stored:
+                await self._values.swap(subject, data, data, headers_of(moved))
+            else:
+                await self._values.create(subject, data, headers_of(moved))
 
     async def _run(self, op: Op) -> Result:
         match op:

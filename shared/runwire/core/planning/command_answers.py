@@ -10,7 +10,7 @@ from runwire.errors import quote
 
 # `@ag-ui/langgraph` sends several answers, or a cancellation, in these forms.
 _SEVERAL = "__agui_resume_map__"
-_CANCELLED = "__agui_cancelled__"
+CANCELLED_KEY = "__agui_cancelled__"
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -68,7 +68,7 @@ def _by_id(
                 )
                 for key, answer in several.items()
             }
-        if resume.get(_CANCELLED) is True:
+        if resume.get(CANCELLED_KEY) is True:
             named = resume.get("interrupt_id")
             return dict.fromkeys(
                 [named] if isinstance(named, str) else sources, ("cancelled", None)

@@ -17,6 +17,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The names of its backend tools."""
     capabilities: dict[str, Any]
     description: str = ""
+    settable: list[str] | None = None
+    """The public state keys that a client may set. A worker of 0.2.0 names none, and takes all."""
     input: dict[str, dict[str, Any]] = {}
     """The JSON Schema of each key that the graph takes as input and does not show."""
     open_input: bool = False
@@ -27,6 +29,9 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The `auth.path` of its project."""
     provisional: bool = False
     """The graph comes from a factory that has not given one yet, so its keys are not known."""
+
+    def lets_clients_set(self, key: str) -> bool:
+        return self.settable is None or key in self.settable or key in self.input
 
 
 _decode = msgspec.json.Decoder(AgentInfo).decode

@@ -16,6 +16,9 @@ class Cron(msgspec.Struct, frozen=True, kw_only=True):
     payload: dict[str, Any]
     """The body of each run."""
     principal: Principal
+    """The user who created it or changed it last. Its runs are that user's."""
+    headers: dict[str, str] = {}
+    """Those headers of that user's request that the project wants its graphs to see."""
     thread_id: str | None = None
     thread_created: float | None = None
     """It tells the cron's thread from a later one with the same id."""

@@ -21,7 +21,9 @@ def test_a_key_with_two_values_is_reported():
     assert sent.conflicts == ["a"]
 
 
-@pytest.mark.parametrize("key", [*SERVER_KEYS, "__x", "langgraph_auth_user", "runwire_x", "ls_x"])
+@pytest.mark.parametrize(
+    "key", [*sorted(SERVER_KEYS), "__x", "langgraph_auth_user", "runwire_x", "ls_x"]
+)
 def test_nobody_sets_a_key_of_the_server(key):
     defaults = RunConfig(context={key: 1}, metadata={key: 1})
     config, left_out = admitted({"metadata": {key: 2}}, {key: 2}, defaults=defaults)

@@ -1,6 +1,7 @@
 """Threads are handed out only for a grant, and an unbound thread is followed as it moves."""
 
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,9 +19,15 @@ from runwire_edge.threads.creating import new_first_run
 ANN, BOB = Caller(Identity(sub="ann")), Caller(Identity(sub="bob"))
 
 
+async def create_unbound(edge, caller, metadata):
+    grant, new_thread = await edge.threads.permit_new(caller, "t", metadata)
+    return await edge.threads.create_unbound(grant, "t", new_thread)
+
+
 async def start_run(edge, caller, agent="a"):
     info = AgentInfo(name=agent, state={}, tools=[], capabilities={})
-    order = RunOrder(agent=info, thread_id="t", run_id="r", build_request=lambda *_: Turn(), size=0)
+    content = SimpleNamespace(request_for=lambda *_: Turn())
+    order = RunOrder(agent=info, thread_id="t", run_id="r", content=content, size=0)
     authorized = await edge.runs.authorize(caller, order)
     async with edge.runs.open(authorized) as access:
         await edge.runs.accept(access, authorized)
@@ -36,7 +43,7 @@ async def located(edge, caller, permission=Permission.READ_THREAD):
 
 @pytest.mark.parametrize("agent", ["a", "a name that is hashed"])
 async def test_a_reader_and_a_writer_follow_a_thread_to_its_agent(edge, agent):
-    await edge.threads.create_unbound(ANN, "t", {"a": 1}, "raise")
+    await create_unbound(edge, ANN, {"a": 1})
     async with located(edge, ANN) as reader, located(edge, ANN, Permission.UPDATE_THREAD) as writer:
         await start_run(edge, ANN, agent)
         assert reader.existing_thread().metadata == {"a": 1}
@@ -47,7 +54,7 @@ async def test_a_reader_and_a_writer_follow_a_thread_to_its_agent(edge, agent):
 
 
 async def test_a_delete_follows_it_too(edge):
-    await edge.threads.create_unbound(ANN, "t", {}, "raise")
+    await create_unbound(edge, ANN, {})
     async with located(edge, ANN, Permission.DELETE_THREAD) as access:
         await start_run(edge, ANN)
         await edge.threads.delete(access)
@@ -55,8 +62,8 @@ async def test_a_delete_follows_it_too(edge):
 
 
 async def test_a_stranger_neither_finds_nor_binds_an_unbound_thread(edge):
-    await edge.threads.create_unbound(ANN, "t", {}, "raise")
-    assert not await edge.threads.create_unbound(BOB, "t", {}, "raise")
+    await create_unbound(edge, ANN, {})
+    assert not await create_unbound(edge, BOB, {})
     with pytest.raises(Refusal, match="has no thread"):
         await start_run(edge, BOB)
     grant = await edge.threads.authorize(BOB, Permission.READ_THREAD, "t")

@@ -28,7 +28,8 @@ class ThreadReader:
     ) -> None:
         self._own_saver = compiled.own_saver
         self._output_of = compiled.output_of
-        self._engine = compiled.new_engine(compiled.new_saver(checkpoints), compiled.breakpoints)
+        saver = compiled.new_saver(checkpoints)
+        self._engine = compiled.new_engine(saver, compiled.breakpoints, None)
         self._place = place
         self._show_errors = show_errors
 

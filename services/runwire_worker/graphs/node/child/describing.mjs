@@ -46,6 +46,7 @@ function outline(graph) {
 export async function describe(graph, library) {
   const channels = Object.entries(graph.channels);
   const declared = graph.builder?._schemaDefinitions?.get(graph.builder._inputDefinition);
+  const { suggestions, client_state } = graph.config?.metadata ?? {};
   const probe = () => graph.channels.messages.operator([], [{ role: "user", content: "" }])[0];
   return {
     ...outline(graph),
@@ -54,7 +55,7 @@ export async function describe(graph, library) {
     merges_by_id: isMessage(orNull(probe)),
     interrupt_before: graph.interruptBefore ?? [],
     interrupt_after: graph.interruptAfter ?? [],
-    suggestions: graph.config?.metadata?.suggestions ?? null,
+    metadata: { suggestions, client_state },
     replaced: [graph.checkpointer, graph.store]
       .filter((one) => typeof one === "object" && one)
       .map((one) => one.constructor.name),

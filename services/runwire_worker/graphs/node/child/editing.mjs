@@ -47,12 +47,59 @@ function edited(held, given) {
   return held instanceof Map ? new Map(after) : Object.fromEntries(after);
 }
 
-/** An item can move. A changed one is taken for an edit of the one in its place, unless some are gone.
+/** Whether a value holds an object that decides itself what its JSON shows, as a secret does.
+ * @param {any} value @param {Set<object>} seen @returns {boolean} */
+function hidesSomething(value, seen = new Set()) {
+  if (typeof value !== "object" || value === null || seen.has(value)) return false;
+  if (value instanceof Date || value instanceof Uint8Array || isMessage(value)) return false;
+  if (typeof value.toJSON === "function") return true;
+  const items =
+    value instanceof Map || value instanceof Set ? value.values() : Object.values(value);
+  return [...items].some((item) => hidesSomething(item, seen.add(value)));
+}
+
+/** An item comes from one that is equal, or that alone has its `id`. Any other may borrow the types
+ * of the one in its place, but nothing that the client has not seen. `item_matching.py` has the same
+ * rules for Python.
  * @param {any[]} held @param {any[]} given */
 function editedItems(held, given) {
-  /** @param {any} item */
-  const nameOf = (item) => item?.id ?? JSON.stringify(asJson(item));
-  const named = new Map(held.map((item) => [nameOf(item), item]));
+  const byText = groups(held, (item) => textOf(asJson(item)));
+  const [byId, sent] = [groups(held, (item) => item?.id), groups(given, textOf)];
   const inPlace = given.length >= held.length ? held : [];
-  return given.map((item, n) => edited(named.get(nameOf(item)) ?? inPlace[n], item));
+  /** @type {Map<string, number>} */
+  const taken = new Map();
+  return given.map((item, n) => {
+    const text = textOf(item);
+    const [equal, named] = [byText.get(text) ?? [], item?.id == null ? [] : byId.get(item.id)];
+    taken.set(text, (taken.get(text) ?? -1) + 1);
+    if (equal.length > 1 && equal.length === sent.get(text)?.length)
+      return equal[taken.get(text) ?? 0];
+    if (equal.length === 1) return equal[0];
+    if (!equal.length && named?.length === 1) return edited(named[0], item);
+    const alike =
+      equal[0] ??
+      (item?.id == null && !sent.has(textOf(asJson(inPlace[n]))) ? inPlace[n] : undefined);
+    if (!hidesSomething(alike)) return edited(alike, item);
+    const message = `Item ${n} of a list has changed, and has a hidden value. Give the items an \`id\`.`;
+    throw Object.assign(new Error(message), { issues: [] });
+  });
+}
+
+/** The same for equal JSON, whatever the order of its keys. @param {any} json */
+const textOf = (json) =>
+  JSON.stringify(json, (_, part) =>
+    isObject(part)
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part,
+  );
+
+/** @param {any[]} items @param {(item: any) => any} keyOf @returns {Map<any, any[]>} */
+function groups(items, keyOf) {
+  const grouped = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!grouped.has(key)) grouped.set(key, []);
+    grouped.get(key).push(item);
+  }
+  return grouped;
 }

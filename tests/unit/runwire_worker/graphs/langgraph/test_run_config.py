@@ -39,7 +39,7 @@ class Caller(BaseModel):
 def context_for(schema):
     turn = Turn(config=RunConfig(context={"userId": "ann", "other": 1}))
     run = Log().accept(request=turn, user="ann").thread.runs[0]
-    return run_context("agent", run, schema, unlisted=False)
+    return run_context("agent", run, schema)
 
 
 @pytest.mark.parametrize(

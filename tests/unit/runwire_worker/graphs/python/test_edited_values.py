@@ -75,6 +75,18 @@ def login(host, key="sk"):
 SALTED = [Login(host=text, key=SecretStr(text), salt=text.encode()) for text in "ab"]
 
 
+class Named(Login):
+    id: int
+
+
+class Hiding(BaseModel):
+    host: str
+    token: str = Field("", exclude=True)
+
+
+NAMED = [Named(id=n, host="a", key=SecretStr(str(n))) for n in range(2)]
+
+
 class Parsed(BaseModel):
     n: int
     data: Base64Str
@@ -125,7 +137,12 @@ def adding(item):
         (Login, login("a"), setting(host="b"), login("b")),
         (Login | None, login("a"), setting(key="new"), login("a", "new")),
         (list[Login], [login("a", "1"), login("b", "2")], lambda v: v[1:], [login("b", "2")]),
-        (list[Login], [login("a")], lambda v: [v[0] | {"host": "b"}], [login("b")]),
+        (
+            list[Login],
+            [login("a")],
+            lambda v: [v[0] | {"host": "b", "key": "k"}],
+            [login("b", "k")],
+        ),
         (
             list[Login],
             [OldLogin(host="a", since=DAY)],
@@ -143,10 +160,10 @@ def adding(item):
         ),
         (dict[str, float], {"best": math.inf}, setting(last=2), {"best": math.inf, "last": 2.0}),
         (
-            list[Login],
-            SALTED,
+            list[Named],
+            NAMED,
             lambda v: [v[1] | {"host": "c"}],
-            [SALTED[1].model_copy(update={"host": "c"})],
+            [NAMED[1].model_copy(update={"host": "c"})],
         ),
         (list[Login], [login("a")], lambda v: v + v, [login("a"), login("a")]),
         (Parsed, parsed(1), setting(n=2), parsed(2)),
@@ -188,10 +205,27 @@ def test_a_secret_is_never_guessed(edit):
     [
         (list[SecretStr], [SecretStr("old"), SecretStr("new")], lambda v: v[1:]),
         (list[Login], SALTED, lambda v: [v[1] | {"salt": v[0]["salt"]}]),
+        (list[Login], SALTED, lambda v: [v[0], v[1] | {"host": "c"}]),
+        (list[Login], [login("a")], lambda v: [v[0] | {"host": "b"}]),
+        (list[Named], NAMED, lambda v: [v[0], v[1] | {"id": 5}]),
+        (
+            list[Named],
+            [NAMED[0], NAMED[0].model_copy(update={"host": "b"})],
+            lambda v: [v[0] | {"host": "c"}],
+        ),
+        (list[Hiding], [Hiding(host="a", token="t")], lambda _: [{"host": "b"}]),
     ],
-    ids=["one of two masks", "fields of both"],
+    ids=[
+        "one of two masks",
+        "fields of both",
+        "in place",
+        "the only one",
+        "a new id",
+        "a shared id",
+        "excluded",
+    ],
 )
-def test_an_unclear_removal_of_a_secret_is_refused(kind, held, edit):
+def test_a_changed_item_gets_a_secret_only_by_its_id(kind, held, edit):
     with pytest.raises(InvalidInput, match="masked secret"):
         after(kind, held, edit)
 

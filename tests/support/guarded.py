@@ -1,0 +1,112 @@
+"""Deployments of the projects in tests/system/access/guarded, and their users."""
+
+import uuid
+
+from tests.support.access import SECRET, as_user, with_token
+from tests.support.processes import ROOT
+from tests.support.sdk import API, saying
+
+GUARDED = ROOT / "tests/system/access/guarded"
+PROJECTS = ["tokens", "threads", "all"]
+"""Runwire's own tokens, an `Auth` with handlers only for threads, and one with all handlers."""
+KEY, ADMIN_KEY = "a-key", "an-admins-key"
+
+
+async def start_guarded(stack, project):
+    stack.project = project
+    flags = ["--project", GUARDED / f"{project}.json", "--client-keys", "*", "--max-rate", "0"]
+    flags += ["--api-keys", f"ci:{KEY},ops:{ADMIN_KEY}:admin"]
+    flags += ["--jwt-secret", SECRET] if project == "tokens" else []
+    await stack.start(workers=0, edge=(*API, *flags))
+    await stack.add_worker(GUARDED / f"{project}.json")
+    return stack
+
+
+def signed_in(stack, name, **claims):
+    return as_user(stack, name, **claims) if stack.project == "tokens" else with_token(stack, name)
+
+
+async def send(stack, method, path, body=None, **headers):
+    return await stack.request(method, stack.edges[0].url + path, headers, json=body)
+
+
+async def ok(stack, method, path, body=None, **headers):
+    response = await send(stack, method, path, body, **headers)
+    assert response.status < 300, response.body
+    return response.body
+
+
+class Starter:
+    """Starts runs of one agent on one thread, over one API. `run` gives a status, and waits."""
+
+    def __init__(self, stack, agent, thread_id=None):
+        self.stack, self.thread = stack, stack.thread(agent, thread_id or str(uuid.uuid4()))
+        self.path = f"/threads/{self.thread.id}"
+
+    def for_user(self, stack):
+        return type(self)(stack, self.thread.agent, self.thread.id)
+
+    async def values(self):
+        return (await ok(self.stack, "GET", self.path))["values"]
+
+    async def seen(self, text="hi", **options):
+        assert await self.run(text, **options) == 200
+        return (await self.values())["seen"]
+
+
+class OverAgui(Starter):
+    route = "/agents/{}/runs"
+
+    async def run(self, text=None, headers=None, fields=None, **props):
+        body = self.thread.body(text, forwardedProps=props, **fields or {})
+        path = self.route.format(self.thread.agent)
+        return (await send(self.stack, "POST", path, body, **headers or {})).status
+
+    async def answer(self, payload):
+        [interrupt] = (await self.thread.get())["interrupts"]
+        resume = [{"interruptId": interrupt["id"], "status": "resolved", "payload": payload}]
+        return await self.run(fields={"resume": resume})
+
+
+class OverCopilotKit(OverAgui):
+    route = "/copilotkit/agent/{}/run"
+
+
+class OverLegacyAgui(OverAgui):
+    route = "/agents/{}/runs?interrupts=legacy"
+
+    async def answer(self, payload):
+        return await self.run(command={"resume": payload})
+
+
+class OverLangGraph(Starter):
+    async def run(self, text=None, headers=None, **fields):
+        body = {"assistant_id": self.thread.agent, "input": text and saying(text), **fields}
+        body["if_not_exists"] = "create"
+        path = f"{self.path}/runs/wait"
+        return (await send(self.stack, "POST", path, body, **headers or {})).status
+
+    async def answer(self, payload):
+        return await self.run(command={"resume": payload})
+
+
+class OverCommands(Starter):
+    async def run(self, text=None, headers=None, **fields):
+        params = {"assistant_id": self.thread.agent, "input": text and saying(text), **fields}
+        return await self._command("run.start", params, headers or {})
+
+    async def answer(self, payload):
+        [interrupt] = (await self.thread.get())["interrupts"]
+        params = {"interrupt_id": interrupt["id"], "response": payload}
+        return await self._command("input.respond", params, {})
+
+    async def _command(self, method, params, headers):
+        command = {"id": 1, "method": method, "params": params}
+        body = await ok(self.stack, "POST", f"{self.path}/commands", command, **headers)
+        if body["type"] == "error":
+            return {"permission_denied": 403, "no_such_run": 404}.get(body["error"], 422)
+        await ok(self.stack, "GET", f"{self.path}/runs/{body['result']['run_id']}/join")
+        return 200
+
+
+STARTERS = [OverAgui, OverCopilotKit, OverLegacyAgui, OverLangGraph, OverCommands]
