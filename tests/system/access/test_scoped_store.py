@@ -1,11 +1,14 @@
 """A project's `@auth.on.store` gives a graph the same part of the store as its user's requests."""
 
+import re
 import uuid
 
 import pytest
 
+from tests.storage.streams import restore
 from tests.support.access import with_token
 from tests.support.guarded import ADMIN_KEY, GUARDED, STARTERS, OverLangGraph, ok, send, signed_in
+from tests.support.processes import ROOT
 from tests.support.projects import write
 from tests.support.script import call, script
 from tests.support.sdk import API
@@ -132,3 +135,20 @@ async def test_items_from_before_are_reported_and_moved_whole(quick):
     }
     assert await notes(ann, "search memories") == [["memories.ann", "old"]]
     assert (await scope_store("--user", "bob"))[0] == 2
+
+
+async def test_a_worker_says_so_until_the_items_of_an_earlier_release_are_settled(quick):
+    await quick.start(edges=0, workers=0)
+    await restore(quick.nats.url, ROOT / "tests/storage/format-2")
+    await (await quick.add_worker(ALL)).says("Run `runwire scope-store`")
+    report = quick.keep(quick.runwire("scope-store", ALL))
+    assert await report.exited() == 1
+    for first_label in set(re.findall(r"^'(\w+)", report.output, re.MULTILINE)):
+        command = quick.keep(
+            quick.runwire("scope-store", ALL, "--namespace", first_label, "--user", "ann")
+        )
+        assert await command.exited() == 0
+    worker = await quick.add_worker(ALL)
+    await quick.add_edge(*API, "--project", ALL)
+    assert (await ok(with_token(quick, "ann"), "POST", "/store/items/search"))["items"]
+    assert "scope-store" not in worker.output

@@ -18,7 +18,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 class State(MessagesState):
     part: object
 
-builder = StateGraph(State).add_node("node", lambda _: {"part": Fraction(1, 3)}).add_edge(START, "node")
+builder = StateGraph(State).add_node("node", lambda _: {"part": Fraction(1, 3)})
+builder.add_edge(START, "node")
 plain = builder.compile()
 encrypting = builder.compile(InMemorySaver(serde=EncryptedSerializer(object())))
 misspelt = plain.with_config(metadata={"client_state": ["parts"]})

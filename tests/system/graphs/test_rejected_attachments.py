@@ -65,7 +65,7 @@ async def test_a_passing_error_or_an_outage_cuts_nothing(on):
 async def test_an_attachment_that_was_answered_and_all_text_stay(on):
     thread, tab = on("picky")
     for text in (with_attachment("image"), "POISON", "next", "next"):
-        assert not left_out(run := await tab.run(text))
+        assert not left_out(await tab.run(text))
     image, *texts = thread.model_saw()
     assert (image[1]["type"], texts) == ("image", ["Fine.", "POISON", "next", "next"])
 

@@ -246,3 +246,29 @@ async def test_releasing_a_factorys_graph_does_not_wait_for_a_blocked_node():
         async with asyncio.timeout(30), agent.without_run("assistants.read") as compiled:
             node.suspend()
         assert compiled.shape.keys.own == ("trail",)
+
+
+GUARDED = """
+import { Annotation, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+
+const State = Annotation.Root({ ...MessagesAnnotation.spec, links: Annotation(), vetted: Annotation() });
+const first = [{ id: 1, host: "a", tags: new Set(["x"]) }, { id: 2, host: "b", tags: ["y"] }];
+export const links = new StateGraph({ state: State, input: MessagesAnnotation, output: State })
+  .addNode("call", ({ links = first, vetted }) => {
+    const words = links.map((link) => `${link.host}:${link.tags instanceof Set}`);
+    return { links, messages: [{ role: "ai", content: `${words} ${vetted}` }] };
+  })
+  .addEdge("__start__", "call")
+  .compile()
+  .withConfig({ metadata: { client_state: ["links"] } });
+"""
+
+
+async def test_a_client_sets_only_open_keys_and_a_changed_item_is_found_by_its_id(quick):
+    project(quick.folder, {"links": "./a.ts:links"}, {"a.ts": GUARDED})
+    await quick.start(workers=0)
+    await quick.add_worker(quick.folder)
+    tab = quick.thread("links").tab()
+    one, two = (await tab.run("one")).state["links"]
+    run = await tab.run("two", state={"links": [two, one | {"host": "c"}], "vetted": True})
+    assert (said(run.messages)[-1], "vetted" in run.state) == ("b:false,c:true undefined", False)
