@@ -6,6 +6,7 @@ An edge refuses an agent whose project declares an `auth` that the edge does not
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Set
 from contextlib import suppress
 
 from cachetools import LRUCache, TTLCache
@@ -22,10 +23,10 @@ _FRESH_FOR = 2.0
 class Agents:
     """If NATS is slow, or has lost an agent's entry, the entry that was read last counts."""
 
-    def __init__(self, nats: NatsGuard, auth_path: str) -> None:
-        """`auth_path` is the `auth` that this edge applies, if any."""
+    def __init__(self, nats: NatsGuard, auth_path: str, guarded: Set[str]) -> None:
+        """`auth_path` is the `auth` that this edge applies, if any, to the agents in `guarded`."""
         self._nats = nats
-        self._auth_path = auth_path
+        self._auth_path, self._guarded = auth_path, guarded
         self._registry = AgentRegistry(nats.bus)
         self._fresh: TTLCache[str, AgentInfo] = TTLCache(1024, _FRESH_FOR)
         self._known: LRUCache[str, AgentInfo] = LRUCache(1024)
@@ -55,7 +56,10 @@ class Agents:
         return [] if self._auth_path else await self.refused()
 
     def _refuses(self, agent: AgentInfo) -> bool:
-        return agent.auth not in ("", self._auth_path)
+        """Two projects can have the same path, such as `./auth.py:auth`, so the name counts too."""
+        return bool(agent.auth) and not (
+            agent.auth == self._auth_path and agent.name in self._guarded
+        )
 
     async def _find(self, name: str) -> AgentInfo | None:
         if agent := self._fresh.get(name):

@@ -1,4 +1,9 @@
-"""The edge's aiohttp application. A new API is a folder in `api/`, and one entry in `ALL_APIS`."""
+"""The edge's aiohttp application.
+
+A new API is a folder in `api/`, an entry in `ALL_APIS`, and a name in the layers of pyproject.toml.
+Its first path segments must not be among another API's `prefixes`. `runs/service.py` says how it
+starts and streams a run.
+"""
 
 from aiohttp import web
 

@@ -25,9 +25,9 @@ class Edge:
         self.project = project
         self.resources = resources = Resources(bus, settings)
         self.guards = guards = Guards(settings, project, resources.nats)
-        self.agents = Agents(resources.nats, project.auth_path)
+        self.agents = Agents(resources.nats, project.auth_path, project.graphs)
         self.threads = Threads(resources, guards.authorizer, self.agents)
-        self.runs = Runs(resources, guards.client_keys, self.threads)
+        self.runs = Runs(resources, guards, self.threads)
         self.viewers = Viewers(resources, guards.quotas)
         self.assistants = Assistants(resources.nats, guards.authorizer, self.agents)
         self.crons = Crons(

@@ -7,7 +7,7 @@ from runwire.core.records import Principal
 from runwire.errors import SetupError
 from runwire.settings import EdgeSettings
 from runwire_edge.access.api_keys import ApiKeys
-from runwire_edge.access.caller import ANYONE, Caller, unauthorized
+from runwire_edge.access.caller import UNRESTRICTED, Caller, unauthorized
 from runwire_edge.access.jwts import Jwts
 from runwire_edge.access.project import EdgeProject
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX, ReadTokens
@@ -50,7 +50,7 @@ class Authenticator:
         if principal.by_project and self._project.auth is None:
             raise unavailable("This edge lacks the `auth` that knows this user (--project).")
         if not self.enabled:
-            return Caller.acting_as(principal) if principal.identity else ANYONE
+            return Caller.acting_as(principal) if principal.identity else UNRESTRICTED
         if principal.identity is None:
             raise unauthorized("This edge does not know the user that this request acts for.")
         return Caller.acting_as(principal)

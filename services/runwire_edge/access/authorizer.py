@@ -38,13 +38,15 @@ class Grant:
     filter: MetadataFilter | None
     """What the project's handlers allow. None if Runwire's own rules apply."""
     seal: InitVar[object]
+    thread_id: str | None = None
+    """The thread that it was asked for. It opens no other."""
 
     def __post_init__(self, seal: object) -> None:
         if seal is not _SEAL:
             raise TypeError("Only `Authorizer.authorize` makes a grant.")
 
     def require(self, *permissions: Permission) -> None:
-        """An operation calls this, so that a grant to read can never be used to write."""
+        """Each operation on a thread calls this with the permissions that allow it."""
         if self.permission not in permissions:
             raise TypeError(f"This needs {permissions[0].value}, not {self.permission.value}.")
 
@@ -67,21 +69,26 @@ class Grant:
 class Authorizer:
     def __init__(self, project_auth: ProjectAuth | None) -> None:
         self._project_auth = project_auth
+        self.has_project_auth = project_auth is not None
 
     async def authorize(
-        self, caller: Caller, permission: Permission, value: dict[str, Any]
+        self,
+        caller: Caller,
+        permission: Permission,
+        value: dict[str, Any],
+        thread_id: str | None = None,
     ) -> Grant:
         """`value` describes the action to the project's handlers, which may change it."""
         if permission not in caller.declared:
             raise TypeError(f"The route asks for {permission.value}, which it has not declared.")
         if self._project_auth and caller.project_user is not None:
             allowed = await self._project_auth.authorize(caller, permission, value)
-            return Grant(caller, permission, allowed, _SEAL)
+            return Grant(caller, permission, allowed, _SEAL, thread_id)
         if refusal := _refusal_by_own_rules(caller, permission):
             raise refusal
         if permission in _FOR_EVERY_USER and not caller.admin and self._has_handler(permission):
             return Grant(caller, permission, _NOTHING, _SEAL)
-        return Grant(caller, permission, None, _SEAL)
+        return Grant(caller, permission, None, _SEAL, thread_id)
 
     def _has_handler(self, permission: Permission) -> bool:
         return self._project_auth is not None and self._project_auth.has_handler(permission)

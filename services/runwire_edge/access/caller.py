@@ -59,8 +59,8 @@ class Caller:
         return self.identity.sub if self.identity else self.read_scope
 
 
-ANYONE = Caller(admin=True)
-"""The caller of an edge that has no authentication, and the edge itself in its own work."""
+UNRESTRICTED = Caller(admin=True)
+"""An admin with no name: any caller of an edge that has no authentication, or the edge itself."""
 
 
 def unauthorized(cause: str) -> Refusal:

@@ -23,9 +23,11 @@ class ClientKeys:
         self._allowed = set(setting.replace(",", " ").split())
         self._logged: LRUCache[str, None] = LRUCache(256)
 
-    def admit_listed(self, sent: SentConfig, caller: Caller) -> RunConfig:
+    def admit_listed(
+        self, sent: SentConfig, caller: Caller, defaults: RunConfig | None = None
+    ) -> RunConfig:
         """The config with only the keys that `--client-keys` opens to this caller."""
-        admitted, left_out = admit(sent, lambda key: self.may_set(key, caller))
+        admitted, left_out = admit(sent, lambda key: self.may_set(key, caller), defaults)
         for key in left_out:
             if key != USER_ID or not self.fixed_user_id(caller):
                 self._note(key)

@@ -29,6 +29,8 @@ class EdgeProject:
     webhooks: WebhooksSection = field(default_factory=WebhooksSection)
     app: Any = None
     """The project's own Starlette or FastAPI application."""
+    graphs: frozenset[str] = frozenset()
+    """The names of its agents."""
 
 
 def sdk_for_project(settings: EdgeSettings, bus: Bus) -> AbstractContextManager[None]:
@@ -66,4 +68,5 @@ def load_project(settings: EdgeSettings) -> EdgeProject:
         http,
         project.declared.webhooks or WebhooksSection(),
         app,
+        frozenset(project.declared.graphs),
     )

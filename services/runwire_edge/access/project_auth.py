@@ -35,7 +35,7 @@ PARAMETERS = (
     "scope",
     "scopes",
 )
-_SEARCHES = (Permission.SEARCH_THREADS, Permission.SEARCH_ASSISTANTS)
+_SEARCHES = (Permission.SEARCH_THREADS, Permission.SEARCH_ASSISTANTS, Permission.SEARCH_CRONS)
 _USER_FIELDS = ("identity", "permissions", "display_name", "is_authenticated")
 
 

@@ -24,7 +24,7 @@ from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Incoming
 from runwire.storage.catalog.crons import Cron
 from runwire.telemetry import metrics
-from runwire_edge.access.caller import ANYONE
+from runwire_edge.access.caller import UNRESTRICTED
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.langgraph.starting import RunStart, authorize_run, body_of_cron, start_run
 from runwire_edge.catalog.crons import is_thread_of, with_next_due
@@ -95,7 +95,9 @@ class Scheduler:
         """Return False if the cron's thread is gone. Raises `Refusal` if trying again may help."""
         edge, labels = self._edge, {gen_ai.GEN_AI_AGENT_NAME: cron.agent}
         if cron.thread_id is not None:
-            grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, cron.thread_id)
+            grant = await edge.threads.authorize(
+                UNRESTRICTED, Permission.READ_THREAD, cron.thread_id
+            )
             threads = await edge.threads.find_all(grant, cron.thread_id)
             if not any(is_thread_of(cron, thread) for thread in threads):
                 return False

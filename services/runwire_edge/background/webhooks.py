@@ -30,7 +30,7 @@ from runwire.nats.receipts import Receipt
 from runwire.storage.outbox.webhooks import DueWebhook
 from runwire.tasks import Tasks
 from runwire.telemetry import metrics, names
-from runwire_edge.access.caller import ANYONE, Caller
+from runwire_edge.access.caller import UNRESTRICTED, Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.webhook_rules import GuardedResolver, WebhookRules
 from runwire_edge.api.agui.serializers import run_body
@@ -174,7 +174,7 @@ class Webhooks:
     async def _body(self, due: DueWebhook) -> bytes | None:
         """The JSON to send, or None if the run's thread has been deleted."""
         edge = self._edge
-        grant = await edge.threads.authorize(ANYONE, Permission.READ_THREAD, due.thread_id)
+        grant = await edge.threads.authorize(UNRESTRICTED, Permission.READ_THREAD, due.thread_id)
         async with edge.threads.open(grant, due.agent, due.thread_id) as access:
             await access.refresh()
             thread = access.thread

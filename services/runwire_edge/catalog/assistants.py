@@ -80,8 +80,8 @@ class Assistants:
         """Add a version. `changes` has fields of `AssistantVersion`, and its metadata is merged."""
         if "agent" in changes:
             await self._agents.get(changes["agent"])
-        absent = {"config": {}, "context": None, "metadata": {}, "name": None}
-        value = absent | changes | {"graph_id": changes.get("agent")}
+        absent: Json = {"config": {}, "context": None, "metadata": {}, "name": None}
+        value: Json = absent | changes | {"graph_id": changes.get("agent")}
 
         def with_version(old: Assistant) -> Assistant:
             metadata, now = old.current.metadata | storable(value["metadata"]), time.time()

@@ -28,7 +28,7 @@ class Viewers:
         """Those whose response has begun."""
 
     @contextmanager
-    def admit(self, request: web.Request, caller: Caller, agent: str) -> Iterator[Viewer]:
+    def open(self, request: web.Request, caller: Caller, agent: str) -> Iterator[Viewer]:
         """Make a viewer, which counts against its caller's limit. Nothing is sent yet."""
         self._resources.refuse_if_draining()
         with self._quotas.stream(caller):

@@ -10,9 +10,10 @@ from runwire.core.records import Accepted
 from runwire.core.requests import StateUpdate, Turn, goes_on
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire_edge.access.caller import API_KEY_PREFIX
 
 
-def as_asked_user(accepted: Accepted, thread: Thread) -> Accepted:
+def as_asked_user(accepted: Accepted, thread: Thread, *, has_project_auth: bool) -> Accepted:
     """The record of a new run, in the name of the user whose work it continues."""
     sender = accepted.identity
     if sender is None or not accepted.admin or accepted.by_project:
@@ -22,6 +23,9 @@ def as_asked_user(accepted: Accepted, thread: Thread) -> Accepted:
         return accepted
     kept = ("identity", "admin", "by_project", "user_id", "headers")
     theirs = {name: getattr(asked.accepted, name) for name in kept}
+    if asked.is_import:  # A copy or an import records only who its user is.
+        is_key = str(asked.user).startswith(API_KEY_PREFIX) and not asked.accepted.by_project
+        theirs |= {"by_project": has_project_auth and not is_key, "user_id": asked.user}
     return replace(accepted, **theirs, approver=sender.sub)
 
 

@@ -26,7 +26,7 @@ _OPTIONS = {
 
 def value_for_handlers(order: RunOrder, config: RunConfig, user: str) -> Json:
     """An order in the shape of the SDK's `RunsCreate`, as a copy that a handler may change."""
-    run_input, command = order.content.for_handlers()
+    run_input, command = order.payload.for_handlers()
     options, limits = order.options, msgspec.structs.asdict(config)
     del limits["context"]
     kwargs = {
@@ -74,7 +74,7 @@ def after_handlers(run: AuthorizedRun, value: Json, user: str) -> AuthorizedRun:
     context = {k: v for k, v in before.context.items() if k not in removed} | changed
     order = dataclasses.replace(
         order,
-        content=order.content.after_handlers(kwargs.get("input"), kwargs.get("command")),
+        payload=order.payload.after_handlers(kwargs.get("input"), kwargs.get("command")),
         options=_options_after(order.options, kwargs),
         headers={k: v for k, v in order.headers.items() if k not in removed and k not in changed},
     )
@@ -95,4 +95,6 @@ def _configurable(order: RunOrder, config: RunConfig, user: str) -> Json:
 
 def _options_after(options: RunOptions, kwargs: Json) -> RunOptions:
     fields = msgspec.structs.asdict(options) | {ours: kwargs.get(n) for n, ours in _OPTIONS.items()}
+    if isinstance(mode := fields["stream_modes"], str):
+        fields["stream_modes"] = [mode]
     return msgspec.convert({name: value for name, value in fields.items() if value}, RunOptions)

@@ -16,13 +16,13 @@ MAX_NEW_BYTES = 8 << 20
 IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
 
-class Content(Protocol):
+class Payload(Protocol):
     """What a client wants the graph to do, in the form of its own API."""
 
     def for_handlers(self) -> tuple[Any, Any]:
-        """A copy of the run's `input` and its `command`. Any answer must show in the latter."""
+        """Copies of `input` and `command` for the auth handlers. Answers go in `command`."""
 
-    def after_handlers(self, run_input: Any, command: Any) -> "Content":
+    def after_handlers(self, run_input: Any, command: Any) -> "Payload":
         """The same, with the changes that the project's handlers have made to those two."""
 
     def request_for(self, thread: Thread, config: RunConfig | None) -> Request:
@@ -37,15 +37,14 @@ class RunOrder:
     thread_id: str
     run_id: str
     """With the same id, an order is safe to repeat."""
-    content: Content
+    payload: Payload
     size: int
     """The bytes of the request's body."""
     sent_config: SentConfig = field(default_factory=lambda: parse(None))
     assistant_config: RunConfig | None = None
-    """The config of the run's assistant. With one, the client may override any key of it.
-
-    With none, the client may set only the keys that `--client-keys` lists.
-    """
+    """The defaults from the run's assistant."""
+    opens_all_keys: bool = False
+    """The client may set any key of the config, and not just those that `--client-keys` lists."""
     options: RunOptions = field(default_factory=RunOptions)
     headers: dict[str, str] = field(default_factory=dict)
     """The request headers that the project wants its graphs to see."""
@@ -72,3 +71,5 @@ class AuthorizedRun:
     metadata: dict[str, Any] = field(default_factory=dict)
     user_id: Any = None
     """As in `Accepted`."""
+    has_own_config: bool = True
+    """False if all of `config` comes from the project's handlers."""

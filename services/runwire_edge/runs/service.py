@@ -1,7 +1,8 @@
 """Accepts a run from any API: its access, its limits, the thread that it may create, its record.
 
-An API calls `authorize`, then `open`, and then `accept`. Between the last two it can subscribe to
-the run's feed, so that it misses no line.
+An API builds a `RunOrder`, and calls `authorize`, `open` and `accept` with it. To stream the run,
+it takes a `Viewer` from `Viewers.open`. Inside `Viewers.streaming` it then plays `access.feed` to
+that viewer, with a `Framer` of its own. `api/langgraph/streaming.py` is a short example.
 """
 
 import dataclasses
@@ -13,15 +14,15 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from runwire.core.config import USER_ID, RunConfig, admit, with_values_of
+from runwire.core.config import USER_ID, RunConfig, SentConfig, admit, with_values_of
 from runwire.core.records import Accepted, Record, Scheduled
-from runwire.core.requests import StateUpdate, Turn
+from runwire.core.requests import Request, StateUpdate, Turn
 from runwire.core.thread import CREATED, Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.outbox.usage import DAY, DailyUsage
 from runwire.telemetry.spans import sending
 from runwire_edge.access.caller import Caller
-from runwire_edge.access.client_keys import ClientKeys
+from runwire_edge.access.guards import Guards
 from runwire_edge.access.permissions import Permission
 from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
@@ -37,9 +38,9 @@ START_RUN = (Permission.CREATE_RUN, Permission.CREATE_THREAD)
 
 
 class Runs:
-    def __init__(self, resources: Resources, client_keys: ClientKeys, threads: Threads) -> None:
+    def __init__(self, resources: Resources, guards: Guards, threads: Threads) -> None:
         self._resources, self._settings = resources, resources.settings
-        self._client_keys = client_keys
+        self._client_keys, self._authorizer = guards.client_keys, guards.authorizer
         self._threads = threads
         self._usage = DailyUsage(resources.bus)
 
@@ -53,14 +54,19 @@ class Runs:
         value = {} if user is None else value_for_handlers(order, config, user)
         grant = await self._threads.authorize(caller, Permission.CREATE_RUN, order.thread_id, value)
         run = AuthorizedRun(order, grant, config, config.metadata, user_id)
-        run = run if user is None else after_handlers(run, value, user)
+        if user is not None:
+            run = dataclasses.replace(
+                after_handlers(run, value, user), has_own_config=config != RunConfig()
+            )
         self._client_keys.check_user_ids(sent_ids, caller, also_own=run.user_id)
         # An answer or a retry that brings no config keeps that of the run before it.
         return dataclasses.replace(run, config=None) if run.config == RunConfig() else run
 
     def _admit(self, caller: Caller, order: RunOrder, user_id: str | None) -> RunConfig:
-        if order.assistant_config is None:
-            config = self._client_keys.admit_listed(order.sent_config, caller)
+        if not order.opens_all_keys:
+            config = self._client_keys.admit_listed(
+                order.sent_config, caller, order.assistant_config
+            )
         else:
             config, _ = admit(order.sent_config, lambda _: True, order.assistant_config)
         winners = order.headers | ({} if user_id is None else {USER_ID: user_id})
@@ -105,7 +111,8 @@ class Runs:
             await access.refresh()  # The project's handlers are asked only about a real creation.
             if access.is_known_to_exist:
                 return None
-        if access.grant.permission is not Permission.CREATE_RUN:
+        may_create = order.creates_thread or not order.names_thread
+        if access.grant.permission is not Permission.CREATE_RUN or not may_create:
             return None
         _, new_thread = await self._threads.permit_new(access.caller, order.thread_id, run.metadata)
         metadata = new_thread.metadata | (names if by_project or by_assistant else {})
@@ -130,7 +137,9 @@ class Runs:
         self, thread: Thread, run: AuthorizedRun, key: str, trace: dict[str, str]
     ) -> Accepted:
         settings, order, caller, now = self._settings, run.order, run.grant.caller, time.time()
-        request = order.content.request_for(thread, run.config)
+        request = order.payload.request_for(thread, run.config)
+        if not run.has_own_config:
+            request = _with_kept_config(request, thread)
         is_update = isinstance(request, StateUpdate)
         run.grant.require(Permission.UPDATE_THREAD if is_update else Permission.CREATE_RUN)
         accepted = Accepted(
@@ -151,10 +160,18 @@ class Runs:
             by_project=caller.project_user is not None,
             user_id=run.user_id,
             temporary=order.temporary and not thread.runs,
-            # An update runs no node, and its client waits for it. So it need not wait for a share.
+            # An update runs no node, and its client waits. So --user-share does not delay it.
             is_child=caller.from_run or is_update,
         )
-        return as_asked_user(accepted, thread)
+        return as_asked_user(accepted, thread, has_project_auth=self._authorizer.has_project_auth)
+
+
+def _with_kept_config(request: Request, thread: Thread) -> Request:
+    """An answer or a retry with no config keeps the last run's, and what handlers have added."""
+    if not (isinstance(request, Turn) and (request.resume or request.retry) and request.config):
+        return request
+    kept, _ = admit(SentConfig(request.config, [], {}, []), lambda _: True, thread.settings.config)
+    return replace(request, config=replace(kept, tags=list(dict.fromkeys(kept.tags))))
 
 
 def _record_for(thread: Thread, order: RunOrder, accepted: Accepted) -> Record:

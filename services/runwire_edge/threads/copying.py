@@ -57,6 +57,7 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
         position = empty_position(view)
     request = Turn(tools=last.tools, context=last.context, props=last.props, config=last.config)
     first = new_first_run(_RUN, request, copy.caller.identity or source.runs[0].accepted.identity)
+    first = replace(first, by_project=copy.caller.principal.by_project)
     record = imported(source.agent, copy.thread_id, first, view, state.interrupts, position)
     title = source.title if source.is_renamed or not source.messages else None
     return replace(record, title=title, copied_from=source.incarnation)

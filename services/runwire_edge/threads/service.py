@@ -29,8 +29,6 @@ from runwire_edge.threads.thread_access import NewThread, ThreadAccess, unknown_
 from runwire_edge.threads.upkeep import Upkeep
 from runwire_edge.value_checks import check_metadata
 
-_THREAD_PERMISSIONS = [p for p in Permission if p.resource == "threads"]
-
 
 class Threads:
     def __init__(self, resources: Resources, authorizer: Authorizer, agents: Agents) -> None:
@@ -53,7 +51,7 @@ class Threads:
         """`value` describes the action to the project's handlers, which may change it."""
         value = {} if value is None else value
         value.setdefault("thread_id", as_uuid(thread_id))
-        return await self._authorizer.authorize(caller, permission, value)
+        return await self._authorizer.authorize(caller, permission, value, thread_id)
 
     async def authorize_search(
         self, caller: Caller, metadata: dict[str, Any], limit: int, **more: Any
@@ -65,7 +63,7 @@ class Threads:
     @asynccontextmanager
     async def open(self, grant: Grant, agent: str, thread_id: str) -> AsyncIterator[ThreadAccess]:
         """Watch an agent's thread while the context is open. The thread need not exist yet."""
-        grant.require(*_THREAD_PERMISSIONS)
+        _require_for(grant, thread_id)
         await self._refuse_unguarded(agent)
         async with AsyncExitStack() as exits:
             async with self._resources.nats.guard():
@@ -74,7 +72,7 @@ class Threads:
 
     async def find_all(self, grant: Grant, thread_id: str) -> list[Thread]:
         """The threads of any agent that have this id, and that the grant covers."""
-        grant.require(*_THREAD_PERMISSIONS)
+        _require_for(grant, thread_id)
         threads = await self._store.holders(thread_id, grant.sees)
         for thread in threads:
             await self._check_guarded(grant, thread)
@@ -200,3 +198,8 @@ class Threads:
     async def _purge_soon(self, thread: Thread, tombstone: int) -> None:
         await asyncio.sleep(PURGE_DELAY)
         await purge_thread(self._resources.bus, thread.agent, thread.id, tombstone)
+
+
+def _require_for(grant: Grant, thread_id: str) -> None:
+    if grant.thread_id != thread_id:
+        raise TypeError("A grant opens only the thread that `Threads.authorize` was asked about.")

@@ -1,9 +1,9 @@
 """One thread, as far as one grant covers it. Every operation gets its thread through this."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -14,19 +14,32 @@ from runwire.errors import Refusal, quote
 from runwire.storage.runs.streams import EventsGone, RunStream, StreamKind, stream_of
 from runwire.storage.threads.log import ThreadLog
 from runwire_edge.access.authorizer import Grant
+from runwire_edge.access.permissions import Permission
 from runwire_edge.fanout.feed import RunFeed
 from runwire_edge.nats_guard import unavailable
 from runwire_edge.threads.store import ThreadStore
 from runwire_edge.threads.watch import ThreadWatch
 
+_MAY_WRITE = (
+    Permission.UPDATE_THREAD,
+    Permission.CREATE_RUN,
+    Permission.CREATE_THREAD,
+    Permission.DELETE_THREAD,
+)
+
 
 @dataclass(frozen=True)
 class NewThread:
-    """Leave to create a thread, and what the thread begins with. `Threads.permit_new` gives it."""
+    """Permission to create a thread, and what it begins with. `Threads.permit_new` gives it."""
 
     metadata: dict[str, Any]
     origin: ThreadOrigin | None = None
     """Set if the thread exists already, unbound."""
+
+
+class FeedOpener(Protocol):
+    async def __call__(self, *, is_empty: bool) -> RunFeed:
+        """`is_empty` says that the run was stored just now, so that there is nothing to read."""
 
 
 class ThreadAccess:
@@ -104,6 +117,7 @@ class ThreadAccess:
         This is the only place where an edge creates a thread, and it needs a `new_thread` for that.
         If `decide` raises a `Refusal`, it is asked again with a freshly read thread.
         """
+        self.grant.require(*_MAY_WRITE)
         refusal: Refusal | None = None
 
         def checked(latest: Thread) -> Record | None:
@@ -138,13 +152,24 @@ class ThreadAccess:
             raise EventsGone(run.id)
         return stream_of(self.resources.bus, self.thread, run, kind)
 
-    def subscribe(self, run_id: str, kind: StreamKind) -> AbstractAsyncContextManager[RunFeed]:
-        """The feed of a run that may not exist yet. Bind it to the run's `stream` once it does."""
-        return self._watch.feed(run_id, kind)
+    @asynccontextmanager
+    async def subscribe(self, run_id: str, kind: StreamKind) -> AsyncIterator[FeedOpener]:
+        """Listen for the lines of a run that may not exist yet, so that none is missed.
+
+        All viewers of a run share its feed. So that is handed out only once the run exists, and
+        the grant is known to cover its thread.
+        """
+        async with self._watch.feed(run_id, kind) as feed:
+
+            async def open_feed(*, is_empty: bool) -> RunFeed:
+                await feed.bind(self.stream(self.run(run_id), kind), is_empty=is_empty)
+                return feed
+
+            yield open_feed
 
     @asynccontextmanager
     async def feed(self, run: Run, kind: StreamKind) -> AsyncIterator[RunFeed]:
-        async with self.subscribe(run.id, kind) as feed:
+        async with self._watch.feed(run.id, kind) as feed:
             await feed.bind(self.stream(run, kind))
             yield feed
 

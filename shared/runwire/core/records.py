@@ -129,7 +129,7 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""
     is_child: bool = False
-    """Another run started it, and may be waiting for it."""
+    """Another run or a state update waits for it, so `--user-share` does not hold it back."""
     notifies: bool = False
     """The operator's webhook is told if it fails, or waits for a person."""
 

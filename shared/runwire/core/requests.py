@@ -1,6 +1,6 @@
 """What a run asks for, as it is stored. There is one type for each kind of request.
 
-An API translates its own requests into these, and nothing after that knows which API it was.
+An API translates its own requests into these, and a worker goes only by their type.
 
 | Type           | Means                                                                         |
 |----------------|-------------------------------------------------------------------------------|
@@ -36,7 +36,7 @@ class RunOptions(Stored, frozen=True, kw_only=True):
     subgraphs: bool = False
     """The frames cover subgraphs too."""
     strategy: str = "enqueue"
-    """What the client wanted to happen if the thread was busy."""
+    """The client's `multitask_strategy`, only to report it. `Accepted.supersedes` acts on it."""
     webhook: str | None = None
 
 

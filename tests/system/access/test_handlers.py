@@ -132,3 +132,20 @@ async def test_a_copy_cannot_take_the_id_of_anothers_empty_thread(deployment):
         await bob.thread.request("POST", "/copy", json={"threadId": empty["thread_id"]})
     ).status == 409
     assert await ok(ann, "GET", f"/threads/{empty['thread_id']}") == empty
+
+
+async def test_nor_does_a_later_run_or_an_old_checkpoint_pass_a_breakpoint(deployment):
+    clerk = OverLangGraph(signed_in(deployment, "clerk"), "stops")
+    assert await clerk.run(None, after_seconds=60) == 403
+    await clerk.run("hi")
+    stopped = (await ok(clerk.stack, "GET", f"{clerk.path}/state"))["checkpoint_id"]
+    await ok(clerk.stack, "POST", f"{clerk.path}/state", {"values": {"seen": 1}, "as_node": "node"})
+    assert await clerk.run(None, checkpoint_id=stopped) == 403
+
+
+async def test_an_answer_keeps_its_config_beside_what_a_handler_adds(deployment):
+    user = OverAgui(signed_in(deployment, "tagged"), "echo")
+    await user.run("ask", context={"plan": "gold"}, config={"recursion_limit": 77})
+    await user.answer("yes")
+    seen = (await user.values())["seen"]
+    assert (seen["context"]["plan"], seen["context"]["org"], seen["limit"]) == ("gold", "acme", 77)

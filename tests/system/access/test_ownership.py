@@ -117,7 +117,7 @@ async def test_each_tenant_reaches_its_tools_also_after_a_takeover(quick):
 
 
 async def test_the_per_user_store_of_the_docs(quick):
-    [sample] = samples("many-users.md", "python")
+    _, sample = samples("many-users.md", "python")
     model = "from tests.agents.model import Scripted\nmodel = Scripted()\n"
     (quick.folder / "remembering.py").write_text(model + sample)
     await quick.start(workers=0, edge=["--jwt-secret", SECRET])

@@ -50,6 +50,17 @@ async def test_a_graph_sees_only_its_users_items_and_no_prefix(deployment, start
     assert await notes(ann, "delete memories.food", agent) == []
 
 
+async def test_an_admins_answer_stays_in_the_users_scope_also_on_a_copy(deployment):
+    await notes(new_user(deployment), "put memories tea")
+    await (asked := OverLangGraph(ann := new_user(deployment), "notes")).run("ask .")
+    copy = await ok(ann, "POST", f"{asked.path}/copy")
+    for thread_id in (asked.thread.id, copy["thread_id"]):
+        await (
+            admin := OverLangGraph(with_token(deployment, ADMIN_KEY), "notes", thread_id)
+        ).answer("yes")
+        assert (await admin.values())["seen"] == []
+
+
 async def test_a_graph_in_node_too(deployment):
     ann = new_user(deployment)
     await OverLangGraph(ann, "in_node").run(script(call("memory", key="k", text="tea")))

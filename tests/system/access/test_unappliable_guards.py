@@ -89,6 +89,17 @@ async def test_an_edge_that_lacks_the_auth_serves_nothing_of_its_project(quick, 
     assert await ok(ann, "GET", f"/threads/{empty['thread_id']}") == empty
 
 
+async def test_another_project_with_the_same_path_of_auth_is_not_taken_for_it(quick):
+    config = {"graphs": {"other": "./security.py:other"}, "auth": {"path": "./security.py:for_all"}}
+    write(
+        quick.folder,
+        {"langgraph.json": config, "security.py": (GUARDED / "security.py").read_text()},
+    )
+    await quick.start(workers=0, edge=("--project", quick.folder))
+    await quick.add_worker(GUARDED / "all.json")
+    assert await OverAgui(with_token(quick, "ann"), "vault").run("hi") == 403
+
+
 @pytest.mark.parametrize(
     ("key", "statuses"), [("disable_runs", [404, 200]), ("disable_threads", [200, 404])]
 )

@@ -33,10 +33,11 @@ async def test_check_says_how_a_project_is_served(tmp_path):
     assert "'echo'" not in warned and "frontend" not in " ".join(typed["warnings"])
 
 
-async def test_check_names_a_key_that_only_clients_can_set(tmp_path):
-    process = runwire(tmp_path, "check", "a=tests.agents.served:answering")
+async def test_check_names_the_keys_that_clients_can_set(tmp_path):
+    graphs = "a=tests.agents.served:answering", "b=tests.agents.graphs:deep"
+    process = runwire(tmp_path, "check", *graphs)
     assert await process.exited(60) == 0
-    assert "although its input lacks them: 'answer'." in process.output
+    assert re.findall("settable: (.*)", process.output) == ["none", "'files', 'todos'"]
 
 
 async def test_check_lists_each_key_of_the_file(tmp_path):

@@ -35,7 +35,7 @@ async def test_pages_hold_each_thread_once_with_its_title_and_status(quick):
 
 
 async def test_bad_options(stack):
-    for query in ("?limit=0", "?limit=201", "?cursor=x", "?status=x", "?sort=x", "?metadata=x"):
+    for query in ("?limit=0", "?limit=201", "?cursor=x", "?status=x", "?sort=x", "?metadata.=x"):
         assert (await page(stack, "deep", query)).body["error"]["code"] == "invalid_option"
     assert (await page(stack, "nobody")).status == 404
 

@@ -160,7 +160,7 @@ def test_each_key_that_has_no_effect_gets_a_warning_that_says_what_is_lost(tmp_p
         "auth": {"path": "m:auth", "disable_studio_auth": True, "cache": {"ttl_seconds": 5}},
         "http": {"cors": {}, "disable_runs": False, "disable_store": True, "mount_prefix": "/x"},
         "checkpointer": {"ttl": {"default_ttl": 5}},
-        "encryption": {"path": "m:crypto"},
+        "webhooks": {"headers": {"X-Key": "k"}},
     }
     write(tmp_path, {"langgraph.json": config})
     found = dict(
@@ -171,6 +171,6 @@ def test_each_key_that_has_no_effect_gets_a_warning_that_says_what_is_lost(tmp_p
         "auth.cache",
         "http.mount_prefix",
         "checkpointer.ttl",
-        "encryption",
+        "webhooks.headers",
     }
     assert "--thread-ttl" in found["checkpointer.ttl"]

@@ -251,7 +251,8 @@ async def test_releasing_a_factorys_graph_does_not_wait_for_a_blocked_node():
 GUARDED = """
 import { Annotation, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 
-const State = Annotation.Root({ ...MessagesAnnotation.spec, links: Annotation(), vetted: Annotation() });
+const own = { links: Annotation(), vetted: Annotation() };
+const State = Annotation.Root({ ...MessagesAnnotation.spec, ...own });
 const first = [{ id: 1, host: "a", tags: new Set(["x"]) }, { id: 2, host: "b", tags: ["y"] }];
 export const links = new StateGraph({ state: State, input: MessagesAnnotation, output: State })
   .addNode("call", ({ links = first, vetted }) => {

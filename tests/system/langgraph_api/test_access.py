@@ -24,7 +24,8 @@ def thread_routes(thread_id, run_id):
 async def statuses(stack, routes, agent):
     body = {"assistant_id": agent, "if_not_exists": "create", "channels": ["values"]}
     url = stack.edges[0].url
-    return {(await stack.request(how, url + path, json=body)).status for how, path in routes}
+    bodies = ((how, path, {} if path.endswith("/history") else body) for how, path in routes)
+    return {(await stack.request(how, url + path, json=sent)).status for how, path, sent in bodies}
 
 
 async def test_a_thread_is_its_users_alone(quick):

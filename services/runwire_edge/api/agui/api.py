@@ -1,30 +1,9 @@
 """Runwire's own API. docs/reference/http.md describes it."""
 
-from collections.abc import Iterable
-
-from runwire.project.config import HttpSection
-from runwire_edge.access.permissions import Permission
 from runwire_edge.api.agui import detail_routes, routes, thread_routes
 from runwire_edge.api.http.api import Api
-from runwire_edge.api.http.route_table import Route
-
-
-def not_disabled(all_routes: Iterable[Route], http: HttpSection) -> list[Route]:
-    """Leave out the routes that a project's `http.disable_runs` or `http.disable_threads` close."""
-
-    def is_disabled(route: Route) -> bool:
-        needs = {need for need in route.permissions if need.resource == "threads"}
-        is_about_runs = (
-            Permission.CREATE_RUN in needs or "/runs" in route.path or "/stop/" in route.path
-        )
-        is_about_threads = needs and (not is_about_runs or route.path == "/copilotkit")
-        return bool(
-            (http.disable_runs and is_about_runs) or (http.disable_threads and is_about_threads)
-        )
-
-    return [route for route in all_routes if not is_disabled(route)]
-
+from runwire_edge.api.http.disabling import enabled_routes
 
 _ROUTES = [*routes.routes, *thread_routes.routes, *detail_routes.routes]
 
-API = Api(lambda _, http: not_disabled(_ROUTES, http))
+API = Api(lambda _, http: enabled_routes(_ROUTES, http))

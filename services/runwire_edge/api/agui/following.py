@@ -53,7 +53,7 @@ class Follower:
         async with AsyncExitStack() as exits:
             async with nats.guard():
                 subscription = access.subscribe(run_input.run_id, StreamKind.EVENTS)
-                feed = await exits.enter_async_context(subscription)
+                open_feed = await exits.enter_async_context(subscription)
             if self.cursor:
                 await access.refresh()
                 _check_run_cursor(access.run(run_input.run_id), self.cursor)
@@ -65,10 +65,9 @@ class Follower:
                 run, is_new = await submit()
             cursor = self.cursor or playback.start_of(run)
             async with nats.guard():
-                events = playback.events_of(access, run)
                 if not is_new:
-                    await playback.check_cursor(events, cursor)
-                await feed.bind(events, is_empty=is_new)
+                    await playback.check_cursor(playback.events_of(access, run), cursor)
+                feed = await open_feed(is_empty=is_new)
             await self._play(feed, cursor, View(run_input.messages, run_input.state))
 
     async def follow_run(self, run_id: str, *, history: bool) -> None:

@@ -23,10 +23,10 @@ from runwire_edge.api.agui.serializers import (
     thread_body,
 )
 from runwire_edge.api.agui.streaming import (
-    START_ANSWERS,
     START_OPTIONS,
-    STREAM_ANSWERS,
+    START_RESPONSES,
     STREAM_OPTIONS,
+    STREAM_RESPONSES,
     dialect_of,
     input_of,
     start_run,
@@ -54,7 +54,7 @@ _HISTORY = Choice("history", ("false", "true"))
     "POST /agents/{agent}/runs",
     START_RUN,
     "Start a run",
-    START_ANSWERS,
+    START_RESPONSES,
     *START_OPTIONS,
     body=RunAgentInput,
 )
@@ -92,7 +92,7 @@ async def delete_named_thread(request: web.Request) -> web.Response:
     f"GET {THREAD}/events",
     Permission.READ_THREAD,
     "A thread's history and runs",
-    STREAM_ANSWERS,
+    STREAM_RESPONSES,
     *STREAM_OPTIONS,
     _FOLLOW,
     _RESET,
@@ -146,7 +146,7 @@ async def get_run(request: web.Request) -> web.Response:
     f"GET {RUN}/events",
     Permission.READ_THREAD,
     "A run's events",
-    STREAM_ANSWERS,
+    STREAM_RESPONSES,
     *STREAM_OPTIONS,
     _HISTORY,
 )

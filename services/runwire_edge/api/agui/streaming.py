@@ -32,9 +32,9 @@ _IF_BUSY = Choice[IfBusy]("if_busy", get_args(IfBusy))
 _ON_DISCONNECT = Choice("on_disconnect", ("continue", "abort"))
 
 STREAM_OPTIONS: tuple[Option, ...] = (_LAST_EVENT_ID, _PROTOCOL, _SUBAGENTS, _INTERRUPTS)
-STREAM_ANSWERS = {200: EVENT_STREAM, 204: ()}
+STREAM_RESPONSES = {200: EVENT_STREAM, 204: ()}
 START_OPTIONS: tuple[Option, ...] = (*STREAM_OPTIONS, _PREFER, _IF_BUSY, _ON_DISCONNECT)
-START_ANSWERS = {200: EVENT_STREAM, 202: RunBody}
+START_RESPONSES = {200: EVENT_STREAM, 202: RunBody}
 
 
 def input_of(request: web.Request, body: bytes) -> RunInput:

@@ -9,7 +9,7 @@ from runwire.core.config import parse
 from runwire.core.run import Run
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.api.agui.dialect import Dialect
-from runwire_edge.api.agui.turn_content import TurnContent
+from runwire_edge.api.agui.turn_payload import TurnPayload
 from runwire_edge.api.http.params import EDGE, headers_for_graph
 from runwire_edge.runs.orders import AuthorizedRun, IfBusy, RunOrder
 from runwire_edge.runs.service import Runs
@@ -27,7 +27,7 @@ def order_of(
         agent=agent,
         thread_id=run_input.thread_id,
         run_id=run_input.run_id,
-        content=TurnContent(agent, run_input, dialect.legacy_interrupts, depth),
+        payload=TurnPayload(agent, run_input, dialect.legacy_interrupts, depth),
         size=request.content.total_bytes,
         sent_config=parse(config, context, where="forwardedProps.config"),
         headers=headers_for_graph(request),
@@ -37,14 +37,14 @@ def order_of(
 
 async def submit(runs: Runs, access: ThreadAccess, run: AuthorizedRun) -> tuple[Run, bool]:
     """Return the run, and whether it is new. It is not if the request has been sent before."""
-    content, is_large = run.order.content, run.order.size > _LARGE_INPUT
-    assert isinstance(content, TurnContent)
+    payload, is_large = run.order.payload, run.order.size > _LARGE_INPUT
+    assert isinstance(payload, TurnPayload)
     # With several messages the thread probably exists. A new one costs no read: the first write
     # finds out.
-    if is_large or (content.run_input.messages[1:] and not access.is_known_to_exist):
+    if is_large or (payload.run_input.messages[1:] and not access.is_known_to_exist):
         await access.refresh()
     if is_large:
-        await content.checked.check_ahead(content.agent, access.thread, content.run_input)
+        await payload.checked.check_ahead(payload.agent, access.thread, payload.run_input)
     is_new = await runs.accept(access, run)
     return access.run(run.order.run_id), is_new
 

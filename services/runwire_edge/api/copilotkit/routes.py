@@ -7,14 +7,13 @@ from aiohttp import web
 
 from runwire.agui.input import RunAgentInput, parse_body
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.agui.api import not_disabled
 from runwire_edge.api.agui.following import Follower
 from runwire_edge.api.agui.opening import thread_of
 from runwire_edge.api.agui.streaming import (
-    START_ANSWERS,
     START_OPTIONS,
-    STREAM_ANSWERS,
+    START_RESPONSES,
     STREAM_OPTIONS,
+    STREAM_RESPONSES,
     dialect_of,
     input_of,
     start_run,
@@ -22,6 +21,7 @@ from runwire_edge.api.agui.streaming import (
 )
 from runwire_edge.api.copilotkit.bodies import Envelope, RuntimeAgent, RuntimeInfo, Stop, Stopped
 from runwire_edge.api.http.api import Api
+from runwire_edge.api.http.disabling import enabled_routes
 from runwire_edge.api.http.params import EDGE, body_of, checked_id, path_id
 from runwire_edge.api.http.responses import json_response
 from runwire_edge.api.http.route_table import EVENT_STREAM, Open, RouteTable
@@ -54,7 +54,7 @@ async def info(request: web.Request) -> web.Response:
     f"POST {_AGENT}/run",
     START_RUN,
     "CopilotKit: start a run",
-    START_ANSWERS,
+    START_RESPONSES,
     *START_OPTIONS,
     body=RunAgentInput,
 )
@@ -66,7 +66,7 @@ async def run(request: web.Request) -> web.StreamResponse:
     f"POST {_AGENT}/connect",
     Permission.READ_THREAD,
     "CopilotKit: load a thread",
-    STREAM_ANSWERS,
+    STREAM_RESPONSES,
     *STREAM_OPTIONS,
     body=RunAgentInput,
 )
@@ -141,4 +141,4 @@ async def _stop(request: web.Request, agent: str, thread_id: str, body: bytes) -
         return json_response(Stopped(stopped=await abort_open_run(access, run_id)))
 
 
-API = Api(lambda _, http: not_disabled(routes, http))
+API = Api(lambda _, http: enabled_routes(routes, http))

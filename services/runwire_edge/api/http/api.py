@@ -15,7 +15,10 @@ from runwire_edge.api.http.route_table import Route
 @dataclass(frozen=True)
 class Api:
     routes: Callable[[EdgeSettings, HttpSection], Sequence[Route]]
-    """Gives the routes that an edge serves, by its settings and its project's `http` section."""
+    """Gives the routes that an edge serves, by its settings and its project's `http` section.
+
+    It must leave out those that the project turns off, as `disabling.py` does.
+    """
     prefixes: Collection[str] = ()
     """The first segments of its paths. Any error under one of them has this API's format."""
     error_response: Callable[[Refusal], web.Response] = error_response

@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from runwire_edge.access.authorizer import read_only
-from runwire_edge.access.caller import ANYONE, Caller, ReadScope, unauthorized
+from runwire_edge.access.caller import UNRESTRICTED, Caller, ReadScope, unauthorized
 from runwire_edge.access.read_tokens import READ_TOKEN_PREFIX
 from runwire_edge.api.http.asgi_scope import parts_of
 from runwire_edge.api.http.origins import ORIGINS
@@ -38,7 +38,7 @@ async def identify(request: web.Request) -> None:
     edge, origins = request.app[EDGE], request.app[ORIGINS]
     if not edge.guards.authenticator.enabled:
         origins.guard(request, exposed=edge.settings.allow_unauthenticated)
-        set_caller(request, ANYONE)
+        set_caller(request, UNRESTRICTED)
         return
     token = _header_token(request) or request.query.get("token", "")
     if edge.project.auth and not edge.guards.authenticator.is_ours(token):
@@ -71,9 +71,10 @@ def _token_of(request: web.Request) -> str:
 
 
 def _check_read_scope(request: web.Request, scope: ReadScope) -> None:
-    """A read-only token works only on GET routes whose path names its thread."""
+    """A read-only token works only on GET routes whose path has its `agent` and its `thread`."""
     named = request.match_info
-    if "thread" in named and (named["agent"], named["thread"]) != (scope.agent, scope.thread_id):
+    names_thread = "agent" in named and "thread" in named
+    if names_thread and (named["agent"], named["thread"]) != (scope.agent, scope.thread_id):
         raise unknown_thread(named["thread"])
-    if "thread" not in named or request.method not in ("GET", "HEAD"):
+    if not names_thread or request.method not in ("GET", "HEAD"):
         raise read_only()

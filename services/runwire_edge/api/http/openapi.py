@@ -17,7 +17,7 @@ Json = dict[str, Any]
 def openapi_document(served: Sequence[tuple[Api, Route]]) -> Json:
     bodies, served = [], [(api, route) for api, route in served if api.is_documented]
     for api, route in served:
-        bodies += [api.error_body, route.body, *itertools.chain(*route.answers.values())]
+        bodies += [api.error_body, route.body, *itertools.chain(*route.responses.values())]
     types = [kind for kind in dict.fromkeys(bodies) if kind and not isinstance(kind, str)]
     references, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
@@ -51,7 +51,7 @@ def _operation(api: Api, route: Route, schemas: dict[Any, Json]) -> Json:
     ]
     responses = {
         str(status): {"description": route.summary, **content(*kinds)}
-        for status, kinds in route.answers.items()
+        for status, kinds in route.responses.items()
     }
     return {
         "summary": route.summary,

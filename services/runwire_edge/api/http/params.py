@@ -190,4 +190,4 @@ def headers_for_graph(request: web.Request) -> dict[str, str]:
 
 
 def viewer_of(request: web.Request, agent: str) -> AbstractContextManager[Viewer]:
-    return request.app[EDGE].viewers.admit(request, request[CALLER], agent)
+    return request.app[EDGE].viewers.open(request, request[CALLER], agent)

@@ -34,7 +34,7 @@ class Route:
     permissions: frozenset[Permission]
     """All that its handler may ask for. `Authorizer.authorize` refuses any other."""
     summary: str
-    answers: Mapping[int, tuple[Any, ...]]
+    responses: Mapping[int, tuple[Any, ...]]
     """By status, what the body can be: the type of a JSON value, or a media type as a string."""
     options: tuple[Option, ...]
     query: type | None
@@ -47,7 +47,7 @@ class Route:
 
     def add_to(self, router: web.UrlDispatcher, handler: Handler) -> Iterator[web.AbstractRoute]:
         methods = [self.method]
-        if self.method == "GET" and EVENT_STREAM not in self.answers.get(200, ()):
+        if self.method == "GET" and EVENT_STREAM not in self.responses.get(200, ()):
             methods.append("HEAD")
         for path in (self.path, *self.aliases):
             # aiohttp's default pattern would refuse an id with a brace in it.
@@ -61,7 +61,7 @@ class RouteTable(list[Route]):
         route: str,
         needs: Open | Permission | tuple[Permission, ...],
         summary: str,
-        answers: Mapping[int, Any],
+        responses: Mapping[int, Any],
         *options: Option,
         query: type | None = None,
         body: Any = None,
@@ -74,7 +74,7 @@ class RouteTable(list[Route]):
         declared = frozenset(need for need in listed if isinstance(need, Permission))
         if not (declared or isinstance(needs, Open)):
             raise TypeError(f"The route {route} must declare its permissions, or that it is open.")
-        bodies = {s: kind if isinstance(kind, tuple) else (kind,) for s, kind in answers.items()}
+        bodies = {s: kind if isinstance(kind, tuple) else (kind,) for s, kind in responses.items()}
 
         def register(handler: RouteHandler) -> RouteHandler:
             about = summary, bodies, options, query, body, aliases, filters

@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import UNSET, UnsetType
 
 from runwire.agui.input import invalid
-from runwire.core.config import parse
+from runwire.core.config import USER_ID, parse
 from runwire.storage.catalog.crons import Cron
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
@@ -104,8 +104,10 @@ async def _changes_and_payload(request: web.Request) -> tuple[Json, Json]:
     }
     config, context = (payload.get(name) for name in ("config", "context"))
     sent = parse(*(part if isinstance(part, dict) else None for part in (config, context)))
-    request.app[EDGE].guards.client_keys.check_user_ids(sent.user_ids, request[CALLER])
-    return own.changes() | {"headers": headers_for_graph(request)}, payload
+    headers = headers_for_graph(request)
+    user_ids = [*sent.user_ids, *filter(None, [headers.get(USER_ID)])]
+    request.app[EDGE].guards.client_keys.check_user_ids(user_ids, request[CALLER])
+    return own.changes() | {"headers": headers}, payload
 
 
 def _check_payload(edge: Edge, caller: Caller, cron: Cron) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from runwire.agui.approvals import origin
 from runwire.agui.input import invalid
 from runwire.agui.messages import Message
 from runwire.core.config import RunConfig
@@ -118,12 +119,14 @@ def options_of(body: RunCreate, assistant_id: str, modes: list[str]) -> RunOptio
 
 
 @dataclass(frozen=True)
-class BodyContent:
-    """Implements `Content`."""
+class BodyPayload:
+    """Implements `Payload`."""
 
     body: RunCreate
     agent: AgentInfo
     settings: EdgeSettings
+    has_handlers: bool
+    """The project's handlers decide who may answer on its thread."""
     passes_breakpoint: bool = False
     """It has no input and may go on from a breakpoint, which makes it an answer."""
 
@@ -137,7 +140,7 @@ class BodyContent:
         parts = {"resume": request.resume, "update": request.update, "goto": request.goto}
         return None, copy.deepcopy({name: part for name, part in parts.items() if part is not None})
 
-    def after_handlers(self, run_input: Any, command: Any) -> "BodyContent":
+    def after_handlers(self, run_input: Any, command: Any) -> "BodyPayload":
         changed = storable(
             {"input": run_input, "command": None if self.passes_breakpoint else command}
         )
@@ -146,7 +149,27 @@ class BodyContent:
         return dataclasses.replace(self, body=body)
 
     def request_for(self, thread: Thread, config: RunConfig | None) -> GraphInput | GraphCommand:
+        if (
+            self.has_handlers
+            and not self.passes_breakpoint
+            and may_pass_breakpoint(self.body, thread)
+        ):
+            raise Refusal(
+                409, "thread_busy", "Another run has come meanwhile. Send this one again."
+            )
         return _checked_request(request_of(self.body), self.agent, self.settings, thread, config)
+
+
+def may_pass_breakpoint(body: RunCreate, thread: Thread | None) -> bool:
+    """Whether a run has no input, and may find the graph at a breakpoint when it starts."""
+    request = request_of(body)
+    if not isinstance(request, GraphInput) or request.input is not None:
+        return False
+    if body.after_seconds or thread is None:
+        return bool(body.after_seconds)
+    states = [run.after for run in thread.runs] if request.checkpoint else [thread.state]
+    has_stopped = any(origin(i).breakpoint for state in states for i in state.interrupts)
+    return has_stopped or bool(thread.pending or thread.scheduled)
 
 
 def _checked_request(

@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from runwire.agui.approvals import origin
 from runwire.agui.input import invalid
 from runwire.core.config import USER_ID, SentConfig, admit, parse
-from runwire.core.requests import GraphInput
 from runwire.core.thread import NO_AGENT, Thread
 from runwire.errors import Refusal, quote
 from runwire.storage.catalog.crons import Cron
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.langgraph.run_body import BodyContent, RunCreate, options_of, request_of
+from runwire_edge.api.langgraph.run_body import (
+    BodyPayload,
+    RunCreate,
+    may_pass_breakpoint,
+    options_of,
+)
 from runwire_edge.catalog.assistants import config_of
 from runwire_edge.edge import Edge
 from runwire_edge.runs.orders import AuthorizedRun, RunOrder
@@ -65,15 +68,18 @@ async def authorize_run(edge: Edge, caller: Caller, start: RunStart) -> Authoriz
     body = start.body
     assistant = await edge.assistants.read(caller, body.assistant_id, for_run=True)
     agent = await edge.agents.get(assistant.current.agent)
-    sent, content = checked_config(edge, caller, body), BodyContent(body, agent, edge.settings)
+    sent = checked_config(edge, caller, body)
+    has_handlers = caller.project_user is not None and start.thread_id is not None
+    payload = BodyPayload(body, agent, edge.settings, has_handlers)
     order = RunOrder(
         agent=agent,
         thread_id=start.thread_id or start.run_id,
         run_id=start.run_id,
-        content=content,
+        payload=payload,
         size=start.size,
         sent_config=dataclasses.replace(sent, user_ids=[]) if start.is_stored else sent,
         assistant_config=config_of(assistant.current),
+        opens_all_keys=True,
         options=options_of(body, assistant.id, start.modes),
         headers=start.headers,
         if_busy=body.multitask_strategy or "enqueue",
@@ -87,9 +93,9 @@ async def authorize_run(edge: Edge, caller: Caller, start: RunStart) -> Authoriz
         return authorized
     thread = await edge.threads.find(authorized.grant, order.thread_id)
     _check_thread(thread, order)
-    if thread and caller.project_user is not None and _may_pass_breakpoint(body, thread):
-        as_answer = dataclasses.replace(content, passes_breakpoint=True)
-        return await edge.runs.authorize(caller, dataclasses.replace(order, content=as_answer))
+    if payload.has_handlers and may_pass_breakpoint(body, thread):
+        as_answer = dataclasses.replace(payload, passes_breakpoint=True)
+        return await edge.runs.authorize(caller, dataclasses.replace(order, payload=as_answer))
     return authorized
 
 
@@ -99,15 +105,6 @@ async def start_run(edge: Edge, authorized: AuthorizedRun) -> AsyncIterator[Thre
     async with edge.runs.open(authorized) as access:
         await edge.runs.accept(access, authorized)
         yield access
-
-
-def _may_pass_breakpoint(body: RunCreate, thread: Thread) -> bool:
-    """If the run has to wait, another may stop at a breakpoint meanwhile."""
-    request = request_of(body)
-    if not isinstance(request, GraphInput) or request.input is not None:
-        return False
-    has_stopped = any(origin(interrupt).breakpoint for interrupt in thread.state.interrupts)
-    return has_stopped or bool(thread.pending or thread.scheduled or body.after_seconds)
 
 
 def _check_thread(thread: Thread | None, order: RunOrder) -> None:

@@ -25,15 +25,15 @@ _UPDATE_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True)
-class _UpdateContent:
-    """Implements `Content`. An update is authorized as `threads.update`, which has no input."""
+class _UpdatePayload:
+    """Implements `Payload`. An update is authorized as `threads.update`, which has no input."""
 
     update: StateUpdate
 
     def for_handlers(self) -> tuple[None, None]:
         return None, None
 
-    def after_handlers(self, run_input: Any, command: Any) -> "_UpdateContent":
+    def after_handlers(self, run_input: Any, command: Any) -> "_UpdatePayload":
         return self
 
     def request_for(self, thread: Thread, config: RunConfig | None) -> StateUpdate:
@@ -55,7 +55,7 @@ async def update_state(
         agent=await edge.agents.get(name),
         thread_id=thread.id,
         run_id=str(uuid.uuid4()),
-        content=_UpdateContent(update),
+        payload=_UpdatePayload(update),
         size=size,
         options=RunOptions(assistant_id=assistant_id),
         if_busy="reject",

@@ -4,16 +4,16 @@ import itertools
 from typing import Any, TypeVar
 
 from runwire.agui.view import View
-from runwire.core.planning.plans import PassOn, UpdateState
+from runwire.core.planning.plans import RunAsSent, UpdateState
 from runwire.core.requests import goes_on
 from runwire_worker.execution.resume.invocations import Done
 from runwire_worker.execution.runners.runner import Listeners, Runner
 from runwire_worker.graphs.interface import AsSent, Resume, SessionInput
 
-_Plan = TypeVar("_Plan", PassOn, UpdateState)
+_Plan = TypeVar("_Plan", RunAsSent, UpdateState)
 
 
-class _AsSentRunner(Runner[_Plan]):
+class _RequestRunner(Runner[_Plan]):
     async def _rewind_and_drop_unsent(self) -> None:
         """Messages that waited for the graph, and that this plan does not give it, are dropped."""
         await self._rewind()
@@ -28,7 +28,7 @@ class _AsSentRunner(Runner[_Plan]):
         return kept
 
 
-class PassOnRunner(_AsSentRunner[PassOn]):
+class AsSentRunner(_RequestRunner[RunAsSent]):
     async def prepare(self) -> None:
         await self._rewind_and_drop_unsent()
         if self._plan.forks:
@@ -53,7 +53,7 @@ class PassOnRunner(_AsSentRunner[PassOn]):
         return Done(translator.finish_invocation())
 
 
-class UpdateRunner(_AsSentRunner[UpdateState]):
+class UpdateRunner(_RequestRunner[UpdateState]):
     _checkpoint: dict[str, Any] | None = None
 
     async def prepare(self) -> None:

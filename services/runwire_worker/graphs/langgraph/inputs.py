@@ -55,7 +55,8 @@ class TurnInput:
                 values[key] = schema.overwrite(key, value)
         if not schema.takes_messages:
             return values
-        if not has_late_results(start.history, start.ids):
+        answers_unnamed_call = any(getattr(m, "tool_call_id", None) == "" for m in messages)
+        if not (answers_unnamed_call or has_late_results(start.history, start.ids)):
             return values | {"messages": messages}
         merged = with_results_in_place(items_of((await read()).values), messages)
         return values | {"messages": schema.overwrite("messages", merged)}

@@ -65,7 +65,7 @@ def has_late_results(history: Sequence[Message], ids: Sequence[str]) -> bool:
 
 def with_results_in_place(old: list[Any], new: list[BaseMessage]) -> list[Any]:
     """Append messages to a history, but put each result behind its call, as providers demand."""
-    merged = list(old)
+    merged = list(map(_with_call_ids, old))
     for message in new:
         at = len(merged)
         if isinstance(message, ToolMessage):
@@ -79,6 +79,16 @@ def with_results_in_place(old: list[Any], new: list[BaseMessage]) -> list[Any]:
                 at += 1
         merged.insert(at, message)
     return merged
+
+
+def _with_call_ids(message: Any) -> Any:
+    """A result cannot name a call whose id is None, so such a call gets an empty id."""
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    if all(call["id"] is not None for call in calls):
+        return message
+    return message.model_copy(
+        update={"tool_calls": [call | {"id": call["id"] or ""} for call in calls]}
+    )
 
 
 def _message(message: Message, leading: bool) -> BaseMessage:

@@ -64,7 +64,8 @@ class ServedGraph:
         self._known = None if isinstance(source, GraphFactory) else source
         """The graph, or for a factory the first one that it gave."""
         self._info: AgentInfo | None = None
-        self._settable = settable_keys(self.name, self._known) if self._known else []
+        if self._known:
+            settable_keys(self.name, self._known)  # It refuses a wrong `client_state`.
 
     @property
     def store(self) -> BaseStore | None:
@@ -153,7 +154,7 @@ class ServedGraph:
         built = await self._factory.build(describe_call())
         if self._known is None:
             try:
-                self._settable = settable_keys(self.name, built.compiled)
+                settable_keys(self.name, built.compiled)
             except SetupError:
                 await built.release(_CLOSE_TIMEOUT)
                 raise
@@ -179,8 +180,8 @@ class ServedGraph:
     def _check_changed_keys(self, compiled: CompiledGraph, thread: Thread, run: Run) -> None:
         """An edge goes by the factory's first graph, and this one may open fewer keys."""
         if isinstance(turn := run.request, Turn) and turn.state:
-            changed = client_changes(thread, turn, thread.state.values).keys() & self._settable
-            public = changed.intersection(compiled.schema.public_keys.own or ())
+            changed = client_changes(thread, turn, thread.state.values)
+            public = changed.keys() & set(compiled.schema.public_keys.own or ())
             if closed := public.difference(settable_keys(self.name, compiled)):
                 raise InvalidInput(f"`state.{min(closed)}` cannot be set by a client in this run")
 

@@ -215,7 +215,8 @@ def _serializer(
     options = about.serde.model_dump(exclude_unset=True)
     # In the file, `false` allows no module. The serializer wants None for that.
     closed = [name for name, value in options.items() if value is False and "modules" in name]
-    return JsonPlusSerializer(**options | dict.fromkeys(closed))
+    options.update(dict.fromkeys(closed))
+    return JsonPlusSerializer(**options)
 
 
 def _store_for(name: str, graph: AnyPregel, ours: JetStreamStore | None) -> BaseStore | None:

@@ -23,7 +23,7 @@ from runwire.agui.closing import missing_results
 from runwire.agui.input import Answer
 from runwire.agui.view import View, result_message
 from runwire.core.planning.command_answers import answers_from, only_breakpoints, problem_with
-from runwire.core.planning.plans import PassOn, Plan, Refuse, Show, UpdateState
+from runwire.core.planning.plans import Plan, Refuse, RunAsSent, Show, UpdateState
 from runwire.core.planning.turns import plan_answer, plan_retry, plan_turn, with_missing
 from runwire.core.records import CheckpointPosition
 from runwire.core.requests import GraphCommand, GraphInput, StateUpdate, Turn
@@ -40,7 +40,7 @@ def plan_run(thread: Thread, run: Run) -> Plan:
         case StateUpdate():
             return UpdateState(*_plain_start(thread, run), request, is_fork(thread, request))
         case _ if is_fork(thread, request):
-            return PassOn(*_plain_start(thread, run), request, forks=True)
+            return RunAsSent(*_plain_start(thread, run), request, forks=True)
         case GraphInput():
             return _plan_input(thread, run, request)
         case GraphCommand():
@@ -55,7 +55,7 @@ def is_fork(thread: Thread, request: GraphInput | GraphCommand | StateUpdate) ->
 def _plan_input(thread: Thread, run: Run, request: GraphInput) -> Plan:
     position, interrupts = thread.state.position, thread.state.interrupts
     if request.input is not None:
-        return PassOn(*_start_over(thread, run, request.answered_calls), request)
+        return RunAsSent(*_start_over(thread, run, request.answered_calls), request)
     if interrupts and only_breakpoints(interrupts):
         answers = [Answer(interrupt_id=i.id, status="resolved", payload=True) for i in interrupts]
         return plan_answer(thread, run, Turn(resume=answers))
@@ -76,11 +76,11 @@ def _plan_command(thread: Thread, run: Run, command: GraphCommand) -> Plan:
     return _go_on(thread, run, command)
 
 
-def _go_on(thread: Thread, run: Run, request: GraphInput | GraphCommand) -> PassOn:
+def _go_on(thread: Thread, run: Run, request: GraphInput | GraphCommand) -> RunAsSent:
     """Calls that were rejected stay so, whatever the request does."""
     state = thread.state
     answers = CheckedAnswers(calls=state.position.decisions) if state.interrupts else None
-    return PassOn(*_plain_start(thread, run), request, answers=answers)
+    return RunAsSent(*_plain_start(thread, run), request, answers=answers)
 
 
 def _plain_start(thread: Thread, run: Run) -> tuple[list[ev.Event], CheckpointPosition]:

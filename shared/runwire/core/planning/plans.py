@@ -99,7 +99,7 @@ class Retry(GraphPlan):
 
 
 @dataclass(frozen=True)
-class PassOn(GraphPlan):
+class RunAsSent(GraphPlan):
     """Give the graph the request as it is."""
 
     request: GraphInput | GraphCommand
@@ -120,4 +120,4 @@ class UpdateState(GraphPlan):
 
 
 TurnPlan = StartTurn | AnswerInterrupts | Retry
-Plan = Refuse | Show | TurnPlan | PassOn | UpdateState
+Plan = Refuse | Show | TurnPlan | RunAsSent | UpdateState

@@ -58,8 +58,10 @@ class Batch(msgspec.Struct, frozen=True, gc=False):
     offset: int
     """How many lines of the stream come before them."""
     end: int
+    """How many lines the stream has with them."""
     first: int
     seq: int
+    """These two are the NATS sequences of its first and its last piece."""
     lines: bytes
 
     @property

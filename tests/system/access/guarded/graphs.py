@@ -52,6 +52,8 @@ class Account(BaseModel):
 async def use_notes(state, store):
     """The message is a verb, a namespace with dots, and maybe a text."""
     verb, path, *text = last_text(state).split()
+    if verb == "ask":
+        interrupt("Go on?")
     namespace = tuple(filter(None, path.split(".")))
     if verb == "put":
         await store.aput(namespace, "note", {"text": text[0]})

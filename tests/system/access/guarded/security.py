@@ -28,6 +28,9 @@ async def own(ctx, value):
         return False
     if name == "steered" and call == "threads.create_run":
         steer(value["kwargs"])
+    if name == "tagged" and call == "threads.create_run":
+        value["kwargs"]["config"]["configurable"]["org"] = "acme"
+        value["kwargs"]["stream_mode"] = "values"
     value.setdefault("metadata", {})["owner"] = name
     if name == "stamped" and ctx.action == "search":
         return None

@@ -5,7 +5,7 @@ import pytest
 from runwire.core.config import RunConfig, parse
 from runwire.core.records import Identity
 from runwire.project.config import HeaderPatterns
-from runwire_edge.access.caller import ANYONE, Caller
+from runwire_edge.access.caller import UNRESTRICTED, Caller
 from runwire_edge.access.client_keys import ClientKeys, forwarded_headers
 
 USER, ADMIN = Caller(Identity(sub="ann")), Caller(Identity(sub="root"), admin=True)
@@ -17,7 +17,7 @@ EVERYTHING = RunConfig(context={"tone": "dry", "region": "eu"}, tags=["t"])
     ("setting", "caller", "expected"),
     [
         ("", USER, RunConfig()),
-        ("", ANYONE, RunConfig()),
+        ("", UNRESTRICTED, RunConfig()),
         ("region, tags", USER, RunConfig(context={"region": "eu"}, tags=["t"])),
         ("*", USER, EVERYTHING),
         ("", ADMIN, EVERYTHING),
@@ -46,8 +46,8 @@ def test_a_malformed_option_that_is_not_listed_is_no_mistake():
         ("", ADMIN, True),
         ("", Caller(Identity(sub="key:ci")), True),
         ("*", Caller(Identity(sub="key:ci"), project_user={}), False),
-        ("*", ANYONE, True),
-        ("", ANYONE, False),
+        ("*", UNRESTRICTED, True),
+        ("", UNRESTRICTED, False),
     ],
 )
 def test_who_may_set_user_id(setting, caller, may_set):

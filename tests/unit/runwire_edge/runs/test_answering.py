@@ -26,11 +26,16 @@ def sent_by(name, request, **more):
 )
 def test_only_an_admin_by_runwires_own_tokens_goes_on_as_the_user(sent, runs_as, approver):
     thread = Log().play("a", interrupts=[question("q")], messages=[user("u")], user="ann").thread
-    record = as_asked_user(sent, thread)
+    record = as_asked_user(sent, thread, has_project_auth=False)
     assert (record.identity.sub, record.approver) == (runs_as, approver)
     assert record.admin is (sent.admin and approver is None)
 
 
 def test_an_answer_that_waits_behind_several_runs_is_never_an_admins():
     thread = Log().add(sent_by("root", Turn(), admin=True)).accept("b", user="ann").thread
-    assert as_asked_user(sent_by("root", ANSWER, admin=True), thread).identity.sub == "ann"
+    assert (
+        as_asked_user(
+            sent_by("root", ANSWER, admin=True), thread, has_project_auth=False
+        ).identity.sub
+        == "ann"
+    )

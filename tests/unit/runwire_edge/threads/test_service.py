@@ -26,8 +26,8 @@ async def create_unbound(edge, caller, metadata):
 
 async def start_run(edge, caller, agent="a"):
     info = AgentInfo(name=agent, state={}, tools=[], capabilities={})
-    content = SimpleNamespace(request_for=lambda *_: Turn())
-    order = RunOrder(agent=info, thread_id="t", run_id="r", content=content, size=0)
+    payload = SimpleNamespace(request_for=lambda *_: Turn())
+    order = RunOrder(agent=info, thread_id="t", run_id="r", payload=payload, size=0)
     authorized = await edge.runs.authorize(caller, order)
     async with edge.runs.open(authorized) as access:
         await edge.runs.accept(access, authorized)

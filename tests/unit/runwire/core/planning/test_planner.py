@@ -3,7 +3,7 @@
 import pytest
 
 from runwire.core.planning.planner import plan_run
-from runwire.core.planning.plans import AnswerInterrupts, PassOn, Refuse, Show, UpdateState
+from runwire.core.planning.plans import AnswerInterrupts, Refuse, RunAsSent, Show, UpdateState
 from runwire.core.requests import GraphCommand, GraphInput, StateUpdate
 from tests.support.thread_logs import Log, question, reply, user
 
@@ -19,14 +19,14 @@ def plan_for(request, *interrupts):
 @pytest.mark.parametrize(
     ("request_", "interrupts", "kind"),
     [
-        (GraphInput(input={}), [], PassOn),
-        (GraphInput(), [], PassOn),
+        (GraphInput(input={}), [], RunAsSent),
+        (GraphInput(), [], RunAsSent),
         (GraphCommand(resume="yes"), [FIRST], AnswerInterrupts),
         (GraphCommand(resume={FIRST: "yes"}), [FIRST, SECOND], AnswerInterrupts),
         (GraphCommand(resume="yes"), [FIRST, SECOND], Refuse),
         (GraphCommand(resume={SECOND: "yes"}), [FIRST], Refuse),
         (GraphCommand(goto="__end__"), [FIRST], Show),
-        (GraphCommand(goto="node"), [FIRST], PassOn),
+        (GraphCommand(goto="node"), [FIRST], RunAsSent),
         (StateUpdate(supersteps=[]), [FIRST], UpdateState),
     ],
 )

@@ -1,4 +1,4 @@
-"""An AG-UI input as the content of a run, and as a project's handlers see it."""
+"""An AG-UI input as the payload of a run, and as a project's handlers see it."""
 
 import copy
 import dataclasses
@@ -25,8 +25,8 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class TurnContent:
-    """Implements `Content`."""
+class TurnPayload:
+    """Implements `Payload`."""
 
     agent: AgentInfo
     run_input: RunInput
@@ -46,7 +46,7 @@ class TurnContent:
             raise too_deep("The input", self.depth) from None
         return state | {"messages": list(map(_shown, self.run_input.messages))}, command
 
-    def after_handlers(self, run_input: Any, command: Any) -> "TurnContent":
+    def after_handlers(self, run_input: Any, command: Any) -> "TurnPayload":
         if command != self._command:
             raise TypeError(
                 "A handler changed the `command` of an AG-UI run. It can only refuse it."
