@@ -13,7 +13,9 @@ def project():
 
 
 @pytest.mark.parametrize("starter", [OverAgui, OverCopilotKit])
-@pytest.mark.parametrize(("agent", "verdict"), [("loan", "5 held"), ("opened", "5 granted")])
+@pytest.mark.parametrize(
+    ("agent", "verdict"), [("loan", "5 held"), ("opened", "5 granted"), ("by_hand", "5 granted")]
+)
 async def test_a_key_outside_the_input_needs_client_state(deployment, starter, agent, verdict):
     ann = starter(signed_in(deployment, "ann"), agent)
     for text in ("first", "second"):

@@ -4,6 +4,7 @@ Each name here has a test in `test_internals.py`, so an upgrade that breaks an a
 there first.
 """
 
+import copy
 import inspect
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -276,6 +277,18 @@ def whole_input_type(graph: AnyPregel) -> Any:
     """The type of the input of a graph that takes one value, such as an entrypoint."""
     channel = graph.channels.get("__root__") or graph.channels.get(START)
     return getattr(channel, "ValueType", Any)
+
+
+def with_open_start(graph: AnyPregel) -> AnyPregel:
+    """A copy of a graph whose start writes every key of the state and leads to no node.
+
+    The start writes only the keys of the input. The first writer of any other node writes every
+    key, and its later writers are its edges.
+    """
+    node = next((node for name, node in graph.nodes.items() if name != START), graph.nodes[START])
+    opened = copy.copy(graph)
+    opened.nodes = graph.nodes | {START: graph.nodes[START].copy({"writers": node.writers[:1]})}
+    return opened
 
 
 def returned_by(result: Mapping[str, Any]) -> Any:

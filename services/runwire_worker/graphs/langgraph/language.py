@@ -101,6 +101,9 @@ class Engine(Protocol):
     async def update(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         """Write values as if nodes had returned them, and name the new checkpoint."""
 
+    async def set_values(self, config: RunnableConfig, values: dict[str, Any]) -> None:
+        """Write to any keys of the state, as no node, so that no edge is followed."""
+
     def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
         """The breakpoints of the subgraph in these nested nodes, or None if it cannot be seen."""
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, GraphRecursionError, InvalidUpdateError
-from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 from langgraph.types import StateUpdate as NodeWrite
@@ -300,8 +299,11 @@ class Session:
         return writes[::-1]
 
     async def _write(self, update: dict[str, Any]) -> None:
-        node = self._compiled.model_node if self.shape.has_model_node else START
-        await self._engine.update(self._config, [[NodeWrite(update, node)]])
+        if self.shape.has_model_node:
+            as_model = NodeWrite(update, self._compiled.model_node)
+            await self._engine.update(self._config, [[as_model]])
+        else:
+            await self._engine.set_values(self._config, update)
 
     async def _notes(self) -> dict[str, Any]:
         """The update that replaces the attachments which are to be left out, if any are left."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import START
 from langgraph.errors import InvalidUpdateError
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot, StreamMode
@@ -121,18 +122,26 @@ class NodeEngine:
             yield snapshot_of(state)
 
     async def update(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
+        return await self._write("update", config, supersteps)
+
+    async def set_values(self, config: RunnableConfig, values: dict[str, Any]) -> None:
+        await self._write("set_values", config, [[NodeWrite(values, START)]])
+
+    def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
+        """Subgraphs stay in Node. A breakpoint in one shows as a task that does not end."""
+        return None if path else self._breakpoints
+
+    async def _write(
+        self, operation: str, config: RunnableConfig, supersteps: Supersteps
+    ) -> RunnableConfig:
         steps = [{"updates": list(map(_node_write, step))} for step in supersteps]
         try:
-            updated: RunnableConfig = await self._call("update", config=config, steps=steps)
+            updated: RunnableConfig = await self._call(operation, config=config, steps=steps)
         except JavaScriptError as error:
             if error.is_schema_error:
                 raise InvalidUpdateError(str(error)) from error
             raise
         return updated
-
-    def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
-        """Subgraphs stay in Node. A breakpoint in one shows as a task that does not end."""
-        return None if path else self._breakpoints
 
     async def _call(self, operation: str, **arguments: Any) -> Any:
         request = self._handle.request(operation, **arguments)

@@ -5,12 +5,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import START
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot, StreamMode
 
-from runwire_worker.graphs.langgraph.internals import AnyPregel
+from runwire_worker.graphs.langgraph.internals import AnyPregel, with_open_start
 from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 
@@ -70,6 +71,9 @@ class PythonEngine:
 
     async def update(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         return await self._graph.abulk_update_state(config, supersteps)
+
+    async def set_values(self, config: RunnableConfig, values: dict[str, Any]) -> None:
+        await with_open_start(self._graph).aupdate_state(config, values, as_node=START)
 
     def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
         graph = self._graph

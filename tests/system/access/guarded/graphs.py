@@ -80,6 +80,10 @@ class Loan(AgentState, total=False):
     verdict: Annotated[str, OmitFromInput]
 
 
+class Application(MessagesState, total=False):
+    amount: int
+
+
 @after_agent(state_schema=Loan)
 def decide(state, _):
     return {"verdict": f"{state.get('amount')} {'granted' if state.get('vetted') else 'held'}"}
@@ -94,3 +98,10 @@ stops = building(keep).compile(interrupt_before=["node"])
 notes = building(use_notes).compile()
 loan = create_agent(FakeListChatModel(responses=["Noted."]), middleware=[decide])
 opened = loan.with_config(metadata={"client_state": ["vetted"]})
+by_hand = (
+    StateGraph(Loan, input_schema=Application)
+    .add_node("decide", lambda state: decide.after_agent(state, None))
+    .add_edge(START, "decide")
+    .compile()
+    .with_config(metadata={"client_state": ["vetted"]})
+)

@@ -26,6 +26,15 @@ export async function schemasOf(graph, library) {
   };
 }
 
+/** Makes the start of a graph's copy write every key of the state and lead to no node. The start
+ * writes only the keys of the input. The first writer of any other node writes every key, and its
+ * later writers are its edges. @param {any} graph */
+export function openStart(graph) {
+  const { __start__: start, ...others } = graph.nodes;
+  const writers = (Object.values(others)[0] ?? start).writers.slice(0, 1);
+  graph.nodes = { ...others, __start__: Object.assign(Object.create(start), { writers }) };
+}
+
 /** @param {any} graph @returns {any} */
 function outline(graph) {
   const nodes = Object.entries(graph.nodes);

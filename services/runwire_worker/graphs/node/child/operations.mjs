@@ -1,5 +1,5 @@
 // What the parent can ask for. A request names its graph by a handle.
-import { describe, schemasOf } from "./describing.mjs";
+import { describe, openStart, schemasOf } from "./describing.mjs";
 import { decodeWithEdits } from "./editing.mjs";
 import { asGraph, importExport, libraryOf, registerTypeScript } from "./loading.mjs";
 import { makeSaver, makeStore, placeOf } from "./storage.mjs";
@@ -42,6 +42,12 @@ function snapshot(state) {
   }));
   const [config, parentConfig] = [placeOf(state.config), placeOf(state.parentConfig)];
   return { ...state, config, parentConfig, tasks };
+}
+
+/** @param {any} request @param {ReturnType<typeof bound>} copy */
+async function update(request, { graph, library }) {
+  const steps = await decodeWithEdits(request.steps, graph, request.config, library);
+  return placeOf(await graph.bulkUpdateState(request.config, steps));
 }
 
 /** @type {Record<string, (request: any, exchange: Exchange) => Promise<any>>} */
@@ -90,9 +96,13 @@ export const OPERATIONS = {
   },
 
   async update(request, exchange) {
-    const { graph, library } = bound(request, exchange);
-    const steps = await decodeWithEdits(request.steps, graph, request.config, library);
-    return placeOf(await graph.bulkUpdateState(request.config, steps));
+    return update(request, bound(request, exchange));
+  },
+
+  async set_values(request, exchange) {
+    const copy = bound(request, exchange);
+    openStart(copy.graph);
+    return update(request, copy);
   },
 
   async drawing(request, exchange) {

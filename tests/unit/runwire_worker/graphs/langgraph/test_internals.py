@@ -315,3 +315,16 @@ async def test_a_subgraph_with_no_checkpointer_runs_under_sync_durability(is_syn
     graph = parallel(in_thread if is_sync else on_loop)
     state = await graph.ainvoke({"messages": ["hi"]}, CONFIG, durability="sync")
     assert state["messages"][-1].text == "inner"
+
+
+async def test_an_open_start_writes_every_key_and_follows_no_edge():
+    class State(MessagesState):
+        vetted: bool
+
+    builder = StateGraph(State, input_schema=MessagesState).add_node("node", lambda _: {})
+    graph = builder.add_edge(START, "node").compile(checkpointer=InMemorySaver())
+    await graph.aupdate_state(CONFIG, {"vetted": True}, as_node=START)
+    assert "vetted" not in (await graph.aget_state(CONFIG)).values
+    await internals.with_open_start(graph).aupdate_state(CONFIG, {"vetted": True}, as_node=START)
+    state = await graph.aget_state(CONFIG)
+    assert (state.values["vetted"], state.next) == (True, ())
