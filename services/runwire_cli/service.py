@@ -14,7 +14,9 @@ import uvloop
 
 from runwire.errors import NewerFormat, SetupError
 from runwire.settings import LogSettings
+from runwire.tasks import Tasks
 from runwire.telemetry.logs import set_up_logs
+from runwire_cli import open_files
 
 log = logging.getLogger("runwire")
 
@@ -32,9 +34,12 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signalled, number)
+        watchers = Tasks()
+        watchers.start_loop("watch the open files", open_files.report_exhaustion)
         await service(stop)
 
     set_up_logs(logs)
+    open_files.raise_limit()
     # At Python's 700, the collector visits most objects of a model call while they still live.
     gc.set_threshold(10_000)
     try:

@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+from langgraph_sdk.errors import InternalServerError
 
 from runwire_worker.persistence.splice import splice
 from tests.support.cluster import CLUSTER_NATS
@@ -11,6 +12,7 @@ from tests.support.network import jetstream
 from tests.support.official import user
 from tests.support.processes import Nats, eventually
 from tests.support.script import call, gate, script, tokens
+from tests.support.sdk import API, sdk_for
 from tests.support.stack import targets
 
 
@@ -43,6 +45,17 @@ async def test_a_full_store_refuses_new_runs_and_lets_running_ones_end(quick, pr
         return (await quick.request("POST", filler.runs_url(), json=body)).status == 200
 
     await eventually(accepts)
+
+
+async def test_store_items_leave_the_margin_free(quick):
+    await start_small_nats(quick)
+    async with sdk_for(await quick.start(edge=API)) as sdk:
+        with pytest.raises(InternalServerError, match="the room that running work needs"):
+            for key in range(100):
+                await sdk.store.put_item(["big"], str(key), {"text": os.urandom(30_000).hex()})
+        assert key > 20
+        await sdk.store.delete_item(["big"], "0")
+        assert len((await sdk.store.search_items(["big"], limit=100))["items"]) == key - 1
 
 
 async def test_two_deployments_on_one_server_both_accept_runs_while_there_is_room(quick):

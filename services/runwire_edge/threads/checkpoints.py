@@ -33,7 +33,7 @@ def _has_checkpoints(thread: Thread) -> bool:
 
 
 async def read_state(
-    bus: Bus, caller: Caller, thread: Thread, checkpoint: Json, **options: bool
+    bus: Bus, caller: Caller, thread: Thread, checkpoint: Json, **options: Any
 ) -> bytes | None:
     """A state as JSON, or None if there is no checkpoint. The options are of `ReadState`."""
     if not _has_checkpoints(thread):

@@ -3,21 +3,24 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from runwire.core.records import CheckpointPosition, Principal
 from runwire.errors import Refusal
 from runwire.nats import calls
-from runwire.nats.connection import NoResponders, Unavailable
+from runwire.nats.connection import Unavailable
 from runwire.nats.fast_client import Unsubscribe
+from runwire.rpc.claims import PATIENCE, Claims, Ticket, claimed, taking_claims
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
 
 ANY_AGENT = "."
-# A query is safe to repeat. Each try waits longer, since a factory can be slow to build its graph.
-_TIMEOUTS = (2.0, 4.0, 24.0)
+# After this many seconds with no sign of a worker, the next copy of a query is sent.
+_SILENCES = (2.0, 4.0, None)
 _WAIT_FOR_WORKER = 5.0
 
 
@@ -38,6 +41,8 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
 class _Query(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     principal: Principal = Principal()
     """Who asks. A factory is told."""
+    ticket: Ticket | None = None
+    """An edge of 0.2.0 sends none, and an upgrade replaces the workers first."""
 
 
 class ReadState(_Query, frozen=True, kw_only=True):
@@ -83,25 +88,48 @@ def _subject(bus: Bus, agent: str) -> str:
 
 
 async def ask_worker(bus: Bus, agent: str, query: WorkerQuery) -> bytes:
-    """The answer as JSON. Raises `Refusal`."""
-    timeouts, until = list(_TIMEOUTS), time.monotonic() + _WAIT_FOR_WORKER
-    while timeouts:
-        try:
-            data = await calls.call(
-                bus, _subject(bus, agent), msgspec.json.encode(query), timeouts[0]
-            )
-        except Unavailable as error:
-            if not isinstance(error, NoResponders) and bus.connected:
-                del timeouts[0]
-            elif time.monotonic() > until:
+    """The answer as JSON. A write takes effect once at most. Raises `Refusal`."""
+    writes = isinstance(query, UseStore) and query.operation in ("put", "delete")
+    try:
+        async with taking_claims(bus, writes=writes) as claims:
+            data = await _first_answer(bus, _subject(bus, agent), query, claims)
+    except (TimeoutError, Unavailable):
+        message = "This needs a worker, and none answers. Try again."
+        raise Refusal(503, "unavailable", message) from None
+    answer = msgspec.json.decode(data, type=_Answer)
+    if answer.status != 200:
+        raise Refusal(answer.status, "refused_by_worker", msgspec.json.decode(answer.body))
+    return bytes(answer.body)
+
+
+async def _first_answer(bus: Bus, subject: str, query: WorkerQuery, claims: Claims) -> bytes:
+    copies: list[asyncio.Task[bytes]] = []
+    try:
+        for silence in _SILENCES:
+            data = msgspec.json.encode(replace(query, ticket=claims.new_ticket()))
+            copies.append(asyncio.create_task(_send(bus, subject, data)))
+            done: set[asyncio.Task[bytes]] = set()
+            while not done:
+                done, _ = await asyncio.wait(copies, timeout=silence, return_when="FIRST_COMPLETED")
+                if claims.needs_copy():
+                    break
+            if done:
                 break
-            await asyncio.sleep(0.1)
-            continue
-        answer = msgspec.json.decode(data, type=_Answer)
-        if answer.status != 200:
-            raise Refusal(answer.status, "refused_by_worker", msgspec.json.decode(answer.body))
-        return bytes(answer.body)
-    raise Refusal(503, "unavailable", "This needs a worker, and none answers. Try again.")
+        return done.pop().result()
+    finally:
+        for copy in copies:
+            if not copy.cancel() and not copy.cancelled():
+                copy.exception()  # Otherwise asyncio logs that nobody has read it.
+
+
+async def _send(bus: Bus, subject: str, data: bytes) -> bytes:
+    """Send one copy. Wait a little if no worker listens, or if NATS is away."""
+    until = time.monotonic() + _WAIT_FOR_WORKER
+    while time.monotonic() < until:
+        with suppress(Unavailable):
+            return await calls.call(bus, subject, data, PATIENCE)
+        await asyncio.sleep(0.1)
+    raise Unavailable("no worker answers")
 
 
 async def answer_queries(
@@ -110,8 +138,10 @@ async def answer_queries(
     """`answer` gives JSON, or raises `Refusal`."""
 
     async def answer_encoded(data: bytes) -> bytes:
+        query: WorkerQuery = msgspec.json.decode(data, type=WorkerQuery)
         try:
-            status, body = 200, await answer(msgspec.json.decode(data, type=WorkerQuery))
+            async with claimed(bus, query.ticket) if query.ticket else nullcontext():
+                status, body = 200, await answer(query)
         except Refusal as refusal:
             status, body = refusal.status, msgspec.json.encode(str(refusal))
         return msgspec.json.encode(_Answer(status, msgspec.Raw(body)))

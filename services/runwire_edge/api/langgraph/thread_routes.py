@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import logging
 import re
 from contextlib import suppress
 from typing import Any, Literal
@@ -11,7 +12,8 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from runwire.core.requests import StateUpdate
-from runwire.errors import Refusal
+from runwire.core.thread import Thread
+from runwire.errors import Refusal, quote
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
@@ -60,6 +62,8 @@ from runwire_edge.threads.thread_access import (
     thread_exists,
 )
 from runwire_edge.value_checks import check_values
+
+log = logging.getLogger("runwire.edge")
 
 routes = RouteTable()
 
@@ -175,6 +179,7 @@ class _Searching:
 
     def __init__(self, edge: Edge, grant: Grant, body: ThreadSearchBody) -> None:
         self._edge, self._grant, self._index = edge, grant, edge.threads.search
+        self._without_worker: set[str] = set()
         self._search = Search(
             statuses=THREAD_STATUSES[body.status] if body.status else (),
             thread_ids=body.ids,
@@ -202,17 +207,13 @@ class _Searching:
         return await self._index.count(self._grant, self._search)
 
     async def threads(self, limit: int, offset: int, *, with_states: bool) -> list[ApiThread]:
-        bus, grant, slots = (
-            self._edge.resources.bus,
-            self._grant,
-            asyncio.Semaphore(_STATES_AT_ONCE),
-        )
+        grant, slots = self._grant, asyncio.Semaphore(_STATES_AT_ONCE)
 
         async def described(row: ThreadRow) -> ApiThread | None:
             async with slots:
                 if (thread := await self._index.thread_of(grant, row)) is None:
                     return None
-                state = await read_parts(bus, grant.caller, thread) if with_states else StateParts()
+                state = await self._state_of(thread) if with_states else StateParts()
                 return api_thread(thread, state)
 
         rows = await self._index.rows(grant, self._search, limit, offset)
@@ -224,7 +225,22 @@ class _Searching:
                 f"`values` over more than {_MOST_SCANNED} threads", "Narrow it with `metadata`."
             )
         threads = await self.threads(_MOST_SCANNED, 0, with_states=True)
+        if self._without_worker:
+            agent = min(self._without_worker)
+            message = f"A search by `values` needs a worker of {quote(agent)}, and none answers."
+            raise Refusal(503, "unavailable", message)
         return [t for t in threads if contains(msgspec.json.decode(t.values), wanted)]
+
+    async def _state_of(self, thread: Thread) -> StateParts:
+        """A thread whose state cannot be read is listed without it, so that it fails no search."""
+        if thread.agent not in self._without_worker:
+            try:
+                return await read_parts(self._edge.resources.bus, self._grant.caller, thread)
+            except Refusal as refusal:
+                log.warning("The thread %s is listed without values: %s", quote(thread.id), refusal)
+                if refusal.status == 503:
+                    self._without_worker.add(thread.agent)
+        return StateParts()
 
 
 @routes.add(

@@ -1,0 +1,104 @@
+"""What an edge asks of workers that are blocked, slow or gone."""
+
+import asyncio
+import signal
+
+import pytest
+from langgraph_sdk.errors import InternalServerError
+
+from runwire.rpc.worker_queries import UseStore, answer_queries, ask_worker
+from runwire.settings import BusSettings
+from runwire.storage.bus import Bus
+from runwire.tasks import Tasks
+from tests.support.processes import eventually
+from tests.support.sdk import API, saying, sdk_for
+from tests.support.stack import targets
+
+KEYS = [str(number) for number in range(20)]
+
+
+@pytest.fixture
+async def sdk(quick):
+    async with sdk_for(await quick.start(edge=(*API, "--max-rate", "0"))) as client:
+        yield client
+
+
+@pytest.fixture
+async def bus(quick):
+    await quick.start(edges=0, workers=0)
+    bus = Bus(BusSettings(nats=quick.nats.url), "test")
+    await bus.open()
+    yield bus
+    await bus.close()
+
+
+async def test_a_blocked_worker_undoes_no_acknowledged_write(quick, sdk):
+    blocked = await quick.add_worker()
+
+    async def write(key):
+        await sdk.store.put_item(["changed"], key, {"value": "old"})
+        await sdk.store.put_item(["deleted"], key, {"value": "old"})
+        await sdk.store.delete_item(["revived"], key)
+
+    async def write_again(key):
+        await sdk.store.put_item(["changed"], key, {"value": "new"})
+        await sdk.store.delete_item(["deleted"], key)
+        await sdk.store.put_item(["revived"], key, {"value": "new"})
+
+    async def write_twice(key):
+        await write(key)
+        await write_again(key)
+
+    blocked.signal(signal.SIGSTOP)
+    writes = [asyncio.create_task(write_twice(key)) for key in KEYS]
+    await asyncio.wait(writes, timeout=5)
+    blocked.signal(signal.SIGCONT)
+    await asyncio.gather(*writes)
+    # A worker that stops answers what it has been sent.
+    blocked.signal(signal.SIGTERM)
+    await blocked.exited()
+    items = (await sdk.store.search_items([], limit=100))["items"]
+    assert sorted((*item["namespace"], item["key"], item["value"]["value"]) for item in items) == [
+        (namespace, key, "new") for namespace in ("changed", "revived") for key in sorted(KEYS)
+    ]
+
+
+class SlowWorker:
+    """Answers queries once it is let, and notes what becomes of each."""
+
+    def __init__(self):
+        self.events, self.go_on = [], asyncio.Event()
+
+    async def answer(self, query):
+        self.events.append("started")
+        try:
+            await self.go_on.wait()
+        except asyncio.CancelledError:
+            self.events.append("stopped")
+            raise
+        return b"null"
+
+
+@pytest.mark.parametrize("operation", ["get", "put"])
+async def test_slow_work_is_done_once_and_stops_when_nobody_waits(bus, operation):
+    worker, tasks = SlowWorker(), Tasks()
+    await answer_queries(bus, "slow", worker.answer, tasks)
+    query = UseStore(operation=operation, arguments={})
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(ask_worker(bus, "slow", query), 4.5)
+    await eventually(lambda: not len(tasks))
+    assert worker.events == ["started", "stopped"]
+    worker.go_on.set()
+    assert await ask_worker(bus, "slow", query) == b"null"
+
+
+async def test_a_thread_of_an_agent_with_no_worker_fails_no_search(quick, sdk):
+    retired = await quick.add_worker(*targets("plain"))
+    for agent in ("plain", "deep"):
+        await sdk.runs.wait(agent, agent, input=saying("hi"), if_not_exists="create")
+    retired.kill()
+    by_values = asyncio.create_task(sdk.threads.search(values={"files": {}}))
+    found = {thread["thread_id"]: thread["values"] for thread in await sdk.threads.search()}
+    assert (found["plain"], len(found["deep"]["messages"])) == (None, 2)
+    with pytest.raises(InternalServerError, match="needs a worker of 'plain'"):
+        await by_values
