@@ -42,7 +42,7 @@ class _Query(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     principal: Principal = Principal()
     """Who asks. A factory is told."""
     ticket: Ticket | None = None
-    """An edge of 0.2.0 sends none, and an upgrade replaces the workers first."""
+    """An edge of 0.2.0 sends none, and can still be running during an upgrade."""
 
 
 class ReadState(_Query, frozen=True, kw_only=True):
