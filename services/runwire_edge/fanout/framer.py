@@ -30,6 +30,8 @@ class SharedBatch:
         self.start = Cursor(run_key, batch.first - 1, batch.offset)
         self.end = Cursor(run_key, batch.seq, batch.end)
         self._framings: dict[Framer, tuple[bytes, Framer]] = {}
+        self._last: tuple[Framer, tuple[bytes, Framer]] | None = None
+        """Viewers that are in step hold the same framer, and to hash it for each is slow."""
 
     @property
     def lines(self) -> list[bytes]:
@@ -41,8 +43,11 @@ class SharedBatch:
             return framer.frame(
                 self.lines[seen - self.start.seen :], self.start._replace(seen=seen)
             )
+        if self._last and self._last[0] is framer:
+            return self._last[1]
         if (framing := self._framings.get(framer)) is None:
             framing = framer.frame(self.lines, self.start)
             if len(self._framings) < _SHARED_FRAMINGS:
                 self._framings[framer] = framing
+        self._last = framer, framing
         return framing

@@ -1,8 +1,7 @@
 """A subscription that several requests use at once."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 from runwire.nats.fast_client import Unsubscribe
 
@@ -19,17 +18,19 @@ class SharedSubscription:
         self._subscribing = asyncio.Lock()
         self._users = 0
 
-    @asynccontextmanager
-    async def used(self) -> AsyncIterator[None]:
+    async def __aenter__(self) -> None:
         self._users += 1
         try:
             async with self._subscribing:
                 if self._unsubscribe is None:
                     self._unsubscribe = await self._subscribe()
-            yield
-        finally:
-            self._users -= 1
-            if not self._users:
-                self._on_unused()
-                if self._unsubscribe is not None:
-                    await self._unsubscribe()
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._users -= 1
+        if not self._users:
+            self._on_unused()
+            if self._unsubscribe is not None:
+                await self._unsubscribe()

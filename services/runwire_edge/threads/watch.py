@@ -54,7 +54,7 @@ class ThreadWatch:
             subscribe = partial(bus.subscribe, subject, feed.receive)
             self._feeds[key] = feed, SharedSubscription(subscribe, partial(self._feeds.pop, key))
         feed, subscription = self._feeds[key]
-        async with subscription.used():
+        async with subscription:
             yield feed
 
     def needs_check(self, checked_before: float) -> bool:
@@ -95,7 +95,7 @@ class ThreadWatches:
             )
             self._watches[key] = watch, SharedSubscription(follow, forget)
         watch, subscription = self._watches[key]
-        async with subscription.used():
+        async with subscription:
             yield watch
 
     def sweep(self, interval: float) -> None:

@@ -30,7 +30,7 @@ from runwire_edge.threads.reading import current_view
 from runwire_edge.threads.thread_access import ThreadAccess
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Follower:
     """One AG-UI client on one thread."""
 
@@ -92,26 +92,31 @@ class Follower:
         """
         access, viewer, cursor = self.access, self.viewer, self.cursor
         await access.refresh()
-        thread, frames = access.intact_thread(), memoryview(b"")
-        async with AsyncExitStack() as history:
-            if cursor is None:
-                # Viewers that join while a snapshot is being sent go on from its cursor too.
-                key = (thread, access.log.seq, self.dialect, reset, with_queued)
-                build = partial(self._history, reset, with_queued)
-                shared = self.viewers.large_answers.shared(key, build)
-                frames, (thread, cursor) = await history.enter_async_context(shared)
-                if thread.runs and not thread.pending:
-                    playback.link_to(thread.runs[-1])
-            else:
-                async with access.resources.nats.guard():
-                    if not await _has_more(access, thread, cursor) and not endless:
-                        return
+        thread = access.intact_thread()
+        if cursor is None:
+            thread, cursor = await self._send_history(thread, reset, with_queued)
+        else:
+            async with access.resources.nats.guard():
+                if not await _has_more(access, thread, cursor) and not endless:
+                    return
+        if not viewer.was_cut:
             async with self.viewers.streaming(viewer):
-                if not access.grant.sees(thread):
-                    raise EventsGone(thread.id)
-                await viewer.send(frames)
-                await history.aclose()  # The stream can stay open for hours.
+                _check_seen(access, thread)
                 await playback.play_thread(access, viewer, self.dialect, thread, cursor, endless)
+
+    async def _send_history(
+        self, thread: Thread, reset: bool, with_queued: bool
+    ) -> tuple[Thread, Cursor | None]:
+        """Viewers that join while a history is being sent share it, and go on from its cursor."""
+        key = (thread, self.access.log.seq, self.dialect, reset, with_queued)
+        build = partial(self._history, reset, with_queued)
+        async with self.viewers.large_answers.shared(key, build) as (frames, (thread, cursor)):
+            if thread.runs and not thread.pending:
+                playback.link_to(thread.runs[-1])
+            async with self.viewers.streaming(self.viewer):
+                _check_seen(self.access, thread)
+                await self.viewer.send(frames)
+        return thread, cursor
 
     async def _play(self, feed: RunFeed, cursor: Cursor, client_view: View | None) -> None:
         access, viewer = self.access, self.viewer
@@ -143,6 +148,11 @@ class Follower:
             if not self.viewer.was_cut:
                 self.access.resources.tasks.start("abort a run", abort_once_stored())
             raise
+
+
+def _check_seen(access: ThreadAccess, thread: Thread) -> None:
+    if not access.grant.sees(thread):
+        raise EventsGone(thread.id)
 
 
 async def _has_more(access: ThreadAccess, thread: Thread, cursor: Cursor) -> bool:
