@@ -1,19 +1,12 @@
 """The routes that create, find, change and delete threads."""
 
-import asyncio
-import copy
-import logging
-import re
-from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
-from msgspec.structs import replace
 
 from runwire.core.requests import StateUpdate
-from runwire.core.thread import Thread
-from runwire.errors import Refusal, quote
+from runwire.errors import Refusal
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
@@ -26,32 +19,25 @@ from runwire_edge.api.http.params import (
     path_id,
 )
 from runwire_edge.api.http.route_table import RouteTable
-from runwire_edge.api.langgraph.answers import THREAD_STATUSES, ApiThread, ThreadStatus, api_thread
+from runwire_edge.api.langgraph.answers import ApiThread, api_thread
 from runwire_edge.api.langgraph.exchange import (
     THREAD,
     Json,
-    Limit,
-    Offset,
     Selection,
     answer,
-    contains,
     new_id,
     page_answer,
     read_body,
     thread_by_id,
     unsupported,
 )
+from runwire_edge.api.langgraph.searching import Searching, ThreadSearchBody, with_extracts
 from runwire_edge.api.langgraph.state_routes import StateWrite
 from runwire_edge.api.langgraph.updating import update_state
-from runwire_edge.edge import Edge
-from runwire_edge.index.queries import Search
-from runwire_edge.index.rows import ThreadRow
-from runwire_edge.index.terms import match_contained
 from runwire_edge.threads.annotating import patch_thread
 from runwire_edge.threads.checkpoints import (
     StateParts,
     parts_of_thread,
-    read_parts,
 )
 from runwire_edge.threads.copying import copy_thread
 from runwire_edge.threads.reading import read_thread
@@ -61,21 +47,10 @@ from runwire_edge.threads.thread_access import (
     hidden_by_filter,
     thread_exists,
 )
-from runwire_edge.value_checks import check_values
-
-log = logging.getLogger("runwire.edge")
 
 routes = RouteTable()
 
-_COLUMNS: dict[str, Any] = {
-    "thread_id": "thread_id",
-    "status": "api_status",
-    "created_at": "created",
-}
 _PREFER = Header("Prefer")
-_STATES_AT_ONCE = 8
-# A filter on values needs each thread's state from a worker.
-_MOST_SCANNED = 1000
 
 
 class Superstep(msgspec.Struct, frozen=True):
@@ -94,21 +69,6 @@ class ThreadWrite(msgspec.Struct, frozen=True):
             raise unsupported("`ttl`", "An edge's --thread-ttl applies to all threads.")
         if any(write.command for step in self.supersteps or () for write in step.updates):
             raise unsupported("`command` in `supersteps`", "Send `values`.")
-
-
-class ThreadSearchBody(msgspec.Struct, frozen=True):
-    metadata: Json | None = None
-    values: Json | None = None
-    ids: list[str] | None = None
-    status: ThreadStatus | None = None
-    limit: Limit = 10
-    offset: Offset = 0
-    sort_by: (
-        Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] | None
-    ) = None
-    sort_order: Literal["asc", "desc"] | None = None
-    select: list[str] | None = None
-    extract: dict[str, str] | None = None
 
 
 class ThreadPrune(msgspec.Struct, frozen=True):
@@ -174,75 +134,6 @@ async def _existing_thread_answer(request: web.Request, thread_id: str) -> web.R
         raise
 
 
-class _Searching:
-    """One search, with the grant that limits it."""
-
-    def __init__(self, edge: Edge, grant: Grant, body: ThreadSearchBody) -> None:
-        self._edge, self._grant, self._index = edge, grant, edge.threads.search
-        self._without_worker: set[str] = set()
-        self._search = Search(
-            statuses=THREAD_STATUSES[body.status] if body.status else (),
-            thread_ids=body.ids,
-            conditions=[match_contained(k, v) for k, v in (body.metadata or {}).items()],
-            column=_COLUMNS.get(body.sort_by or "", "changed"),
-            descending=body.sort_order != "asc",
-        )
-
-    @classmethod
-    async def of(cls, request: web.Request, body: ThreadSearchBody) -> "_Searching":
-        edge = request.app[EDGE]
-        check_values("metadata", body.metadata, edge.settings.max_depth)
-        grant = await edge.threads.authorize_search(
-            request[CALLER],
-            copy.deepcopy(body.metadata or {}),
-            body.limit,
-            values=body.values or {},
-            status=body.status,
-            ids=body.ids,
-            offset=body.offset,
-        )
-        return cls(edge, grant, body)
-
-    async def count(self) -> int:
-        return await self._index.count(self._grant, self._search)
-
-    async def threads(self, limit: int, offset: int, *, with_states: bool) -> list[ApiThread]:
-        grant, slots = self._grant, asyncio.Semaphore(_STATES_AT_ONCE)
-
-        async def described(row: ThreadRow) -> ApiThread | None:
-            async with slots:
-                if (thread := await self._index.thread_of(grant, row)) is None:
-                    return None
-                state = await self._state_of(thread) if with_states else StateParts()
-                return api_thread(thread, state)
-
-        rows = await self._index.rows(grant, self._search, limit, offset)
-        return [thread for thread in await asyncio.gather(*map(described, rows)) if thread]
-
-    async def with_values(self, wanted: Json) -> list[ApiThread]:
-        if await self.count() > _MOST_SCANNED:
-            raise unsupported(
-                f"`values` over more than {_MOST_SCANNED} threads", "Narrow it with `metadata`."
-            )
-        threads = await self.threads(_MOST_SCANNED, 0, with_states=True)
-        if self._without_worker:
-            agent = min(self._without_worker)
-            message = f"A search by `values` needs a worker of {quote(agent)}, and none answers."
-            raise Refusal(503, "unavailable", message)
-        return [t for t in threads if contains(msgspec.json.decode(t.values), wanted)]
-
-    async def _state_of(self, thread: Thread) -> StateParts:
-        """A thread whose state cannot be read is listed without it, so that it fails no search."""
-        if thread.agent not in self._without_worker:
-            try:
-                return await read_parts(self._edge.resources.bus, self._grant.caller, thread)
-            except Refusal as refusal:
-                log.warning("The thread %s is listed without values: %s", quote(thread.id), refusal)
-                if refusal.status == 503:
-                    self._without_worker.add(thread.agent)
-        return StateParts()
-
-
 @routes.add(
     "POST /threads/search",
     Permission.SEARCH_THREADS,
@@ -253,7 +144,7 @@ class _Searching:
 )
 async def search_threads(request: web.Request) -> web.Response:
     body = await read_body(request, ThreadSearchBody)
-    searching, select = await _Searching.of(request, body), body.select
+    searching, select = await Searching.of(request, body), body.select
     if body.values:
         rest = (await searching.with_values(body.values))[body.offset :]
     else:
@@ -262,22 +153,8 @@ async def search_threads(request: web.Request) -> web.Response:
     shown = rest[: body.limit]
     if body.extract:
         select = select and [*select, "extracted"]
-        shown = [_with_extracts(thread, body.extract) for thread in shown]
+        shown = [with_extracts(thread, body.extract) for thread in shown]
     return page_answer(shown, body.offset, len(rest) > body.limit, select)
-
-
-def _with_extracts(thread: ApiThread, paths: dict[str, str]) -> ApiThread:
-    plain = msgspec.json.decode(msgspec.json.encode(thread))
-    return replace(thread, extracted={name: _at(plain, path) for name, path in paths.items()})
-
-
-def _at(value: Any, path: str) -> Any:
-    """The value at a path such as `values.messages[-1].content`."""
-    with suppress(LookupError, TypeError):
-        for key, index in re.findall(r"([^.\[\]]+)|\[(-?\d{1,9})\]", path):
-            value = value[key or int(index)]
-        return value
-    return None
 
 
 @routes.add(
@@ -290,7 +167,7 @@ def _at(value: Any, path: str) -> Any:
 )
 async def count_threads(request: web.Request) -> web.Response:
     body = await read_body(request, ThreadSearchBody)
-    searching = await _Searching.of(request, body)
+    searching = await Searching.of(request, body)
     if body.values:
         return answer(len(await searching.with_values(body.values)))
     return answer(await searching.count())
