@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runwire.errors import NewerFormat, Refusal
-from runwire.nats.connection import BrokerError
+from runwire.nats.connection import BrokerError, StoreFull
 from runwire.storage.bus import Bus
 from runwire.storage.runs.streams import EventsGone
 
@@ -19,7 +19,7 @@ def unavailable(cause: str) -> Refusal:
 def store_full() -> Refusal:
     message = (
         "The store of NATS is full, but for the room that running work needs."
-        " Delete threads, or give JetStream more storage."
+        " Delete threads or store items, or give JetStream more storage."
     )
     return Refusal(503, "store_full", message, retry_after=30)
 
@@ -54,6 +54,8 @@ class NatsGuard:
                 yield
         except TimeoutError:
             raise unavailable("NATS did not answer in time.") from None
+        except StoreFull:
+            raise store_full() from None
         except BrokerError as error:
             raise unavailable(f"NATS refused the request: {error}.") from None
         except EventsGone:

@@ -1,6 +1,5 @@
 """What every service of an edge works with."""
 
-from runwire.nats.capacity import Capacity
 from runwire.settings import EdgeSettings
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
@@ -14,7 +13,6 @@ class Resources:
         self.nats = NatsGuard(bus)
         self.tasks = Tasks()
         """Work that a request starts, and that may outlive it."""
-        self.capacity = Capacity(bus, settings.replicas)
         self.draining = False
 
     def refuse_if_draining(self) -> None:

@@ -62,6 +62,7 @@ async def serve_edge(
         loops.start_loop("start the runs of crons", Scheduler(edge).run)
         loops.start_loop("deliver webhooks", webhooks.run)
         loops.start_loop("audit the store", partial(audit_forever, bus))
+        loops.start_loop("watch the store's size", partial(bus.capacity.watch, settings.replicas))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))
         if pushes_metrics():
@@ -100,6 +101,9 @@ def _add_gauges(edge: Edge) -> None:
     metrics.gauge(names.RUNS_QUEUED, "Runs that wait, in all.", lambda: counts.queued)
     metrics.gauge(names.RUNS_RUNNING, "Runs in progress, in all.", lambda: counts.running)
     metrics.gauge(names.VIEWERS, "Open streams of this edge.", viewers)
+    capacity = edge.resources.bus.capacity
+    metrics.bytes_gauge(names.STORE_USED, "What JetStream's store holds.", lambda: capacity.used)
+    metrics.bytes_gauge(names.STORE_SIZE, "What it can hold.", lambda: capacity.size)
 
 
 async def _count_runs_forever(edge: Edge) -> None:

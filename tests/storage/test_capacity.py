@@ -1,12 +1,10 @@
 """How much is stored, and what happens when the store is full."""
 
 import os
-import random
 
 import pytest
 from langgraph_sdk.errors import InternalServerError
 
-from runwire_worker.persistence.splice import splice
 from tests.support.cluster import CLUSTER_NATS
 from tests.support.network import jetstream
 from tests.support.official import user
@@ -95,18 +93,3 @@ async def test_checkpoints_grow_in_line_and_every_turn_rewinds_whole(quick, agen
         assert seen == whole[: 4 * turn + 1]
         files = (await thread.get())["state"].get("files", {})
         assert len(files) == (turn if agent == "deep" else 0)
-
-
-def test_a_splice_gives_back_the_very_bytes():
-    chance, spliced = random.Random(6), 0
-    for _ in range(3000):
-        old = new = bytes(chance.choices(b"ab" if chance.random() < 0.3 else range(256), k=800))
-        for _ in range(chance.randrange(3)):
-            at = chance.choice([0, 3, chance.randrange(800), 800])
-            new = (
-                new[:at] + chance.randbytes(chance.randrange(40)) + new[at + chance.randrange(40) :]
-            )
-        if made := splice(old, new):
-            spliced += 1
-            assert made.apply(old) == new
-    assert spliced > 2500

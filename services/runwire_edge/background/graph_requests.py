@@ -7,7 +7,7 @@ any thread's log.
 
 import asyncio
 import dataclasses
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing, nullcontext, suppress
 from functools import partial
 
 import msgspec
@@ -16,6 +16,7 @@ from aiohttp.typedefs import Handler
 from msgspec.structs import replace
 
 from runwire.nats import calls
+from runwire.rpc.claims import claimed
 from runwire.rpc.graph_requests import (
     PIECE_WAIT,
     GraphRequest,
@@ -86,9 +87,14 @@ class GraphRequestServer:
         headers = {k: v for k, v in request.headers.items() if k.lower() not in _NOT_FORWARDED}
         self._requests[name] = request
         try:
-            response = await request_in_process(
-                server, request.method, request.target, headers | {_ID_HEADER: name}, request.body
-            )
+            async with claimed(self._bus, request.ticket) if request.ticket else nullcontext():
+                response = await request_in_process(
+                    server,
+                    request.method,
+                    request.target,
+                    headers | {_ID_HEADER: name},
+                    request.body,
+                )
         finally:
             del self._requests[name]
         start = ResponsePiece(status=response.status, headers=response.headers)

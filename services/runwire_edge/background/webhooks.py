@@ -37,14 +37,16 @@ from runwire_edge.api.agui.serializers import run_body
 from runwire_edge.api.langgraph.answers import RunFailure, api_run, error_of, iso
 from runwire_edge.background.signing import signers_of
 from runwire_edge.edge import Edge
-from runwire_edge.threads.checkpoints import read_parts
+from runwire_edge.threads.values import read_values
 
 log = logging.getLogger("runwire.edge")
 
 _CONSUMER = "edges"
 _LEASE = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(total=15)
-_PER_RECEIVER = 8
+_PER_RECEIVER, _AT_ONCE, _BUILT_AT_ONCE = 8, 512, 4
+# Bodies above the first size together take at most the second. So they never delay a small one.
+_LARGE_BODY, _BODY_BYTES = 64 << 10, 64 << 20
 _LONGEST_DELAY = 3600.0
 _GIVE_UP_AFTER = 86_400.0
 
@@ -69,6 +71,8 @@ class Webhooks:
             raise SetupError("--webhook-url must be a URL, such as https://example.com/hook.")
         self._edge = edge
         self._sending: Counter[str] = Counter()
+        self._building = asyncio.Semaphore(_BUILT_AT_ONCE)
+        self._body_bytes = 0
         self._tasks = Tasks()
         self._guarded: aiohttp.ClientSession
         self._open: aiohttp.ClientSession
@@ -113,7 +117,7 @@ class Webhooks:
         receipt = Receipt(self._edge.resources.bus, message.reply)
         url = due.url or self._edge.settings.webhook_url
         receiver = str(URL(url).origin()) if url else ""
-        if self._sending[receiver] >= _PER_RECEIVER:
+        if self._sending[receiver] >= _PER_RECEIVER or len(self._tasks) >= _AT_ONCE:
             await receipt.give_back(
                 min(retry_delay(time.time() - due.ended_at), 30) * random.random()
             )
@@ -155,9 +159,15 @@ class Webhooks:
             return "this edge has no --webhook-url"
         if due.url and (problem := edge.guards.webhook_rules.problem_with(url)):
             return problem
+        held = 0
         try:
-            if (body := await self._body(due)) is None:
-                return None
+            async with self._building:
+                if (body := await self._body(due)) is None:
+                    return None
+            if len(body) > _LARGE_BODY:
+                if self._body_bytes and self._body_bytes + len(body) > _BODY_BYTES:
+                    return f"this edge is sending {_BODY_BYTES} bytes of other webhooks"
+                self._body_bytes += (held := len(body))
             signer = self._client_signer if due.url else self._operator_signer
             headers = {"Content-Type": "application/json"} | signer.headers(due.id, now, body)
             session = self._guarded if due.url else self._open
@@ -170,6 +180,8 @@ class Webhooks:
                 )
         except (aiohttp.ClientError, Refusal, TimeoutError, ValueError) as error:
             return str(error) or "it did not answer in time"
+        finally:
+            self._body_bytes -= held
 
     async def _body(self, due: DueWebhook) -> bytes | None:
         """The JSON to send, or None if the run's thread has been deleted."""
@@ -184,12 +196,12 @@ class Webhooks:
         if due.url is None:
             return msgspec.json.encode(_for_operator(thread, run))
         caller = Caller.acting_as(run.accepted.principal)
-        state = await read_parts(edge.resources.bus, caller, thread, run)
+        values = await read_values(edge.resources.bus, caller, thread, run)
         cancelled = RunFailure("Cancelled", "The run was cancelled.")
         error = cancelled if run.status == "cancelled" else error_of(run)
         more = {
-            "values": state.values,
-            "interrupts": state.interrupts if run.status == "interrupted" else [],
+            "values": msgspec.Raw(values.json),
+            "interrupts": values.all_interrupts if run.status == "interrupted" else [],
             "run_started_at": iso(run.starts[0]) if run.starts else None,
             "run_ended_at": iso(run.ended.at),
             "webhook_sent_at": iso(time.time()),

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import msgspec
-
 from runwire.rpc.worker_queries import ANY_AGENT, UseStore, ask_worker
 from runwire_edge.access.authorizer import Authorizer
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
 from runwire_edge.agents import Agents, auth_not_applied
-from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
 from runwire_edge.value_checks import check_values
 
@@ -39,10 +36,6 @@ class Items:
             if arguments["filter"] is None:
                 return b'{"items":[]}'
         operation: Any = permission.action
-        if operation == "put":
-            size = len(msgspec.json.encode(arguments))
-            if not await self._resources.capacity.fits(size):
-                raise store_full()
         query = UseStore(operation=operation, arguments=arguments)
         return await ask_worker(self._resources.bus, ANY_AGENT, query)
 

@@ -5,7 +5,8 @@ The rules:
 1. Every viewer has a cursor, which counts the lines that it has been sent.
 2. A live batch is written straight to each viewer whose cursor is at its start, if that viewer's
    socket can take it without waiting. The batch also goes into a small cache.
-3. Any other viewer fetches its next batch itself: from the cache, or else from the stream.
+3. Any other viewer fetches its next batch itself: from the cache, or else from the stream. So does
+   every viewer if the batch has differences, which `expansion.py` turns into frames.
 4. On a reconnect to NATS and at each keep-alive, the edge checks the stream for further lines.
 
 This is enough because a batch is only ever sent at a viewer's cursor, so there are no gaps and no
@@ -17,26 +18,18 @@ import asyncio
 import sys
 import weakref
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from runwire.core.cursor import Cursor
 from runwire.nats.fast_client import Incoming
 from runwire.nats.journal import StoredMessage, republished
 from runwire.nats.positions import Bookmark, Position
 from runwire.storage.runs.streams import Batch, Batcher, EventsGone, RunStream
+from runwire_edge.fanout.expansion import Expander, Place
 from runwire_edge.fanout.framer import Framer, SharedBatch
 from runwire_edge.fanout.viewer import Viewer
 
 _CACHE_BYTES = 512 << 10
-
-
-@dataclass(slots=True)
-class _Place:
-    """How far one viewer has come."""
-
-    cursor: Cursor
-    framer: Framer
 
 
 class RunFeed:
@@ -55,7 +48,7 @@ class RunFeed:
         """Batches that have left the cache are still shared by the viewers that are at them."""
         self._bookmark: Bookmark
         self._lost = False
-        self._followers: dict[Viewer, tuple[_Place, asyncio.Future[None]]] = {}
+        self._followers: dict[Viewer, tuple[Place, asyncio.Future[None]]] = {}
         self._grew = asyncio.Event()
         self._reading = asyncio.Lock()
 
@@ -63,6 +56,10 @@ class RunFeed:
     def stream(self) -> RunStream:
         assert self._stream is not None, "The feed has not been bound."
         return self._stream
+
+    @cached_property
+    def _expander(self) -> Expander:
+        return Expander(self.stream, self.batches_after)
 
     @property
     def has_deleted_thread(self) -> bool:
@@ -98,7 +95,7 @@ class RunFeed:
         `frame_first` frames the stream's first batch for this viewer alone. The result is the
         batch that ends the run, if there is such a batch and it was sent.
         """
-        place, taken = _Place(cursor, framer), self._received_bytes
+        place, taken = Place(cursor, framer), self._received_bytes
         viewer.backlog = lambda: self._received_bytes - taken
         while place.cursor.seen != self.stream.length:
             if place.cursor.seen or not frame_first:
@@ -111,6 +108,8 @@ class RunFeed:
                 taken = self._received_bytes
                 if frame_first and not seen:
                     await viewer.send_built(partial(frame_first, shared))
+                elif shared.has_differences:
+                    await self._expander.send(viewer, place, shared)
                 else:
                     data, place.framer = shared.framed(place.framer, seen)
                     await viewer.send(data)
@@ -127,11 +126,11 @@ class RunFeed:
         while True:
             if self._lost:
                 raise EventsGone(cursor.key)
-            if shared := self._cache.get(cursor.seen):
+            if shared := self._in_use.get(cursor.seen):
                 return [shared]
             if cursor.seen < self._known:
                 async with self._reading:
-                    if cursor.seen not in self._cache:
+                    if cursor.seen not in self._in_use:
                         return await self._read(cursor)
             elif self._knows_length:
                 return []
@@ -150,7 +149,7 @@ class RunFeed:
         if self._lost or (self._bookmark.position.seq and self._bookmark.needs_check):
             return  # `check_tail` follows a reconnect, and announces what has come.
         # The last batch is left to each viewer's own task, which then also ends its response.
-        if (shared := self._take(stored)) and not shared.batch.ends_run:
+        if (shared := self._take(stored)) and not (shared.batch.ends_run or shared.has_differences):
             for viewer, (place, _) in list(self._followers.items()):
                 if place.cursor.seen == shared.start.seen:
                     data, framer = shared.framed(place.framer, shared.start.seen)
@@ -175,7 +174,7 @@ class RunFeed:
             # The lines are gone. Wake the waiting viewers, whose next read will then fail.
             self._announce(sys.maxsize)
 
-    async def _follow(self, viewer: Viewer, place: _Place) -> None:
+    async def _follow(self, viewer: Viewer, place: Place) -> None:
         """Have live batches pushed to a viewer, until it misses one or the stream is complete."""
         seen = place.cursor.seen
         if seen < self._known or seen in self._cache or self.stream.is_complete:

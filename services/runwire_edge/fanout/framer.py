@@ -1,9 +1,12 @@
 """How an API turns a run's stored lines into the bytes of its response."""
 
+import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 from runwire.core.cursor import Cursor
+from runwire.storage.runs.frame_differences import has_differences
 from runwire.storage.runs.streams import Batch
 
 # Viewers with different framers, such as different filters, cannot share their bytes. A batch
@@ -13,6 +16,8 @@ _SHARED_FRAMINGS = 4
 
 class Framer(Protocol):
     """It is immutable and hashable, so viewers with equal framers share the work and the bytes."""
+
+    def __hash__(self) -> int: ...
 
     def frame(self, lines: Sequence[bytes], start: Cursor) -> "tuple[bytes, Framer]":
         """Return the bytes for some lines, and the framer for the lines that follow.
@@ -27,6 +32,8 @@ class SharedBatch:
 
     def __init__(self, run_key: str, batch: Batch) -> None:
         self.batch = batch
+        self.has_differences = has_differences(batch.lines)
+        """Then `expansion.py` sends it, and `framed` must not."""
         self.start = Cursor(run_key, batch.first - 1, batch.offset)
         self.end = Cursor(run_key, batch.seq, batch.end)
         self._framings: dict[Framer, tuple[bytes, Framer]] = {}
@@ -36,6 +43,15 @@ class SharedBatch:
     @property
     def lines(self) -> list[bytes]:
         return self.batch.lines.split(b"\n")[:-1]
+
+    def line(self, number: int) -> bytes:
+        """One line, by its number in the whole stream."""
+        start, end = self._starts[number - self.start.seen : number - self.start.seen + 2]
+        return self.batch.lines[start : end - 1]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(line) + 1 for line in self.lines)]
 
     def framed(self, framer: Framer, seen: int) -> tuple[bytes, Framer]:
         """Frame the lines that a viewer lacks, who has `seen` lines of the whole stream."""

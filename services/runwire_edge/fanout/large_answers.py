@@ -1,4 +1,4 @@
-"""The large answers that an edge is sending: a thread's history, as events or as JSON.
+"""The large answers that an edge is sending: a thread's history or values, as events or as JSON.
 
 Each stays in memory until its slowest reader has taken it. So readers of the same one share it, and
 all together have a limit. At the limit, new readers wait and stalled viewers are dropped.
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from runwire_edge.nats_guard import unavailable
 
-_SMALL = 64 << 10
+LARGE = 64 << 10
 _PATIENCE = 10.0
 
 Extra = TypeVar("Extra")
@@ -42,14 +42,17 @@ class LargeAnswers:
 
     @asynccontextmanager
     async def shared(
-        self, key: Hashable | None, build: Callable[[], Awaitable[tuple[bytes, Extra]]]
+        self,
+        key: Hashable | None,
+        build: Callable[[], Awaitable[tuple[bytes, Extra]]],
+        patience: float = _PATIENCE,
     ) -> AsyncIterator[tuple[memoryview, Extra]]:
         """Hold what `build` gives. With no key it is built each time, and shared if it is equal.
 
         The view is released on leaving, so a caller cannot keep the memory by mistake.
         """
         async with nullcontext() if key is None else self._building.setdefault(key, asyncio.Lock()):
-            key, answer, extra = await self._find_or_build(key, build)
+            key, answer, extra = await self._find_or_build(key, build, patience)
             answer.readers += 1
         try:
             with memoryview(answer.data) as view:
@@ -62,12 +65,15 @@ class LargeAnswers:
                 self._freed.clear()
 
     async def _find_or_build(
-        self, key: Hashable | None, build: Callable[[], Awaitable[tuple[bytes, Extra]]]
+        self,
+        key: Hashable | None,
+        build: Callable[[], Awaitable[tuple[bytes, Extra]]],
+        patience: float,
     ) -> tuple[Hashable, _Answer, Extra]:
-        until = asyncio.get_running_loop().time() + _PATIENCE
+        until = asyncio.get_running_loop().time() + patience
         while key not in self._answers:
             data, extra = await build()
-            if (size := len(data)) < _SMALL:
+            if (size := len(data)) < LARGE:
                 return None, _Answer(data, extra), extra
             name = data if key is None else key
             if name not in self._answers and self._has_room(size):

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 
 from aiohttp import web
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from runwire.telemetry import metrics
-from runwire_edge.fanout.large_answers import LargeAnswers
+from runwire_edge.fanout.large_answers import Extra, LargeAnswers
 
 SSE_HEADERS = {
     "Content-Type": "text/event-stream",
@@ -62,8 +62,21 @@ class Viewer:
         async def frames() -> tuple[bytes, None]:
             return await build(), None
 
-        async with self._large_answers.shared(None, frames) as (shared, _):
+        await self.send_shared(None, frames)
+
+    async def send_large(self, data: bytes) -> None:
+        async def given() -> tuple[bytes, None]:
+            return data, None
+
+        await self.send_shared(None, given)
+
+    async def send_shared(
+        self, key: Hashable | None, build: Callable[[], Awaitable[tuple[bytes, Extra]]]
+    ) -> Extra:
+        """Send frames that can be large. The arguments are those of `LargeAnswers.shared`."""
+        async with self._large_answers.shared(key, build) as (shared, extra):
             await self.send(shared)
+        return extra
 
     async def offer(self, frames: bytes) -> bool:
         """Send frames only if that cannot block. Return whether they were sent."""
@@ -98,9 +111,11 @@ class Viewer:
                 await self.offer(self.filler)
 
 
-async def send_json(request: web.Request, body: memoryview) -> web.StreamResponse:
+async def send_json(
+    request: web.Request, body: memoryview, headers: Mapping[str, str] | None = None
+) -> web.StreamResponse:
     """Send a large answer in slices, so that the connection holds no copy of it."""
-    response = web.StreamResponse(headers={"Cache-Control": "no-store"})
+    response = web.StreamResponse(headers={"Cache-Control": "no-store", **(headers or {})})
     response.content_type, response.content_length = "application/json", len(body)
     await response.prepare(request)
     try:

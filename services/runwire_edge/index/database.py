@@ -14,11 +14,11 @@ from runwire.nats.journal import Entry
 from runwire.nats.positions import Position
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire.storage.threads.summary import DELETED, Summary
-from runwire_edge.index.rows import ThreadRow, ids_in, row_after
+from runwire_edge.index.rows import ThreadRow, ids_in, row_after, run_record_in
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 3
+_VERSION = 4
 _READERS = 2
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
@@ -34,6 +34,7 @@ CREATE TABLE threads (id INTEGER PRIMARY KEY, {", ".join(ThreadRow.__struct_fiel
 CREATE UNIQUE INDEX by_thread_id ON threads (thread_id, agent);
 CREATE TABLE temporary (thread_id, agent, created, PRIMARY KEY (thread_id, agent)) WITHOUT ROWID;
 CREATE INDEX temporary_by_age ON temporary (created);
+CREATE TABLE open_runs (thread_id, agent, run, user, PRIMARY KEY (thread_id, agent, run));
 CREATE INDEX by_user_changed ON threads (user, changed);
 CREATE INDEX by_changed ON threads (changed);
 CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
@@ -99,8 +100,23 @@ class Database:
                     self._replace(self._row(NO_AGENT, row.thread_id), None)
             sql = "DELETE FROM temporary WHERE agent = ? AND thread_id = ?"
             self._writer.executemany(sql, [ids for ids in deleted if after[ids] is None])
+            for entry in entries:
+                self._track_runs(entry)
             self._writer.execute("UPDATE position SET seq = ?, write = ?", position)
         self.position = position
+
+    def _track_runs(self, entry: Entry) -> None:
+        """`open_runs` has the runs that have not ended: those for later, and temporary ones too."""
+        record, execute = run_record_in(entry), self._writer.execute
+        of_thread, ids = "FROM open_runs WHERE agent = ? AND thread_id = ?", ids_in(entry)
+        if record.type in ("accepted", "scheduled"):
+            execute(
+                "REPLACE INTO open_runs VALUES (?2, ?1, ?3, ?4)", (*ids, record.run, record.user)
+            )
+        elif record.type == "ended":
+            execute(f"DELETE {of_thread} AND run = ?", (*ids, record.run))
+        elif record.type == "deleted":
+            execute(f"DELETE {of_thread}", ids)
 
     def _row(self, agent: str, thread_id: str) -> ThreadRow | None:
         sql = "SELECT * FROM threads INDEXED BY by_thread_id WHERE thread_id = ? AND agent = ?"

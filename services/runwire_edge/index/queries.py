@@ -88,6 +88,21 @@ class Search:
         source, values = self._source(database)
         return int(database.execute(f"SELECT count(*) FROM {source}", values).fetchone()[0])
 
+    def with_open_runs(self, database: sqlite3.Connection) -> list[tuple[str, str]]:
+        """The agents and ids of the matching threads that have a run which has not ended.
+
+        Temporary threads are among them. Of all conditions, only the user is applied to those.
+        """
+        source, values = self._source(database)
+        same = "thread_id = open.thread_id AND agent = open.agent"
+        sql = (
+            "SELECT DISTINCT agent, thread_id FROM open_runs AS open"
+            f" WHERE EXISTS (SELECT 1 FROM {source} AND {same})"
+            f" OR (EXISTS (SELECT 1 FROM temporary WHERE {same})"
+            f" AND (:user IS NULL OR open.user = :user) AND open.{_NOT_HIDDEN})"
+        )
+        return database.execute(sql, values).fetchall()
+
     def _source(self, database: sqlite3.Connection) -> tuple[str, dict[str, Any]]:
         match, where = " AND ".join(self.conditions), ["1"]
         if self.user is not None:

@@ -91,7 +91,26 @@ class _Record(msgspec.Struct):
     ended: "_Record | None" = None
 
 
+class RunRecord(msgspec.Struct):
+    """What a record of any format says of the run that it is about."""
+
+    type: str
+    run: str = ""
+    identity: _Identity | None = None
+    accepted: "RunRecord | None" = None
+
+    @property
+    def user(self) -> str | None:
+        identity = (self.accepted or self).identity
+        return identity.sub if identity else None
+
+
 _decode = msgspec.json.Decoder(_Record).decode
+_decode_run_record = msgspec.json.Decoder(RunRecord).decode
+
+
+def run_record_in(entry: Entry) -> RunRecord:
+    return _decode_run_record(entry.data)
 
 
 def ids_in(entry: Entry) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from runwire.core.records import Accepted, Record, Scheduled
 from runwire.core.requests import Request, StateUpdate, Turn
 from runwire.core.thread import CREATED, Thread
 from runwire.errors import Refusal, quote
+from runwire.nats.connection import StoreFull
 from runwire.storage.outbox.usage import DAY, DailyUsage
 from runwire.telemetry.spans import sending
 from runwire_edge.access.caller import Caller
@@ -131,7 +132,11 @@ class Runs:
                 f" It resets at {datetime.fromtimestamp(reset, UTC):%Y-%m-%dT%H:%M:%SZ}."
             )
             return Refusal(429, "daily_tokens", message, retry_after=math.ceil(reset - now))
-        return None if await self._resources.capacity.fits(size) else store_full()
+        try:
+            await self._resources.bus.capacity.admit_input(size)
+        except StoreFull:
+            return store_full()
+        return None
 
     def _accepted(
         self, thread: Thread, run: AuthorizedRun, key: str, trace: dict[str, str]
@@ -152,6 +157,7 @@ class Runs:
             headers=order.headers,
             metered=bool(settings.daily_tokens),
             notifies=bool(settings.webhook_url),
+            stores_values=settings.langgraph_api or order.options.assistant_id is not None,
             start_by=now + settings.queue_timeout,
             trace=trace,
             supersedes=order.if_busy if order.if_busy in ("interrupt", "rollback") else None,

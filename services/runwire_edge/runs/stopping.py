@@ -10,10 +10,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from runwire.core.ending import cancelled
 from runwire.core.records import AbortAsked
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire.errors import Refusal, quote
+from runwire.storage.room import making_room
 from runwire.storage.runs.scheduled import start_scheduled
+from runwire.storage.runs.takeover import force_end
 from runwire_edge.access.permissions import Permission
 from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.threads.watch import end_overdue
@@ -28,6 +32,10 @@ _MAY_ABORT = (Permission.UPDATE_THREAD, Permission.CREATE_RUN)
 def abort_value(action: str = "interrupt") -> dict[str, Any]:
     """An abort as the project's handlers of `threads.update` see it."""
     return {"metadata": {}, "action": action}
+
+
+def already_ended(run: Run) -> Refusal:
+    return Refusal(404, "unknown_run", f"The run {quote(run.id)} has ended already.")
 
 
 async def abort_run(access: ThreadAccess, run_id: str) -> Run:
@@ -48,11 +56,17 @@ async def abort_open_run(access: ThreadAccess, run_id: str | None) -> bool:
 
 
 async def cancel_run(access: ThreadAccess, run_id: str, *, discard: bool, wait: bool) -> None:
-    """Abort a run, also one for later. With `discard` it leaves no trace in the thread."""
+    """Abort a run, also one for later. With `discard` it leaves no trace in the thread.
+
+    If the run ends first and has left a trace, that is refused with `already_ended`.
+    """
     access.grant.require(*_MAY_ABORT)
     async with access.resources.nats.guard():
-        await start_scheduled(access.log, lambda scheduled: scheduled.run == run_id)
+        with making_room(access.resources.bus):
+            await start_scheduled(access.log, lambda scheduled: scheduled.run == run_id)
     await _store_abort(access, run := access.run(run_id), discard=discard)
+    if discard and not run.discard and run.ended and run.ended.change:
+        raise already_ended(run)
     watching = access.resources.tasks.start("abort a run", abort_and_watch(access, run))
     await asyncio.wait([watching], timeout=_WATCH_TIMEOUT if wait else 0)
 
@@ -79,10 +93,21 @@ async def _abort_and_wait(access: ThreadAccess, run: Run) -> None:
 
 async def _store_abort(access: ThreadAccess, run: Run, *, discard: bool = False) -> None:
     access.grant.require(*_MAY_ABORT)
-    await access.append(partial(_abort_record, run, discard))
+    try:
+        await access.append(partial(_abort_record, run, discard))
+    except Refusal as refusal:
+        if refusal.code != "store_full":
+            raise
+        # The owner could not end the run either. Ending it here frees what it has stored.
+        async with access.resources.nats.guard():
+            while run in access.thread.pending:
+                terminal = cancelled(access.thread, run)
+                await force_end(access.log, run, terminal, "edge", discard=discard)
 
 
 def _abort_record(run: Run, discard: bool, thread: Thread) -> AbortAsked | None:
-    if thread.by_id.get(run.id) is not run or run.ended or run.abort_at:
+    if thread.by_id.get(run.id) is not run or run.ended:
+        return None
+    if run.abort_at and (run.discard or not discard):
         return None
     return AbortAsked(run=run.id, at=time.time(), discard=discard)

@@ -3,11 +3,14 @@
 import time
 from typing import Any
 
+import msgspec
+
 from runwire.core.records import Patched, Rated
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.storage.outbox.feedback import publish_feedback
+from runwire.storage.room import making_room
 from runwire_edge.access.permissions import Permission
 from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.value_checks import check_metadata
@@ -26,6 +29,7 @@ async def patch_thread(access: ThreadAccess, title: str | None, metadata: dict[s
             return None
         return Patched(at=time.time(), title=title, metadata=metadata)
 
+    await _admit(access, [title, metadata])
     await access.append(record)
     return access.existing_thread()
 
@@ -41,6 +45,7 @@ async def rate_run(
             raise Refusal(409, "run_not_ended", "Give feedback once the run has ended.")
         return rated
 
+    await _admit(access, rated)
     await access.append(record)
     async with access.resources.nats.guard():
         await publish_feedback(access.resources.bus, access.thread, access.run(run_id), rated)
@@ -57,4 +62,10 @@ async def unlist_run(access: ThreadAccess, run: Run) -> None:
         is_there = thread.by_id.get(run.id) is run and not run.unlisted
         return Patched(at=time.time(), unlisted_run=run.id) if is_there else None
 
-    await access.append(record)
+    with making_room(access.resources.bus):
+        await access.append(record)
+
+
+async def _admit(access: ThreadAccess, annotation: object) -> None:
+    async with access.resources.nats.guard():
+        await access.resources.bus.capacity.admit_input(len(msgspec.json.encode(annotation)))

@@ -1,9 +1,13 @@
 """Copying a thread as its last ended run left it.
 
 The checkpoints are copied first. One "imported" record then creates the new thread, so it either
-exists whole or not at all.
+exists whole or not at all. `unfinished_copies.py` removes what an edge that dies has left.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import msgspec
 from msgspec.structs import replace
 
 from runwire.agui.view import View
@@ -13,8 +17,10 @@ from runwire.core.records import Imported
 from runwire.core.requests import Turn
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
+from runwire.nats.journal import Conflict
 from runwire.storage.threads.copying import copy_checkpoints
-from runwire_edge.nats_guard import store_full
+from runwire.storage.threads.unfinished_copies import CopyNote
+from runwire_edge.nats_guard import unavailable
 from runwire_edge.threads.creating import create_once, new_first_run
 from runwire_edge.threads.service import Threads
 from runwire_edge.threads.thread_access import (
@@ -23,6 +29,7 @@ from runwire_edge.threads.thread_access import (
     hidden_by_filter,
     thread_exists,
 )
+from runwire_edge.threads.values import stored_values
 
 _RUN = "copied"
 
@@ -59,6 +66,8 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
     first = new_first_run(_RUN, request, copy.caller.identity or source.runs[0].accepted.identity)
     first = replace(first, by_project=copy.caller.principal.by_project)
     record = imported(source.agent, copy.thread_id, first, view, state.interrupts, position)
+    if position.seq and (values := stored_values(source)):
+        record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
     title = source.title if source.is_renamed or not source.messages else None
     return replace(record, title=title, copied_from=source.incarnation)
 
@@ -67,22 +76,35 @@ async def _store(
     original: ThreadAccess, copy: ThreadAccess, record: Imported, new_thread: NewThread
 ) -> None:
     resources, source, change = copy.resources, original.existing_thread(), record.ended.change
-    ids = copy.thread_id, record.accepted.key
+    bus, ids = resources.bus, (copy.thread_id, record.accepted.key)
     assert change is not None
-    if not await resources.capacity.fits(original.log.size):
-        raise store_full()
-    may_be_stored = False
+    async with resources.nats.guard():
+        await bus.capacity.admit_copy(len(msgspec.json.encode(record)))
+    if not (until := change.position.seq):
+        await create_once(copy, lambda _: record, new_thread)
+        return
+    note, is_settled = CopyNote(bus, source.agent, *ids), True
+
+    @asynccontextmanager
+    async def each_step() -> AsyncIterator[None]:
+        try:
+            async with resources.nats.guard():
+                await note.keep_fresh()
+                yield
+        except Conflict:
+            raise unavailable("The copy was held up for too long.") from None
+
     try:
-        if until := change.position.seq:
-            seq = await copy_checkpoints(resources.bus, source, until, *ids, resources.nats.guard)
-            if seq is None:
-                message = "The thread's checkpoints are missing from NATS. Send it a message first."
-                raise Refusal(409, "thread_damaged", message)
-            change = replace(change, position=replace(change.position, seq=seq))
-            record = replace(record, ended=replace(record.ended, change=change))
-        may_be_stored = True  # If the next line fails, NATS may have taken the record all the same.
-        may_be_stored = await create_once(copy, lambda _: record, new_thread)
+        if (seq := await copy_checkpoints(bus, source, until, *ids, each_step)) is None:
+            message = "The thread's checkpoints are missing from NATS. Send it a message first."
+            raise Refusal(409, "thread_damaged", message)
+        change = replace(change, position=replace(change.position, seq=seq))
+        record = replace(record, ended=replace(record.ended, change=change))
+        async with each_step():
+            await note.renew()
+        is_settled = False  # If the next line fails, NATS may still take the record.
+        await create_once(copy, lambda _: record, new_thread)
+        is_settled = True
     finally:
-        if not may_be_stored:
-            unused = resources.bus.journal("checkpoints", source.agent, *ids)
-            resources.tasks.start("remove an unused copy", unused.clear())
+        if is_settled:
+            resources.tasks.start("finish a copy", note.settle())

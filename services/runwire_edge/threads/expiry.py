@@ -10,6 +10,8 @@ from runwire.core.records import Deleted
 from runwire.core.thread import Thread
 from runwire.errors import NewerFormat, Refusal
 from runwire.nats.connection import BrokerError
+from runwire.storage.room import making_room
+from runwire.storage.threads.log import Decision
 from runwire.storage.threads.purge import purge_thread
 from runwire_edge.index.queries import longest_idle, oldest_temporary
 from runwire_edge.index.rows import ThreadRow
@@ -54,8 +56,16 @@ async def _expire(store: ThreadStore, row: ThreadRow) -> None:
         )
         return thread.tombstone_at(time.time()) if is_idle else None
 
-    if seq := await store.logs.get(row.agent, row.thread_id).append(tombstone):
-        await purge_thread(store.resources.bus, row.agent, row.thread_id, seq)
+    await _delete(store, row.agent, row.thread_id, tombstone)
+
+
+async def _delete(store: ThreadStore, agent: str, thread_id: str, tombstone: Decision) -> bool:
+    bus = store.resources.bus
+    with making_room(bus):
+        seq = await store.logs.get(agent, thread_id).append(tombstone)
+    if seq:
+        await purge_thread(bus, agent, thread_id, seq)
+    return seq is not None
 
 
 async def expire_temporary(store: ThreadStore) -> None:
@@ -80,6 +90,4 @@ async def expire_temporary(store: ThreadStore) -> None:
             while deleted:
                 limit, deleted = time.time() - store.resources.bus.retention, False
                 for ids in await store.index.ask(partial(oldest_temporary, before=limit)):
-                    if seq := await store.logs.get(*ids).append(tombstone):
-                        await purge_thread(store.resources.bus, *ids, seq)
-                        deleted = True
+                    deleted |= await _delete(store, *ids, tombstone)

@@ -1,6 +1,7 @@
 """Finding threads in the index. What a grant does not cover is left out inside the query."""
 
 import dataclasses
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
@@ -40,6 +41,14 @@ class ThreadSearch:
 
     async def count(self, grant: Grant, search: Search) -> int:
         return await self._store.index.ask((await self._limited(grant, search)).count)
+
+    async def with_open_runs(self, grant: Grant) -> AsyncIterator[Thread]:
+        """The threads that have a run which has not ended, also for later or with no thread."""
+        search = await self._limited(grant, Search())
+        for ids in await self._store.index.ask(search.with_open_runs):
+            thread = await self._store.read(*ids)
+            if thread.runs and (thread.pending or thread.scheduled) and grant.sees(thread):
+                yield thread
 
     async def thread_of(self, grant: Grant, row: ThreadRow) -> Thread | None:
         """The thread that a search has found. None if it has gone, or changed hands, since."""

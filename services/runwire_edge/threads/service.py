@@ -20,7 +20,6 @@ from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.agents import Agents, auth_not_applied
-from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
 from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
 from runwire_edge.threads.search import ThreadSearch
@@ -155,8 +154,7 @@ class Threads:
             return None
         async with self._resources.nats.guard():
             size = len(msgspec.json.encode(new_thread.metadata))
-            if not await self._resources.capacity.fits(size):
-                raise store_full()
+            await self._resources.bus.capacity.admit_input(size)
         first, created = new_first_run(CREATED, Turn(), grant.caller.identity), list[Thread]()
 
         def record(thread: Thread) -> Imported:

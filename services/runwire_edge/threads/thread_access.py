@@ -170,7 +170,11 @@ class ThreadAccess:
     @asynccontextmanager
     async def feed(self, run: Run, kind: StreamKind) -> AsyncIterator[RunFeed]:
         async with self._watch.feed(run.id, kind) as feed:
-            await feed.bind(self.stream(run, kind))
+            await feed.bind(stream := self.stream(run, kind))
+            if kind is StreamKind.FRAMES:
+                # Frames refer to the values that the earlier runs ended with.
+                thread = stream.thread
+                await self.until(lambda: run not in thread.pending[1:] or thread.deleted)
             yield feed
 
     @asynccontextmanager

@@ -7,15 +7,13 @@ from runwire.core.thread import Thread
 from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
 
 _CACHE_BYTES = 128 << 20
-# What a thread counts for besides its checkpoints. It limits the number of small threads.
-_THREAD_OVERHEAD = 128 << 10
 
 
 class CheckpointCache:
     def __init__(self) -> None:
         # By incarnation: the checkpoints, and the epoch of the run that last wrote them.
         self._threads: LRUCache[str, tuple[LoadedCheckpoints, int]] = LRUCache(
-            _CACHE_BYTES, lambda kept: min(4 * kept[0].size + _THREAD_OVERHEAD, _CACHE_BYTES)
+            _CACHE_BYTES, lambda kept: min(kept[0].memory, _CACHE_BYTES)
         )
 
     def take(self, thread: Thread, run: Run) -> tuple[LoadedCheckpoints, bool]:

@@ -8,7 +8,7 @@ from runwire.storage.threads.checkpoints import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
 from runwire.storage.threads.purge import purge_late_writes
 from runwire.storage.threads.segments import pack_segment
-from runwire_worker.persistence.checkpoint_index import CheckpointIndex, Snapshot
+from runwire_worker.persistence.checkpoint_index import CheckpointIndex
 from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
 from runwire_worker.persistence.checkpoint_snapshots import store_snapshot
 
@@ -25,7 +25,7 @@ async def save_snapshots(thread_log: ThreadLog, run: Run, loaded: LoadedCheckpoi
     is_settled = not (run.after.interrupts or position.needs_seal)
     with suppress(BrokerError):  # The store may be full.
         if is_settled and position.seq and position.seq == loaded.index.seq:
-            snapshot = Snapshot(position.seq, loaded.index.heads())
+            snapshot = loaded.index.snapshot()
             # This also frees the memory of the older checkpoints.
             loaded.index = CheckpointIndex(snapshot)
             await store_snapshot(checkpoint_journal(bus, thread), snapshot)

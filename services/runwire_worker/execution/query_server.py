@@ -2,8 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
+
+from cachetools import TTLCache
 
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Unsubscribe
@@ -25,6 +28,9 @@ from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheck
 
 log = logging.getLogger("runwire.worker")
 
+# A history is read page by page, so what a query has loaded is kept for a moment.
+_KEPT_BYTES, _KEPT_FOR = 128 << 20, 10.0
+
 
 class QueryServer:
     def __init__(
@@ -33,6 +39,10 @@ class QueryServer:
         self._bus = bus
         self._graphs = graphs
         self._cache = cache
+        self._recent: TTLCache[tuple[int, str, int], LoadedCheckpoints] = TTLCache(
+            _KEPT_BYTES, _KEPT_FOR, getsizeof=lambda loaded: min(loaded.memory, _KEPT_BYTES)
+        )
+        """By the count of connects to NATS, the thread's incarnation and its position."""
         self._show_errors = show_errors
         self._tasks = Tasks()
         self._unsubscribes: list[Unsubscribe] = []
@@ -50,10 +60,10 @@ class QueryServer:
 
     async def _answer(self, graph: Graph, query: WorkerQuery) -> bytes:
         try:
-            checkpoints = None
-            if isinstance(query, ReadState | ReadHistory):
-                checkpoints = await self._load(graph.name, query.place)
-            return await graph.answer(query, checkpoints, show_errors=self._show_errors)
+            if not isinstance(query, ReadState | ReadHistory):
+                return await graph.answer(query, None, show_errors=self._show_errors)
+            async with self._checkpoints(graph.name, query.place) as checkpoints:
+                return await graph.answer(query, checkpoints, show_errors=self._show_errors)
         except Refusal:
             raise
         except Exception as error:
@@ -61,12 +71,16 @@ class QueryServer:
             message = f"The agent failed with {type(error).__name__}. The worker's log has more."
             raise Refusal(500, "", message) from None
 
-    async def _load(self, agent: str, place: ThreadPlace) -> CheckpointLog:
+    @asynccontextmanager
+    async def _checkpoints(self, agent: str, place: ThreadPlace) -> AsyncIterator[CheckpointLog]:
         """The checkpoints as a run would find them now. Nothing can be written to them."""
         position = place.position
         at_position = not (place.is_running or (position.retry and position.retry.from_head))
         cached = self._cache.peek(place.incarnation)
-        is_current = cached is not None and at_position and cached.index.seq == position.seq
+        is_warm = cached is not None and cached.index.seq == position.seq
+        key = self._bus.connects, place.incarnation, position.seq
+        cached = cached if is_warm else self._recent.get(key)
+        is_current = cached is not None and at_position
         journal = self._bus.journal("checkpoints", agent, place.thread_id, place.incarnation)
         loaded = cached if cached and is_current else LoadedCheckpoints()
         checkpoints = CheckpointLog(journal, place.incarnation, sys.maxsize, loaded)
@@ -76,4 +90,6 @@ class QueryServer:
             if at_position and position.seq != checkpoints.index.seq:
                 await checkpoints.load_older()
                 checkpoints.index.apply(Revert(position.seq))
-        return checkpoints
+        yield checkpoints
+        if at_position and not is_warm:
+            self._recent[key] = loaded

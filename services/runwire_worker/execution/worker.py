@@ -9,6 +9,7 @@ from functools import partial
 
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
+from runwire.core.ending import store_full
 from runwire.core.lifecycle import (
     AsWorker,
     Claim,
@@ -25,6 +26,7 @@ from runwire.core.records import Claimed
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import NewerFormat, quote
+from runwire.nats.connection import StoreFull
 from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal
 from runwire.nats.positions import Reconnects
@@ -64,6 +66,7 @@ log = logging.getLogger("runwire.worker")
 _LARGEST_PULL = 32
 _HAND_OVER_TIMEOUT = 3.0
 _LONGEST_DELAY = 3600.0
+_ANNOUNCE_AGAIN = 1.0
 # After this many losses, a mismatch with what NATS holds counts as an attempt.
 _MOST_RESUMES = 10
 
@@ -136,7 +139,15 @@ class Worker:
 
     async def _announce_one(self, graph: Graph) -> None:
         info = self._announced[graph.name] = await graph.describe()
-        await AgentRegistry(self._bus).announce(info)
+        try:
+            await AgentRegistry(self._bus).announce(info)
+        except StoreFull:
+            # The worker must start all the same, since it ends the runs that have filled the store.
+            self._intake.start("announce an agent", self._announce_later(graph))
+
+    async def _announce_later(self, graph: Graph) -> None:
+        await asyncio.sleep(_ANNOUNCE_AGAIN)
+        await self._announce_one(graph)
 
     def _reconnected(self) -> None:
         """Forget what is cached, since the server may have come back with other data."""
@@ -273,6 +284,7 @@ class Worker:
     ) -> Leave | Probe | None:
         """Claim a run and run it. Unless the result is a `Leave`, the thread needs another step."""
         thread, run, epochs = thread_log.thread, step.run, list[int]()
+        seen = run.epoch
         try:
             with self._shares.counting(run.user):
                 await self._claim_and_run(thread_log, step, delivery, epochs.append)
@@ -284,6 +296,13 @@ class Worker:
             if not thread.deleted:
                 return Leave.KEEP_DELIVERY
             await purge_late_writes(self._bus, thread, run)
+            return None
+        except StoreFull:
+            if not run.starts:
+                return Leave.KEEP_DELIVERY  # It waits in the queue until there is room.
+            log.error("Run %s is ended: the store of NATS has no room for it", quote(run.id))
+            if thread.is_open_at(run, epochs[0] if epochs else seen):
+                await force_end(thread_log, run, store_full(), self.id)
             return None
         except NewerFormat as error:
             log.error("Run %s is left to a worker of a later release: %s", quote(run.id), error)

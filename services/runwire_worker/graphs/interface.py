@@ -13,6 +13,7 @@ from runwire.core.records import CheckpointPosition
 from runwire.core.requests import GraphCommand, GraphInput, StateUpdate
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire.core.values import GraphValues
 from runwire.rpc.worker_queries import WorkerQuery
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite
@@ -47,6 +48,10 @@ class InvalidInput(Exception):
 
 class UpdateRefused(InvalidInput):
     """The graph refused a state update, so the thread stays as it was."""
+
+
+class ValueRefused(UpdateRefused):
+    """A value of the update has a type that its key does not take."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +257,9 @@ class GraphSession(Protocol):
         """Make `invoke` raise `Drained` once the tasks of the current step have finished."""
 
     async def read_state(self) -> GraphState: ...
+
+    async def values(self, *, finished: bool) -> GraphValues:
+        """The whole state at the last checkpoint. `finished` says that no task is left there."""
 
     async def check_state(self, values: dict[str, Any]) -> None:
         """Raise `InvalidInput` unless these values and the run's input fit their keys' types."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from runwire.differences.rope import Rope
 from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
 from runwire_worker.persistence.splice import Splice
 
@@ -59,7 +60,8 @@ decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
 
 def values_in(change: Change) -> list[bytes | Pieces]:
     if isinstance(change, Put):
-        return [change.metadata[1], *(data for _, data in change.values.values())]
+        middles = (splice.middle for _, _, splice in change.splices.values())
+        return [change.metadata[1], *(data for _, data in change.values.values()), *middles]
     return [data for _, _, (_, data) in change.writes] if isinstance(change, Writes) else []
 
 
@@ -92,6 +94,8 @@ class Snapshot(msgspec.Struct, frozen=True):
 
     seq: int
     heads: list[Head]
+    shared: dict[bytes, bytes] = {}
+    """Some large values of those records, by digest. The heads and later records refer to them."""
 
 
 def _in_order(writes: Iterable[Write]) -> list[Write]:
@@ -152,13 +156,12 @@ class CheckpointNamespace:
             splices.append(value.data)
             value = value.base
         data = data if isinstance(value.data, Splice) else self.shared.join(value.data)
+        rope = Rope.of(data)
         for splice in reversed(splices):
-            data = splice.apply(data)
+            rope = splice.apply(rope, self.shared)
+        data = bytes(rope)
         self._joined[channel] = wanted, data
         return wanted.kind, data
-
-    def whole(self, value: Stored) -> Typed:
-        return value[0], self.shared.join(value[1])
 
     def can_splice(self, put: Put) -> bool:
         return all((channel, base[0]) in self._values for channel, base in put.splices.items())
@@ -181,39 +184,39 @@ class CheckpointNamespace:
                     return History(seed, writes[::-1])
         return History(None, writes[::-1])
 
-    def head(self) -> Head:
+    def head(self, kept: SharedBytes) -> Head:
+        """Its values refer only to those in `kept`."""
+
+        def alone(value: Stored) -> Stored:
+            return value[0], kept.split(self.shared.join(value[1]))
+
         put = self.puts[self.latest]
-        values: dict[str, Stored] = {
-            channel: value
+        values = {
+            channel: alone(value)
             for channel, version in put.versions.items()
             if (value := self.value(channel, version))
         }
         writes = [
             Writes(
-                put.thread,
-                put.ns,
-                put.id,
-                w.task,
-                w.path,
-                [(w.number, w.channel, self.whole(w.value))],
+                put.thread, put.ns, put.id, w.task, w.path, [(w.number, w.channel, alone(w.value))]
             )
             for w in self.writes(put.id)
         ]
         histories = {}
         for channel in put.versions.keys() - values:
             history = self.history(put.id, channel)
-            whole: list[tuple[str, Stored]] = [
-                (task, self.whole(value)) for task, value in history.writes
-            ]
-            histories[channel] = History(history.seed, whole)
-        put = replace(put, metadata=self.whole(put.metadata))
-        return Head(replace(put, values=values, splices={}), writes, histories)
+            histories[channel] = History(
+                history.seed and alone(history.seed),
+                [(task, alone(value)) for task, value in history.writes],
+            )
+        put = replace(put, metadata=alone(put.metadata), values=values, splices={})
+        return Head(put, writes, histories)
 
 
 class CheckpointIndex:
     def __init__(self, snapshot: Snapshot | None = None) -> None:
         self.namespaces: dict[tuple[str, str], CheckpointNamespace] = {}
-        self.shared = SharedBytes()
+        self.shared = SharedBytes(snapshot.shared if snapshot else None)
         self.first_seq = snapshot.seq if snapshot else 0
         """It cannot go back to before this sequence."""
         self._heads = snapshot.heads if snapshot else []
@@ -270,13 +273,15 @@ class CheckpointIndex:
         done = set(map(id, changes))
         self._unstored = [change for change in self._unstored if id(change) not in done]
 
-    def heads(self) -> list[Head]:
+    def snapshot(self) -> Snapshot:
         """The newest checkpoints that a later run can need.
 
         A subgraph call's namespace names its task, and is never read once that has ended.
         """
-        spaces = self.namespaces.items()
-        return [space.head() for (_, ns), space in spaces if ":" not in ns and space.puts]
+        largest, spaces = self.shared.largest(), self.namespaces.items()
+        kept = SharedBytes(largest)
+        heads = [space.head(kept) for (_, ns), space in spaces if ":" not in ns and space.puts]
+        return Snapshot(self.seq, heads, largest)
 
     def _index(self, change: Change) -> None:
         match change:
@@ -298,7 +303,6 @@ class CheckpointIndex:
             self.namespaces[head.put.thread, head.put.ns].base = head
 
     def _revert(self, limit: int) -> None:
-
         counting: list[Change] = []
         for seq, changes in reversed(self._records):
             for change in reversed(changes) if seq <= limit else ():

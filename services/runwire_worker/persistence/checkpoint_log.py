@@ -17,7 +17,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from runwire.core.records import CheckpointPosition
-from runwire.nats.fencing import Fenced, FencedWriter
+from runwire.nats.fencing import Admit, Fenced, FencedWriter
 from runwire.nats.journal import Assembler, Journal
 from runwire_worker.persistence.checkpoint_index import (
     Change,
@@ -40,15 +40,26 @@ class LoadedCheckpoints:
     seq: int = 0
     size: int = 0
 
+    @property
+    def memory(self) -> int:
+        """An estimate in bytes. Its fixed part limits the number of small threads in a cache."""
+        return 4 * self.size + (128 << 10)
+
 
 class CheckpointLog:
     """One owner's access. Changes that come together are stored in one write."""
 
-    def __init__(self, journal: Journal, key: str, epoch: int, loaded: LoadedCheckpoints) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        key: str,
+        epoch: int,
+        loaded: LoadedCheckpoints,
+        admit: Admit | None = None,
+    ) -> None:
         self.loaded = loaded
-
         self._journal = journal
-        self._writer = FencedWriter(journal, key, epoch, loaded.seq)
+        self._writer = FencedWriter(journal, key, epoch, loaded.seq, admit=admit)
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Change] = []
         self._next: asyncio.Task[None] | None = None

@@ -209,7 +209,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         for channel in new_versions.keys() & values.keys() & versions.keys():
             kind, data = dump(values[channel])
             old = space.value(channel, space.newest.get(channel))
-            if old and (difference := splice(old[1], data)):
+            if old and (difference := splice(old[1], data, space.shared)):
                 splices[channel] = space.newest[channel], kind, difference
             else:
                 whole[channel] = self._shorten((kind, data))

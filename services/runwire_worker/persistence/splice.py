@@ -4,9 +4,11 @@ LangGraph saves a growing list whole, at every step or every so often, which is 
 works on the serialized bytes, so it knows nothing of reducers and cannot lose a message.
 """
 
-from collections.abc import Callable
-
 import msgspec
+
+from runwire.differences.difference import longest
+from runwire.differences.rope import Rope
+from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
 
 _WORTH_IT = 512
 # A container's length comes first, and its encoding grows with it.
@@ -17,15 +19,17 @@ class Splice(msgspec.Struct, frozen=True, array_like=True):
     head: bytes
     start: int
     end: int
-    middle: bytes
+    middle: bytes | Pieces
+    """What is new. It is mostly what a task has just written, so format 3 can refer to that."""
     rest: int
 
-    def apply(self, old: bytes) -> bytes:
-        view = memoryview(old)
-        return b"".join((self.head, view[self.start : self.end], self.middle, view[self.rest :]))
+    def apply(self, old: Rope, shared: SharedBytes) -> Rope:
+        head, middle = self.head, shared.join(self.middle)
+        kept, tail = (old, self.start, self.end), (old, self.rest, len(old))
+        return Rope([(head, 0, len(head)), kept, (middle, 0, len(middle)), tail]).compacted()
 
 
-def splice(old: bytes, new: bytes) -> Splice | None:
+def splice(old: bytes, new: bytes, shared: SharedBytes) -> Splice | None:
     """Describe a value by its difference from the old one, or None if it is best stored whole."""
     if min(len(old), len(new)) < _WORTH_IT:
         return None
@@ -36,13 +40,5 @@ def splice(old: bytes, new: bytes) -> Splice | None:
     tail = longest(most - kept, lambda a, b: new.endswith(view[-b:][: b - a], 0, len(new) - a))
     if kept + tail < _WORTH_IT // 2:
         return None
-    return Splice(new[:at], start, start + kept, new[at + kept : len(new) - tail], len(old) - tail)
-
-
-def longest(most: int, matches: Callable[[int, int], bool]) -> int:
-    """Bisect, and never compare again what has matched."""
-    least = 0
-    while least < most:
-        middle = (least + most + 1) // 2
-        least, most = (middle, most) if matches(least, middle) else (least, middle - 1)
-    return least
+    middle = shared.split(new[at + kept : len(new) - tail])
+    return Splice(new[:at], start, start + kept, middle, len(old) - tail)

@@ -7,13 +7,15 @@ from runwire.agui import events as ev
 from runwire.agui.catchup import snapshots
 from runwire.agui.messages import Message, without
 from runwire.agui.view import View
-from runwire_worker.graphs.json_values import clean
+from runwire_worker.graphs.json_values import clean, encode_json
 
 
 class Transcript:
     def __init__(self, view: View) -> None:
         self.urgent = False
         """A message's first token is waiting."""
+        self.custom_bytes = 0
+        """The size of the waiting custom events. Only those come at a pace that nothing limits."""
         self._view = view
         self._events: list[ev.Event] = []
         self._deltas: dict[tuple[type[ev.Delta], str, str | None], list[str]] = {}
@@ -34,6 +36,8 @@ class Transcript:
     def emit(self, event: ev.Event, at: float | None = None) -> None:
         self._merge_deltas()
         event.timestamp = int((at or time.time()) * 1000)
+        if isinstance(event, ev.Custom):
+            self.custom_bytes += len(encode_json(event.value))
         self._add(event)
 
     def emit_all(self, events: Iterable[ev.Event]) -> None:
@@ -51,7 +55,7 @@ class Transcript:
 
     def take(self) -> list[ev.Event]:
         self._merge_deltas()
-        events, self._events, self.urgent = self._events, [], False
+        events, self._events, self.urgent, self.custom_bytes = self._events, [], False, 0
         return events
 
     def _merge_deltas(self) -> None:

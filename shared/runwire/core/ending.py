@@ -117,6 +117,14 @@ def store_damaged(what: str) -> ev.RunError:
     return ev.RunError(code="store_damaged", message=f"NATS has lost {what}. Send a new message.")
 
 
+def store_full() -> ev.RunError:
+    message = (
+        "The store of NATS has no room for more of this run."
+        " Delete threads, or give JetStream more storage."
+    )
+    return ev.RunError(code="store_full", message=message)
+
+
 def _discard(
     thread: Thread, run: Run, view: View, usage: list[ev.Usage] | None
 ) -> tuple[list[ev.Event], ThreadChange]:

@@ -8,13 +8,19 @@
 | 3      | 0.3.0 |                                                                               |
 
 An old record is changed as it is read, and stays as it was in NATS.
+
+An "ended" record has a run's new messages twice: in its `change`, and in its `values`. So a long
+`values.text` is stored as a difference from the JSON of `change`, whose ranges are `values.quotes`.
 """
 
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from runwire.core.records import Record
+from runwire.core.records import Ended, Record
+from runwire.differences.difference import Difference, find_difference
+from runwire.differences.rope import Rope
 
 Json = dict[str, Any]
 
@@ -29,12 +35,37 @@ _OPTION_NAMES = {
     "webhook": "webhook",
 }
 
-encode_record = msgspec.json.Encoder().encode
+_WORTH_QUOTING = 4096
+_CHANGE = 1
+
+_encode = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
+class _ChangeAsStored(msgspec.Struct):
+    change: msgspec.Raw
+
+
+def encode_record(record: Record) -> bytes:
+    if (
+        isinstance(record, Ended)
+        and (values := record.values)
+        and len(values.text) > _WORTH_QUOTING
+    ):
+        quotes, text = find_difference(values.text.encode(), {_CHANGE: _encode(record.change)})
+        record = replace(record, values=replace(values, quotes=quotes, text=text.decode()))
+    return _encode(record)
+
+
 def decode_record(data: bytes, stored_format: int) -> Record:
-    return _decoder.decode(in_current_format(data, stored_format))
+    record = _decoder.decode(in_current_format(data, stored_format))
+    if isinstance(record, Ended) and (values := record.values) and values.quotes:
+        change = bytes(msgspec.json.decode(data, type=_ChangeAsStored).change)
+        text = Rope.from_difference(
+            Difference(values.quotes, values.text.encode()), {_CHANGE: change}
+        )
+        return replace(record, values=replace(values, quotes=[], text=bytes(text).decode()))
+    return record
 
 
 def in_current_format(data: bytes, stored_format: int) -> bytes:

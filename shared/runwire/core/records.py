@@ -10,6 +10,7 @@ from runwire.agui.messages import Interrupt, Message
 from runwire.agui.patch import Patch
 from runwire.core.requests import Request, RunOptions
 from runwire.core.stored import Stored
+from runwire.differences.difference import Range
 
 
 class RetryPoint(Stored, frozen=True, kw_only=True):
@@ -58,10 +59,25 @@ class ThreadChange(Stored, frozen=True, kw_only=True):
     messages: list[Message] = []
     removed: list[str] = []
     state: Patch = []
+    """A JSON Patch, with one more kind of step. `text_edits.py` has that."""
     touched: list[str] = []
     """The state keys that the run changed at any time, even if it was rolled back."""
     interrupts: list[Interrupt] = []
     position: CheckpointPosition = msgspec.field(name="mark")
+
+
+class StoredValues(Stored, frozen=True, kw_only=True):
+    """The graph's values as a run left them. `values.py` makes and reads this."""
+
+    ranges: list[Range]
+    text: str
+    """These two are the difference of the values' JSON from the one stored before."""
+    quotes: list[Range] = []
+    """Only in NATS. `formats.py` says what it saves."""
+    interrupts: dict[str, list[dict[str, Any]]] = {}
+    """The graph's open interrupts, by task."""
+    not_output: list[str] = []
+    """The keys that the graph does not return."""
 
 
 class Identity(Stored, frozen=True, kw_only=True):
@@ -132,6 +148,8 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """Another run or a state update waits for it, so `--user-share` does not hold it back."""
     notifies: bool = False
     """The operator's webhook is told if it fails, or waits for a person."""
+    stores_values: bool = False
+    """A client may ask for the graph's values, so the run's "ended" record is to hold them."""
 
     @property
     def principal(self) -> Principal:
@@ -192,6 +210,7 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     calls: list[CallNote] = []
     frames: int | None = None
     """How many frames the run has, if the worker that ran it has ended it."""
+    values: StoredValues | None = None
 
 
 class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):

@@ -21,6 +21,8 @@ class ThreadState:
     interrupts: list[Interrupt] = field(default_factory=list)
     position: CheckpointPosition = field(default_factory=CheckpointPosition)
     last_message: str | None = None
+    values_run: int | None = None
+    """The number of the run that stored the graph's values at `position`, if any did."""
 
 
 @dataclass(slots=True, eq=False)

@@ -27,7 +27,9 @@ from runwire.core.records import (
 )
 from runwire.core.run import Run, RunStatus, ThreadState, status_of
 from runwire.core.run_settings import RunSettings, settings_for
+from runwire.core.text_edits import with_edits, without_edits
 from runwire.core.title import title_from
+from runwire.core.values import ValuesHistory
 
 NO_AGENT = "."
 """Stands for the agent of a thread that has had no run yet. No agent can have this name."""
@@ -55,6 +57,7 @@ class Thread:
         """The status of the thread as a whole."""
         self.runs: list[Run] = []
         self.by_id: dict[str, Run] = {}
+        self.values = ValuesHistory(self.runs)
         self.pending: list[Run] = []
         """The runs that have not ended. Only the first can be running."""
         self.scheduled: dict[str, Scheduled] = {}
@@ -166,12 +169,14 @@ class Thread:
         """A run that only brought a client up to date leaves the status as it was."""
         terminal = record.closing[-1]
         assert isinstance(terminal, ev.Terminal)
-        status, change, before = status_of(terminal), record.change, self.state.position
+        status, change = status_of(terminal), record.change
         if status != "success" or change is None:
             return status
-        after = change.position
-        ran = (after.seq, after.checkpoint_id) != (before.seq, before.checkpoint_id)
-        return status if ran else self.last_status
+        return self.last_status if self._is_at(change.position) else status
+
+    def _is_at(self, position: CheckpointPosition) -> bool:
+        own = self.state.position
+        return (own.seq, own.checkpoint_id) == (position.seq, position.checkpoint_id)
 
     def mark_closed(self, run: Run) -> None:
         """Note that the terminal event of a run is stored."""
@@ -200,7 +205,7 @@ class Thread:
             start=start,
             messages=new[start:],
             removed=sorted(message_id for message_id in gone if not view.get(message_id)),
-            state=patch.diff(self.state.values, view.state),
+            state=with_edits(self.state.values, patch.diff(self.state.values, view.state)),
             touched=sorted(view.patched),
             interrupts=interrupts,
             position=position,
@@ -269,8 +274,10 @@ class Thread:
         if change := record.change:
             self._splice(run, change)
             last = next((m.id for m in reversed(self.messages) if m.for_model), None)
-            state = patch.apply(self.state.values, change.state)
-            self.state = ThreadState(state, change.interrupts, change.position, last)
+            state = patch.apply(self.state.values, without_edits(self.state.values, change.state))
+            kept = self.state.values_run if self._is_at(change.position) else None
+            values_run = run.number if record.values else kept
+            self.state = ThreadState(state, change.interrupts, change.position, last, values_run)
         run.after = self.state
 
     def _splice(self, run: Run, change: ThreadChange) -> None:

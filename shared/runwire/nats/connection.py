@@ -47,10 +47,17 @@ class BrokerError(Exception):
     def __init__(self, error: dict[str, Any]) -> None:
         super().__init__(error.get("description", "unknown JetStream error"))
         self.code: int = error.get("err_code", 0)
-        self.temporary = self.code not in _STORE_FULL and (
+        self.temporary = self.code not in (STORE_FAILED, *_STORE_FULL) and (
             error.get("code") in (429, 503) or self.code in _TEMPORARY
         )
         """The same request may succeed a moment later."""
+
+
+class StoreFull(BrokerError):
+    """JetStream has no room for a write, or Runwire keeps the room that is left for other work."""
+
+    def __init__(self, error: dict[str, Any] | None = None) -> None:
+        super().__init__(error or {"description": "the store of NATS is nearly full"})
 
 
 # No leader, no stream (it is being made again), a stream offline, a write still in the cluster,
@@ -58,8 +65,8 @@ class BrokerError(Exception):
 _TEMPORARY = frozenset({10009, 10059, 10118, 10164, 10167})
 STORE_FAILED = 10077
 """The stream did not store a message: it is full, or the server is shutting down."""
-# These come with status 503 too, but waiting does not help.
-_STORE_FULL = frozenset({10023, STORE_FAILED})
+# The limit of the account, and that of the server.
+_STORE_FULL = frozenset({10002, 10023})
 
 
 class Connection:
@@ -227,8 +234,8 @@ class Connection:
     ) -> dict[str, Any]:
         """One request to JetStream."""
         answer: dict[str, Any] = msgspec.json.decode(await self.request(subject, data, headers))
-        if "error" in answer:
-            raise BrokerError(answer["error"])
+        if error := answer.get("error"):
+            raise (StoreFull if error.get("err_code") in _STORE_FULL else BrokerError)(error)
         return answer
 
     def _settle(self, reply: str, answer: Incoming | None) -> None:

@@ -14,7 +14,7 @@ the new owner reads. Nothing here depends on clocks, or on the old owner being d
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
 from runwire.nats.journal import Conflict, Journal, StoredMessage
@@ -23,16 +23,28 @@ from runwire.nats.journal import Conflict, Journal, StoredMessage
 _SUSPICIOUS_PAUSE = 1.0
 
 
+Admit = Callable[[int], Awaitable[None]]
+"""It is given the size of a write beforehand, and raises if that must not be stored."""
+
+
 class Fenced(Exception):
     """The run has another owner now, or what NATS holds is not what this owner left there."""
 
 
 class FencedWriter:
     def __init__(
-        self, journal: Journal, key: str, epoch: int, last: int = 0, *, exclusive: bool = False
+        self,
+        journal: Journal,
+        key: str,
+        epoch: int,
+        last: int = 0,
+        *,
+        exclusive: bool = False,
+        admit: Admit | None = None,
     ) -> None:
         """With `exclusive`, no write is expected under this key but those known to this writer."""
         self._exclusive = exclusive
+        self._admit = admit
         self.last = last
         self._journal = journal
         self._key = key
@@ -50,6 +62,8 @@ class FencedWriter:
 
     async def write(self, data: bytes, headers: dict[str, str]) -> None:
         began = time.monotonic()
+        if self._admit:
+            await self._admit(len(data))
         while not await self._append(data, headers):
             last = await self._journal.last()
             self.check(last)

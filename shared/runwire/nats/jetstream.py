@@ -4,13 +4,15 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
 
 from runwire.errors import SetupError
-from runwire.nats.connection import BrokerError, Connection, NoResponders, Unavailable
+from runwire.nats.connection import BrokerError, Connection, NoResponders, StoreFull, Unavailable
 from runwire.nats.headers import FORMAT, FORMAT_HEADER, WRITE_HEADER
 
 log = logging.getLogger("runwire.bus")
@@ -20,6 +22,11 @@ _NAME_IN_USE = 10058
 _SUBJECTS_OVERLAP = 10065
 _NO_PEERS = 10005
 _MAX_BYTES_REQUIRED = 10113
+
+free_some_room: ContextVar[Callable[[], Awaitable[bool]] | None] = ContextVar(
+    "runwire.free_some_room", default=None
+)
+"""Where this is set, a write that finds the store full calls it, and tries again if it says so."""
 
 
 class JetStream(Connection, ABC):
@@ -66,6 +73,8 @@ class JetStream(Connection, ABC):
 
     async def pause_before_retry(self, error: Unavailable | BrokerError) -> None:
         """Sleep before the next try, or raise the error if waiting will not help."""
+        if isinstance(error, StoreFull) and (free := free_some_room.get()) and await free():
+            return
         if isinstance(error, BrokerError) and not error.temporary:
             raise error
         missing = isinstance(error, NoResponders) or getattr(error, "code", 0) == NO_STREAM

@@ -34,6 +34,7 @@ _GONE = (_NOT_FOUND, 10043, 10057)
 # Creating a consumer costs about eight single reads. Each message then costs a tenth of one.
 _SINGLE_READS = 8
 _PAGE_BYTES = 4 << 20
+_PIECE_POLLS = 10
 
 
 class Conflict(Exception):
@@ -149,8 +150,14 @@ class Journal:
 
     async def replace(self, data: bytes, headers: dict[str, str]) -> None:
         """Store a write, and remove the earlier ones once it is complete."""
+        waited_for = None
         while True:
             last = await self.last()
+            if last and last.unfinished and last.seq != waited_for:
+                # To write now would spoil another writer's pieces, and it would spoil ours in turn.
+                waited_for = last.seq
+                await self._until_followed(last.seq)
+                continue
             try:
                 await self.append(data, last.seq if last else 0, headers)
             except Conflict:
@@ -159,6 +166,13 @@ class Journal:
             if last:
                 await self.purge(before=last.seq + 1)
             return
+
+    async def _until_followed(self, seq: int) -> None:
+        """Wait for the next piece of a write, unless its writer seems to be dead."""
+        for _ in range(_PIECE_POLLS):
+            await asyncio.sleep(random.uniform(0.05, 0.15))
+            if await self.next(seq):
+                return
 
     async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
         """Store a write if `after` is still the subject's last sequence. Return its sequence."""
@@ -237,6 +251,11 @@ class Journal:
         """
         page: list[StoredMessage] = []
         is_far = until is not None and until - after > _SINGLE_READS
+        if is_far and size and not bodies:
+            with suppress(Unavailable, BrokerError, TimeoutError):
+                await self._pull(after, page, size, bodies)
+            if page:
+                return page, True
         for _ in range(1 if is_far else _SINGLE_READS):
             stored = await self.next(after)
             if stored is None:

@@ -1,5 +1,7 @@
 """A key-value store in which each key is a subject. Unlike NATS KV, a value can have any size."""
 
+import asyncio
+import weakref
 from collections import defaultdict
 from contextlib import suppress
 
@@ -11,9 +13,13 @@ class KeyValue:
     def __init__(self, bus: JetStream, kind: str) -> None:
         self._bus = bus
         self._kind = kind
+        self._writing: weakref.WeakValueDictionary[str, asyncio.Lock] = (
+            weakref.WeakValueDictionary()
+        )
 
     async def put(self, subject: str, value: bytes, headers: dict[str, str] | None = None) -> None:
-        await Journal(self._bus, self._kind, subject).replace(value, headers or {})
+        async with self._writing.setdefault(subject, asyncio.Lock()):
+            await Journal(self._bus, self._kind, subject).replace(value, headers or {})
 
     async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> None:
         """Replace a value if it is still `old`. Otherwise do nothing."""

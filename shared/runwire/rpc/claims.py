@@ -4,6 +4,8 @@ An edge sends an unanswered query again, since its worker may be dead. A worker 
 blocked finds its copy later, and would then undo newer writes. So a worker claims a query from the
 edge that waits for it, and renews the claim while it works. The edge answers with the seconds that
 are left, so the two processes need no common clock.
+
+A graph's requests to an edge go the other way, by the same rules.
 """
 
 import asyncio
@@ -65,10 +67,12 @@ class Claims:
 
 
 @asynccontextmanager
-async def taking_claims(connection: Connection, *, writes: bool) -> AsyncIterator[Claims]:
-    """Answer the claims to a query. Raises `TimeoutError` after `PATIENCE`."""
+async def taking_claims(
+    connection: Connection, *, writes: bool, patience: float = PATIENCE
+) -> AsyncIterator[Claims]:
+    """Answer the claims to a query. Raises `TimeoutError` after `patience` seconds."""
     loop, inbox = asyncio.get_running_loop(), connection.new_inbox()
-    claims, deadline = Claims(inbox, writes=writes), loop.time() + PATIENCE
+    claims, deadline = Claims(inbox, writes=writes), loop.time() + patience
 
     async def answer(claim: Incoming) -> None:
         left = deadline - _MARGIN - loop.time() if claims.grant(claim.data) else 0.0

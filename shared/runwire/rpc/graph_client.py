@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry import propagate
 
 from runwire.core.records import Principal
 from runwire.nats import calls
 from runwire.nats.connection import Unavailable
+from runwire.rpc.claims import taking_claims
 from runwire.rpc.graph_requests import (
     PIECE_WAIT,
     GraphRequest,
@@ -90,20 +92,23 @@ class GraphClient:
         raise Unavailable("the edge cut the response")
 
     async def _open(self, request: GraphRequest) -> ResponsePiece:
-        data, until = msgspec.msgpack.encode(request), time.monotonic() + _PATIENCE
+        until = time.monotonic() + _PATIENCE
         while True:
             try:
-                piece = _decode(
-                    await calls.call(
-                        self._bus, graph_requests_subject(self._bus), data, _TRY_TIMEOUT
-                    )
-                )
+                piece = await self._try(request)
                 if piece.status != 503 or time.monotonic() > until:
                     return piece
-            except Unavailable:
+            except (Unavailable, TimeoutError) as error:
                 if time.monotonic() > until:
-                    raise
+                    raise Unavailable("no edge answers") from error
             await asyncio.sleep(0.25)
+
+    async def _try(self, request: GraphRequest) -> ResponsePiece:
+        """An edge that was blocked finds this copy later. It can no longer claim it then."""
+        bus, writes = self._bus, request.method != "GET"
+        async with taking_claims(bus, writes=writes, patience=_TRY_TIMEOUT) as claims:
+            data = msgspec.msgpack.encode(replace(request, ticket=claims.new_ticket()))
+            return _decode(await calls.call(bus, graph_requests_subject(bus), data, _TRY_TIMEOUT))
 
     async def _on_own_loop(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -8,6 +8,7 @@ import msgspec
 
 from runwire.core.records import Principal
 from runwire.nats.connection import Connection
+from runwire.rpc.claims import Ticket
 
 PIECE_WAIT = 1.0
 """Seconds that an edge waits for the next piece, before it says that there is none yet."""
@@ -23,6 +24,8 @@ class GraphRequest(msgspec.Struct, frozen=True, kw_only=True):
     target: str
     headers: dict[str, str]
     body: bytes
+    ticket: Ticket | None = None
+    """A worker of 0.2.0 sends none, and can still be running during an upgrade."""
 
 
 class ResponsePiece(msgspec.Struct, frozen=True, kw_only=True):

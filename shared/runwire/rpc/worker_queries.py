@@ -57,6 +57,8 @@ class ReadHistory(_Query, frozen=True, kw_only=True):
     place: ThreadPlace
     checkpoint: dict[str, Any] = {}
     limit: int
+    page_bytes: int | None = None
+    """The answer ends with the state that takes it past this size. An edge of 0.2.0 sends none."""
     before: str | None = None
     metadata: dict[str, Any] = {}
 

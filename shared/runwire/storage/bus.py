@@ -13,6 +13,7 @@ import zlib
 from typing import Any
 
 from runwire.errors import SetupError
+from runwire.nats.capacity import Capacity
 from runwire.nats.jetstream import JetStream
 from runwire.nats.journal import Journal
 from runwire.nats.positions import Reconnects
@@ -41,6 +42,7 @@ class Bus(JetStream):
 
     def __init__(self, settings: ConnectionSettings, role: str, *, quiet: bool = False) -> None:
         super().__init__(settings, role, quiet=quiet)
+        self.capacity = Capacity(self)
         self.streams: list[str] = []
         """The names of the streams, in a process that creates them."""
         self.shards: dict[str, list[str]] = {}

@@ -50,6 +50,15 @@ def gauge(name: str, description: str, read: Callable[[], dict[str, int]]) -> No
     _meter.create_observable_gauge(name, [observe], description=description)
 
 
+def bytes_gauge(name: str, description: str, read: Callable[[], int | None]) -> None:
+    """`read` gives None while the value is not known."""
+
+    def observe(_: CallbackOptions) -> Iterable[Observation]:
+        return [] if (value := read()) is None else [Observation(value)]
+
+    _meter.create_observable_gauge(name, [observe], "By", description)
+
+
 def count_record(thread: Thread, record: Record) -> None:
     """Record the metrics for a thread log record. Only the process that stored it calls this."""
     labels = {gen_ai.GEN_AI_AGENT_NAME: thread.agent}

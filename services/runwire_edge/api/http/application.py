@@ -9,6 +9,7 @@ from aiohttp.typedefs import Middleware
 from runwire_edge.api.http.api import APIS, Api
 from runwire_edge.api.http.errors import json_errors
 from runwire_edge.api.http.filters import known_filters
+from runwire_edge.api.http.large_bodies import large_bodies
 from runwire_edge.api.http.params import EDGE
 from runwire_edge.api.http.route_table import ROUTES, Route
 from runwire_edge.api.http.tracing import traced
@@ -17,7 +18,7 @@ from runwire_edge.edge import Edge
 
 def new_application(edge: Edge, apis: Sequence[Api], identify: Middleware) -> web.Application:
     """`identify` is the middleware that sets each request's caller. It is the last in the list."""
-    middlewares = [traced, json_errors, identify]
+    middlewares = [traced, json_errors, large_bodies, identify]
     app = web.Application(middlewares=middlewares, client_max_size=edge.settings.max_body)
     app[EDGE], app[APIS], app[ROUTES] = edge, apis, {}
     for _, route in served_routes(edge, apis):

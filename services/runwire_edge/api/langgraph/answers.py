@@ -10,11 +10,11 @@ from runwire.agui import events as ev
 from runwire.core.requests import GraphCommand, GraphInput, Nodes
 from runwire.core.run import Run, RunStatus
 from runwire.core.thread import Thread
+from runwire.core.values import GraphValues
 from runwire.project.user import assistant_id_of
 from runwire.storage.catalog.assistants import Assistant, AssistantVersion
 from runwire.storage.catalog.crons import Cron
 from runwire_edge.index.terms import implied_metadata
-from runwire_edge.threads.checkpoints import StateParts
 
 Json = dict[str, Any]
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -192,7 +192,7 @@ def api_run(thread: Thread, run: Run) -> ApiRun:
     )
 
 
-def api_thread(thread: Thread, state: StateParts) -> ApiThread:
+def api_thread(thread: Thread, values: GraphValues) -> ApiThread:
     counted = (
         run for run in reversed(thread.runs) if run.ended and run.ended.change and not run.discard
     )
@@ -205,8 +205,8 @@ def api_thread(thread: Thread, state: StateParts) -> ApiThread:
         status=next(name for name, ours in THREAD_STATUSES.items() if status in ours),
         metadata=implied_metadata(thread.agent) | thread.metadata,
         config={},
-        values=state.values,
-        interrupts={task.id: task.interrupts for task in state.tasks if task.interrupts},
+        values=msgspec.Raw(values.json),
+        interrupts=values.interrupts,
         error=error_of(thread.runs[-1]),
         created_at=iso(thread.origin.at),
         updated_at=iso(thread.updated),

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -10,10 +10,11 @@ from aiohttp import web
 from msgspec import UNSET
 
 from runwire.agui.input import invalid, parse_body
+from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid
-from runwire_edge.api.http.params import CALLER, EDGE, REQUEST_ID, body_of, path_id
+from runwire_edge.api.http.params import CALLER, EDGE, REQUEST_ID, body_of, path_id, viewer_of
 from runwire_edge.threads.thread_access import ThreadAccess
 
 Body = TypeVar("Body")
@@ -25,6 +26,8 @@ Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 
 THREAD = "/threads/{thread_id}"
 RUN = THREAD + "/runs/{run_id}"
+
+_SENT_WHOLE = 1 << 20
 
 
 async def read_body(request: web.Request, shape: type[Body]) -> Body:
@@ -73,19 +76,55 @@ def answer(body: Any, headers: Mapping[str, str] | None = None) -> web.Response:
     return web.Response(body=data, content_type="application/json", headers=headers)
 
 
+async def list_answer(
+    request: web.Request, items: AsyncIterator[bytes], headers: Mapping[str, str] | None = None
+) -> web.StreamResponse:
+    """A list of JSON values that can be of any size. A long one is sent as its items come."""
+    first: list[bytes] = []
+    size = 0
+    async for item in items:
+        first.append(item)
+        if (size := size + len(item)) > _SENT_WHOLE:
+            break
+    else:
+        return answer(b"[%b]" % b",".join(first), headers)
+    with viewer_of(request, NO_AGENT) as viewer:
+        viewer.filler, viewer.response.content_type = b"\n", "application/json"
+        viewer.reconnects = False
+        viewer.response.headers.update({"Cache-Control": "no-store", **(headers or {})})
+        with suppress(ConnectionError):
+            async with request.app[EDGE].viewers.streaming(viewer):
+                await viewer.send_large(b"[" + b",".join(first))
+                first.clear()
+                async for item in items:
+                    await viewer.send_large(b"," + item)
+                await viewer.send(b"]")
+    return viewer.response
+
+
 def page_answer(
     items: Sequence[msgspec.Struct], offset: int, has_more: bool, select: list[str] | None
 ) -> web.Response:
     """`select` names the only fields to give."""
-    end = offset + len(items)
+    shown = [selected(item, select) for item in items]
+    return answer(shown, page_headers(offset + len(items), has_more))
+
+
+def page_headers(end: int, has_more: bool) -> dict[str, str]:
     headers = {"X-Pagination-Total": str(end + has_more)}
-    headers |= {"X-Pagination-Next": str(end)} if has_more else {}
-    if not (select and items):
-        return answer(items, headers)
-    known = {name for name, value in msgspec.structs.asdict(items[0]).items() if value is not UNSET}
-    if unknown := set(select) - known:
+    return headers | {"X-Pagination-Next": str(end)} if has_more else headers
+
+
+def selected(item: msgspec.Struct, select: list[str] | None) -> msgspec.Struct | Json:
+    if not select:
+        return item
+    if unknown := [
+        name
+        for name in select
+        if getattr(item, name, UNSET) is UNSET or name not in item.__struct_fields__
+    ]:
         raise invalid(f"`select` cannot have {quote(min(unknown))}.")
-    return answer([{name: getattr(item, name) for name in select} for item in items], headers)
+    return {name: getattr(item, name) for name in select}
 
 
 def contains(value: Any, wanted: Any) -> bool:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import langchain_protocol as protocol
@@ -17,13 +18,14 @@ import msgspec
 from runwire.core.cursor import Cursor
 from runwire.core.requests import PROTOCOL_MODE
 from runwire.core.run import Run
+from runwire.core.values import GraphValues
 from runwire.storage.runs.streams import EventsGone, StreamKind
 from runwire_edge.api.langgraph.answers import error_of
 from runwire_edge.api.langgraph.streaming import sse
 from runwire_edge.fanout.viewer import Viewer
-from runwire_edge.threads.checkpoints import StateParts, parts_of_thread
 from runwire_edge.threads.reading import until_ended
 from runwire_edge.threads.thread_access import ThreadAccess
+from runwire_edge.threads.values import values_of_thread
 
 RUN_SPAN = 10**8
 _CLOSING = RUN_SPAN - 10**4
@@ -106,7 +108,7 @@ async def play_protocol_run(
                 await feed.play(viewer, Cursor(run.key, 0, 0), framer)
             has_sent_values = True
     await until_ended(access, run)
-    await viewer.send(await _closing_events(access, run, framer, has_sent_values))
+    await viewer.send_built(partial(_closing_events, access, run, framer, has_sent_values))
 
 
 async def _closing_events(
@@ -117,11 +119,11 @@ async def _closing_events(
     wanted, waits = framer.wanted, run.status == "interrupted"
     needs_values = not has_sent_values and wanted.wants("values", ())
     needs_state = needs_values or (waits and wanted.wants("input", ()))
-    state = await parts_of_thread(access, run) if needs_state else StateParts()
+    values = await values_of_thread(access, run) if needs_state else GraphValues()
     events: list[tuple[int, str, Any]] = []
-    if needs_values and bytes(state.values) != b"null":
-        events.append((0, "values", state.values))
-    interrupts = state.interrupts if waits else []
+    if needs_values and values.json != b"null":
+        events.append((0, "values", msgspec.Raw(values.json)))
+    interrupts = values.all_interrupts if waits else []
     for place, interrupt in enumerate(interrupts, 1):
         requested = protocol.InputRequestedData(
             interrupt_id=interrupt["id"], payload=interrupt["value"]

@@ -26,7 +26,6 @@ from runwire_edge.api.http.params import (
 )
 from runwire_edge.api.http.route_table import EVENT_STREAM, RouteTable
 from runwire_edge.api.langgraph.answers import (
-    THREAD_STATUSES,
     ApiRun,
     ApiRunStatus,
     api_run,
@@ -64,18 +63,18 @@ from runwire_edge.api.langgraph.streaming import (
 )
 from runwire_edge.edge import Edge
 from runwire_edge.fanout.viewer import Viewer
-from runwire_edge.index.queries import Search
 from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.runs.orders import AuthorizedRun
-from runwire_edge.runs.stopping import abort_value, cancel_run
+from runwire_edge.runs.stopping import abort_value, already_ended, cancel_run
 from runwire_edge.threads.annotating import unlist_run
-from runwire_edge.threads.checkpoints import parts_of_thread
 from runwire_edge.threads.reading import read_thread, runs_from, until_ended
 from runwire_edge.threads.thread_access import ThreadAccess
+from runwire_edge.threads.values import values_of_thread
 
 routes = RouteTable()
 
-_MOST_CANCELLED = 1000
+# What a project's handlers are told, when a search finds the runs to cancel.
+_SEARCH_LIMIT = 1000
 _CANCEL_ON_DISCONNECT, _WAIT = Flag("cancel_on_disconnect"), Flag("wait")
 _STREAM_MODE, _STREAM_MODES = Several("stream_mode"), Several("stream_modes")
 _SELECT = Several("select")
@@ -253,7 +252,7 @@ async def cancel(request: web.Request) -> web.Response:
     action, wait = read_query(request, CancelAction).action, _WAIT.read(request)
     async with thread_by_id(request, Permission.UPDATE_THREAD, abort_value(action)) as access:
         if (run := listed_run(access, path_id(request, "run_id"))).ended:
-            raise Refusal(404, "unknown_run", f"The run {quote(run.id)} has ended already.")
+            raise already_ended(run)
         await cancel_run(access, run.id, discard=action == "rollback", wait=wait)
     return answer({}) if wait else web.Response(status=202)
 
@@ -269,25 +268,35 @@ async def cancel(request: web.Request) -> web.Response:
 )
 async def cancel_many(request: web.Request) -> web.Response:
     action, body = read_query(request, CancelAction).action, await read_body(request, CancelMany)
-    for thread_id in await _threads_to_cancel(request, body):
-        value = abort_value(action)
+    if body.thread_id is not None and (body.run_ids is not None or body.status):
+        thread_id, value = checked_id(request, "thread_id", body.thread_id), abort_value(action)
         async with thread_by_id(request, Permission.UPDATE_THREAD, value, thread_id) as access:
-            thread = access.thread
-            for run in [*map(as_queued, thread.scheduled.values()), *reversed(thread.pending)]:
-                has_status = body.status in (None, "all", run_status(run))
-                if has_status and (body.run_ids is None or run.id in body.run_ids):
-                    await cancel_run(access, run.id, discard=action == "rollback", wait=False)
+            await _cancel_in(access, body, discard=action == "rollback")
+        return web.Response(status=204)
+    if body.run_ids is not None or not body.status:
+        raise invalid("Send `thread_id` with `run_ids`, or a `status`.")
+    threads, caller = request.app[EDGE].threads, request[CALLER]
+    to_search = await threads.authorize_search(caller, {}, _SEARCH_LIMIT, status="busy")
+    async for thread in threads.search.with_open_runs(to_search):
+        value = abort_value(action)
+        grant = await threads.authorize(caller, Permission.UPDATE_THREAD, thread.id, value)
+        async with threads.open(grant, thread.agent, thread.id) as access:
+            if access.allowed:
+                await _cancel_in(access, body, discard=action == "rollback")
     return web.Response(status=204)
 
 
-async def _threads_to_cancel(request: web.Request, body: CancelMany) -> list[str]:
-    if body.thread_id is not None and (body.run_ids is not None or body.status):
-        return [checked_id(request, "thread_id", body.thread_id)]
-    if body.run_ids is not None or not body.status:
-        raise invalid("Send `thread_id` with `run_ids`, or a `status`.")
-    threads, busy = request.app[EDGE].threads, Search(statuses=THREAD_STATUSES["busy"])
-    grant = await threads.authorize_search(request[CALLER], {}, _MOST_CANCELLED, status="busy")
-    return [row.thread_id for row in await threads.search.rows(grant, busy, _MOST_CANCELLED, 0)]
+async def _cancel_in(access: ThreadAccess, body: CancelMany, *, discard: bool) -> None:
+    thread = access.thread
+    for run in [*map(as_queued, thread.scheduled.values()), *reversed(thread.pending)]:
+        has_status = body.status in (None, "all", run_status(run))
+        if has_status and (body.run_ids is None or run.id in body.run_ids):
+            try:
+                await cancel_run(access, run.id, discard=discard, wait=False)
+            except Refusal as refusal:
+                # A run that was chosen by its status may end first. One that was named may not.
+                if refusal.status != 404 or body.run_ids is not None:
+                    raise
 
 
 @routes.add(
@@ -334,8 +343,8 @@ async def _play_in_thread(
         await viewer.send(sse(b"metadata", {"run_id": run.id, "attempt": 1}))
     await until_ended(access, run)
     if "state_update" in wanted:
-        values = (await parts_of_thread(access, run)).values
-        await viewer.send(sse(b"state_update", {"values": values}))
+        values = msgspec.Raw((await values_of_thread(access, run)).json)
+        await viewer.send_large(sse(b"state_update", {"values": values}))
     if is_listed(run) and wanted != {"state_update"}:
         done = {"status": "run_done", "run_id": run.id}
         await viewer.send(sse(b"metadata", done, Cursor(run.key, 0, 0, unsynced=True)))

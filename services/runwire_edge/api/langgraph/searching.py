@@ -4,6 +4,7 @@ import asyncio
 import copy
 import logging
 import re
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from runwire.core.thread import Thread
+from runwire.core.values import GraphValues
 from runwire.errors import Refusal, quote
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.api.http.params import (
@@ -30,10 +32,7 @@ from runwire_edge.edge import Edge
 from runwire_edge.index.queries import Search
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.index.terms import match_contained
-from runwire_edge.threads.checkpoints import (
-    StateParts,
-    read_parts,
-)
+from runwire_edge.threads.values import read_values, stored_values
 from runwire_edge.value_checks import check_values
 
 log = logging.getLogger("runwire.edge")
@@ -43,8 +42,8 @@ _COLUMNS: dict[str, Any] = {
     "status": "api_status",
     "created_at": "created",
 }
-_STATES_AT_ONCE = 8
-# A filter on values needs each thread's state from a worker.
+_THREADS_AT_ONCE = 8
+# The index has no values, so a filter on them reads each thread.
 _MOST_SCANNED = 1000
 
 
@@ -68,6 +67,7 @@ class Searching:
 
     def __init__(self, edge: Edge, grant: Grant, body: ThreadSearchBody) -> None:
         self._edge, self._grant, self._index = edge, grant, edge.threads.search
+        self._values = body.values
         self._without_worker: set[str] = set()
         self._search = Search(
             statuses=THREAD_STATUSES[body.status] if body.status else (),
@@ -93,43 +93,61 @@ class Searching:
         return cls(edge, grant, body)
 
     async def count(self) -> int:
+        if self._values:
+            return len(await self.rows(_MOST_SCANNED, 0))
         return await self._index.count(self._grant, self._search)
 
-    async def threads(self, limit: int, offset: int, *, with_states: bool) -> list[ApiThread]:
-        grant, slots = self._grant, asyncio.Semaphore(_STATES_AT_ONCE)
-
-        async def described(row: ThreadRow) -> ApiThread | None:
-            async with slots:
-                if (thread := await self._index.thread_of(grant, row)) is None:
-                    return None
-                state = await self._state_of(thread) if with_states else StateParts()
-                return api_thread(thread, state)
-
-        rows = await self._index.rows(grant, self._search, limit, offset)
-        return [thread for thread in await asyncio.gather(*map(described, rows)) if thread]
-
-    async def with_values(self, wanted: Json) -> list[ApiThread]:
-        if await self.count() > _MOST_SCANNED:
+    async def rows(self, limit: int, offset: int) -> list[ThreadRow]:
+        """With a filter on values, each thread is read, and only its row is kept."""
+        if not self._values:
+            return await self._index.rows(self._grant, self._search, limit, offset)
+        rows = await self._index.rows(self._grant, self._search, _MOST_SCANNED + 1, 0)
+        if len(rows) > _MOST_SCANNED:
             raise unsupported(
                 f"`values` over more than {_MOST_SCANNED} threads", "Narrow it with `metadata`."
             )
-        threads = await self.threads(_MOST_SCANNED, 0, with_states=True)
-        if self._without_worker:
-            agent = min(self._without_worker)
-            message = f"A search by `values` needs a worker of {quote(agent)}, and none answers."
-            raise Refusal(503, "unavailable", message)
-        return [t for t in threads if contains(msgspec.json.decode(t.values), wanted)]
+        matching = []
+        async for row, _, values in self._read(rows, with_values=True):
+            if self._without_worker:
+                agent = quote(min(self._without_worker))
+                message = f"A search by `values` needs a worker of {agent}, and none answers."
+                raise Refusal(503, "unavailable", message)
+            if contains(msgspec.json.decode(values.json), self._values):
+                matching.append(row)
+            if len(matching) == offset + limit:
+                break
+        return matching[offset:]
 
-    async def _state_of(self, thread: Thread) -> StateParts:
-        """A thread whose state cannot be read is listed without it, so that it fails no search."""
-        if thread.agent not in self._without_worker:
-            try:
-                return await read_parts(self._edge.resources.bus, self._grant.caller, thread)
-            except Refusal as refusal:
-                log.warning("The thread %s is listed without values: %s", quote(thread.id), refusal)
-                if refusal.status == 503:
-                    self._without_worker.add(thread.agent)
-        return StateParts()
+    async def threads(
+        self, rows: list[ThreadRow], *, with_values: bool
+    ) -> AsyncIterator[ApiThread]:
+        async for _, thread, values in self._read(rows, with_values=with_values):
+            yield api_thread(thread, values)
+
+    async def _read(
+        self, rows: list[ThreadRow], *, with_values: bool
+    ) -> AsyncIterator[tuple[ThreadRow, Thread, GraphValues]]:
+        async def read(row: ThreadRow) -> tuple[ThreadRow, Thread, GraphValues] | None:
+            if (thread := await self._index.thread_of(self._grant, row)) is None:
+                return None
+            return row, thread, await self._values_of(thread) if with_values else GraphValues()
+
+        for start in range(0, len(rows), _THREADS_AT_ONCE):
+            some = await asyncio.gather(*map(read, rows[start : start + _THREADS_AT_ONCE]))
+            for found in filter(None, some):
+                yield found
+
+    async def _values_of(self, thread: Thread) -> GraphValues:
+        """A thread whose values cannot be read is listed without them, and fails no search."""
+        if thread.agent in self._without_worker:
+            return stored_values(thread) or GraphValues()
+        try:
+            return await read_values(self._edge.resources.bus, self._grant.caller, thread)
+        except Refusal as refusal:
+            log.warning("The thread %s is listed without values: %s", quote(thread.id), refusal)
+            if refusal.status == 503:
+                self._without_worker.add(thread.agent)
+        return GraphValues()
 
 
 def with_extracts(thread: ApiThread, paths: dict[str, str]) -> ApiThread:

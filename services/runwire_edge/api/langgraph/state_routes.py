@@ -7,7 +7,7 @@ from aiohttp import web
 
 from runwire.core.requests import NodeUpdate, StateUpdate
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.http.params import EDGE, Flag, headers_for_graph
+from runwire_edge.api.http.params import Flag
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.answers import ApiState
 from runwire_edge.api.langgraph.exchange import (
@@ -15,6 +15,7 @@ from runwire_edge.api.langgraph.exchange import (
     Json,
     Limit,
     answer,
+    list_answer,
     read_body,
     read_query,
     thread_by_id,
@@ -100,8 +101,7 @@ async def post_state(request: web.Request) -> web.Response:
     checkpoint = (body.checkpoint or CheckpointBody()).named(body.checkpoint_id)
     update = StateUpdate(supersteps=[[body.as_node_update()]], checkpoint=checkpoint)
     async with thread_by_id(request, Permission.UPDATE_THREAD, {"metadata": {}}) as access:
-        size, headers = request.content.total_bytes, headers_for_graph(request)
-        made = await update_state(request.app[EDGE], access, update, size, headers)
+        made = await update_state(request, access, update)
     return answer(Updated(made, made, made["checkpoint_id"]))
 
 
@@ -109,27 +109,27 @@ _READ_HISTORY = Permission.READ_THREAD, "A thread's states, newest first", {200:
 
 
 @routes.add(f"GET {THREAD}/history", *_READ_HISTORY, query=HistoryPage, filters=True)
-async def get_history(request: web.Request) -> web.Response:
+async def get_history(request: web.Request) -> web.StreamResponse:
     page = read_query(request, HistoryPage)
     return await _history_answer(request, HistoryQuery(page.limit, page.before))
 
 
 @routes.add(f"POST {THREAD}/history", *_READ_HISTORY, body=HistoryQuery, filters=True)
-async def post_history(request: web.Request) -> web.Response:
+async def post_history(request: web.Request) -> web.StreamResponse:
     return await _history_answer(request, await read_body(request, HistoryQuery))
 
 
-async def _history_answer(request: web.Request, query: HistoryQuery) -> web.Response:
+async def _history_answer(request: web.Request, query: HistoryQuery) -> web.StreamResponse:
     before: Any = query.before
     if isinstance(before, dict):
         place = before.get("configurable", before)
         before = place.get("checkpoint_id") if isinstance(place, dict) else None
     async with thread_by_id(request, Permission.READ_THREAD) as access:
-        states = await read_history(
+        states = read_history(
             access,
             checkpoint=(query.checkpoint or CheckpointBody()).named(),
             limit=query.limit,
             metadata=query.metadata or {},
             before=before if isinstance(before, str) else None,
         )
-    return answer(states)
+        return await list_answer(request, states)

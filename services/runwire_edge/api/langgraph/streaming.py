@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote as url_quote
 
@@ -22,9 +23,9 @@ from runwire_edge.fanout.viewer import Viewer
 from runwire_edge.fanout.viewers import Viewers
 from runwire_edge.nats_guard import cursor_expired
 from runwire_edge.runs.stopping import cancel_run
-from runwire_edge.threads.checkpoints import final_values
 from runwire_edge.threads.reading import until_ended
 from runwire_edge.threads.thread_access import ThreadAccess
+from runwire_edge.threads.values import run_output
 
 LAST_EVENT_ID = Header("Last-Event-ID")
 
@@ -108,7 +109,7 @@ class RunResponse:
             if error:
                 await viewer.send(msgspec.json.encode({"__error__": error}))
             else:
-                await viewer.send(await final_values(access, run))
+                await viewer.send_built(partial(run_output, access, run))
         return viewer.response
 
     @asynccontextmanager
@@ -156,9 +157,13 @@ async def play_frames(
         else:
             await until_ended(access, run)
             if not modes or "values" in modes:
-                await viewer.send(sse(b"values", await final_values(access, run)))
+                await viewer.send_built(partial(_values_frame, access, run))
     except EventsGone:
         await viewer.send(sse(b"error", _GONE))
     else:
         if error := error_of(run):
             await viewer.send(sse(b"error", error))
+
+
+async def _values_frame(access: ThreadAccess, run: Run) -> bytes:
+    return sse(b"values", await run_output(access, run))

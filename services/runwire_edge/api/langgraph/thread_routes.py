@@ -6,6 +6,7 @@ import msgspec
 from aiohttp import web
 
 from runwire.core.requests import StateUpdate
+from runwire.core.values import GraphValues
 from runwire.errors import Refusal
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
@@ -15,7 +16,6 @@ from runwire_edge.api.http.params import (
     EDGE,
     Header,
     checked_id,
-    headers_for_graph,
     path_id,
 )
 from runwire_edge.api.http.route_table import RouteTable
@@ -25,9 +25,11 @@ from runwire_edge.api.langgraph.exchange import (
     Json,
     Selection,
     answer,
+    list_answer,
     new_id,
-    page_answer,
+    page_headers,
     read_body,
+    selected,
     thread_by_id,
     unsupported,
 )
@@ -35,10 +37,6 @@ from runwire_edge.api.langgraph.searching import Searching, ThreadSearchBody, wi
 from runwire_edge.api.langgraph.state_routes import StateWrite
 from runwire_edge.api.langgraph.updating import update_state
 from runwire_edge.threads.annotating import patch_thread
-from runwire_edge.threads.checkpoints import (
-    StateParts,
-    parts_of_thread,
-)
 from runwire_edge.threads.copying import copy_thread
 from runwire_edge.threads.reading import read_thread
 from runwire_edge.threads.thread_access import (
@@ -47,6 +45,7 @@ from runwire_edge.threads.thread_access import (
     hidden_by_filter,
     thread_exists,
 )
+from runwire_edge.threads.values import values_of_thread
 
 routes = RouteTable()
 
@@ -82,7 +81,7 @@ class Pruned(msgspec.Struct, frozen=True):
 
 async def _thread_answer(access: ThreadAccess) -> web.Response:
     thread = await read_thread(access)
-    return answer(api_thread(thread, await parts_of_thread(access)))
+    return answer(api_thread(thread, await values_of_thread(access)))
 
 
 @routes.add(
@@ -105,11 +104,10 @@ async def post_thread(request: web.Request) -> web.Response:
             raise thread_exists(thread_id)
         return await _existing_thread_answer(request, thread_id)
     if not body.supersteps:
-        return answer(api_thread(thread, StateParts()))
+        return answer(api_thread(thread, GraphValues()))
     steps = [[write.as_node_update() for write in step.updates] for step in body.supersteps]
-    size, headers = request.content.total_bytes, headers_for_graph(request)
     async with threads.locate(grant_to_update, thread_id) as access:
-        await update_state(edge, access, StateUpdate(supersteps=steps), size, headers)
+        await update_state(request, access, StateUpdate(supersteps=steps))
     async with threads.locate(grant_to_update, thread_id) as access:
         return await _thread_answer(access)
 
@@ -142,19 +140,22 @@ async def _existing_thread_answer(request: web.Request, thread_id: str) -> web.R
     body=ThreadSearchBody,
     filters=True,
 )
-async def search_threads(request: web.Request) -> web.Response:
+async def search_threads(request: web.Request) -> web.StreamResponse:
     body = await read_body(request, ThreadSearchBody)
     searching, select = await Searching.of(request, body), body.select
-    if body.values:
-        rest = (await searching.with_values(body.values))[body.offset :]
-    else:
-        with_states = bool(body.extract or not select or {"values", "interrupts"} & {*select})
-        rest = await searching.threads(body.limit + 1, body.offset, with_states=with_states)
-    shown = rest[: body.limit]
+    rows = await searching.rows(body.limit + 1, body.offset)
+    shown = rows[: body.limit]
+    with_values = bool(body.extract or not select or {"values", "interrupts"} & {*select})
     if body.extract:
         select = select and [*select, "extracted"]
-        shown = [with_extracts(thread, body.extract) for thread in shown]
-    return page_answer(shown, body.offset, len(rest) > body.limit, select)
+    threads = (
+        msgspec.json.encode(
+            selected(with_extracts(thread, body.extract) if body.extract else thread, select)
+        )
+        async for thread in searching.threads(shown, with_values=with_values)
+    )
+    headers = page_headers(body.offset + len(shown), len(rows) > body.limit)
+    return await list_answer(request, threads, headers)
 
 
 @routes.add(
@@ -167,10 +168,7 @@ async def search_threads(request: web.Request) -> web.Response:
 )
 async def count_threads(request: web.Request) -> web.Response:
     body = await read_body(request, ThreadSearchBody)
-    searching = await Searching.of(request, body)
-    if body.values:
-        return answer(len(await searching.with_values(body.values)))
-    return answer(await searching.count())
+    return answer(await (await Searching.of(request, body)).count())
 
 
 @routes.add(

@@ -1,11 +1,11 @@
 """Updates a thread's state. The update is a run of its own, so it waits its turn like any other."""
 
 import asyncio
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from aiohttp import web
 
 from runwire.agui import events as ev
 from runwire.core.config import RunConfig
@@ -14,7 +14,8 @@ from runwire.core.run import Run
 from runwire.core.thread import NO_AGENT, Thread
 from runwire.errors import Refusal
 from runwire.project.user import assistant_id_of
-from runwire_edge.edge import Edge
+from runwire_edge.api.http.params import EDGE, headers_for_graph
+from runwire_edge.api.langgraph.exchange import new_id
 from runwire_edge.nats_guard import unavailable
 from runwire_edge.runs.orders import AuthorizedRun, RunOrder
 from runwire_edge.runs.stopping import cancel_run
@@ -22,6 +23,7 @@ from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.value_checks import check_values
 
 _UPDATE_TIMEOUT = 60.0
+_STATUSES = {"invalid_input": 400, "invalid_value": 422, "store_full": 503}
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ class _UpdatePayload:
 
 
 async def update_state(
-    edge: Edge, access: ThreadAccess, update: StateUpdate, size: int, headers: dict[str, str]
+    request: web.Request, access: ThreadAccess, update: StateUpdate
 ) -> dict[str, Any]:
     """Return the checkpoint that the update has made."""
-    thread = access.existing_thread()
+    edge, thread = request.app[EDGE], access.existing_thread()
     name = thread.metadata.get("graph_id") if thread.agent == NO_AGENT else thread.agent
     if not isinstance(name, str):
         message = "The thread has no graph yet. Run it first, or give it `metadata.graph_id`."
@@ -54,12 +56,12 @@ async def update_state(
     order = RunOrder(
         agent=await edge.agents.get(name),
         thread_id=thread.id,
-        run_id=str(uuid.uuid4()),
+        run_id=new_id(request, "update"),
         payload=_UpdatePayload(update),
-        size=size,
+        size=request.content.total_bytes,
         options=RunOptions(assistant_id=assistant_id),
         if_busy="reject",
-        headers=headers,
+        headers=headers_for_graph(request),
     )
     user_id = edge.guards.client_keys.fixed_user_id(access.caller)
     authorized = AuthorizedRun(order, access.grant, user_id=user_id)
@@ -67,8 +69,7 @@ async def update_state(
         await edge.runs.accept(bound, authorized)
         terminal = await _until_ended(bound, bound.run(order.run_id))
     if isinstance(terminal, ev.RunError):
-        status = 400 if terminal.code == "invalid_input" else 500
-        raise Refusal(status, "not_updated", terminal.message)
+        raise Refusal(_STATUSES.get(terminal.code or "", 500), "not_updated", terminal.message)
     if not isinstance(terminal.result, dict):
         raise Refusal(409, "not_updated", "Another run has cancelled the update.")
     return terminal.result

@@ -27,6 +27,7 @@ from runwire.core.planning.turns import empty_position
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.errors import NewerFormat, quote
+from runwire.nats.capacity import RunAllowance
 from runwire.nats.fencing import Fenced
 from runwire.settings import WorkerSettings
 from runwire.storage.runs.streams import EventsGone
@@ -44,7 +45,7 @@ from runwire_worker.execution.attempt.ending import (
     Unstarted,
     conclude,
 )
-from runwire_worker.execution.attempt.failures import failure_of, log_failure
+from runwire_worker.execution.attempt.failures import failure_of, log_failure, too_much_output
 from runwire_worker.execution.attempt.frame_buffer import FrameBuffer
 from runwire_worker.execution.attempt.ignored_input import warn_of_ignored_input
 from runwire_worker.execution.attempt.run_writer import RunWriter
@@ -74,6 +75,9 @@ _REFRESH_EVERY = 5.0
 _CANCEL_TIMEOUT = 0.5
 # How long a factory may take to release its graph: before the run's end, and in all.
 _SHORT_CLOSE_TIMEOUT, _CLOSE_TIMEOUT = 0.5, 30.0
+
+# A tool that emits custom events does not wait for NATS. Its run may be this many bytes ahead.
+_MOST_UNSTORED = 256 << 20
 
 _GraphTask = asyncio.Task[Done | Dismissed]
 
@@ -124,10 +128,13 @@ class Attempt:
         self._earlier: list[ev.Event] = []
         """The events that earlier owners stored."""
         answers = plan.answers if isinstance(plan, GraphPlan) else None
-        self._writer = RunWriter(thread_log, run, epoch, answers.calls if answers else ())
+        admit = RunAllowance(thread_log.bus.capacity).admit
+        self._writer = RunWriter(thread_log, run, epoch, answers.calls if answers else (), admit)
         self._output = self._writer.output
         journal = checkpoint_journal(thread_log.bus, thread)
-        self._checkpoints = CheckpointLog(journal, thread.incarnation, epoch, resources.checkpoints)
+        self._checkpoints = CheckpointLog(
+            journal, thread.incarnation, epoch, resources.checkpoints, admit
+        )
         self._session: GraphSession | None = None
 
     def hand_over(self, *, now: bool) -> None:
@@ -140,7 +147,8 @@ class Attempt:
     async def run(self) -> None:
         """Raises `Fenced` if the run is lost to another owner.
 
-        Raises `NewerFormat` if only a later release can read the thread's checkpoints.
+        Raises `NewerFormat` if only a later release can read the thread's checkpoints, and
+        `StoreFull` if the run may store no more.
         """
         try:
             with observing(self._thread, self._run) as observer:
@@ -268,7 +276,8 @@ class Attempt:
         event_writes.schedule()
         schedules, frames = [event_writes], None
         if frame_writer := self._output.frames:
-            frames = FrameBuffer(frame_writer, ticker)
+            thread_values = self._thread.values.json_before(self._run.number)
+            frames = FrameBuffer(frame_writer, ticker, thread_values)
             schedules.append(frames.writes)
             begun.session.stream_to(
                 frames,
@@ -276,9 +285,15 @@ class Attempt:
                 takes_over=frame_writer.count > 0,
             )
 
+        overflow: ev.Terminal | None = None
+
         def receive(part: Part) -> None:
+            nonlocal overflow
             translator.feed(part)
             event_writes.schedule()
+            if translator.transcript.custom_bytes > _MOST_UNSTORED and not overflow:
+                overflow = too_much_output(_MOST_UNSTORED)
+                graph.cancel()
 
         listeners = Listeners(translator, receive, observer)
         graph = asyncio.create_task(begun.runner.run(listeners, takes_over=bool(self._earlier)))
@@ -296,7 +311,7 @@ class Attempt:
                 schedule.task.cancel()
             graph.cancel()
             graph.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await self._conclude(begun, graph, stop)
+        return await self._conclude(begun, graph, stop or overflow)
 
     async def _supervise(self, *tasks: asyncio.Task[Any]) -> ev.Terminal | None:
         """Wait until a task is done or the run must stop. For a stop, return its terminal event."""
@@ -330,7 +345,8 @@ class Attempt:
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FINISH, Done() as done:
                 finished = self._finished(view, done.interrupts, begun.runner.result(done, view))
-                return _changed(translator, finished, await begun.runner.position(translator))
+                changed = _changed(translator, finished, await begun.runner.position(translator))
+                return await self._with_values(begun, changed, finished=not done.interrupts)
             case Conclusion.FAIL, UpdateRefused() as error:
                 return Unchanged(self._failure(error), translator.transcript)
             case Conclusion.FAIL, BaseException() as error:
@@ -350,7 +366,21 @@ class Attempt:
         except Exception:
             await self._checkpoints.flush()
             log.exception("%s: its checkpoints are set aside", self._name)
-        return _changed(begun.translator, outcome, position)
+        changed = _changed(begun.translator, outcome, position)
+        return await self._with_values(begun, changed, finished=False)
+
+    async def _with_values(self, begun: _Begun, changed: Changed, *, finished: bool) -> Changed:
+        """If the values cannot be read, the run ends all the same. An edge then asks a worker."""
+        position = changed.position
+        if not (self._run.accepted.stores_values and position and position.checkpoint_id):
+            return changed
+        try:
+            return dataclasses.replace(
+                changed, values=await begun.session.values(finished=finished)
+            )
+        except Exception:
+            log.exception("%s: its values cannot be read", self._name)
+            return changed
 
     async def _without_graph(self, outcome: Outcome) -> Ending:
         """End a run whose graph this attempt never ran. An earlier owner may have shown a part."""

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.core.records import CheckpointPosition
+from runwire.core.values import GraphValues
 from runwire_worker.translation.transcript import Transcript
 
 
@@ -52,6 +53,8 @@ class Changed:
     model_calls: Sequence[reports.ModelCall] = ()
     raised_calls: Collection[str] = ()
     """The ids of the tool calls that raised an exception."""
+    values: GraphValues | None = None
+    """The graph's values at `position`, if the run is to store them."""
 
 
 @dataclass(frozen=True)

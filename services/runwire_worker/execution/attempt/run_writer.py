@@ -10,10 +10,10 @@ from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.agui.approvals import Decision
 from runwire.core.ending import call_notes, end_again, end_started, end_unchanged, end_unstarted
-from runwire.core.records import Ended, Record, Released
+from runwire.core.records import Ended, Record, Released, StoredValues
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire.nats.fencing import Fenced
+from runwire.nats.fencing import Admit, Fenced
 from runwire.storage.runs.takeover import close_ended
 from runwire.storage.runs.writers import RunOutput
 from runwire.storage.threads.log import ThreadLog
@@ -34,10 +34,15 @@ _SMALL_TAIL = 2048
 
 class RunWriter:
     def __init__(
-        self, thread_log: ThreadLog, run: Run, epoch: int, decisions: Sequence[Decision]
+        self,
+        thread_log: ThreadLog,
+        run: Run,
+        epoch: int,
+        decisions: Sequence[Decision],
+        admit: Admit,
     ) -> None:
         """`decisions` is what people decided about the calls that the run goes on with."""
-        self.output = RunOutput(thread_log.bus, thread_log.thread, run, epoch)
+        self.output = RunOutput(thread_log.bus, thread_log.thread, run, epoch, admit)
         self._log, self._thread, self._run, self._epoch = thread_log, thread_log.thread, run, epoch
         self._decisions = decisions
 
@@ -77,7 +82,10 @@ class RunWriter:
             unstored=tail,
             position=ending.position,
         )
-        await self._end(build, outcome, ending.raised_calls if outcome.exception else ())
+        values = None
+        if ending.values:
+            values = ending.values.stored_after(self._thread.values.json_before(self._run.number))
+        await self._end(build, outcome, ending.raised_calls if outcome.exception else (), values)
         await self.output.close()
         self._thread.mark_closed(self._run)
 
@@ -94,6 +102,7 @@ class RunWriter:
         build: Callable[[Thread], Ended],
         outcome: Outcome | None,
         raised_calls: Collection[str] = (),
+        values: StoredValues | None = None,
     ) -> None:
         def with_details(thread: Thread) -> Ended:
             return replace(
@@ -102,6 +111,7 @@ class RunWriter:
                 exception_text=outcome.exception_text if outcome else None,
                 frames=self.output.frames.count if self.output.frames else None,
                 calls=call_notes(() if self._run.discard else self._decisions, raised_calls),
+                values=None if self._run.discard else values,
             )
 
         await self._append(with_details)

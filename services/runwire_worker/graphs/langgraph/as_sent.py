@@ -6,11 +6,12 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import InvalidUpdateError
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, StateSnapshot
 from langgraph.types import StateUpdate as NodeWrite
 
 from runwire.core.requests import GraphCommand, StateUpdate
-from runwire_worker.graphs.interface import AsSent, UpdateRefused
+from runwire.errors import quote
+from runwire_worker.graphs.interface import AsSent, UpdateRefused, ValueRefused
 from runwire_worker.graphs.langgraph.language import CompiledGraph, Engine
 from runwire_worker.graphs.langgraph.messages import to_langchain
 
@@ -65,13 +66,32 @@ def _with_id(message: Any, message_id: str | None) -> Any:
 
 async def apply_supersteps(
     engine: Engine, config: RunnableConfig, update: StateUpdate
-) -> RunnableConfig:
+) -> tuple[RunnableConfig, StateSnapshot]:
+    """Give the new checkpoint's config and its state. Some reducers fail only as that is read."""
     supersteps = [
         [NodeWrite(copy.deepcopy(write.values), write.as_node) for write in step]
         for step in update.supersteps
     ]
     try:
-        return await engine.update(config, supersteps)
-    except (InvalidUpdateError, ValueError) as error:
+        updated = await engine.update(config, supersteps)
+        return updated, await engine.state({"configurable": _at_head(config)})
+    except (ValueError, InvalidUpdateError) as error:
+        kind = ValueRefused if isinstance(error, ValueError) else UpdateRefused
         first_line = str(error).partition("\n")[0]
-        raise UpdateRefused(f"The state cannot be updated: {first_line}") from error
+        raise kind(f"The state cannot be updated: {first_line}") from error
+    except (TypeError, AttributeError, LookupError, NotImplementedError) as error:
+        # This text comes from the graph's own code, so only its class is shown.
+        keys = {key for step in update.supersteps for write in step for key in _keys(write.values)}
+        raise ValueRefused(
+            f"The state cannot be updated: a value of {quote(', '.join(sorted(keys)))} does not fit"
+            f" its key ({type(error).__name__})"
+        ) from error
+
+
+def _at_head(config: RunnableConfig) -> dict[str, Any]:
+    place = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+    return {key: value for key, value in config["configurable"].items() if key not in place}
+
+
+def _keys(values: Any) -> list[str]:
+    return list(values) if isinstance(values, dict) else ["values"]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import InvalidUpdateError
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot, StreamMode
 from langgraph.types import StateUpdate as NodeWrite
@@ -21,6 +22,10 @@ from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 Json = dict[str, Any]
 Supersteps = Sequence[Sequence[NodeWrite]]
+
+
+class WrongValue(InvalidUpdateError, ValueError):
+    """An engine's update has a value that does not fit its key."""
 
 
 class StateSchema(Protocol):
@@ -143,6 +148,9 @@ class CompiledGraph(Protocol):
 
     def output_of(self, state: Any) -> Any:
         """The part of a state that the graph returns."""
+
+    def saved_values(self, streamed: Any) -> Json | None:
+        """What a checkpoint holds of the values that the stream gave. None if that is not known."""
 
     def read_write(self, saved: Any) -> Any:
         """A write to `messages`, from the value that the saver gives for it."""

@@ -16,6 +16,7 @@ from runwire.core.records import CheckpointPosition
 from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire.core.values import GraphValues
 from runwire_worker.graphs.interface import (
     AsSent,
     CallObserver,
@@ -30,11 +31,11 @@ from runwire_worker.graphs.interface import (
     Start,
     StepLimitReached,
 )
-from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.json_values import encode_json, to_json
 from runwire_worker.graphs.langgraph import internals, own_checkpointer
 from runwire_worker.graphs.langgraph.api.modes import FrameMaker, Modes
 from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
-from runwire_worker.graphs.langgraph.api.shapes import place_of
+from runwire_worker.graphs.langgraph.api.shapes import interrupts_by_task, place_of
 from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
 from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
 from runwire_worker.graphs.langgraph.callbacks import Callbacks, is_refusal
@@ -78,6 +79,8 @@ class Session:
         self._gatekeepers: list[Gatekeeper] = []
         self._noted: Set[str] = frozenset()
         self._output: Any = None
+        self._output_seq: int | None = None
+        """The last record of the checkpoint log when the graph gave that output."""
         self._reply_id: str | None = None
         self._input = TurnInput(compiled.schema, thread, run)
         for_kit = compiled.has_copilotkit_middleware
@@ -170,7 +173,7 @@ class Session:
             if (rejection := callbacks.rejection) and rejection in (error, error.__cause__):
                 raise PromptRejected(by_provider=is_refusal(rejection)) from error
             raise
-        self._output = parser.output
+        self._output, self._output_seq = parser.output, self._checkpoints.index.seq
         if reached := await self._breakpoint_after(parser.running):
             receive(reached)
         return None
@@ -205,6 +208,17 @@ class Session:
             has_next=bool(snapshot.tasks),
         )
 
+    async def values(self, *, finished: bool) -> GraphValues:
+        compiled, values, interrupts = self._compiled, None, {}
+        if finished and self._output_seq == self._checkpoints.index.seq and not compiled.own_saver:
+            values = compiled.saved_values(self._output)  # That saves loading the whole thread.
+        if values is None:
+            snapshot = await self._engine.state(self._config)
+            values, interrupts = snapshot.values, interrupts_by_task(snapshot)
+        output = compiled.output_of(values)
+        not_output = [] if output is values else [key for key in values if key not in output]
+        return GraphValues(encode_json(values), interrupts, not_output)
+
     async def check_state(self, values: dict[str, Any]) -> None:
         await self._update_for(values)
         self._input.unshown()
@@ -232,8 +246,7 @@ class Session:
         if internals.invocation_of(snapshot) != name:
             config = self._at(update.checkpoint if forks else {})
             config["metadata"] = self._stamp | internals.invocation_metadata(name)
-            updated = await apply_supersteps(self._engine, config, update)
-            snapshot = await self._engine.state(self._config)
+            updated, snapshot = await apply_supersteps(self._engine, config, update)
         receive(parser.values((), snapshot.values))
         if snapshot.next:
             receive(breakpoint_at(snapshot))

@@ -159,6 +159,9 @@ class NodeGraph:
         """LangGraph's server for JavaScript gives the whole state."""
         return state
 
+    def saved_values(self, streamed: Any) -> None:
+        """The stream has only the keys that the graph returns."""
+
     def read_write(self, saved: Any) -> Any:
         return from_checkpoint(saved.text)
 

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
-from langgraph.errors import InvalidUpdateError
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot, StreamMode
 from langgraph.types import StateUpdate as NodeWrite
@@ -16,7 +15,7 @@ from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.api.events import EventsMode
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
-from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps
+from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps, WrongValue
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.graphs.node.process import Exchange, NodeProcess
 from runwire_worker.graphs.node.replay import Replay, snapshot_of
@@ -139,7 +138,9 @@ class NodeEngine:
             updated: RunnableConfig = await self._call(operation, config=config, steps=steps)
         except JavaScriptError as error:
             if error.is_schema_error:
-                raise InvalidUpdateError(str(error)) from error
+                raise WrongValue(str(error)) from error
+            if type(error).__name__ == "TypeError":
+                raise TypeError(str(error)) from error
             raise
         return updated
 

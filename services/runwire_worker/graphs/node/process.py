@@ -3,7 +3,8 @@
 Each line on their socket is the number of an exchange, a space, and JSON. This side opens an
 exchange with one of `child/operations.mjs`. Node sends lists of records until one is "done" or
 "failed". An "ask" record calls the checkpointer or the store. Once an exchange is over, its records
-are dropped, so nothing that a run does late is stored.
+are dropped, so nothing that a run does late is stored. An exchange fails if it sends faster than
+this side reads, and gets 256 MiB ahead.
 
 If Node dies or stalls, this process exits too. Its supervisor then treats the runs as it does after
 any crash.
@@ -15,7 +16,7 @@ import logging
 import os
 import shutil
 import socket
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ Answerer = Callable[[str, list[Any]], Awaitable[Any]]
 
 _MAIN = Path(__file__).parent / "child" / "main.mjs"
 _LONGEST_LINE = 1 << 30
+_READ_BYTES = 1 << 20
 _CRASH_CODE = 70
 
 
@@ -115,7 +117,7 @@ class NodeProcess:
                 stderr=asyncio.subprocess.PIPE,
                 limit=_LONGEST_LINE,
             )
-        reader, self._writer = await asyncio.open_unix_connection(sock=ours, limit=_LONGEST_LINE)
+        reader, self._writer = await asyncio.open_unix_connection(sock=ours, limit=_READ_BYTES)
         for output, level in (
             (self._process.stdout, logging.INFO),
             (self._process.stderr, logging.WARNING),
@@ -156,7 +158,7 @@ class NodeProcess:
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         with suppress(ConnectionError):
-            while (line := await reader.readline()).endswith(b"\n"):
+            async for line in _lines(reader):
                 number, _, records = line.partition(b" ")
                 if exchange := self.exchanges.get(int(number)):
                     exchange.lines.put_nowait(records)
@@ -179,6 +181,19 @@ class NodeProcess:
     def _kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
+
+
+async def _lines(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
+    """Read no faster than the exchanges take their lines, so that the backlog stays in Node."""
+    start = bytearray()
+    while data := await reader.read(_READ_BYTES):
+        *lines, rest = data.split(b"\n")
+        for line in lines:
+            yield bytes(start + line) if start else line
+            start.clear()
+        start += rest
+        if len(data) == _READ_BYTES:
+            await asyncio.sleep(0)
 
 
 async def _log_lines(output: asyncio.StreamReader, level: int) -> None:

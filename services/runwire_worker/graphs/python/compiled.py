@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
@@ -118,6 +119,14 @@ class PythonGraph:
             return state
         keys = internals.output_keys(self.graph)
         return {key: value for key, value in values_of(state).items() if key in keys}
+
+    def saved_values(self, streamed: Any) -> dict[str, Any] | None:
+        if self.schema.is_whole or not isinstance(streamed, dict):
+            return None
+        channels = self.graph.channels
+        return {
+            k: v for k, v in streamed.items() if not isinstance(channels.get(k), UntrackedValue)
+        }
 
     def read_write(self, saved: Any) -> Any:
         return saved

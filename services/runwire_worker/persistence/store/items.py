@@ -2,16 +2,22 @@
 
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from langgraph.store.base import Item, SearchItem
 
-from runwire.nats.subjects import Subjects
+from runwire.nats.headers import escape_header
+from runwire.nats.journal import StoredMessage
+from runwire.nats.subjects import Subjects, subject_token
 
 # This many levels of a namespace are subject tokens, which narrows a search to its prefix.
 LEVELS = 8
 
 EXPIRES_HEADER = "Runwire-Expires"
+_NAMESPACE_HEADER = "Runwire-Namespace"
+"""The namespace as JSON, if the subject does not show it and headers have room for it."""
+_LONGEST_HEADER = 8 << 10
 
 
 class StoredItem(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,4 +67,19 @@ def subject_of(subjects: Subjects, namespace: tuple[str, ...], key: str) -> str:
 
 
 def headers_of(item: StoredItem) -> dict[str, str]:
-    return {EXPIRES_HEADER: str(item.expires_at)} if item.expires_at else {}
+    headers = {EXPIRES_HEADER: str(item.expires_at)} if item.expires_at else {}
+    is_shown = len(item.namespace) < LEVELS and all(subject_token(n) == n for n in item.namespace)
+    if (
+        not is_shown
+        and len(text := escape_header(encode_item(item.namespace).decode())) < _LONGEST_HEADER
+    ):
+        headers[_NAMESPACE_HEADER] = text
+    return headers
+
+
+def namespace_of(stored: StoredMessage) -> tuple[str, ...] | None:
+    """An item's namespace, from its subject and its headers. None if only its value has that."""
+    if text := stored.headers.get(_NAMESPACE_HEADER):
+        return msgspec.json.decode(unquote(text), type=tuple[str, ...])
+    labels = tuple(stored.subject.split(".")[2:-1])
+    return labels if len(labels) < LEVELS and all(subject_token(n) == n for n in labels) else None

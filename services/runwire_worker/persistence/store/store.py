@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import itertools
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
@@ -28,6 +29,7 @@ from langgraph.store.base import (
 )
 from msgspec.structs import replace
 
+from runwire.nats.connection import StoreFull
 from runwire.nats.journal import Journal, format_of
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
@@ -42,11 +44,10 @@ from runwire_worker.persistence.store.items import (
     headers_of,
     subject_of,
 )
-from runwire_worker.persistence.store.mirror import Mirror
+from runwire_worker.persistence.store.mirror import MIRROR_BYTES, Mirror, NamespaceMirror
 from runwire_worker.persistence.store.search import search
 from runwire_worker.persistence.store.vectors import pack_vector
 
-_MIRROR_BYTES = 512 << 20
 _SWEEP_MINUTES = 5
 # A read renews an item only once this share of its time to live has passed, to save writes.
 _RENEW_AFTER = 0.01
@@ -74,7 +75,8 @@ class JetStreamStore(BaseStore):
         self._loop = asyncio.get_running_loop()
         self._bus = bus
         self._values = KeyValue(bus, "store")
-        self._mirrors: LRUCache[tuple[str, ...], Mirror] = LRUCache(_MIRROR_BYTES, lambda m: m.size)
+        self._mirrors: LRUCache[tuple[type[Mirror], tuple[str, ...]], Mirror]
+        self._mirrors = LRUCache(MIRROR_BYTES, lambda mirror: mirror.size)
         self._sweeper = Tasks()
         self._embeddings: Embeddings | None = None
         self._fields: list[str] = []
@@ -134,13 +136,14 @@ class JetStreamStore(BaseStore):
             case SearchOp():
                 return await self._search(op)
             case ListNamespacesOp():
-                items, now = (await self._mirror(literal_prefix(op))).held.values(), time.time()
+                mirror = await self._mirror(NamespaceMirror, literal_prefix(op))
+                items, now = mirror.held.values(), time.time()
                 return list_namespaces((h.item.namespace for h in items if h.item.is_live(now)), op)
 
     def _subject(self, named: GetOp | PutOp | StoredItem) -> str:
         return subject_of(self._bus.subjects, named.namespace, named.key)
 
-    async def _get(self, op: GetOp | PutOp) -> StoredItem | None:
+    async def _get(self, op: GetOp | PutOp | StoredItem) -> StoredItem | None:
         value = await self._values.get(self._subject(op))
         item = None if value is None else decode_item(value)
         return item if item and item.is_live(time.time()) else None
@@ -149,8 +152,9 @@ class JetStreamStore(BaseStore):
         subject = self._subject(op)
         if op.value is None:
             await self._values.delete(subject)
-            for length in range(min(len(op.namespace), LEVELS) + 1):
-                if mirror := self._mirrors.get(op.namespace[:length]):
+            lengths = range(min(len(op.namespace), LEVELS) + 1)
+            for kind, length in itertools.product((Mirror, NamespaceMirror), lengths):
+                if mirror := self._mirrors.get((kind, op.namespace[:length])):
                     mirror.forget(subject)
             return
         vectors, old, now = await self._embed(op), await self._get(op), datetime.now(UTC)
@@ -165,7 +169,8 @@ class JetStreamStore(BaseStore):
         if op.ttl is not None:
             item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
             self._start_sweeping()
-        await self._values.put(subject, encode_item(item), headers_of(item))
+        await self._bus.capacity.admit_item(len(data := encode_item(item)))
+        await self._values.put(subject, data, headers_of(item))
 
     async def _embed(self, op: PutOp) -> list[bytes]:
         if self._embeddings is None or op.index is False:
@@ -180,7 +185,8 @@ class JetStreamStore(BaseStore):
         query = None
         if op.query and self._embeddings:
             query = list(await self._embeddings.aembed_query(op.query))
-        matches = search(await self._mirror(op.namespace_prefix), op, query, time.time())
+        mirror = await self._mirror(Mirror, op.namespace_prefix)
+        matches = await search(mirror, op, query, time.time(), self._get)
         for item, _ in matches if op.refresh_ttl else ():
             await self._renew(item)
         return [item.to_result(score) for item, score in matches]
@@ -191,18 +197,18 @@ class JetStreamStore(BaseStore):
             return
         if (expires_at := time.time() + item.ttl) - item.expires_at > item.ttl * _RENEW_AFTER:
             old, new = encode_item(item), replace(item, expires_at=expires_at)
-            await self._values.swap(self._subject(item), old, encode_item(new), headers_of(new))
+            with suppress(StoreFull):  # A read must work all the same.
+                await self._values.swap(self._subject(item), old, encode_item(new), headers_of(new))
 
-    async def _mirror(self, prefix: tuple[str, ...]) -> Mirror:
-        key = tuple(prefix[:LEVELS])
+    async def _mirror(self, kind: type[Mirror], prefix: tuple[str, ...]) -> Mirror:
+        key = kind, tuple(prefix[:LEVELS])
         mirror = self._mirrors.get(key)
         if mirror is None:
-            mirror = self._mirrors[key] = Mirror(self._bus, key)
-        await mirror.update()
-        # The cache notes a size only when an entry is set.
-        self._mirrors.pop(key, None)
-        if mirror.size <= _MIRROR_BYTES:
-            self._mirrors[key] = mirror
+            mirror = self._mirrors[key] = kind(self._bus, key[1])
+        try:
+            await mirror.update()
+        finally:
+            self._mirrors[key] = mirror  # The cache notes a size only when an entry is set.
         return mirror
 
     def _start_sweeping(self) -> None:

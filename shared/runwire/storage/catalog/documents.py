@@ -14,8 +14,12 @@ import msgspec
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage
 from runwire.nats.tail import Tail
 from runwire.storage.bus import Bus
+from runwire.storage.room import making_room
 
 Document = TypeVar("Document")
+
+# Such a change, as to a cron's next time, is stored even if the store is nearly full.
+_SMALL_CHANGE = 256
 
 
 class Documents(Generic[Document]):
@@ -42,8 +46,7 @@ class Documents(Generic[Document]):
             if (new := decide(old)) == old:
                 return new
             with suppress(Conflict):
-                data = b"" if new is None else msgspec.json.encode(new)
-                await journal.append(data, seq, {})
+                await self._store(journal, seq, old, new)
                 if seq:
                     await journal.purge(before=seq + 1)
                 return new
@@ -52,6 +55,18 @@ class Documents(Generic[Document]):
         async with self._reading:
             await self._tail.catch_up(await self._all.last_seq())
         return self._copy.values()
+
+    async def _store(
+        self, journal: Journal, after: int, old: Document | None, new: Document | None
+    ) -> None:
+        if new is None:
+            with making_room(self._bus):
+                await journal.append(b"", after, {})
+            return
+        data = msgspec.json.encode(new)
+        if len(data) > _SMALL_CHANGE + len(msgspec.json.encode(old)) or old is None:
+            await self._bus.capacity.admit_item(len(data))
+        await journal.append(data, after, {})
 
     async def _take(self, page: list[StoredMessage]) -> None:
         for stored in page:

@@ -7,6 +7,8 @@ lines before it, so that a reader notices a gap.
 |--------|----------------------------------------------|-----------------------------------------|
 | Events | An AG-UI event, as JSON                      | With its terminal event                 |
 | Frames | The name of an SSE event, a tab, and JSON    | With the run's "ended" record           |
+
+In format 3, a large frame is a difference. `frame_differences.py` has its line.
 """
 
 import asyncio

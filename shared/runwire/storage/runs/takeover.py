@@ -24,13 +24,14 @@ from runwire.agui.reports import model_calls, total_usage
 from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
 from runwire.core.lifecycle import ENDING_GRACE, Probe
 from runwire.core.planning.planner import plan_run
-from runwire.core.records import Claimed, Deleted, Ended, Record
+from runwire.core.records import AbortAsked, Claimed, Deleted, Ended, Record
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.nats.fencing import Fenced
 from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
 from runwire.nats.journal import Conflict
 from runwire.storage.headers import OFFSET_HEADER
+from runwire.storage.room import data_of_thread, making_room, unsettled_data_of_run
 from runwire.storage.runs.lease import Ownership, ask_owner
 from runwire.storage.runs.streams import EventsGone, RunEvents, kinds_of, stream_of
 from runwire.storage.runs.writers import RunOutput
@@ -79,7 +80,8 @@ async def lift_stale_fences(thread_log: ThreadLog, run: Run, epoch: int) -> bool
 async def close_run_events(thread_log: ThreadLog, run: Run) -> None:
     """Store whatever is missing of an ended run's closing events."""
     thread = thread_log.thread
-    await RunEvents(thread_log.bus, thread, run).close()
+    with making_room(thread_log.bus):
+        await RunEvents(thread_log.bus, thread, run).close()
     thread.mark_closed(run)
 
 
@@ -88,8 +90,21 @@ async def close_ended(thread_log: ThreadLog) -> None:
         await close_run_events(thread_log, thread_log.thread.unclosed[0])
 
 
-async def force_end(thread_log: ThreadLog, run: Run, terminal: Terminal, worker_id: str) -> None:
-    """End a run, unless someone claims or ends it first."""
+async def force_end(
+    thread_log: ThreadLog, run: Run, terminal: Terminal, worker_id: str, *, discard: bool = False
+) -> None:
+    """End a run, unless someone claims or ends it first. This works in a full store too.
+
+    With `discard`, it leaves no trace in the thread, even if no "abort" record asks for that.
+    """
+    bus = thread_log.bus
+    with making_room(bus, unsettled_data_of_run(bus, thread_log.thread, run)):
+        await _force_end(thread_log, run, terminal, worker_id, discard)
+
+
+async def _force_end(
+    thread_log: ThreadLog, run: Run, terminal: Terminal, worker_id: str, discard: bool
+) -> None:
     seen, thread = run.epoch, thread_log.thread
 
     def first_write(thread: Thread) -> Record | None:
@@ -99,7 +114,13 @@ async def force_end(thread_log: ThreadLog, run: Run, terminal: Terminal, worker_
             return end_unstarted(thread, run, terminal)
         return Claimed(run=run.id, at=time.time(), worker_id=worker_id)
 
+    def rollback(thread: Thread) -> AbortAsked | None:
+        is_open = epoch is not None and thread.is_open_at(run, epoch)
+        return AbortAsked(run=run.id, at=time.time(), discard=True) if is_open else None
+
     epoch = await thread_log.append(first_write)
+    if discard:
+        await thread_log.append(rollback)
     if epoch is not None and run.ended is None:
         try:
             await _end_claimed(thread_log, thread, run, terminal, epoch)
@@ -153,13 +174,14 @@ async def delete_thread(
         idle = current is thread and not thread.pending and not thread.unclosed
         return thread.tombstone_at(time.time()) if idle else None
 
-    while not thread.deleted:
-        # The last first, so that no worker starts a queued one.
-        for run in reversed(thread.pending.copy()):
+    with making_room(thread_log.bus, data_of_thread(thread_log.bus, thread)):
+        while not thread.deleted:
+            # The last first, so that no worker starts a queued one.
+            for run in reversed(thread.pending.copy()):
+                async with each_step():
+                    await force_end(thread_log, run, cancelled(thread, run), worker_id)
             async with each_step():
-                await force_end(thread_log, run, cancelled(thread, run), worker_id)
-        async with each_step():
-            await close_ended(thread_log)
-            if seq := await thread_log.append(tombstone):
-                return seq
+                await close_ended(thread_log)
+                if seq := await thread_log.append(tombstone):
+                    return seq
     return None

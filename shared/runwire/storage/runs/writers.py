@@ -5,22 +5,31 @@ from collections.abc import Sequence
 from runwire.agui.events import Event, encode_lines
 from runwire.core.run import Run
 from runwire.core.thread import Thread
-from runwire.nats.fencing import Fenced, FencedWriter
+from runwire.nats.fencing import Admit, Fenced, FencedWriter
 from runwire.nats.journal import StoredMessage
 from runwire.storage.bus import Bus
 from runwire.storage.headers import OFFSET_HEADER
-from runwire.storage.runs.streams import RunEvents, RunStream, StreamKind, kinds_of, pack
+from runwire.storage.runs.streams import (
+    EventsGone,
+    RunEvents,
+    RunStream,
+    StreamKind,
+    kinds_of,
+    pack,
+)
 from runwire.storage.threads.checkpoints import checkpoint_journal
 
 
 class LineWriter:
     """It takes one write at a time. Each raises `Fenced` once the run has another owner."""
 
-    def __init__(self, stream: RunStream, epoch: int) -> None:
+    def __init__(self, stream: RunStream, epoch: int, admit: Admit | None) -> None:
         self.count = 0
         """How many lines the stream has."""
         self._stream = stream
-        self._writer = FencedWriter(stream.journal, stream.run.key, epoch, exclusive=True)
+        self._writer = FencedWriter(
+            stream.journal, stream.run.key, epoch, exclusive=True, admit=admit
+        )
 
     @property
     def last_seq(self) -> int:
@@ -45,13 +54,15 @@ class LineWriter:
 class RunOutput:
     """All that the owner of a run writes, apart from its checkpoints and its records."""
 
-    def __init__(self, bus: Bus, thread: Thread, run: Run, epoch: int) -> None:
+    def __init__(
+        self, bus: Bus, thread: Thread, run: Run, epoch: int, admit: Admit | None = None
+    ) -> None:
         self._stored = RunEvents(bus, thread, run)
         self._epoch = epoch
-        self.events = LineWriter(self._stored, epoch)
+        self.events = LineWriter(self._stored, epoch, admit)
         self.frames: LineWriter | None = None
         if StreamKind.FRAMES in kinds_of(run):
-            self.frames = LineWriter(RunStream(bus, thread, run, StreamKind.FRAMES), epoch)
+            self.frames = LineWriter(RunStream(bus, thread, run, StreamKind.FRAMES), epoch, admit)
 
     async def write_events(self, events: Sequence[Event]) -> None:
         await self.events.write(encode_lines(events))
@@ -65,6 +76,8 @@ class RunOutput:
         checkpoints = FencedWriter(checkpoint_journal(bus, thread), thread.incarnation, self._epoch)
         await checkpoints.fence(lambda _: {})
         events, _ = await self._stored.read()
+        if self.events.count and not events:
+            raise EventsGone(self._stored.journal.subject)
         if len(events) != self.events.count:
             raise Fenced(self._stored.journal.subject)
         return events

@@ -1,10 +1,10 @@
-"""Copies a thread's checkpoints to another thread.
+"""Copies a thread's checkpoints to another thread, one page at a time.
 
 `persistence/checkpoint_index.py` in the worker defines the records. Only two of their fields matter
 here: the id of the thread, and the sequence that a revert goes back to.
 """
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -22,39 +22,51 @@ Guard = Callable[[], AbstractAsyncContextManager[None]]
 """A caller's time limit for each request to NATS."""
 
 
+class _MaybeRevert(msgspec.Struct):
+    to: int | None = None
+
+
+_decode_reverts = msgspec.msgpack.Decoder(list[_MaybeRevert]).decode
+
+
 async def copy_checkpoints(
     bus: Bus, source: Thread, until: int, thread_id: str, incarnation: str, each_step: Guard
 ) -> int | None:
     """Copy the records up to a sequence, and return the last new one. None if they are lost."""
-    entries = await _read(checkpoint_journal(bus, source), until, each_step)
-    if not entries or entries[-1].seq != until:
+    original = checkpoint_journal(bus, source)
+    targets, total, newest = set[int | None](), 0, 0
+    async for entry in _entries(original, until, each_step):
+        targets.update(change.to for change in _decode_reverts(entry.data))
+        total, newest = total + len(entry.data), entry.seq
+    if newest != until:
         return None
-    records = [(entry, msgspec.msgpack.decode(entry.data)) for entry in entries]
-    targets = {change["to"] for _, changes in records for change in changes if "to" in change}
+    async with each_step():
+        await bus.capacity.admit_copy(total)
     journal = bus.journal("checkpoints", source.agent, thread_id, incarnation)
     headers = {KEY_HEADER: incarnation, EPOCH_HEADER: "0"}
     moved, last, size = {0: 0}, 0, 0
     batch: list[dict[str, Any]] = []
-    for entry, changes in records:
-        for change in changes:
+    async for entry in _entries(original, until, each_step):
+        for change in msgspec.msgpack.decode(entry.data):
             if change.get("thread") == source.id:
                 change["thread"] = thread_id
             if "to" in change:
                 change["to"] = moved.get(change["to"], 0)
-        batch, size = batch + changes, size + len(entry.data)
+            batch.append(change)
+        size, total = size + len(entry.data), total - len(entry.data)
         if entry.seq in targets or entry.seq == until or size > _WRITE_BYTES:
             async with each_step():
                 last = await journal.append(msgspec.msgpack.encode(batch), last, headers)
             moved[entry.seq], batch, size = last, [], 0
-    return last
+    return None if total else last  # The original can be deleted meanwhile.
 
 
-async def _read(journal: Journal, until: int, each_step: Guard) -> list[Entry]:
-    entries: list[Entry] = []
+async def _entries(journal: Journal, until: int, each_step: Guard) -> AsyncIterator[Entry]:
     assembler, read, more = Assembler(), 0, True
     while more and read < until:
         async with each_step():
             page, more = await journal.page(read)
-        entries += [e for e in map(assembler.feed, page) if e and e.data and e.seq <= until]
+        for entry in map(assembler.feed, page):
+            if entry and entry.data and entry.seq <= until:
+                yield entry
         read = page[-1].seq if page else read
-    return entries

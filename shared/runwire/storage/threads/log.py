@@ -209,7 +209,9 @@ class ThreadLog:
             self._start_over(record)
         elif not self.thread.damaged:
             self.thread.apply(seq, record)
-            self._resize(self.size + size)
+            # Values are held as text and as the joined JSON, and NATS may have only quotes of them.
+            values = record.values if isinstance(record, Ended) else None
+            self._resize(self.size + size + (2 * len(values.text) if values else 0))
         self._notify()
 
     def _start_over(self, tombstone: Deleted | None = None) -> Thread:

@@ -35,11 +35,11 @@ async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> 
         if isinstance(first, Accepted):
             await _purge_events(bus, agent, thread_id, first)
             if summaries[entry.seq].incarnation == first.key:
-                await _purge_checkpoints(bus, agent, thread_id, first.key)
+                await purge_checkpoints(bus, agent, thread_id, first.key)
             await _purge_listing(bus, first)
         elif isinstance(record, Rated):
             await feedback_journal(bus, agent, thread_id, summaries[entry.seq].incarnation).clear()
-    await _delete(log, [stored.seq for stored in earlier])
+    await delete_each(log, [stored.seq for stored in earlier])
 
 
 async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
@@ -49,7 +49,7 @@ async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
     stop it.
     """
     await _purge_events(bus, thread.agent, thread.id, run.accepted)
-    await _purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
+    await purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
 
 
 async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> None:
@@ -58,11 +58,11 @@ async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> 
         after, more = 0, True
         while more:
             page, more = await journal.page(after, bodies=False)
-            await _delete(journal, [s.seq for s in page if s.headers[KEY_HEADER] == run.key])
+            await delete_each(journal, [s.seq for s in page if s.headers[KEY_HEADER] == run.key])
             after = page[-1].seq if page else after
 
 
-async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
+async def purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
     for part in ((), (SNAPSHOT,), (SEGMENTS,)):
         await bus.journal("checkpoints", agent, thread_id, incarnation, *part).clear()
 
@@ -70,10 +70,10 @@ async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: 
 async def _purge_listing(bus: Bus, run: Accepted) -> None:
     """0.1.0 also stored a thread's title in the stream `listing`, which may still exist."""
     if run.listed and await bus.has_stream("listing"):
-        await _delete(Journal.of_stream(bus, "listing"), run.listed)
+        await delete_each(Journal.of_stream(bus, "listing"), run.listed)
 
 
-async def _delete(journal: Journal, seqs: Sequence[int]) -> None:
+async def delete_each(journal: Journal, seqs: Sequence[int]) -> None:
     """Delete message by message. A purge would make durable consumers on NATS 2.9 skip messages."""
     for start in range(0, len(seqs), _AT_ONCE):
         await asyncio.gather(*map(journal.delete, seqs[start : start + _AT_ONCE]))

@@ -1,21 +1,29 @@
 """Answers an edge's queries from a compiled graph: states, history and the store."""
 
+import asyncio
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot
 
 from runwire.errors import Refusal
+from runwire.nats.connection import StoreFull
 from runwire.rpc.worker_queries import ReadHistory, ReadState, ThreadPlace, UseStore
+from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph.api.shapes import state_json
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 Json = dict[str, Any]
+
+# Older states can be larger, so the number that is asked for grows only by this factor.
+_GROWTH = 8
 
 
 class ThreadReader:
@@ -46,16 +54,27 @@ class ThreadReader:
             snapshot = snapshot._replace(values=self._output_of(snapshot.values))
         return self._json(snapshot) if snapshot.created_at else None
 
-    async def history(self, query: ReadHistory) -> list[Json]:
+    async def history(self, query: ReadHistory) -> list[msgspec.Raw]:
+        """LangGraph loads all the states that it is asked for at once, so it is asked for few."""
+        states: list[msgspec.Raw] = []
         if not await self._is_ours():
-            return []
-        before = self._config({"checkpoint_id": query.before}) if query.before else None
+            return states
         config: RunnableConfig = {"configurable": self._root | query.checkpoint}
-        with _refusing_unknown_subgraph():
-            snapshots = self._engine.history(
-                config, metadata=query.metadata, before=before, limit=query.limit
-            )
-            return [self._json(snapshot) async for snapshot in snapshots]
+        before, count, room = query.before, 1, query.page_bytes or sys.maxsize
+        while True:
+            earlier, largest = len(states), 1
+            start = self._config({"checkpoint_id": before}) if before else None
+            with _refusing_unknown_subgraph():
+                async for snapshot in self._engine.history(
+                    config, metadata=query.metadata, before=start, limit=count
+                ):
+                    states.append(msgspec.Raw(data := encode_json(state := self._json(snapshot))))
+                    before, largest = state["checkpoint_id"], max(largest, len(data))
+                    room -= len(data)
+            if len(states) - earlier < count or len(states) == query.limit or room < 0:
+                return states
+            count = min(query.limit - len(states), room // largest + 1, _GROWTH * count)
+            await asyncio.sleep(0)
 
     @property
     def _root(self) -> Json:
@@ -118,5 +137,8 @@ async def use_store(store: BaseStore, query: UseStore) -> Any:
                 items = await store.asearch(arguments.pop("namespace"), **arguments)
                 return {"items": [item.dict() for item in items]}
         return {"namespaces": await store.alist_namespaces(**arguments)}
+    except StoreFull:
+        message = "The store of NATS is full, but for the room that running work needs."
+        raise Refusal(503, "", f"{message} Delete threads or store items.") from None
     except (ValueError, NotImplementedError) as error:
         raise Refusal(422, "", str(error)) from error

@@ -6,6 +6,8 @@ from typing import Any
 
 from langgraph.types import PregelTask, StateSnapshot
 
+from runwire_worker.graphs.json_values import to_json
+
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 _HIDDEN = "The worker's log has the details."
 
@@ -51,6 +53,11 @@ def state_json(snapshot: StateSnapshot, *, show_errors: bool) -> dict[str, Any]:
         "checkpoint_id": place.get("checkpoint_id") if place else None,
         "parent_checkpoint_id": parent.get("checkpoint_id") if parent else None,
     }
+
+
+def interrupts_by_task(snapshot: StateSnapshot) -> dict[str, list[dict[str, Any]]]:
+    asking = (task for task in snapshot.tasks if task.interrupts)
+    return {task.id: to_json(list(map(_interrupt_json, task.interrupts))) for task in asking}
 
 
 def _task_json(task: PregelTask, show_errors: bool) -> dict[str, Any]:

@@ -74,9 +74,17 @@ export class Exchange {
     else question?.resolve(message.value);
   }
 
+  /** End the operation with an error, whatever it does from now on. @param {Error} error */
+  fail(error) {
+    if (this.#closed) return;
+    this.send(["failed", this.values.describeError(error)]);
+    this.close();
+    this.aborter.abort();
+  }
+
   close() {
-    this.flush();
     this.#closed = true;
+    this.flush();
     for (const { reject } of this.#questions.values()) reject(new Error("The run has ended."));
     this.#questions.clear();
   }

@@ -24,19 +24,31 @@ const WATCH_PARENT = `setInterval(() => {
 }, 500);`;
 new Worker(WATCH_PARENT, { eval: true, execArgv: [] }).unref();
 
-/** The lines of one turn of the event loop go in one write. @param {string} line @param {boolean} now */
-function write(line, now) {
+const MOST_UNSENT = 256 * 2 ** 20;
+
+/** The lines of one turn of the event loop go in one write.
+ * @param {string} line @param {boolean} now @param {() => void} sent */
+function write(line, now, sent) {
   if (!socket.writableCorked) {
     socket.cork();
     process.nextTick(() => socket.uncork());
   }
-  socket.write(line);
+  socket.write(line, sent);
   if (now) socket.uncork();
 }
 
 /** @param {string} id @param {any} request */
 async function carryOut(id, request) {
-  const exchange = new Exchange((text, now) => write(`${id} ${text}\n`, now));
+  let unsent = 0;
+  const exchange = new Exchange((text, now) => {
+    const { length } = text;
+    const isFlooding = unsent > MOST_UNSENT;
+    unsent += length;
+    write(`${id} ${text}\n`, now, () => {
+      unsent -= length;
+    });
+    if (isFlooding) exchange.fail(new RangeError(`Over ${MOST_UNSENT} bytes of output wait.`));
+  });
   exchanges.set(id, exchange);
   try {
     const result = await OPERATIONS[request.operation](request, exchange);
