@@ -12,6 +12,8 @@ import uvloop
 from bench import (
     console,
     cost,
+    earlier,
+    frames,
     growth,
     index,
     javascript,
@@ -29,8 +31,11 @@ COSTS = {
     "viewers": viewers.measure,
     "round-trips": round_trips.measure,
     "javascript": javascript.measure,
+    "api-turns": langgraph_api.turns,
+    "api-viewers": frames.viewers,
 }
 GROWTH = {
+    "stored-bytes": frames.stored,
     "long-threads": growth.long_threads,
     "many-threads": growth.many_threads,
     "cold-workers": growth.cold_workers,
@@ -49,23 +54,25 @@ GROWTH = {
     "sink": telemetry.sink,
     "crons": langgraph_api.crons,
 }
-PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure}
+PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure, "earlier": earlier.measure}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
-    parser.add_argument("--growth", action="store_true", help="All but the first four parts.")
+    parser.add_argument("--growth", action="store_true", help="The parts of `make bench-growth`.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
     parser.add_argument("--langgraph", help="The command of LangGraph's CLI, for `langgraph-api`.")
     parser.add_argument("--langgraphjs", help="That of its JavaScript CLI, for `javascript`.")
+    parser.add_argument("--against", metavar="COMMIT", help="Add the part `earlier`, with that.")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    parts = options.parts or (GROWTH if options.growth else COSTS)
     report = Report(sys.stdout)
-    for name in options.parts or (GROWTH if options.growth else COSTS):
+    for name in dict.fromkeys([*parts, *(["earlier"] if options.against else [])]):
         # A stack prints its logs as it ends.
         with contextlib.redirect_stdout(io.StringIO()):
             uvloop.run(PARTS[name](report, options))

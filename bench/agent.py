@@ -9,8 +9,8 @@ from deepagents import create_deep_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain.tools import tool
 from langchain_core.language_models.chat_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from bench.reply import Reply
 
@@ -24,11 +24,13 @@ class Counting(BaseChatModel):
         return self
 
     def _generate(self, messages, *args, **kwargs):
-        raise NotImplementedError("the benchmark streams")
+        """Only the call that summarizes a long thread may not stream."""
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("A summary."))])
 
     async def _astream(self, messages, *args, **kwargs):
         asked = next(n for n, m in enumerate(reversed(messages)) if m.type == "human")
-        reply = Reply.parse(messages[-1 - asked].text)
+        prompt = messages[-1 - asked].text
+        reply = Reply.parse(prompt) if prompt[0].isdigit() else Reply()
         if asked // 2 < reply.calls:
             name, args = "echo", '{"text": "a"}'
             if reply.kind == "write":

@@ -16,8 +16,8 @@ MINIMAL = "CPU per minimal turn (ms)"
 # The load, what one unit of it is in seconds of CPU, and the target as a share of the peer.
 LOADS = {
     "CPU per token, 20 runs flat out (µs)": ((Reply(2000), 1, 20), 1e6 / 40_000, 0.5),
-    "CPU per token, 50 runs at 50 tokens/s (µs)": ((PACED, 1, 50), 1e6 / 12_500, 0.8),
-    MINIMAL: ((Reply(), 100, 1), 1e3 / 100, 0.7),
+    "CPU per token, 50 runs at 50 tokens/s (µs)": ((PACED, 1, 50), 1e6 / 12_500, 0.53),
+    MINIMAL: ((Reply(), 100, 1), 1e3 / 100, 0.48),
     "CPU per demo run, 10 at once (ms)": (("Event logs", 1, 10, "demo"), 1e3 / 10, 1),
 }
 

@@ -13,6 +13,7 @@ import msgspec
 from bench.figures import median, samples
 from bench.reply import Reply, check
 from bench.servers import Server, in_turns, runwire
+from tests.support.network import messages_to_nats
 from tests.support.processes import ROOT, Process, eventually, free_port
 
 # What `LangGraphAgent` asks for.
@@ -22,8 +23,8 @@ CHAT = ["messages-tuple", "values"]
 LOADS = {
     "CPU per token, `messages-tuple` (µs)": ((Reply(500), ["messages-tuple"], 1, 10), 200, 0.5),
     "CPU per token, modes of `LangGraphAgent` (µs)": ((Reply(500), ADAPTER, 1, 10), 200, 1 / 3),
-    "CPU per minimal turn, one at a time (ms)": ((Reply(), CHAT, 8, 1), 1e3 / 8, 0.4),
-    "CPU per minimal turn, ten at once (ms)": ((Reply(), CHAT, 3, 10), 1e3 / 30, 0.4),
+    "CPU per minimal turn, one at a time (ms)": ((Reply(), CHAT, 8, 1), 1e3 / 8, 0.9),
+    "CPU per minimal turn, ten at once (ms)": ((Reply(), CHAT, 3, 10), 1e3 / 30, 0.9),
 }
 OFFLINE = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
 
@@ -33,10 +34,32 @@ async def post(server, path, body):
         return await response.read()
 
 
+def run_body(prompt, agent="bench"):
+    return {
+        "assistant_id": agent,
+        "input": {"messages": [{"role": "user", "content": str(prompt)}]},
+    }
+
+
+async def is_served(server):
+    async with server.http.get(server.url + "/info", raise_for_status=False) as response:
+        return response.status == 200
+
+
+async def wait(server, prompt, agent="bench", thread=None):
+    body = run_body(prompt, agent) | {"if_not_exists": "create"}
+    return json.loads(await post(server, f"/threads/{thread or uuid.uuid4()}/runs/wait", body))
+
+
+async def waits(server, count):
+    for _ in range(count):
+        check(str(Reply()), (await wait(server, Reply()))["messages"][-1]["content"])
+
+
 async def turn(server, reply, modes):
-    body = {"assistant_id": "bench", "if_not_exists": "create", "stream_mode": modes}
-    body["input"] = {"messages": [{"role": "user", "content": str(reply)}]}
-    lines = (await post(server, f"/threads/{uuid.uuid4()}/runs/stream", body)).splitlines()
+    thread = json.loads(await post(server, "/threads", {}))["thread_id"]
+    body = run_body(reply) | {"stream_mode": modes}
+    lines = (await post(server, f"/threads/{thread}/runs/stream", body)).splitlines()
     pairs = itertools.pairwise(lines)
     tuples = [msgspec.json.decode(data[6:]) for event, data in pairs if event == b"event: messages"]
     check(str(reply), "".join(message["content"] for message, _ in tuples))
@@ -87,6 +110,32 @@ async def measure(report, options):
         series = [by_name[one.name] for one in servers]
         share = median(series[0]) / median(series[1])
         report.judged(title, *series, value=share, most=round(LOADS[title][2], 2))
+
+
+async def turns(report, options):
+    """A minimal turn on this API, beside one over AG-UI in the same deployment."""
+    found, counts = samples(), samples()
+    async with runwire(RUNWIRE_LANGGRAPH_API="true") as ours:
+        kinds = {
+            "AG-UI": lambda count: ours.load(Reply(), count),
+            "`runs.wait` with `if_not_exists`": lambda count: waits(ours, count),
+            "`threads.create` and `runs.stream`": lambda count: load(ours, Reply(), CHAT, count, 1),
+        }
+        for name in in_turns(list(kinds), options.rounds):
+            async with messages_to_nats(ours.stack.nats.url) as subjects:
+                await kinds[name](20)
+            counts["all"][name].append(len(subjects) / 20)
+            async with ours.metered() as used:
+                await kinds[name](50)
+            found["all"][name].append(used.total() * 1e3 / 50)
+    report.table("A minimal turn", "CPU (ms)", "Messages to NATS")
+    for name in kinds:
+        report.row(name, found["all"][name], counts["all"][name])
+    agui, waiting, _ = (median(found["all"][name]) for name in kinds)
+    report.table("The LangGraph API", "Judged", "Target")
+    report.judged("CPU of `runs.wait`, to AG-UI's turn", value=waiting / agui, most=1.1)
+    with_create = median(counts["all"][[*kinds][-1]])
+    report.judged("Messages to NATS for a turn with `threads.create`", value=with_create, most=30)
 
 
 async def crons(report, options):

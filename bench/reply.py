@@ -17,7 +17,7 @@ class Reply(NamedTuple):
 
     @classmethod
     def parse(cls, text):
-        tokens, pause, calls, kind = text.split()
+        tokens, pause, calls, kind = text.split()[:4]  # Any text may follow.
         return cls(int(tokens), float(pause), int(calls), kind)
 
 

@@ -108,15 +108,21 @@ class Bare(Server):
 
 
 def client():
-    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(600)
+    # A connection is dropped before its server would drop it, or a request could cross that.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+    timeout = aiohttp.ClientTimeout(600)
     return aiohttp.ClientSession(connector=connector, timeout=timeout, raise_for_status=True)
 
 
 @asynccontextmanager
-async def runwire(*arguments, **env):
-    """One of each process. The worker has `arguments`, or else the usual agents."""
+async def runwire(*arguments, python=None, **env):
+    """One of each process. The worker has `arguments`, or else the usual agents.
+
+    `python` is that of another installation of Runwire.
+    """
     with tempfile.TemporaryDirectory() as folder:
         async with Stack(Path(folder), **env) as stack, client() as http:
+            stack.python = python or stack.python
             await stack.start(workers=0)
             worker, edge = await stack.add_worker(*(arguments or AGENTS)), stack.edges[0]
             parts = {"worker": worker, "edge": edge, "nats-server": stack.nats}

@@ -21,11 +21,12 @@ class Socket(asyncio.Protocol):
     """A viewer that is cheap enough to have thousands of."""
 
     def __init__(self):
-        self.size, self.finished = 0, 0
+        self.size, self.finished, self.is_over = 0, 0, False
 
     def data_received(self, data):
         self.size += len(data)
         self.finished += data.count(b"RUN_FINISHED")
+        self.is_over = data.endswith(b"0\r\n\r\n")
 
 
 @asynccontextmanager

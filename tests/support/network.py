@@ -4,7 +4,8 @@ import asyncio
 import base64
 import json
 import re
-from contextlib import suppress
+from collections import Counter
+from contextlib import asynccontextmanager, suppress
 
 import nats
 
@@ -123,5 +124,35 @@ async def numbered(url, kind, subjects=">"):
             headers = dict(line.split(": ", 1) for line in lines if ": " in line)
             seq, body = message["seq"], base64.b64decode(message.get("data", ""))
             found.append((seq, message["subject"], headers, body))
+    finally:
+        await client.close()
+
+
+async def stored_bytes(url):
+    """What each of Runwire's streams holds, by its kind."""
+    streams = (await jetstream(url, "STREAM.LIST"))["streams"]
+    return Counter(
+        {s["config"]["name"].removeprefix("runwire_"): s["state"]["bytes"] for s in streams}
+    )
+
+
+@asynccontextmanager
+async def messages_to_nats(url):
+    """Gives a list, which holds the subjects of what clients sent meanwhile once it has ended."""
+    client, subjects = await nats.connect(url), []
+    from_server = ("_INBOX.", "$JS.EVENT.", "runwire.log.", "runwire.live")
+
+    async def note(message):
+        if not (message.subject.startswith(from_server) or message.reply.startswith("$JS.ACK.")):
+            subjects.append(message.subject)
+
+    await client.subscribe(">", cb=note)
+    await client.flush()
+    try:
+        yield subjects
+        seen = -1
+        while seen < len(subjects):  # Acknowledgements and purges follow a run's last event.
+            seen = len(subjects)
+            await asyncio.sleep(0.1)
     finally:
         await client.close()

@@ -122,8 +122,8 @@ class Process:
         self.popen.wait()
 
 
-def runwire(folder, *arguments, env=None, cwd=ROOT):
-    return Process(folder, [sys.executable, "-m", "runwire_cli", *arguments], env, cwd)
+def runwire(folder, *arguments, env=None, cwd=ROOT, python=sys.executable):
+    return Process(folder, [python, "-m", "runwire_cli", *arguments], env, cwd)
 
 
 class Nats(Process):

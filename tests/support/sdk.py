@@ -8,6 +8,8 @@ from tests.support.stack import targets
 API = ("--langgraph-api",)
 SERVED = [
     *targets("deep", "plain", "front"),
+    "looping=tests.agents.growing:looping",
+    "untracked=tests.agents.growing:untracked",
     "untyped=tests.agents.configured:untyped",
     *(
         f"{name}=tests.agents.served:{name}"

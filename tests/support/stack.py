@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+import sys
 import uuid
 from urllib.parse import quote
 
@@ -34,6 +35,7 @@ class Stack:
             fork_server,
             broker,
         )
+        self.python = sys.executable
         self.headers = {}
         self.targets = targets
         self.env = {"TEST_LEDGER": str(folder), **env}
@@ -121,7 +123,7 @@ class Stack:
         env = self.env | (env or {})
         if self.fork_server:
             return self.fork_server.fork(self.folder, arguments, env)
-        return runwire(self.folder, *arguments, env=env, **how)
+        return runwire(self.folder, *arguments, env=env, python=self.python, **how)
 
     def worker_of(self, entry):
         """The worker that wrote a ledger entry."""

@@ -86,9 +86,10 @@ class Expander:
             for shared in batches:
                 if shared.start.seen > scanned.seen:
                     raise EventsGone(cursor.key)
-                if shared.start.seen < current.start.seen:
-                    await self._pass_over(shared, shared.end.seen, slots)
-                    scanned = shared.end
+                if shared.start.seen == current.start.seen:
+                    break
+                await self._pass_over(shared, shared.end.seen, slots)
+                scanned = shared.end
         await self._pass_over(current, cursor.seen, slots)
         return slots
 

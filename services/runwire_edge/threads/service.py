@@ -147,10 +147,13 @@ class Threads:
         return NewThread(unbound.metadata, unbound.origin)
 
     async def create_unbound(
-        self, grant: Grant, thread_id: str, new_thread: NewThread
+        self, grant: Grant, thread_id: str, new_thread: NewThread, *, is_random: bool = False
     ) -> Thread | None:
-        """Create a thread that has no agent yet. The result is None if the id is taken."""
-        if await self.is_taken(thread_id):
+        """Create a thread that has no agent yet. The result is None if the id is taken.
+
+        `is_random` says that the id was made up just now, so that no other thread can have it.
+        """
+        if not is_random and await self.is_taken(thread_id):
             return None
         async with self._resources.nats.guard():
             size = len(msgspec.json.encode(new_thread.metadata))

@@ -16,7 +16,7 @@ from runwire.nats.journal import Journal
 from runwire.nats.subjects import subject_token
 from runwire.storage.headers import AGENT_HEADER
 from runwire.storage.threads.cache import ThreadCache
-from runwire.storage.threads.purge import purge_thread
+from runwire.storage.threads.purge import purge_unbound
 from runwire_edge.index.thread_index import ThreadIndex
 from runwire_edge.resources import Resources
 from runwire_edge.threads.watch import ThreadWatches
@@ -58,12 +58,13 @@ class ThreadStore:
         """Remove the unbound thread that this one began as, if it is still there."""
         log, first = self.logs.get(NO_AGENT, bound.id), bound.runs[0].accepted
         late_metadata: dict[str, Any] = {}
+        last = 0
 
         def tombstone(unbound: Thread) -> Deleted | None:
-            nonlocal late_metadata
+            nonlocal late_metadata, last
             if not unbound.runs or unbound.origin != first.origin:
                 return None
-            taken = first.thread_metadata.items()
+            taken, last = first.thread_metadata.items(), log.seq
             late_metadata = dict(item for item in unbound.metadata.items() if item not in taken)
             return unbound.tombstone_at(time.time())
 
@@ -71,11 +72,11 @@ class ThreadStore:
             """Someone changed the unbound thread just as its first run was stored."""
             return Patched(at=time.time(), metadata=late_metadata) if thread is bound else None
 
-        if first.origin and (seq := await log.append(tombstone)):
+        if first.origin and await log.append(tombstone):
             late_metadata = {k: v for k, v in late_metadata.items() if k not in _SET_BY_FIRST_RUN}
             if late_metadata:
                 await self.logs.get(bound.agent, bound.id).append(patch)
-            await purge_thread(self.resources.bus, NO_AGENT, bound.id, seq)
+            await purge_unbound(self.resources.bus, bound.id, last)
 
     async def _agents_with(self, thread_id: str) -> list[str]:
         bus = self.resources.bus

@@ -12,6 +12,7 @@ from typing import Any
 from runwire.agui import events as ev
 from runwire.agui import patch
 from runwire.agui.catchup import subagent_state
+from runwire_worker.graphs.history_files import FILES, with_notes
 from runwire_worker.graphs.interface import PublicKeys
 from runwire_worker.translation.structural_sharing import to_json_like
 from runwire_worker.translation.transcript import Transcript
@@ -90,7 +91,8 @@ class States:
                 new.pop(key, None)
             elif values[key] is not shown.get(key, _UNSEEN):
                 shown[key] = values[key]
-                new[key] = to_json_like(values[key], old.get(key))
+                value = with_notes(values[key]) if key == FILES else values[key]
+                new[key] = to_json_like(value, old.get(key))
         if subagent_id:
             self._transcript.emit_all(subagent_state(subagent_id, old, new))
         elif delta := self._patch(old, new):

@@ -6,10 +6,11 @@ The margin is half of what is in use, and at most 256 MiB. It is for the runs in
 |------------------------------------|----------------------------------------------------------|
 | An item, an assistant or a cron    | One and a half margins, so that runs can still start     |
 | A new run or thread                | The margin                                               |
-| What a run stores as it goes       | The margin, and as much again as the run has stored      |
+| What a run stores as it goes       | The margin, and twice what the run has stored            |
 | The same, for a small run          | A quarter of the margin, and four times what it has      |
 
-So a run that never stops takes half of the room at most, and new runs still start after it.
+A run's "ended" record can be as large as all that it has stored before. So a run that never stops
+takes two thirds of the room at most, and new runs still start after it.
 
 JetStream does not tell a client how large its store is. But it refuses a stream whose `max_bytes`
 would not fit. So an edge finds the size by trying reservations on one empty stream, each of which
@@ -34,8 +35,8 @@ log = logging.getLogger("runwire.bus")
 
 _LEAST_MARGIN, _MOST_MARGIN = 128 << 10, 256 << 20
 # An input is stored in the log, the events, the frames and the checkpoints. Its run must then
-# leave as much again.
-_COPIES = 10
+# leave twice as much.
+_COPIES = 14
 # Seconds for which the figures are used. With this much room to spare, they are used for longer.
 _FRESH_FOR, _FRESH_WITH_PLENTY, _PLENTY = 0.05, 2.0, 1 << 30
 _PATIENCE = 0.25
@@ -55,7 +56,7 @@ def margin_for(used: int) -> int:
 
 def spare_for_run(margin: int, stored: int) -> int:
     """What must stay free, for a run to go on that has stored this many bytes."""
-    return min(margin + stored, margin // 4 + 4 * stored)
+    return min(margin + 2 * stored, margin // 4 + 4 * stored)
 
 
 def is_nearly_full(used: int, size: int) -> bool:

@@ -60,7 +60,7 @@ async def data_of_thread(bus: Bus, thread: Thread) -> Steps:
         await purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
         yield
     for run in thread.runs:
-        for kind in kinds_of(run) if run.ended else ():
+        for kind in reversed(kinds_of(run)):
             async for _ in _remove(stream_of(bus, thread, run, kind).journal, _written_for(run)):
                 yield
 

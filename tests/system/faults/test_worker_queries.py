@@ -1,17 +1,19 @@
 """What an edge asks of workers that are blocked, slow or gone."""
 
 import asyncio
+import json
 import signal
 
 import pytest
 from langgraph_sdk.errors import InternalServerError
 
+from runwire.rpc.graph_client import GraphClient
 from runwire.rpc.worker_queries import UseStore, answer_queries, ask_worker
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
 from tests.support.processes import eventually
-from tests.support.sdk import API, saying, sdk_for
+from tests.support.sdk import API, sdk_for
 from tests.support.stack import targets
 
 KEYS = [str(number) for number in range(20)]
@@ -92,13 +94,44 @@ async def test_slow_work_is_done_once_and_stops_when_nobody_waits(bus, operation
     assert await ask_worker(bus, "slow", query) == b"null"
 
 
-async def test_a_thread_of_an_agent_with_no_worker_fails_no_search(quick, sdk):
-    retired = await quick.add_worker(*targets("plain"))
+async def test_a_thread_with_no_stored_values_and_no_worker_fails_no_search(quick, sdk):
+    retired, _ = await quick.add_worker(*targets("plain")), await quick.add_edge()
     for agent in ("plain", "deep"):
-        await sdk.runs.wait(agent, agent, input=saying("hi"), if_not_exists="create")
+        await quick.thread(agent, agent).run("hi", edge=1)  # That edge has no --langgraph-api.
     retired.kill()
-    by_values = asyncio.create_task(sdk.threads.search(values={"files": {}}))
+    by_values = asyncio.create_task(sdk.threads.search(values={"files": {"/a": 1}}))
     found = {thread["thread_id"]: thread["values"] for thread in await sdk.threads.search()}
     assert (found["plain"], len(found["deep"]["messages"])) == (None, 2)
     with pytest.raises(InternalServerError, match="needs a worker of 'plain'"):
         await by_values
+
+
+@pytest.mark.slow
+async def test_a_blocked_edge_undoes_no_write_of_a_graph(quick, sdk):
+    blocked, bus = await quick.add_edge(), Bus(BusSettings(nats=quick.nats.url), "worker")
+    await bus.open()
+    client = GraphClient(bus)
+
+    async def put(key, value):
+        item = json.dumps({"namespace": ["n"], "key": key, "value": {"value": value}}).encode()
+        assert (await anext(client.send("PUT", "/store/items", {}, item))).status == 204
+
+    await put("warm", "")
+    blocked.signal(signal.SIGSTOP)
+    # Half of them go to the blocked edge, and half of those to the other when they are repeated.
+    keys = [str(number) for number in range(80)]
+    old_writes = [asyncio.create_task(put(key, "old")) for key in keys]
+    assert (await asyncio.wait(old_writes, timeout=2))[1]
+    written = {key for key, write in zip(keys, old_writes, strict=True) if write.done()}
+    await asyncio.wait(old_writes, timeout=10)
+    again = [
+        k for k, write in zip(keys, old_writes, strict=True) if write.done() and k not in written
+    ]
+    for key in again:
+        await sdk.store.put_item(["n"], key, {"value": "new"})
+    blocked.signal(signal.SIGCONT)
+    await asyncio.gather(*old_writes)
+    await quick.edge_ready(blocked)
+    await sdk.store.list_namespaces()
+    assert {(await sdk.store.get_item(["n"], key))["value"]["value"] for key in again} == {"new"}
+    await bus.close()

@@ -14,6 +14,7 @@ from runwire.core.cursor import Cursor
 from runwire.core.run import Run
 from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
+from runwire.storage.runs.streams import StreamKind
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.http.params import (
     CALLER,
@@ -146,7 +147,15 @@ async def _started(request: web.Request, *, streams: bool) -> AsyncIterator[RunR
     edge, body = request.app[EDGE], await read_body(request, RunCreate)
     start = run_start_of(request, body, body.modes if streams or body.stream_mode else [])
     with stream_viewer(request) as viewer:
-        async with start_run(edge, await authorize_run(edge, request[CALLER], start)) as access:
+        authorized = await authorize_run(edge, request[CALLER], start)
+        async with edge.runs.open(authorized) as access, AsyncExitStack() as exits:
+            if streams and not authorized.order.delay:
+                # To listen before the run exists saves reading whether it has frames already.
+                listening = access.subscribe(start.run_id, StreamKind.FRAMES)
+                open_feed = await exits.enter_async_context(listening)
+                await open_feed(is_empty=await edge.runs.accept(access, authorized))
+            else:
+                await edge.runs.accept(access, authorized)
             cancels = access if body.on_disconnect == "cancel" else None
             run = listed_run(access, start.run_id)
             yield RunResponse(edge.viewers, viewer, access, run, cancels)

@@ -14,6 +14,7 @@ from runwire_edge.access.project_auth import storable
 from runwire_edge.api.http.params import (
     CALLER,
     EDGE,
+    REQUEST_ID,
     Header,
     checked_id,
     path_id,
@@ -99,7 +100,9 @@ async def post_thread(request: web.Request) -> web.Response:
     grant, new_thread = await threads.permit_new(caller, thread_id, body.metadata or {}, if_exists)
     if body.supersteps:
         grant_to_update = await _permit_supersteps(request, thread_id, new_thread)
-    if (thread := await threads.create_unbound(grant, thread_id, new_thread)) is None:
+    is_random = not body.thread_id and REQUEST_ID not in request
+    thread = await threads.create_unbound(grant, thread_id, new_thread, is_random=is_random)
+    if thread is None:
         if if_exists == "raise":
             raise thread_exists(thread_id)
         return await _existing_thread_answer(request, thread_id)

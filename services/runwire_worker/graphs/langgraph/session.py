@@ -17,6 +17,7 @@ from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.core.values import GraphValues
+from runwire_worker.graphs.history_files import FILES, has_notes, without_notes
 from runwire_worker.graphs.interface import (
     AsSent,
     CallObserver,
@@ -374,19 +375,25 @@ class Session:
 
     async def _update_for(self, values: dict[str, Any]) -> dict[str, Any]:
         """The update that sets keys to a client's values. Raises `InvalidInput`."""
-        schema = self._compiled.schema
+        schema, values = self._compiled.schema, await self._with_history_files(values)
         state = (await self.read_state()).values if schema.needs_state(values) else {}
         return {k: schema.overwrite(k, v) for k, v in schema.with_types(values, state).items()}
 
     async def _not_yet_set(self, values: dict[str, Any]) -> dict[str, Any]:
         """LangGraph refuses a second update of one key at one checkpoint."""
         schema, state = self._compiled.schema, (await self.read_state()).values
+        values = await self._with_history_files(values)
         typed = schema.with_types(values, state)
         return {
             key: schema.overwrite(key, value)
             for key, value in typed.items()
             if key not in state or to_json(state[key]) not in (values[key], to_json(value))
         }
+
+    async def _with_history_files(self, values: dict[str, Any]) -> dict[str, Any]:
+        if not has_notes(files := values.get(FILES)):
+            return values
+        return values | {FILES: without_notes(files, (await self.read_state()).values.get(FILES))}
 
     def _with_model_pause(self) -> Any:
         """The option replaces the graph's own breakpoints, so it must repeat them."""

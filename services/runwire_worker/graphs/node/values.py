@@ -53,7 +53,7 @@ class JavaScriptError(Exception):
     status_code = 0
     stack = ""
     is_schema_error = False
-    """A schema refused a value. Such an error has a list of `issues`, as those of Zod do."""
+    """A schema refused a value, as with Zod's list of `issues`, or the value is no message."""
 
     def __init__(self, message: str) -> None:
         Exception.__init__(self, message)
@@ -80,7 +80,7 @@ class Decoder:
         if about["number"] not in self._errors:
             error = self._errors[about["number"]] = _error_class(about["name"])(about["message"])
             error.status_code, error.stack = about["status"], about["stack"]
-            error.is_schema_error = about["has_issues"]
+            error.is_schema_error = about["refuses_value"]
             error.add_note(about["stack"])
             error.__cause__ = about["cause"] and self.error(about["cause"])
         return self._errors[about["number"]]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from runwire.core.formats import decode_record
 from runwire.core.records import Accepted, Imported, Rated
 from runwire.core.run import Run
-from runwire.core.thread import Thread
+from runwire.core.thread import NO_AGENT, Thread
 from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import Assembler, Journal, format_of
 from runwire.storage.bus import Bus
@@ -40,6 +40,13 @@ async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> 
         elif isinstance(record, Rated):
             await feedback_journal(bus, agent, thread_id, summaries[entry.seq].incarnation).clear()
     await delete_each(log, [stored.seq for stored in earlier])
+
+
+async def purge_unbound(bus: Bus, thread_id: str, last: int) -> None:
+    """Remove the records up to `last` of a thread that never had an agent. It has nothing else."""
+    log, after = bus.thread_log(NO_AGENT, thread_id), 0
+    while after < last and (stored := await log.next(after)) and stored.seq <= last:
+        await log.delete(after := stored.seq)
 
 
 async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:

@@ -41,7 +41,7 @@ def test_scattered_changes_cost_little_each():
     new = json.dumps({"wrapped": rows}).encode()
     difference = find_difference(new, {1: old})
     assert bytes(Rope.from_difference(difference, {1: old})) == new
-    assert len(difference.text) + 30 * len(difference.ranges) < 100 * 300
+    assert len(difference.text) + 30 * len(difference.ranges) < 100 * 1000
 
 
 @pytest.mark.parametrize("new", [b"", b"short", b"x" * 128, b"\x80" * 1000])

@@ -12,8 +12,8 @@ def test_new_runs_can_start_after_one_that_never_stops(size):
     used = 0
     while used + spare_for_run(margin_for(used), stored=used) <= size:
         used += size // 1000
-    used += used // 3  # Its "ended" record holds its messages once more.
-    assert used > size // 3
+    used *= 2  # Its "ended" record holds its messages once more.
+    assert used > size // 2
     assert used + margin_for(used) < size
 
 

@@ -41,7 +41,7 @@ class Playing:
     def __init__(self, bus):
         self.bus, self.log, self.feed = bus, Log().accept().claim(), RunFeed()
         self.stream = RunStream(bus, self.log.thread, self.log.thread.runs[0], StreamKind.FRAMES)
-        self.writer = LineWriter(self.stream, 1)
+        self.writer = LineWriter(self.stream, 1, None)
 
     async def join(self, sink, seen=0):
         task = asyncio.create_task(self.feed.play(sink, Cursor("key-a", 0, seen), Numbering(seen)))
