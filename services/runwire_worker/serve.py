@@ -15,6 +15,7 @@ from runwire.telemetry.exporting import exporting
 from runwire_worker.execution.activity import record_activity
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.execution.worker import Worker
+from runwire_worker.graphs.langgraph.untraced import keep_untraced_calls_on_the_loop
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
 from runwire_worker.persistence.store.store import JetStreamStore
@@ -27,6 +28,7 @@ async def serve(
     project: Project, settings: WorkerSettings, supervisor: SupervisorLink, stop: asyncio.Event
 ) -> None:
     """Serve as the whole of a process."""
+    keep_untraced_calls_on_the_loop()
     scraped = bool(settings.metrics_port)
     async with exporting("runwire-worker", scraped=scraped, also_flush=[wait_for_all_tracers]):
         await serve_graphs(project, settings, supervisor, stop, owns_process=True)

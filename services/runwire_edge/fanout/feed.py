@@ -126,11 +126,11 @@ class RunFeed:
         while True:
             if self._lost:
                 raise EventsGone(cursor.key)
-            if shared := self._in_use.get(cursor.seen):
+            if shared := self._held(cursor.seen):
                 return [shared]
             if cursor.seen < self._known:
                 async with self._reading:
-                    if cursor.seen not in self._in_use:
+                    if not self._held(cursor.seen):
                         return await self._read(cursor)
             elif self._knows_length:
                 return []
@@ -155,7 +155,7 @@ class RunFeed:
                     data, framer = shared.framed(place.framer, shared.start.seen)
                     if await viewer.offer(data):
                         place.cursor, place.framer = shared.end, framer
-        self._announce(self._stream.count_at(stored))
+        self._announce(shared.batch.end if shared else self._stream.count_at(stored))
 
     def thread_changed(self) -> None:
         """Wake the viewers if a new record of the thread's log has completed the stream."""
@@ -202,13 +202,19 @@ class RunFeed:
             self._bookmark.position = Position.of(stored)
         return self._keep(batch)
 
+    def _held(self, offset: int) -> SharedBatch | None:
+        return self._cache.get(offset) or self._in_use.get(offset)
+
     def _keep(self, batch: Batch) -> SharedBatch:
         if shared := self._cache.get(batch.offset):
             return shared
-        shared = self._in_use.get(batch.offset) or SharedBatch(self.stream.run.key, batch)
-        self._in_use[batch.offset] = shared
+        is_new = batch.offset >= self._known
+        in_use = None if is_new else self._in_use.get(batch.offset)
+        shared = in_use or SharedBatch(self.stream.run.key, batch)
         while self._cache and self._cached_bytes + len(batch.lines) > _CACHE_BYTES:
-            self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))).batch.lines)
+            oldest = self._cache.pop(next(iter(self._cache)))
+            self._in_use[oldest.batch.offset] = oldest
+            self._cached_bytes -= len(oldest.batch.lines)
         self._cached_bytes += len(batch.lines)
         self._cache[batch.offset] = shared
         return shared

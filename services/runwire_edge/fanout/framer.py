@@ -36,7 +36,8 @@ class SharedBatch:
         """Then `expansion.py` sends it, and `framed` must not."""
         self.start = Cursor(run_key, batch.first - 1, batch.offset)
         self.end = Cursor(run_key, batch.seq, batch.end)
-        self._framings: dict[Framer, tuple[bytes, Framer]] = {}
+        self._framings: dict[Framer, tuple[bytes, Framer]] | None = None
+        """Most batches have one viewer, and need none of this."""
         self._last: tuple[Framer, tuple[bytes, Framer]] | None = None
         """Viewers that are in step hold the same framer, and to hash it for each is slow."""
 
@@ -59,8 +60,11 @@ class SharedBatch:
             return framer.frame(
                 self.lines[seen - self.start.seen :], self.start._replace(seen=seen)
             )
-        if self._last and self._last[0] is framer:
+        if self._last is None:
+            self._last = framer, framer.frame(self.lines, self.start)
+        if self._last[0] is framer:
             return self._last[1]
+        self._framings = self._framings or dict([self._last])
         if (framing := self._framings.get(framer)) is None:
             framing = framer.frame(self.lines, self.start)
             if len(self._framings) < _SHARED_FRAMINGS:

@@ -71,11 +71,19 @@ class _Marked(Coroutine[Any, Any, Any]):
     def __init__(self, inner: Any, activity: _Activity) -> None:
         self._inner, self._state, self._slot = inner, activity.state, activity.slot
 
-    def send(self, value: Any) -> Any:
-        return self._step(self._inner.send, value)
+    def send(self, value: Any, *, throws: bool = False) -> Any:
+        """This runs several times for each token, so it calls as little as it can."""
+        self._state.enter_loop(self._slot)
+        try:
+            return self._inner.throw(value) if throws else self._inner.send(value)
+        except (SystemExit, KeyboardInterrupt) as error:
+            # asyncio would let these two end the event loop, and with it every run.
+            raise ExitCalled(f"The agent's code raised {error!r}") from error
+        finally:
+            self._state.leave_loop()
 
     def throw(self, error: Any, *_: Any) -> Any:
-        return self._step(self._inner.throw, error)
+        return self.send(error, throws=True)
 
     def close(self) -> None:
         self._inner.close()
@@ -86,16 +94,6 @@ class _Marked(Coroutine[Any, Any, Any]):
     def __getattr__(self, name: str) -> Any:
         """Debuggers and anyio look at the frame of a task's coroutine."""
         return getattr(self._inner, name)
-
-    def _step(self, resume: Callable[[Any], Any], value: Any) -> Any:
-        self._state.enter_loop(self._slot)
-        try:
-            return resume(value)
-        except (SystemExit, KeyboardInterrupt) as error:
-            # asyncio would let these two end the event loop, and with it every run.
-            raise ExitCalled(f"The agent's code raised {error!r}") from error
-        finally:
-            self._state.leave_loop()
 
 
 class _Executor(ThreadPoolExecutor):

@@ -1,6 +1,7 @@
 """The user object that a project's code gets, as LangGraph's `BaseUser` describes it."""
 
 import copy
+import functools
 import uuid
 from typing import Any
 
@@ -23,6 +24,7 @@ def user_of(identity: Identity) -> AttributeDict:
     return AttributeDict(copy.deepcopy(defaults | identity.claims | own))
 
 
+@functools.lru_cache(1024)
 def assistant_id_of(agent: str) -> str:
     """The id that the LangGraph server gives a graph's default assistant."""
     return str(uuid.uuid5(uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8"), agent))
