@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import io
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -32,11 +33,13 @@ if __name__ == "__main__":
     parser.add_argument("--cluster", action="store_true", help="use three NATS nodes")
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and the broker's data")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary, ForkServer() as fork_server:
-        folder = options.keep or Path(temporary)
-        folder.mkdir(exist_ok=True)
-        with contextlib.redirect_stdout(io.StringIO()):
-            broken, counts = asyncio.run(main(options, folder.resolve(), fork_server))
+    folder = options.keep or Path(tempfile.mkdtemp(prefix="runwire-chaos-"))
+    folder.mkdir(exist_ok=True)
+    print(f"The logs and the broker's data are in {folder}. They stay if a promise is broken.")
+    with ForkServer() as fork_server, contextlib.redirect_stdout(io.StringIO()):
+        broken, counts = asyncio.run(main(options, folder.resolve(), fork_server))
+    if not (broken or options.keep):
+        shutil.rmtree(folder)
     for name, count in sorted(counts.items()):
         print(f"{count:5} {name}")
     for promise, why in broken:

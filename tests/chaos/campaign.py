@@ -1,4 +1,7 @@
-"""Runs with several viewers each, while processes are killed, frozen, cut off and poisoned."""
+"""Runs with several viewers each, while processes are killed, frozen, cut off and poisoned.
+
+Every other thread is on the LangGraph API.
+"""
 
 import asyncio
 import contextlib
@@ -7,11 +10,15 @@ import random
 import signal
 from collections import Counter
 
+from tests.chaos.api_checker import check_api_story
+from tests.chaos.api_users import ApiStory
 from tests.chaos.checker import check_thread, check_writers
 from tests.chaos.damage import damage_each_stream
+from tests.chaos.filling import fill_store, store_size
 from tests.chaos.users import RUNS_PER_THREAD, Story, ends_run
 from tests.support.cluster import start_cluster
 from tests.support.network import FaultyProxy, stored
+from tests.support.processes import Nats
 from tests.support.script import script
 
 THREADS_AT_ONCE = 12
@@ -22,6 +29,8 @@ FAULTS = [
     *[(target, "partition") for target in ("worker", "edge")],
     ("graph process", "kill"),
     ("graph process", "poison"),
+    ("graph process", "block"),
+    ("store", "fill"),
 ]
 
 
@@ -32,11 +41,16 @@ async def campaign(stack, runs, seed, fencing=True, faults=FAULTS, cluster=False
         "RUNWIRE_MAX_ATTEMPTS": "20",
         "RUNWIRE_KEEPALIVE": "2",
         "RUNWIRE_DRAIN_TIMEOUT": "1",
+        "RUNWIRE_LANGGRAPH_API": "true",
     }
     stack.env |= {} if fencing else {"TEST_NO_FENCING": "1"}
+    limit = stack.folder / "limit.conf"
+    limit.write_text(f"jetstream {{ max_file_store: {store_size(runs)} }}")
     if cluster:
-        stack.brokers = [*(await start_cluster(stack, edges=1, workers=2)).values()]
+        nodes = await start_cluster(stack, edges=1, workers=2, options=("-c", limit))
+        stack.brokers = [*nodes.values()]
     else:
+        stack.broker = lambda folder: Nats(folder, "-c", limit)
         stack.brokers = [(await stack.start(edges=1, workers=2)).nats]
     async with FaultyProxy(stack.brokers[0]) as one, FaultyProxy(stack.brokers[-1]) as other:
         stack.cables = {"worker": one, "edge": other}
@@ -61,23 +75,30 @@ async def poison(stack):
 async def tell_stories(stack, runs, seed, faults):
     counts, broken, slots = Counter(), [], asyncio.Semaphore(THREADS_AT_ONCE)
 
+    async def over_agui(name, rng):
+        story = await Story(stack.thread(id=name), rng).play()
+        return check_thread(story), story["final"]["runs"]
+
+    async def over_langgraph_api(name, rng):
+        story = await ApiStory(stack, name, rng).play()
+        counts["LangGraph API: threads"] += 1
+        counts["LangGraph API: threads with a write that got no answer"] += story["unsure"]
+        counts["LangGraph API: crons"] += bool(story["cron"])
+        counts.update(f"LangGraph API: runs, {run['kind']}" for run in story["runs"])
+        return check_api_story(story), story["view"]["runs"]
+
     async def tell(number):
-        thread = stack.thread(id=f"t{number}")
+        name, play = f"t{number}", over_langgraph_api if number % 2 else over_agui
         async with slots:
             try:
-                story = await Story(thread, random.Random(f"{seed} {number}")).play()
+                faults, final_runs = await play(name, random.Random(f"{seed} {number}"))
             except* (TimeoutError, AssertionError) as stuck:
-                broken.append((2, f"{thread.id}: {stuck.exceptions[0]!r}"))
+                broken.append((2, f"{name}: {stuck.exceptions[0]!r}"))
             else:
-                broken.extend(
-                    (promise, f"{thread.id} {why}") for promise, why in check_thread(story)
-                )
-                counts.update(
-                    f"runs that ended as {run['status']}" for run in story["final"]["runs"]
-                )
-                counts["takeovers"] += sum(
-                    max(0, run["attempts"] - 1) for run in story["final"]["runs"]
-                )
+                broken.extend((promise, f"{name} {why}") for promise, why in faults)
+                counts["takeovers"] += sum(max(0, run["attempts"] - 1) for run in final_runs)
+                if play is over_agui:
+                    counts.update(f"AG-UI: runs that ended as {r['status']}" for r in final_runs)
 
     told = asyncio.gather(*map(tell, range(runs // RUNS_PER_THREAD)))
     rng, poisoned = random.Random(seed), []
@@ -88,6 +109,8 @@ async def tell_stories(stack, runs, seed, faults):
                 counts[f"{target}: {how}"] += 1
                 if how == "poison":
                     poisoned.append(asyncio.create_task(poison(stack)))
+                elif how == "fill":
+                    broken += await fill_store(stack, store_size(runs))
                 else:
                     await strike(stack, rng, target, how)
     await told
@@ -103,7 +126,10 @@ async def strike(stack, rng, target, how):
     if target == "graph process":
         for pid in rng.choice(stack.workers).graph_processes[:1]:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL if how == "kill" else signal.SIGSTOP)
+                if how == "block":  # As by a tool that holds the event loop. Its leases are kept.
+                    await asyncio.sleep(rng.uniform(2.5, 5))
+                    os.kill(pid, signal.SIGCONT)
         return
     victim = rng.choice(
         {"worker": stack.workers, "edge": stack.edges, "broker": stack.brokers}[target]

@@ -39,6 +39,9 @@ class Story:
             "ledger": self.thread.ledger.read(),
         }
 
+    async def delete(self):
+        await self._json("DELETE", "", done=(204, 404))
+
     async def _turn(self, number, asked):
         name, last = f"r{number}", number == RUNS_PER_THREAD - 1
         says = f"{name} says " + "".join(f"{n} " for n in range(30))
@@ -97,14 +100,14 @@ class Story:
             await asyncio.sleep(0.1)
         raise TimeoutError(f"{method} {path} on {self.thread.id} never finished")
 
-    async def _json(self, method, path):
+    async def _json(self, method, path, done=(200,)):
         async for url in self._attempts(method, path):
             try:
                 response = await self.thread.stack.request(method, url, timeout=TIMEOUT)
             except (aiohttp.ClientError, TimeoutError):
                 continue
-            assert response.status in (200, 202, 404, 503), response.body
-            if response.status == 200:
+            assert response.status in (200, 202, 204, 404, 503), response.body
+            if response.status in done:
                 return response.body
         return None
 

@@ -7,7 +7,7 @@ import pytest
 from langgraph_sdk.errors import InternalServerError
 
 from tests.agents.growing import noise
-from tests.support.cluster import CLUSTER_NATS
+from tests.support.cluster import CLUSTER_NATS, start_cluster
 from tests.support.drivers import DRIVERS
 from tests.support.metrics import scrape, value
 from tests.support.network import jetstream
@@ -210,3 +210,17 @@ async def test_a_run_for_later_and_a_cron_can_be_stopped_in_a_full_store(filled)
     await sdk.crons.delete(cron)
     assert (await sdk.runs.get("ended", later))["status"] == "interrupted"
     assert await sdk.crons.search() == []
+
+
+@pytest.mark.slow
+async def test_a_run_that_never_stops_fails_alone_in_a_cluster(quick):
+    """A cluster whose store is full loses its leaders, so there it must never come to that."""
+    (limit := quick.folder / "limit.conf").write_text("jetstream { max_file_store: 64MB }")
+    await start_cluster(quick, options=("-c", limit))
+
+    async def size():
+        return value(await scrape(quick, quick.edges[0].url), "runwire_store_size_bytes")
+
+    assert await eventually(size) == pytest.approx(64 << 20, rel=0.02)
+    assert (await quick.thread().run(script(tokens(10**9, size=2000)))).outcome == "store_full"
+    assert (await quick.thread().run("hi")).outcome == "success"

@@ -25,7 +25,7 @@ async def ask_cluster(own, name, body=None):
         return {}
 
 
-async def start_cluster(own, edges=2, workers=2, replicas=3):
+async def start_cluster(own, edges=2, workers=2, replicas=3, options=()):
     assert CLUSTER_NATS.exists(), "the newer nats-server is missing: run `make setup`"
     ports = [free_port() for _ in range(3)]
     routes = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
@@ -40,7 +40,7 @@ async def start_cluster(own, edges=2, workers=2, replicas=3):
             routes,
         )
         nodes[f"n{number}"] = own.keep(
-            Nats(own.folder, "-n", f"n{number}", *cluster, program=CLUSTER_NATS)
+            Nats(own.folder, "-n", f"n{number}", *cluster, *options, program=CLUSTER_NATS)
         )
     own.env |= {
         "RUNWIRE_NATS": ",".join(n.url for n in nodes.values()),

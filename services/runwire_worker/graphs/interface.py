@@ -273,6 +273,9 @@ class GraphSession(Protocol):
         An invocation that goes on with such a task does that by itself.
         """
 
+    async def insert_results(self, history: Sequence[Message], ids: Sequence[str]) -> None:
+        """Put the tool results of `history` that have these ids right behind their calls."""
+
     async def update_state(self, values: dict[str, Any]) -> None:
         """Replace the values of some public keys. This drops any open interrupt."""
 

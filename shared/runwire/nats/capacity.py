@@ -183,7 +183,8 @@ class Capacity:
             await self._bus.call(subject, msgspec.json.encode(config))
         except BrokerError as error:
             if error.code == NO_STREAM and verb == "UPDATE":
-                return await self._reserve(size, "CREATE")
+                # A cluster refuses a new stream that is too large with another error.
+                return await self._reserve(1, "CREATE") and await self._reserve(size)
             if error.code != _INSUFFICIENT_STORAGE:
                 raise
             return False

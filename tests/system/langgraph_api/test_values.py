@@ -124,3 +124,21 @@ async def test_an_update_of_the_wrong_type_is_refused_and_changes_nothing(
         await sdk.threads.update_state(thread.id, {"messages": messages})
     assert (await agree_with_the_state(sdk, thread.id))["values"]["messages"] == before["messages"]
     assert len((await sdk.runs.wait(thread.id, agent, input=saying("again")))["messages"]) == 4
+
+
+@pytest.mark.both_languages
+@pytest.mark.parametrize("agent", ["deep", "plain"])
+async def test_a_message_added_after_a_stopped_call_breaks_no_later_turn(api, sdk, agent):
+    thread = await opened(sdk, api, agent)
+    run = await sdk.runs.create(thread.id, agent, input=saying(script(call("wait", gate="g"))))
+    await thread.at_gate("g")
+    await sdk.runs.cancel(thread.id, run["run_id"], wait=True)
+    await sdk.threads.update_state(thread.id, saying("Added"))
+    await sdk.runs.wait(thread.id, agent, input=saying("Next"))
+    seen = [message["type"] for message in thread.ledger.read("model")[-1]["messages"]]
+    assert seen == ["human", "ai", "tool", "human", "human"]
+    assert (
+        thread.model_saw()
+        == [m.get("content") or "" for m in (await thread.get())["messages"]][:-1]
+    )
+    await thread.agrees()

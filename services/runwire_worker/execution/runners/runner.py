@@ -1,5 +1,6 @@
 """What every runner does: keep the graph's checkpoints in step with the thread log."""
 
+import itertools
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -189,12 +190,25 @@ class Runner(ABC, Generic[_Plan]):
         """Set what the graph's input cannot. This would drop an open interrupt."""
         values = {k: v for k, v in self._missing_state().items() if k not in self._shape.input_keys}
         try:
+            if overtaken := self._overtaken_results():
+                await self._session.insert_results(self._opened.messages, overtaken)
             await self._session.write_notes()
             if values:
                 await self._session.update_state(values)
         except Exception:
             await self._rewind()
             raise
+
+    def _overtaken_results(self) -> list[str]:
+        """The missing tool results that a state update has put other messages after.
+
+        At the end of the graph's messages, a provider would refuse them.
+        """
+        missing, messages = set(self._missing), self._opened.messages
+        later = itertools.dropwhile(
+            lambda m: m.id in missing or m.role == "tool" or not m.for_model, reversed(messages)
+        )
+        return [m.id for m in later if m.role == "tool" and m.id in missing]
 
     def _missing_input(self) -> dict[str, Any]:
         """The part of `_missing_state` that the graph's input can set."""

@@ -246,3 +246,14 @@ def items_of(values: Mapping[str, Any]) -> list[Any]:
 def _id_of(item: Any) -> str:
     item_id = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
     return clean(item_id) if isinstance(item_id, str) else ""
+
+
+def with_results(messages: list[Any], results: Sequence[Any]) -> list[Any]:
+    """The messages, with each result behind its call, unless that call has one."""
+    answered = {getattr(message, "tool_call_id", None) for message in messages}
+    due = {r.tool_call_id: r for r in results if r.tool_call_id not in answered}
+    placed = []
+    for message in messages:
+        calls = message.tool_calls if isinstance(message, AIMessage) else ()
+        placed += [message, *(due.pop(call["id"]) for call in calls if call["id"] in due)]
+    return placed

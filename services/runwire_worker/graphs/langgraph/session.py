@@ -11,6 +11,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command
 from langgraph.types import StateUpdate as NodeWrite
 
+from runwire.agui.messages import Message
 from runwire.core.config import USER_ID
 from runwire.core.records import CheckpointPosition
 from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
@@ -44,7 +45,13 @@ from runwire_worker.graphs.langgraph.frontend import FRONTEND
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.inputs import TurnInput
 from runwire_worker.graphs.langgraph.language import Breakpoints, BuiltGraph
-from runwire_worker.graphs.langgraph.messages import history_of, items_of, with_notes
+from runwire_worker.graphs.langgraph.messages import (
+    history_of,
+    items_of,
+    to_langchain,
+    with_notes,
+    with_results,
+)
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP, root_of
 from runwire_worker.graphs.langgraph.run_config import OWN_KEYS, run_config, run_context
 from runwire_worker.graphs.langgraph.stream import StreamParser, parse_write
@@ -230,6 +237,15 @@ class Session:
     async def write_notes(self) -> None:
         if notes := await self._notes():
             await self._write(notes)
+
+    async def insert_results(self, history: Sequence[Message], ids: Sequence[str]) -> None:
+        # The turn's input has them too, and only such a reducer leaves them in their place.
+        if self._compiled.merges_messages_by_id and not self._compiled.schema.is_whole:
+            before = items_of((await self.read_state()).values)
+            after = with_results(before, to_langchain(history, ids, self._noted))
+            if len(after) > len(before):
+                update = {"messages": self._compiled.schema.overwrite("messages", after)}
+                await self._engine.set_values(self._config, update)
 
     async def update_state(self, values: dict[str, Any]) -> None:
         try:
