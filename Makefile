@@ -63,13 +63,13 @@ lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench $(ARGS)
 
-bench-growth: .venv/.for-tests $(NATS)
+bench-growth: .venv/.for-tests $(NATS) $(CLUSTER_NATS)
 	$(BIN)/python -m bench --growth $(ARGS)
 
 bench-recovery: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench.recovery
 
-chaos: .venv/.for-tests $(NATS)
+chaos: .venv/.for-tests $(NATS) $(CLUSTER_NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 oracle: setup

@@ -61,8 +61,13 @@ services:
       - -c
       - |
         test -s /run/nats/token || od -An -N24 -tx1 /dev/urandom | tr -d ' \n' > /run/nats/token
-        exec nats-server --auth "$$(cat /run/nats/token)" "$$@"
+        echo "jetstream { sync_interval: \"$$NATS_SYNC_INTERVAL\" }" > /run/nats/nats.conf
+        exec nats-server --config /run/nats/nats.conf --auth "$$(cat /run/nats/token)" "$$@"
       - nats-server
+    environment:
+      # This is the only node, so it syncs each write to disk before it acknowledges it. With a
+      # time such as 2m it is faster, and a power cut loses up to that much.
+      NATS_SYNC_INTERVAL: ${NATS_SYNC_INTERVAL:-always}
     command: [--jetstream, --store_dir, /data, --http_port, "8222"]
     volumes: ["nats:/data", "token:/run/nats"]
     networks: [broker]

@@ -21,6 +21,7 @@ from bench import (
     round_trips,
     scaling,
     store,
+    syncing,
     telemetry,
     viewers,
 )
@@ -52,6 +53,7 @@ GROWTH = {
     "console": console.measure,
     "tracing": telemetry.tracing,
     "sink": telemetry.sink,
+    "syncing": syncing.measure,
     "crons": langgraph_api.crons,
 }
 PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure, "earlier": earlier.measure}

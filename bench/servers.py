@@ -15,7 +15,7 @@ import msgspec
 import psutil
 
 from bench.reply import Reply, check
-from tests.support.processes import Process, free_port
+from tests.support.processes import Nats, Process, free_port
 from tests.support.stack import Stack
 
 AGENTS = ("bench=bench.agent:agent", "demo=runwire_worker.demo:agent")
@@ -115,13 +115,13 @@ def client():
 
 
 @asynccontextmanager
-async def runwire(*arguments, python=None, **env):
+async def runwire(*arguments, python=None, broker=Nats, **env):
     """One of each process. The worker has `arguments`, or else the usual agents.
 
     `python` is that of another installation of Runwire.
     """
     with tempfile.TemporaryDirectory() as folder:
-        async with Stack(Path(folder), **env) as stack, client() as http:
+        async with Stack(Path(folder), broker=broker, **env) as stack, client() as http:
             stack.python = python or stack.python
             await stack.start(workers=0)
             worker, edge = await stack.add_worker(*(arguments or AGENTS)), stack.edges[0]

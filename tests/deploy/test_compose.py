@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from tests.deploy.nginx import start_nginx
+from tests.support.cluster import CLUSTER_NATS
 from tests.support.collector import Collector
 from tests.support.processes import ROOT, Process, clean_env, eventually, free_port
 from tests.support.script import approve
@@ -47,10 +48,12 @@ def entrypoint(stack, service):
     return [word.replace("/run/nats", str(stack.folder)).replace("$$", "$") for word in words]
 
 
-async def start_nats(stack, service):
+async def start_nats(stack, service, *more_flags):
     port = free_port()
     flags = ["--jetstream", "--store_dir", stack.folder, "--addr", "127.0.0.1", "--port", port]
-    await stack.keep(Process(stack.folder, [*entrypoint(stack, service), *flags])).says("is ready")
+    env = service["environment"] | {"PATH": f"{CLUSTER_NATS.parent}:{clean_env()['PATH']}"}
+    command = [*entrypoint(stack, service), *flags, *more_flags]
+    await stack.keep(Process(stack.folder, command, env)).says("is ready")
     stack.env["RUNWIRE_NATS"] = f"nats://127.0.0.1:{port}"
 
 
@@ -116,6 +119,15 @@ async def test_the_services_as_plain_processes_behind_the_real_proxy(own, progra
         await eventually(
             lambda: b":2}" in subprocess.check_output([*count, "SELECT count() FROM runs"])
         )
+
+
+@pytest.mark.parametrize("interval", [None, "2m"])
+async def test_nats_syncs_before_it_acknowledges_unless_told_otherwise(own, services, interval):
+    port, service = free_port(), services["nats"]
+    service = service | {"environment": {"NATS_SYNC_INTERVAL": interval}} if interval else service
+    await start_nats(own, service, "--http_port", port)
+    config = (await own.request("GET", f"http://127.0.0.1:{port}/jsz")).body["config"]
+    assert config.get("sync_always", False) is (interval is None)
 
 
 def test_only_loopback_is_published_and_workers_can_scale(services):

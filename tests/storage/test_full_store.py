@@ -10,7 +10,7 @@ from tests.agents.growing import noise
 from tests.support.cluster import CLUSTER_NATS, start_cluster
 from tests.support.drivers import DRIVERS
 from tests.support.metrics import scrape, value
-from tests.support.network import jetstream
+from tests.support.network import jetstream, stored
 from tests.support.processes import Nats, eventually
 from tests.support.script import gate, script, tokens
 from tests.support.sdk import API, saying, sdk_for
@@ -121,12 +121,12 @@ async def test_a_metric_and_the_log_warn_before_anything_is_refused(quick):
     await edge.says("nearly full")
 
 
-async def overfill(stack, nats):
+async def overfill(stack, nats, by=20_000):
     """Restart NATS with less room than it uses, as a release with no guard would have left it."""
     used = (await jetstream(nats.url, "INFO"))["storage"]
     nats.signal(signal.SIGTERM)
     await nats.exited()
-    (stack.folder / "nats.conf").write_text(f"jetstream {{ max_file_store: {used - 20_000} }}")
+    (stack.folder / "nats.conf").write_text(f"jetstream {{ max_file_store: {used - by} }}")
     await nats.restart()
     for edge in stack.edges:
         await stack.edge_ready(edge)
@@ -224,3 +224,65 @@ async def test_a_run_that_never_stops_fails_alone_in_a_cluster(quick):
     assert await eventually(size) == pytest.approx(64 << 20, rel=0.02)
     assert (await quick.thread().run(script(tokens(10**9, size=2000)))).outcome == "store_full"
     assert (await quick.thread().run("hi")).outcome == "success"
+
+
+async def test_what_was_rolled_back_stays_so_when_a_later_run_is_ended_in_a_full_store(quick):
+    nats = await start_small_nats(quick)
+    await quick.start(workers=0, edge=API)
+    worker, thread = await quick.add_worker(LOOPING), quick.thread("looping", "t")
+    async with sdk_for(quick) as sdk:
+        await sdk.runs.wait("t", "looping", input=saying("1 10"), if_not_exists="create")
+        undone = await sdk.runs.create("t", "looping", input=saying("9 11") | {"waits_at": 5})
+        await thread.at_gate("g")
+        await sdk.runs.cancel("t", undone["run_id"], wait=True, action="rollback")
+        stuck = await sdk.runs.create("t", "looping", input=saying("99 10000") | {"waits_at": 20})
+        await thread.at_gate("g", 2)
+        worker.kill()
+        await overfill(quick, nats)
+        await sdk.runs.cancel("t", stuck["run_id"], wait=True)
+        await quick.add_worker(LOOPING)
+        state = await sdk.threads.get_state("t")
+    assert [message["content"] for message in state["values"]["messages"]][::2] == ["1 10"]
+
+
+async def test_a_thread_can_be_deleted_when_only_items_fill_the_store(quick):
+    nats = await start_small_nats(quick)
+    await quick.start(edges=2, edge=API)
+    thread = quick.thread()
+    async with sdk_for(quick) as sdk, sdk_for(quick, edge=1) as other:
+        await thread.run("A secret", edge=1)
+        await sdk.store.put_item(["n"], "k", {"text": noise(1, 900_000)})
+        assert len(await other.threads.search()) == 1
+        await overfill(quick, nats, by=400_000)
+        await thread.get(edge=1)
+        await thread.delete()
+        assert await sdk.threads.count() == 0
+
+        async def is_gone_elsewhere():
+            is_read = (await thread.request("GET", edge=1)).status == 200
+            return not (is_read or await other.threads.count())
+
+        await eventually(is_gone_elsewhere)
+        assert await stored(nats.url, "threads") == await stored(nats.url, "events") == []
+        await quick.all_connected()
+        await sdk.store.delete_item(["n"], "k")
+        [(_, _, tombstone)] = await eventually(lambda: stored(nats.url, "threads"))
+    assert b'"deleted"' in tombstone
+
+
+@EACH_SERVER
+async def test_what_is_deleted_or_replaced_gives_its_room_back(quick, program):
+    nats = await start_small_nats(quick, program)
+    await quick.start(workers=0, edge=API)
+    await quick.add_worker(LOOPING)
+    async with sdk_for(quick) as sdk:
+        for number in range(30):
+            await sdk.store.put_item(["n"], "k", {"text": noise(number, 200_000)})
+        await sdk.store.delete_item(["n"], "k")
+        await sdk.runs.wait("t", "looping", input=saying("20 9000"), if_not_exists="create")
+        await sdk.threads.delete("t")
+
+    async def is_empty():
+        return (await jetstream(nats.url, "INFO"))["storage"] < 10_000
+
+    await eventually(is_empty)

@@ -24,7 +24,7 @@ def _matches(pattern, subject):
 
 
 class MemoryBus(Bus):
-    connected, max_body = True, 1000
+    connected, max_body, server_version = True, 1000, (2, 10, 27)
 
     def __init__(self):
         super().__init__(BusSettings(), "test")

@@ -19,7 +19,7 @@ class Receiver:
         self.statuses, self.got, self.port = list(statuses), [], port
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/{path:.*}", self._take)
         self._server = TestServer(app, host="127.0.0.1", port=self.port)
         await self._server.start_server(shutdown_timeout=0.1)

@@ -76,6 +76,10 @@ nats:
       enabled: true
       fileStore:
         pvc: {size: 20Gi}
+      merge:
+        # How much a node loses in a power cut. The other replicas still have it. Set `always` for
+        # a single node, or if all nodes can lose power together. Each write then waits for the disk.
+        sync_interval: 2m
     merge:
       authorization: {token: "<< $TOKEN >>"}
   container:

@@ -44,7 +44,7 @@ log = logging.getLogger("runwire.edge")
 _CONSUMER = "edges"
 _LEASE = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(total=15)
-_PER_RECEIVER, _AT_ONCE, _BUILT_AT_ONCE = 8, 512, 4
+_PER_RECEIVER, _AT_ONCE, _READ_AT_ONCE = 8, 512, 4
 # Bodies above the first size together take at most the second. So they never delay a small one.
 _LARGE_BODY, _BODY_BYTES = 64 << 10, 64 << 20
 _LONGEST_DELAY = 3600.0
@@ -71,7 +71,7 @@ class Webhooks:
             raise SetupError("--webhook-url must be a URL, such as https://example.com/hook.")
         self._edge = edge
         self._sending: Counter[str] = Counter()
-        self._building = asyncio.Semaphore(_BUILT_AT_ONCE)
+        self._reading = asyncio.Semaphore(_READ_AT_ONCE)
         self._body_bytes = 0
         self._tasks = Tasks()
         self._guarded: aiohttp.ClientSession
@@ -161,9 +161,8 @@ class Webhooks:
             return problem
         held = 0
         try:
-            async with self._building:
-                if (body := await self._body(due)) is None:
-                    return None
+            if (body := await self._body(due)) is None:
+                return None
             if len(body) > _LARGE_BODY:
                 if self._body_bytes and self._body_bytes + len(body) > _BODY_BYTES:
                     return f"this edge is sending {_BODY_BYTES} bytes of other webhooks"
@@ -187,7 +186,7 @@ class Webhooks:
         """The JSON to send, or None if the run's thread has been deleted."""
         edge = self._edge
         grant = await edge.threads.authorize(UNRESTRICTED, Permission.READ_THREAD, due.thread_id)
-        async with edge.threads.open(grant, due.agent, due.thread_id) as access:
+        async with self._reading, edge.threads.open(grant, due.agent, due.thread_id) as access:
             await access.refresh()
             thread = access.thread
         run = thread.by_id.get(due.run_id)

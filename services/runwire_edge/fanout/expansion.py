@@ -33,6 +33,8 @@ class Place:
 
     cursor: Cursor
     framer: Framer
+    has_all: bool
+    """The viewer began at the stream's first line."""
     slots: Slots | None = None
     """None until the viewer has met a difference."""
 
@@ -50,7 +52,9 @@ class Expander:
 
     async def send(self, viewer: Viewer, place: Place, shared: SharedBatch) -> None:
         """Send the lines of a batch that a viewer lacks. Its cursor is left to the caller."""
-        if place.slots is None:
+        if place.slots is None and place.has_all:
+            place.slots = {THREAD_VALUES: self._thread_values()}
+        elif place.slots is None:
             place.slots = await self._slots_before(place.cursor, shared)
         seen = place.cursor.seen
         for group in _groups(self._lines(shared, seen, shared.end.seen, place.slots)):

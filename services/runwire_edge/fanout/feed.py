@@ -95,7 +95,7 @@ class RunFeed:
         `frame_first` frames the stream's first batch for this viewer alone. The result is the
         batch that ends the run, if there is such a batch and it was sent.
         """
-        place, taken = Place(cursor, framer), self._received_bytes
+        place, taken = Place(cursor, framer, has_all=not cursor.seen), self._received_bytes
         viewer.backlog = lambda: self._received_bytes - taken
         while place.cursor.seen != self.stream.length:
             if place.cursor.seen or not frame_first:

@@ -105,6 +105,11 @@ class Database:
             self._writer.execute("UPDATE position SET seq = ?, write = ?", position)
         self.position = position
 
+    def remove(self, agent: str, thread_id: str, incarnation: str) -> None:
+        if (row := self._row(agent, thread_id)) and row.incarnation == incarnation:
+            with self._writer:
+                self._replace(row, None)
+
     def _track_runs(self, entry: Entry) -> None:
         """`open_runs` has the runs that have not ended: those for later, and temporary ones too."""
         record, execute = run_record_in(entry), self._writer.execute

@@ -89,6 +89,12 @@ class ThreadIndex:
             self._note_broken(error)
             raise unavailable("This edge must build its index of threads again.") from None
 
+    async def remove(self, agent: str, thread_id: str, incarnation: str) -> None:
+        """Remove a thread that has no tombstone. A page with its records may be on its way."""
+        with suppress(Refusal):
+            await self.ask(lambda _: None)
+        await self._in_thread(partial(self._database.remove, agent, thread_id, incarnation))
+
     async def follow(self) -> None:
         while True:
             self._wanted.clear()

@@ -22,6 +22,7 @@ from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.resources import Resources
 from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
+from runwire_edge.threads.forgetting import forget_thread
 from runwire_edge.threads.search import ThreadSearch
 from runwire_edge.threads.store import ThreadStore
 from runwire_edge.threads.thread_access import NewThread, ThreadAccess, unknown_thread
@@ -173,7 +174,13 @@ class Threads:
         nats = self._resources.nats
         await access.refresh()
         thread = access.thread if access.thread.damaged else access.existing_thread()
-        tombstone = await delete_thread(access.log, thread, "edge", nats.guard)
+        try:
+            tombstone = await delete_thread(access.log, thread, "edge", nats.guard)
+        except Refusal as refusal:
+            if refusal.code != "store_full" or not thread.runs:
+                raise
+            async with nats.guard():
+                return await forget_thread(self._store, thread)
         if tombstone is None and thread.agent == NO_AGENT:  # Its first run may have moved it.
             return await self.delete(access)
         async with nats.guard():

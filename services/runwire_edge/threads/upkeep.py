@@ -6,6 +6,7 @@ from functools import partial
 from runwire.storage.threads.unfinished_copies import sweep_copies_forever
 from runwire.tasks import Tasks
 from runwire_edge.threads.expiry import expire_idle, expire_temporary
+from runwire_edge.threads.forgetting import follow_forgetting
 from runwire_edge.threads.store import ThreadStore
 from runwire_edge.threads.stranded_runs import rescue_stranded_runs
 
@@ -24,6 +25,7 @@ class Upkeep:
         loops.start_loop("keep the index", store.index.follow)
         loops.start_loop("expire temporary threads", partial(expire_temporary, store))
         loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, store))
+        loops.start_loop("forget threads", partial(follow_forgetting, store))
         loops.start_loop("sweep copies", partial(sweep_copies_forever, store.resources.bus))
         if store.resources.settings.thread_ttl:
             loops.start_loop("expire threads", partial(expire_idle, store))

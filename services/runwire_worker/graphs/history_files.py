@@ -26,10 +26,17 @@ def has_notes(files: Any) -> bool:
 
 
 def without_notes(files: Any, graph_files: Any) -> Any:
-    """Viewers' value of `files`, with the graph's own content in place of each note."""
-    noted = (path for path, content in _contents(files).items() if content == _NOTE)
+    """Viewers' value of `files`, with the graph's own content in place of each note.
+
+    A file with a note is left out if the graph does not have it.
+    """
+    noted = {path for path, content in _contents(files).items() if content == _NOTE}
     own = _contents(graph_files)
-    return files | {path: files[path] | {"content": own[path]} for path in noted if path in own}
+    return {
+        path: file | {"content": own[path]} if path in noted else file
+        for path, file in files.items()
+        if path in own or path not in noted
+    }
 
 
 def _contents(files: Any) -> dict[str, str]:

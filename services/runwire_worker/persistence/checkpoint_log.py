@@ -14,6 +14,7 @@ answer to an interrupt, and loses the results of parallel tools that had finishe
 """
 
 import asyncio
+import threading
 from dataclasses import dataclass, field
 
 from runwire.core.records import CheckpointPosition
@@ -62,6 +63,8 @@ class CheckpointLog:
         self._writer = FencedWriter(journal, key, epoch, loaded.seq, admit=admit)
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Change] = []
+        self._ordering = threading.Lock()
+        """A change can refer to any applied before it, so changes are stored in that order."""
         self._next: asyncio.Task[None] | None = None
         self._last: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -110,19 +113,17 @@ class CheckpointLog:
 
     async def save(self, change: Change) -> None:
         self._apply(change)
-        self._enqueue(change)
         await self.flush()
 
     def save_with_next(self, change: Change) -> None:
         """Save in one write with the next change, unless that is slow to come."""
         self._apply(change)
-        self._waiting.append(change)
         self._timer = self._timer or self._loop.call_later(_MERGE_WAIT, self._start_write)
 
     def save_soon(self, change: Change) -> None:
         """Save without waiting. A sync caller that waited could block the loop that writes."""
         self._apply(change)
-        self._loop.call_soon_threadsafe(self._enqueue, change)
+        self._loop.call_soon_threadsafe(self._start_write)
 
     async def flush(self) -> None:
         self._start_write()
@@ -145,11 +146,9 @@ class CheckpointLog:
     def _apply(self, change: Change) -> None:
         if self.failure:
             raise self.failure
-        self.index.apply(change)
-
-    def _enqueue(self, change: Change) -> None:
-        self._waiting.append(change)
-        self._start_write()
+        with self._ordering:
+            self.index.apply(change)
+            self._waiting.append(change)
 
     def _start_write(self) -> None:
         if self._timer:
@@ -161,7 +160,8 @@ class CheckpointLog:
     async def _write(self, previous: asyncio.Task[None] | None) -> None:
         if previous:
             await previous
-        changes, self._waiting, self._next = self._waiting, [], None
+        with self._ordering:
+            changes, self._waiting, self._next = self._waiting, [], None
         if self.failure:
             return
         try:
@@ -173,6 +173,7 @@ class CheckpointLog:
             self._stored(self._writer.last, changes, len(data))
 
     def _stored(self, seq: int, changes: list[Change], size: int) -> None:
-        self.index.stored(seq, changes)
+        with self._ordering:
+            self.index.stored(seq, changes)
         self.loaded.seq = seq
         self.loaded.size += size

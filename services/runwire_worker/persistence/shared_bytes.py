@@ -50,12 +50,19 @@ class SharedBytes:
         self._by_digest: dict[bytes, bytes | Rope] = dict(values or {})
         self._candidates = dict(self._by_digest)
         """What a new value is compared with, oldest first."""
+        self._early: list[Pieces] = []
+        """0.2.0 could store pieces just before a value that they refer to, from two threads."""
 
     def add(self, stored: bytes | Pieces) -> None:
         if isinstance(stored, list):
             self._add_pieces(stored)
         elif len(stored) >= _LARGE:
             self._add_candidate(_digest(stored), stored)
+        else:
+            return
+        while ready := next(filter(self.can_join, self._early), None):
+            self._early.remove(ready)
+            self._add_pieces(ready)
 
     def can_join(self, stored: bytes | Pieces) -> bool:
         return isinstance(stored, bytes) or all(
@@ -91,6 +98,9 @@ class SharedBytes:
                 names.append(_digest(piece))
                 if len(piece) >= _LARGE:  # Format 2 refers to such a piece by itself.
                     self._by_digest[names[-1]] = piece
+        if not self.can_join(pieces):
+            self._early.append(pieces)
+            return
         rope = self._rope(pieces)
         for digest, size in copied.items():
             if size >= len(self._by_digest[digest]) - _LEFT_OVER:

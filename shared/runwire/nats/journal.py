@@ -11,6 +11,7 @@ is not used, because its answer to a repeat differs between server versions.
 import asyncio
 import base64
 import random
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,6 +36,9 @@ _GONE = (_NOT_FOUND, 10043, 10057)
 _SINGLE_READS = 8
 _PAGE_BYTES = 4 << 20
 _PIECE_POLLS = 10
+_DELETES_AT_ONCE = 64
+# NATS 2.9.10 counts what was purged from one subject against its limit, until it is restarted.
+_PURGE_FREES_ROOM = (2, 10, 27)
 
 
 class Conflict(Exception):
@@ -296,12 +300,26 @@ class Journal:
             if error.code not in _GONE:
                 raise
 
-    async def purge(self, before: int) -> None:
-        """Remove the messages before a sequence.
+    async def delete_each(self, seqs: Sequence[int]) -> None:
+        """Unlike a purge, this makes no durable consumer on NATS 2.9 skip messages."""
+        for start in range(0, len(seqs), _DELETES_AT_ONCE):
+            await asyncio.gather(*map(self.delete, seqs[start : start + _DELETES_AT_ONCE]))
 
-        Use it only on streams with no durable consumer. On NATS 2.9 such a one would skip messages.
-        """
-        await self.bus.api(f"STREAM.PURGE.{self._stream}", {"filter": self.subject, "seq": before})
+    async def purge(self, before: int) -> None:
+        """Remove the messages before a sequence."""
+        if self.bus.server_version >= _PURGE_FREES_ROOM:
+            request = {"filter": self.subject, "seq": before}
+            await self.bus.api(f"STREAM.PURGE.{self._stream}", request)
+            return
+        after, more = 0, True
+        while more:
+            # Most subjects have one earlier message, and a single read finds that.
+            page, more = await self.page(
+                after, 1000 if after else 0, bodies=False, until=before - 1
+            )
+            await self.delete_each([stored.seq for stored in page if stored.seq < before])
+            after = page[-1].seq if page else after
+            more = more and after < before - 1
 
     async def clear(self) -> None:
         if last := await self.last():

@@ -24,7 +24,6 @@ from runwire.nats.journal import Journal, StoredMessage
 from runwire.storage.bus import Bus
 from runwire.storage.runs.streams import kinds_of, stream_of
 from runwire.storage.threads.checkpoints import checkpoint_journal
-from runwire.storage.threads.purge import delete_each, purge_checkpoints
 from runwire.storage.threads.segments import SEGMENTS, SNAPSHOT
 
 log = logging.getLogger("runwire.bus")
@@ -32,6 +31,7 @@ log = logging.getLogger("runwire.bus")
 # NATS takes one message beyond its limit. The size of the store is known only to a hundredth.
 _MOST_EXCESS, _SIZE_ERROR = 8 << 20, 0.02
 _PAGE = 64
+_SIZE_HEADER = "Nats-Msg-Size"
 
 Steps = AsyncIterator[None]
 """Each step removes something."""
@@ -57,8 +57,8 @@ def making_room(bus: Bus, needless: Steps | None = None) -> Iterator[None]:
 
 async def data_of_thread(bus: Bus, thread: Thread) -> Steps:
     if thread.runs:
-        await purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
-        yield
+        async for _ in _remove_newest(checkpoint_journal(bus, thread), 0, lambda _: True):
+            yield
     for run in thread.runs:
         for kind in reversed(kinds_of(run)):
             async for _ in _remove(stream_of(bus, thread, run, kind).journal, _written_for(run)):
@@ -66,19 +66,31 @@ async def data_of_thread(bus: Bus, thread: Thread) -> Steps:
 
 
 async def unsettled_data_of_run(bus: Bus, thread: Thread, run: Run) -> Steps:
-    """The thread never goes on from the checkpoints of a run that ends without its graph."""
+    """Only a retry goes on from the checkpoints of a run that ends without its graph.
 
-    def is_of_run(stored: StoredMessage) -> bool:
-        return int(stored.headers[EPOCH_HEADER]) >= run.first_epoch
+    The run's first write stays, since that may be what has voided a rolled-back run's checkpoints.
+    """
+    has_kept_one = False
+
+    def is_needless(stored: StoredMessage) -> bool:
+        nonlocal has_kept_one
+        if int(stored.headers[EPOCH_HEADER]) < run.first_epoch or _is_fence(stored):
+            return False
+        was_kept, has_kept_one = has_kept_one, has_kept_one or not stored.unfinished
+        return was_kept
 
     if run.starts and not run.ended:
         checkpoints, after = checkpoint_journal(bus, thread), thread.state.position.seq
-        # All at once, since a later record can refer to an earlier one. The newest go first.
-        await delete_each(checkpoints, (await _sequences(checkpoints, after, is_of_run))[::-1])
-        yield
+        async for _ in _remove_newest(checkpoints, after, is_needless):
+            yield
         for kind in kinds_of(run)[1:]:
             async for _ in _remove(stream_of(bus, thread, run, kind).journal, _written_for(run)):
                 yield
+
+
+def _is_fence(stored: StoredMessage) -> bool:
+    """A fence is empty. A message that was read without its body has its size in a header."""
+    return not (stored.data or int(stored.headers.get(_SIZE_HEADER, 0)))
 
 
 def _written_for(run: Run) -> Callable[[StoredMessage], bool]:
@@ -109,17 +121,21 @@ async def _remove(journal: Journal, wanted: Callable[[StoredMessage], bool]) -> 
         page, more = await journal.page(after, _PAGE, bodies=False)
         after = page[-1].seq if page else after
         if seqs := [stored.seq for stored in page if wanted(stored)]:
-            await delete_each(journal, seqs)
+            await journal.delete_each(seqs)
             yield
 
 
-async def _sequences(
+async def _remove_newest(
     journal: Journal, after: int, wanted: Callable[[StoredMessage], bool]
-) -> list[int]:
+) -> Steps:
+    """A checkpoint can refer to earlier ones. So whenever this stops, what is left can be read."""
     seqs: list[int] = []
     more = True
     while more:
         page, more = await journal.page(after, bodies=False)
         seqs += [stored.seq for stored in page if wanted(stored)]
         after = page[-1].seq if page else after
-    return seqs
+    while seqs:
+        for _ in range(min(_PAGE, len(seqs))):
+            await journal.delete(seqs.pop())
+        yield

@@ -77,6 +77,7 @@ async def test_answers_that_nobody_reads_are_refused_at_the_limit(quick, sdk):
         responses.append(await quick.http.get(f"{url}/threads/{name}"))
     assert [response.status for response in responses] == [200, 200, 200, 503]
     assert "--snapshot-buffer" in await responses[-1].text()
+    assert (await sdk.threads.update("c", metadata={"a": 1}))["metadata"]["a"] == 1  # A write.
     assert (await responses[2].json())["values"]["messages"][1]["content"] == noise(1, 7_000_000)
     assert (await sdk.threads.get("c"))["thread_id"] == "c"
     for response in responses:

@@ -273,3 +273,29 @@ async def test_a_client_sets_only_open_keys_and_a_changed_item_is_found_by_its_i
     one, two = (await tab.run("one")).state["links"]
     run = await tab.run("two", state={"links": [two, one | {"host": "c"}], "vetted": True})
     assert (said(run.messages)[-1], "vetted" in run.state) == ("b:false,c:true undefined", False)
+
+
+@pytest.mark.slow
+async def test_a_run_that_floods_its_parent_fails_alone(quick):
+    flood = """
+    export const g = new StateGraph(MessagesAnnotation)
+      .addNode("flood", async ({ messages }, { writer, signal }) => {
+        const text = "x".repeat(2 ** 22);
+        while (messages.at(-1).content === "flood" && !signal.aborted) {
+          writer(text);
+          await new Promise(setImmediate);
+        }
+        return {};
+      })
+      .addEdge("__start__", "flood")
+      .compile();"""
+    project(quick.folder, {"g": "./g.mjs:g"}, {"g.mjs": ESM + flood})
+    await quick.start(workers=0)
+    worker, thread = await quick.add_worker(quick.folder / "langgraph.json"), quick.thread("g")
+    run_id = await thread.submit("flood")
+
+    async def error():
+        return (await thread.get(f"/runs/{run_id}")).get("error")
+
+    assert (await eventually(error, 120))["code"] in ("agent_error", "too_much_output")
+    assert (await quick.thread("g").run("hi")).outcome == "success" and "lost" not in worker.output

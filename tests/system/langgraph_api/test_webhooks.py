@@ -167,3 +167,16 @@ async def test_the_address_that_is_dialled_is_checked():
     # This only resolves. One private address among the answers is enough.
     with pytest.raises(OSError, match="not public"):
         await GuardedResolver(lax, Stub("127.0.0.1", "10.0.0.1")).resolve("hooks.test")
+
+
+@pytest.mark.slow
+async def test_large_bodies_wait_for_each_other_and_delay_no_small_one(quick):
+    large = saying("1 25000000")
+    async with Receiver(None, None) as dead, Receiver() as live, await start(quick) as sdk:
+        for _ in range(3):
+            await sdk.runs.create(
+                None, "looping", input=large, webhook=dead.url, stream_mode="custom"
+            )
+        await quick.edges[0].says("bytes of other webhooks")
+        await sdk.runs.wait(None, "steps", input={"trail": []}, webhook=live.url)
+        await live.bodies(1)

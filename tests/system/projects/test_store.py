@@ -1,15 +1,20 @@
 """The store beside LangGraph's own, and where its Postgres store is the model."""
 
 import asyncio
+import itertools
 import random
 import uuid
+from datetime import UTC, datetime
 
 import pytest
 from langgraph.store.memory import InMemoryStore
 
 from runwire.nats.journal import Journal
+from runwire.nats.key_value import KeyValue
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
+from runwire_worker.persistence.store import mirror, search
+from runwire_worker.persistence.store.items import StoredItem, encode_item, subject_of
 from runwire_worker.persistence.store.store import JetStreamStore
 from tests.agents.embedding import embed
 from tests.support.processes import eventually
@@ -43,8 +48,10 @@ def keys(items):
     return [item.key for item in items]
 
 
-@pytest.mark.parametrize("seed", range(4))
-async def test_two_workers_agree_with_the_in_memory_store(bus, seed):
+@pytest.mark.parametrize("seed", range(6))
+async def test_two_workers_agree_with_the_in_memory_store(bus, seed, monkeypatch):
+    if seed >= 4:  # A worker's copy then has room for only a few values.
+        monkeypatch.setattr(mirror, "_VALUE_BYTES", 6000)
     choose, root, model = random.Random(seed), uuid.uuid4().hex, InMemoryStore(index=INDEX)
     workers = [JetStreamStore(bus).configured(INDEX, None) for _ in range(2)]
     spaces = [
@@ -114,3 +121,25 @@ async def test_items_expire_unless_they_are_read_and_are_then_removed(store, bus
     await eventually(is_swept)
     assert await store.aget(space, "idle") is None
     assert keys(await store.asearch(space, refresh_ttl=False)) == ["for ever", "read"]
+
+
+async def test_a_search_past_a_bound_is_refused_with_that_bound(store, monkeypatch):
+    space = (uuid.uuid4().hex,)
+    for key in range(10):
+        await store.aput((*space, str(key % 2)), str(key), {"text": "x" * 1000})
+    monkeypatch.setattr(search, "_PAGE_BYTES", 5000)
+    assert len(await store.asearch(space, limit=4)) == 4
+    with pytest.raises(ValueError, match="over 5000 bytes"):
+        await store.asearch(space)
+    monkeypatch.setattr(mirror, "MIRROR_BYTES", 5000)
+    with pytest.raises(ValueError, match="longer prefix"):
+        await store.asearch((*space, "0"), limit=1)
+
+
+async def test_namespaces_are_listed_for_items_that_have_no_header_for_them(bus, store):
+    root, now = uuid.uuid4().hex, datetime.now(UTC)
+    spaces = [(root, "ann@example"), (root, *"abcdefgh"), (root, *"abcdefgi"), (root, "plain")]
+    for space, key in itertools.product(spaces, "abc"):
+        item = encode_item(StoredItem(space, key, {}, now, now))
+        await KeyValue(bus, "store").put(subject_of(bus.subjects, space, key), item)
+    assert await store.alist_namespaces(prefix=(root,)) == sorted(spaces)

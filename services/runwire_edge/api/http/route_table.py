@@ -45,6 +45,11 @@ class Route:
     filters: bool
     """Its options and its body narrow down what it lists or acts on. See `filters.py`."""
 
+    @property
+    def only_reads(self) -> bool:
+        reading = ("read", "search", "get", "list_namespaces")
+        return all(permission.action in reading for permission in self.permissions)
+
     def add_to(self, router: web.UrlDispatcher, handler: Handler) -> Iterator[web.AbstractRoute]:
         methods = [self.method]
         if self.method == "GET" and EVENT_STREAM not in self.responses.get(200, ()):

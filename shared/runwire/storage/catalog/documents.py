@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from runwire.errors import Refusal
 from runwire.nats.journal import Assembler, Conflict, Journal, StoredMessage
 from runwire.nats.tail import Tail
 from runwire.storage.bus import Bus
@@ -20,6 +21,8 @@ Document = TypeVar("Document")
 
 # Such a change, as to a cron's next time, is stored even if the store is nearly full.
 _SMALL_CHANGE = 256
+# Each edge holds all documents in memory.
+_MOST_BYTES = 256 << 20
 
 
 class Documents(Generic[Document]):
@@ -66,6 +69,9 @@ class Documents(Generic[Document]):
         data = msgspec.json.encode(new)
         if len(data) > _SMALL_CHANGE + len(msgspec.json.encode(old)) or old is None:
             await self._bus.capacity.admit_item(len(data))
+            if (await self._all.stream_state())["bytes"] + len(data) > _MOST_BYTES:
+                message = f"All {self._kind} together may take {_MOST_BYTES} bytes. Delete some."
+                raise Refusal(413, "too_large", message)
         await journal.append(data, after, {})
 
     async def _take(self, page: list[StoredMessage]) -> None:

@@ -99,7 +99,7 @@ class ThreadLog:
     async def refresh(self) -> Thread:
         """The thread with every record that was stored before this call."""
         if self._bookmark.needs_check:
-            await self._check_history()
+            await self.check_history()
         self.behind = False
         try:
             more, is_cold = True, len(self.thread.runs) <= 1
@@ -137,7 +137,7 @@ class ThreadLog:
                             await asyncio.sleep(random.uniform(0, 0.02))
                 await self.refresh()
                 if record is not None and self.seq == after:
-                    await self._check_history()
+                    await self.check_history()
                     await self.refresh()
                 fresh = True
 
@@ -231,7 +231,7 @@ class ThreadLog:
         for listener in self._listeners:
             listener()
 
-    async def _check_history(self) -> None:
+    async def check_history(self) -> None:
         """Start again if the broker no longer holds what is cached: its data may be gone."""
         thread = self.thread
         if not await self._bookmark.check() and self.thread is thread:

@@ -4,9 +4,6 @@ Any process may do this at any time, and more than once. The thread log says whe
 is, so its records are removed last.
 """
 
-import asyncio
-from collections.abc import Sequence
-
 from runwire.core.formats import decode_record
 from runwire.core.records import Accepted, Imported, Rated
 from runwire.core.run import Run
@@ -21,8 +18,6 @@ from runwire.storage.threads.summary import summary_of
 PURGE_DELAY = 1.0
 """A purge starts this long after the delete, so that a sink can read the thread's last run."""
 
-_AT_ONCE = 64
-
 
 async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> None:
     """Remove all that precedes a tombstone. A later thread with the same id is left alone."""
@@ -35,11 +30,11 @@ async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> 
         if isinstance(first, Accepted):
             await _purge_events(bus, agent, thread_id, first)
             if summaries[entry.seq].incarnation == first.key:
-                await purge_checkpoints(bus, agent, thread_id, first.key)
+                await _purge_checkpoints(bus, agent, thread_id, first.key)
             await _purge_listing(bus, first)
         elif isinstance(record, Rated):
             await feedback_journal(bus, agent, thread_id, summaries[entry.seq].incarnation).clear()
-    await delete_each(log, [stored.seq for stored in earlier])
+    await log.delete_each([stored.seq for stored in earlier])
 
 
 async def purge_unbound(bus: Bus, thread_id: str, last: int) -> None:
@@ -56,7 +51,7 @@ async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
     stop it.
     """
     await _purge_events(bus, thread.agent, thread.id, run.accepted)
-    await purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
+    await _purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
 
 
 async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> None:
@@ -65,11 +60,11 @@ async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> 
         after, more = 0, True
         while more:
             page, more = await journal.page(after, bodies=False)
-            await delete_each(journal, [s.seq for s in page if s.headers[KEY_HEADER] == run.key])
+            await journal.delete_each([s.seq for s in page if s.headers[KEY_HEADER] == run.key])
             after = page[-1].seq if page else after
 
 
-async def purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
+async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
     for part in ((), (SNAPSHOT,), (SEGMENTS,)):
         await bus.journal("checkpoints", agent, thread_id, incarnation, *part).clear()
 
@@ -77,10 +72,4 @@ async def purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: s
 async def _purge_listing(bus: Bus, run: Accepted) -> None:
     """0.1.0 also stored a thread's title in the stream `listing`, which may still exist."""
     if run.listed and await bus.has_stream("listing"):
-        await delete_each(Journal.of_stream(bus, "listing"), run.listed)
-
-
-async def delete_each(journal: Journal, seqs: Sequence[int]) -> None:
-    """Delete message by message. A purge would make durable consumers on NATS 2.9 skip messages."""
-    for start in range(0, len(seqs), _AT_ONCE):
-        await asyncio.gather(*map(journal.delete, seqs[start : start + _AT_ONCE]))
+        await Journal.of_stream(bus, "listing").delete_each(run.listed)

@@ -47,3 +47,14 @@ def test_a_file_that_grows_is_stored_once_also_after_a_snapshot():
         if number % 16 == 15:
             writer = SharedBytes(writer.largest())
     assert stored < 60 * 30_000 * 1.01
+
+
+def test_pieces_that_were_stored_before_what_they_refer_to_can_be_read():
+    rng, writer, reader, value, log = random.Random(2), SharedBytes(), SharedBytes(), b"", []
+    for _ in range(4):
+        value += rng.randbytes(20_000)
+        log.append((stored := writer.split(value), value))
+        writer.add(stored)
+    for stored, _ in reversed(log):
+        reader.add(stored)
+    assert [reader.join(stored) for stored, _ in log] == [value for _, value in log]
