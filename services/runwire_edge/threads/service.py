@@ -100,6 +100,8 @@ class Threads:
         """Open the thread that `find` gives, or refuse with 404."""
         while thread := await self.find(grant, thread_id):
             async with self.open(grant, thread.agent, thread_id) as access:
+                if not (thread.deleted or access.is_known_to_exist):
+                    await access.refresh()  # The cache has dropped it since it was found.
                 if not thread.deleted:  # An unbound thread can move while it is being opened.
                     access.existing_thread()
                     yield access

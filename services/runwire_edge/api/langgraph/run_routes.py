@@ -290,6 +290,7 @@ async def cancel_many(request: web.Request) -> web.Response:
         value = abort_value(action)
         grant = await threads.authorize(caller, Permission.UPDATE_THREAD, thread.id, value)
         async with threads.open(grant, thread.agent, thread.id) as access:
+            await access.refresh()
             if access.allowed:
                 await _cancel_in(access, body, discard=action == "rollback")
     return web.Response(status=204)

@@ -19,6 +19,8 @@ class ThreadCache:
         self._in_use = weakref.WeakValueDictionary()
         self._recent: LRUCache[tuple[str, str], ThreadLog]
         self._recent = LRUCache(max_bytes, lambda thread_log: thread_log.size)
+        self._oversized: ThreadLog | None = None
+        """The last thread that is larger than the cache. It is the slowest to read again."""
 
     def get(self, agent: str, thread_id: str) -> ThreadLog:
         key = (agent, thread_id)
@@ -33,3 +35,6 @@ class ThreadCache:
         self._recent.pop(key, None)
         if thread_log.size <= self._recent.maxsize:
             self._recent[key] = thread_log
+            self._oversized = None if self._oversized is thread_log else self._oversized
+        else:
+            self._oversized = thread_log

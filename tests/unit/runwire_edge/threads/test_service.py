@@ -9,6 +9,8 @@ from runwire.core.records import Identity
 from runwire.core.requests import Turn
 from runwire.errors import Refusal
 from runwire.storage.catalog.agents import AgentInfo
+from runwire.storage.threads.cache import ThreadCache
+from runwire.storage.threads.log import ThreadLog
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.runs.orders import RunOrder
@@ -88,3 +90,10 @@ async def test_a_thread_is_not_created_without_leave(edge):
         with pytest.raises(Refusal):
             await access.append(lambda _: new_first_run("r", Turn(), ANN.identity))
     assert not await edge.threads.is_taken("t")
+
+
+async def test_threads_that_the_cache_cannot_keep_are_found_all_the_same(edge, monkeypatch):
+    await start_run(edge, ANN)
+    monkeypatch.setattr(ThreadCache, "get", lambda cache, *ids: ThreadLog(cache._bus, *ids))
+    async with located(edge, ANN) as access:
+        assert access.run("r").status == "queued"
