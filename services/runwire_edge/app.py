@@ -25,7 +25,7 @@ def build_app(edge: Edge) -> web.Application:
     app[ORIGINS] = Origins(edge.settings.cors_origins, http.cors)
     if edge.project.app:
         # Only an edge that serves such an application needs its packages.
-        from runwire_edge.api.project_app import ProjectApp
+        from runwire_edge.api.project_app.serving import ProjectApp
 
         ProjectApp(edge.project.app, http).install(app)
     app[ORIGINS].install(app)

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.chaos.checker import unlike_replay
+
 
 def texts(messages):
     return [message.get("content") for message in messages]
@@ -41,8 +43,7 @@ def check_api_story(story):
 def check_api_run(run):
     if run["status"] not in ("success", "interrupted" if run["may_stop"] else "success"):
         yield 2, f"it was {run['status']} at the end of its stream"
-    if any(frames != run["replay"] for frames in run["viewers"]):
-        yield 4, "a viewer that resumed by cursor differs from a replay"
+    yield from unlike_replay(run["viewers"], run["replay"])
     if run["status"] == "success":
         states = [json.loads(data) for event, data in run["replay"] if event == "values"]
         if texts(run["output"]["messages"])[-1] != run["says"]:

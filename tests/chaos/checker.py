@@ -5,6 +5,7 @@ It shares no code with Runwire: it has its own reading of AG-UI, and its own fol
 
 import json
 from collections import defaultdict
+from itertools import islice, zip_longest
 
 import jsonpatch
 
@@ -133,8 +134,7 @@ def check_run(run, story):
     for events in (stored, run["posted"], *run["viewers"]):
         if sum(event["type"] in TERMINAL for event in events) != 1:
             yield 2, "a viewer did not get exactly one terminal event"
-    if any(events != stored for events in run["viewers"]):
-        yield 4, "a viewer that resumed by cursor differs from a replay"
+    yield from unlike_replay(run["viewers"], stored)
     if run["status_at_end"] in ("queued", "running"):
         yield 7, "it had not ended when its terminal event was seen"
     if run["status_at_end"] not in run["may_end"]:
@@ -172,3 +172,11 @@ def check_writers(messages):
         if epoch < newest.setdefault(subject, epoch):
             yield 5, f"{subject} was written by a worker that had lost the run"
         newest[subject] = max(epoch, newest[subject])
+
+
+def unlike_replay(viewers, replay):
+    """Yield where each viewer that resumed by cursor first differs from a replay, if it does."""
+    for seen in viewers:
+        pairs = enumerate(zip_longest(seen, replay))
+        for number, (got, stored) in islice(((n, p) for n, p in pairs if p[0] != p[1]), 1):
+            yield 4, f"a viewer's event {number} is {got!r:.200}, and a replay's {stored!r:.200}"

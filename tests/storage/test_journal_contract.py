@@ -51,3 +51,20 @@ async def test_the_contract_of_a_journal(bus):
     for number in range(20):
         await ours.append(b"%d" % number, 5 + number, {})
     assert [stored.data for stored in await ours.read(5)] == [b"%d" % n for n in range(20)]
+
+
+@pytest.mark.parametrize("bus", ["nats"], indirect=True)
+async def test_a_page_repeats_nothing_from_a_replica_that_is_catching_up(bus, monkeypatch):
+    """NATS starts a consumer at the end of its replica, if that lacks the wanted sequence."""
+    journal, call = bus.thread_log("a", "t"), bus.call
+    await journal.append(b"1", 0, {})
+
+    async def create_and_then_catch_up(subject, *request):
+        answer = await call(subject, *request)
+        for after in range(1, 7) if ".CONSUMER.CREATE." in subject else ():
+            await journal.append(b"later", after, {})
+        return answer
+
+    monkeypatch.setattr(bus, "call", create_and_then_catch_up)
+    page, _ = await journal.page(4, bodies=False, until=100)
+    assert [stored.seq for stored in page] == [5, 6, 7]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import parse_qsl
 
 from cachetools import LRUCache
 
@@ -62,10 +63,12 @@ class ClientKeys:
 
 
 def forwarded_headers(headers: Mapping[str, str], wanted: HeaderPatterns | None) -> dict[str, str]:
-    """The headers that a project's `http.configurable_headers` asks for."""
-    if wanted is None:
-        return {}
-    includes = [pattern.lower() for pattern in wanted.includes or ()]
+    """The headers that a project's `http.configurable_headers` asks for, and LangSmith's own.
+
+    With those, a graph can join the trace of its caller.
+    """
+    wanted = wanted or HeaderPatterns()
+    includes = ["langsmith-trace", *(pattern.lower() for pattern in wanted.includes or ())]
     excludes = [pattern.lower() for pattern in wanted.excludes or ()]
 
     def is_wanted(name: str) -> bool:
@@ -75,8 +78,12 @@ def forwarded_headers(headers: Mapping[str, str], wanted: HeaderPatterns | None)
             return name in includes
         return name.isascii() and any(fnmatchcase(name, pattern) for pattern in includes)
 
-    return {
+    found = {
         name.lower(): value.encode(errors="replace").decode()
         for name, value in headers.items()
         if is_wanted(name.lower())
     }
+    if "langsmith-trace" in found:
+        baggage = dict(parse_qsl(headers.get("baggage", ""), separator=","))
+        found |= {key: baggage[key] for key in baggage.keys() & {"langsmith-project"}}
+    return found

@@ -12,7 +12,7 @@ from runwire.project.config import (
     WebhooksSection,
     apply_env,
     read_project,
-    refuse_encryption_key,
+    refuse_server_variables,
 )
 from runwire.project.importing import explaining, import_object
 from runwire.rpc.graph_client import GraphClient
@@ -43,14 +43,14 @@ def sdk_for_project(settings: EdgeSettings, bus: Bus) -> AbstractContextManager[
 
 
 def load_project(settings: EdgeSettings) -> EdgeProject:
-    refuse_encryption_key(os.environ)
+    refuse_server_variables(os.environ)
     if not settings.project:
         return EdgeProject()
     project = read_project(settings.project)
     apply_env(project.env)
     auth_path, http = project.auth_path, project.declared.http or HttpSection()
     if (auth_path or http.app) and not all(
-        map(importlib.util.find_spec, ("aiohttp_asgi", "langgraph_sdk", "starlette"))
+        map(importlib.util.find_spec, ("langgraph_sdk", "starlette"))
     ):
         raise SetupError("A project's `auth` and `http.app` need Runwire's [project] extra.")
 

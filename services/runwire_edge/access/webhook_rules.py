@@ -24,7 +24,8 @@ class ForbiddenAddress(OSError):
 class WebhookRules:
     def __init__(self, declared: WebhooksSection, *, disabled: bool = False) -> None:
         self._url = declared.url
-        self._disabled = disabled
+        self.disabled = disabled
+        """The project has `http.disable_webhooks`. A run that names a webhook then sends none."""
         headers = {
             name: _VARIABLE.sub(lambda match: _variable(match[1], declared.env_prefix), value)
             for name, value in declared.headers.items()
@@ -35,8 +36,6 @@ class WebhookRules:
     def problem_with(self, text: str) -> str | None:
         """What can be said without resolving the name. `GuardedResolver` checks the rest."""
         rules = self._url
-        if self._disabled:
-            return "The project has `http.disable_webhooks`."
         if len(text) > rules.max_url_length:
             return f"It is longer than {rules.max_url_length} characters."
         try:

@@ -6,13 +6,17 @@ the rest are put back, so a slow receiver holds up nobody else's.
 """
 
 import asyncio
+import email.utils
 import io
 import logging
+import math
 import random
 import re
 import time
+import urllib.parse
 from collections import Counter
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import aiohttp
 import msgspec
@@ -48,12 +52,41 @@ _PER_RECEIVER, _AT_ONCE, _READ_AT_ONCE = 8, 512, 4
 # Bodies above the first size together take at most the second. So they never delay a small one.
 _LARGE_BODY, _BODY_BYTES = 64 << 10, 64 << 20
 _LONGEST_DELAY = 3600.0
+_URL_CHARACTERS = "%/?:@!$&'()*+,;=[]"
 _GIVE_UP_AFTER = 86_400.0
+
+
+class Failure(NamedTuple):
+    reason: str
+    wait: float = 0
+    """The seconds that the receiver has asked for. Infinite if it wants no further try."""
+
+
+def failure_of(status: int, retry_after: str, now: float) -> Failure | None:
+    """What an answer means, as Standard Webhooks says."""
+    if 200 <= status < 300:
+        return None
+    wait = math.inf if status == 410 else 0.0
+    if re.fullmatch(r"[0-9]{1,9}", retry_after.strip()):
+        wait = max(wait, float(retry_after))
+    elif date := email.utils.parsedate_tz(retry_after):
+        with suppress(OverflowError, ValueError):
+            wait = max(wait, email.utils.mktime_tz(date) - now)
+    return Failure(f"it answered with {status}", wait)
 
 
 def retry_delay(age: float) -> float:
     """Seconds until the next try. They grow with the time since the run ended: 1, 1, 2, 4."""
     return min(max(1.0, age), _LONGEST_DELAY)
+
+
+def as_written(text: str) -> URL:
+    """A receiver may have signed its URL, so an escape such as %2F stays as it is."""
+    url, (_, _, path, query, _) = URL(text), urllib.parse.urlsplit(text)
+    path, query = (urllib.parse.quote(part, safe=_URL_CHARACTERS) for part in (path, query))
+    return URL.build(
+        scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
+    )
 
 
 def guarded_session(rules: WebhookRules, resolver: AbstractResolver) -> aiohttp.ClientSession:
@@ -134,9 +167,9 @@ class Webhooks:
             sending.cancel()
             self._sending -= Counter([receiver])
         failure, age = sending.result(), time.time() - due.ended_at
-        outcome = (
-            "delivered" if failure is None else "given_up" if age > _GIVE_UP_AFTER else "failed"
-        )
+        wait = failure.wait if failure else 0
+        is_hopeless = age + wait > _GIVE_UP_AFTER
+        outcome = "delivered" if failure is None else "given_up" if is_hopeless else "failed"
         metrics.webhooks.add(1, {gen_ai.GEN_AI_AGENT_NAME: due.agent, names.OUTCOME: outcome})
         if failure:
             then = "is given up" if outcome == "given_up" else "will be tried again"
@@ -145,40 +178,40 @@ class Webhooks:
                 quote(due.run_id),
                 quote(receiver),
                 then,
-                failure,
+                failure.reason,
             )
         if outcome == "failed":
-            await receipt.give_back(retry_delay(age))
+            await receipt.give_back(max(retry_delay(age), wait))
         else:
             await receipt.acknowledge()
 
-    async def _send(self, due: DueWebhook, url: str) -> str | None:
-        """Return why it failed, if it did."""
+    async def _send(self, due: DueWebhook, url: str) -> Failure | None:
         edge, now = self._edge, int(time.time())
         if not url:
-            return "this edge has no --webhook-url"
+            return Failure("this edge has no --webhook-url")
+        if due.url and edge.guards.webhook_rules.disabled:
+            return None
         if due.url and (problem := edge.guards.webhook_rules.problem_with(url)):
-            return problem
+            return Failure(problem)
         held = 0
         try:
             if (body := await self._body(due)) is None:
                 return None
             if len(body) > _LARGE_BODY:
                 if self._body_bytes and self._body_bytes + len(body) > _BODY_BYTES:
-                    return f"this edge is sending {_BODY_BYTES} bytes of other webhooks"
+                    return Failure(f"this edge is sending {_BODY_BYTES} bytes of other webhooks")
                 self._body_bytes += (held := len(body))
             signer = self._client_signer if due.url else self._operator_signer
             headers = {"Content-Type": "application/json"} | signer.headers(due.id, now, body)
             session = self._guarded if due.url else self._open
             headers = edge.guards.webhook_rules.headers | headers if due.url else headers
             async with session.post(
-                url, data=io.BytesIO(body), headers=headers, allow_redirects=False
+                as_written(url), data=io.BytesIO(body), headers=headers, allow_redirects=False
             ) as response:
-                return (
-                    None if 200 <= response.status < 300 else f"it answered with {response.status}"
-                )
+                retry_after = response.headers.get("Retry-After", "")
+                return failure_of(response.status, retry_after, time.time())
         except (aiohttp.ClientError, Refusal, TimeoutError, ValueError) as error:
-            return str(error) or "it did not answer in time"
+            return Failure(str(error) or "it did not answer in time")
         finally:
             self._body_bytes -= held
 

@@ -35,7 +35,10 @@ class Items:
             arguments["filter"] = both_filters(arguments["filter"] or {}, grant.filter.conditions)
             if arguments["filter"] is None:
                 return b'{"items":[]}'
-        operation: Any = permission.action
+        return await self.use_as_project(permission.action, arguments)
+
+    async def use_as_project(self, operation: Any, arguments: dict[str, Any]) -> bytes:
+        """The project's own code passes no handler, as in a graph."""
         query = UseStore(operation=operation, arguments=arguments)
         return await ask_worker(self._resources.bus, ANY_AGENT, query)
 

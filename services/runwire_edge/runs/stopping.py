@@ -55,7 +55,9 @@ async def abort_open_run(access: ThreadAccess, run_id: str | None) -> bool:
     return run is not None
 
 
-async def cancel_run(access: ThreadAccess, run_id: str, *, discard: bool, wait: bool) -> None:
+async def cancel_run(
+    access: ThreadAccess, run_id: str, *, discard: bool, wait: bool, reason: str | None = None
+) -> None:
     """Abort a run, also one for later. With `discard` it leaves no trace in the thread.
 
     If the run ends first and has left a trace, that is refused with `already_ended`.
@@ -64,7 +66,7 @@ async def cancel_run(access: ThreadAccess, run_id: str, *, discard: bool, wait: 
     async with access.resources.nats.guard():
         with making_room(access.resources.bus):
             await start_scheduled(access.log, lambda scheduled: scheduled.run == run_id)
-    await _store_abort(access, run := access.run(run_id), discard=discard)
+    await _store_abort(access, run := access.run(run_id), discard=discard, reason=reason)
     if discard and not run.discard and run.ended and run.ended.change:
         raise already_ended(run)
     watching = access.resources.tasks.start("abort a run", abort_and_watch(access, run))
@@ -76,7 +78,7 @@ async def abort_and_watch(request_access: ThreadAccess, run: Run) -> None:
     async with request_access.reopened() as access:
         access.grant.require(*_MAY_ABORT)
         log = access.log
-        await log.append(partial(_abort_record, run, False))
+        await log.append(partial(_abort_record, run, False, None))
         await log.refresh()
         await end_overdue(log)
         with suppress(TimeoutError):
@@ -91,10 +93,12 @@ async def _abort_and_wait(access: ThreadAccess, run: Run) -> None:
         await asyncio.wait([watching], timeout=_ANSWER_TIMEOUT)
 
 
-async def _store_abort(access: ThreadAccess, run: Run, *, discard: bool = False) -> None:
+async def _store_abort(
+    access: ThreadAccess, run: Run, *, discard: bool = False, reason: str | None = None
+) -> None:
     access.grant.require(*_MAY_ABORT)
     try:
-        await access.append(partial(_abort_record, run, discard))
+        await access.append(partial(_abort_record, run, discard, reason))
     except Refusal as refusal:
         if refusal.code != "store_full":
             raise
@@ -105,9 +109,9 @@ async def _store_abort(access: ThreadAccess, run: Run, *, discard: bool = False)
                 await force_end(access.log, run, terminal, "edge", discard=discard)
 
 
-def _abort_record(run: Run, discard: bool, thread: Thread) -> AbortAsked | None:
+def _abort_record(run: Run, discard: bool, reason: str | None, thread: Thread) -> AbortAsked | None:
     if thread.by_id.get(run.id) is not run or run.ended:
         return None
     if run.abort_at and (run.discard or not discard):
         return None
-    return AbortAsked(run=run.id, at=time.time(), discard=discard)
+    return AbortAsked(run=run.id, at=time.time(), discard=discard, reason=reason)

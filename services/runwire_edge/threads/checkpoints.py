@@ -18,6 +18,8 @@ _PAGE_BYTES = 4 << 20
 
 
 def _place(thread: Thread) -> ThreadPlace:
+    started = (run for run in reversed(thread.runs) if run.starts)
+    last = next(started, thread.runs[0])
     return ThreadPlace(
         thread_id=thread.id,
         incarnation=thread.incarnation,
@@ -25,6 +27,7 @@ def _place(thread: Thread) -> ThreadPlace:
         runs=len(thread.runs),
         is_running=bool(thread.pending and thread.pending[0].claim),
         is_waiting=bool(thread.state.interrupts),
+        context=last.settings.config.context,
     )
 
 

@@ -72,7 +72,12 @@ async def values_of_thread(
 async def run_output(access: ThreadAccess, run: Run) -> bytes:
     """What a run's graph returned, with `__interrupt__` if it waits at one."""
     values = await values_of_thread(access, run, as_output=True)
-    interrupts = values.all_interrupts if run.after.interrupts else []
+    asked = values.all_interrupts if run.after.interrupts else []
+    interrupts = [
+        interrupt | {"response_schema": interrupt.get("response_schema")} for interrupt in asked
+    ]
+    if interrupts and values.json == b"null":  # An entrypoint has no value before it returns.
+        return msgspec.json.encode({"__interrupt__": interrupts})
     if not ((interrupts or values.not_output) and values.json.startswith(b"{")):
         return values.json
     keys = msgspec.json.decode(values.json, type=dict[str, msgspec.Raw])

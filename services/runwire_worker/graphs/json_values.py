@@ -1,18 +1,24 @@
 """Converts any Python value that a graph produces to JSON."""
 
 import json
+import sys
 from collections import deque
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
+from langgraph.types import Send
 from pydantic import BaseModel
 
 
 def _unknown(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
+    if isinstance(value, Send):
+        return {"node": value.node, "args": value.arg}
+    if (v1 := sys.modules.get("pydantic.v1")) and isinstance(value, v1.BaseModel):
+        return value.dict()
     # msgspec takes no subclass of these, and a message's `.text` is one. A tuple is a key.
     if isinstance(value, str | PurePath | tuple):
         return clean(str(value))

@@ -10,7 +10,7 @@ from typing import Any, cast
 from langgraph.store.base import IndexConfig, TTLConfig, ensure_embeddings
 
 from runwire.errors import quote
-from runwire.project.config import JAVASCRIPT, ProjectFile, refuse_encryption_key
+from runwire.project.config import JAVASCRIPT, ProjectFile, refuse_server_variables
 from runwire.project.handlers import Handlers
 from runwire.project.importing import explaining, import_object
 from runwire_worker.graphs.langgraph.description import About
@@ -41,7 +41,7 @@ async def load(
 
     With a `stall_timeout`, this process exits if Node dies or is blocked for that long.
     """
-    refuse_encryption_key(os.environ)
+    refuse_server_variables(os.environ)
     loaded: list[LoadedInNode | FactoryFunction | AnyPregel] = []
     nodes = NodeLoader(resources)
     for source in project.sources:

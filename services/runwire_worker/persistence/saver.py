@@ -181,7 +181,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
 
     def _shorten(self, value: Typed) -> Stored:
         shared = self.log.index.shared
-        return value[0], shared.split(value[1])
+        return value[0], shared.split(bytes(value[1]))  # A `bytearray` comes as itself.
 
     def _history(self, config: RunnableConfig, channel: str) -> DeltaChannelHistory:
         space = self._namespace(config)
@@ -209,7 +209,7 @@ class JetStreamSaver(BaseCheckpointSaver[str]):
         for channel in new_versions.keys() & values.keys() & versions.keys():
             kind, data = dump(values[channel])
             old = space.value(channel, space.newest.get(channel))
-            if old and (difference := splice(old[1], data, space.shared)):
+            if old and (difference := splice(old[1], bytes(data), space.shared)):
                 splices[channel] = space.newest[channel], kind, difference
             else:
                 whole[channel] = self._shorten((kind, data))

@@ -63,6 +63,8 @@ class CheckedAnswers:
     questions: dict[str, Any] = field(default_factory=dict)
     """What each of those questions was."""
     calls: list[Decision] = field(default_factory=list)
+    batches: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The answers that came as `{"decisions": [...]}`, whole, by LangGraph's id."""
     dismissed: set[str] = field(default_factory=set)
     """The LangGraph ids of what was cancelled and cannot be rejected. They get no value."""
     problems: dict[str, AnswerProblem] = field(default_factory=dict)
@@ -98,8 +100,9 @@ def check_answers(interrupts: list[Interrupt], resume: list[Answer]) -> CheckedA
         if any(answer != matching[0] for answer in matching):
             message = "`resume` answers it twice, in different ways."
             checked.problems[interrupt.id] = AnswerProblem("invalid_answer", message)
-    for group in by_source(interrupts).values():
-        _split_batch_answer(group, answers)
+    for source, group in by_source(interrupts).items():
+        if batch := _split_batch_answer(group, answers):
+            checked.batches[source] = batch
     for interrupt in interrupts:
         if interrupt.id not in answers:
             checked.problems[interrupt.id] = _UNANSWERED
@@ -172,19 +175,26 @@ def allows(about: InterruptOrigin, decision: dict[str, Any]) -> bool:
     return True
 
 
-def _split_batch_answer(group: list[Interrupt], answers: dict[str, Answer]) -> None:
-    """Deep Agents' own `{"decisions": [...]}` answers all gated calls of a message at once."""
+def _split_batch_answer(
+    group: list[Interrupt], answers: dict[str, Answer]
+) -> dict[str, Any] | None:
+    """Deep Agents' own `{"decisions": [...]}` answers all gated calls of a message at once.
+
+    The result is that payload, if the answer has this form.
+    """
     group_answers = [answers[i.id] for i in group if i.id in answers]
     if origin(group[0]).kind == "question" or not group_answers:
-        return
+        return None
     payload = group_answers[0].payload
     decisions = payload.get("decisions") if isinstance(payload, dict) else None
     agreed = all(a.status == "resolved" and a.payload == payload for a in group_answers)
-    if agreed and isinstance(decisions, list) and len(decisions) == len(group):
-        for interrupt, decision in zip(group, decisions, strict=True):
-            answers[interrupt.id] = Answer(
-                interrupt_id=interrupt.id, status="resolved", payload=decision
-            )
+    if not (agreed and isinstance(decisions, list) and len(decisions) == len(group)):
+        return None
+    for interrupt, decision in zip(group, decisions, strict=True):
+        answers[interrupt.id] = Answer(
+            interrupt_id=interrupt.id, status="resolved", payload=decision
+        )
+    return dict(payload)
 
 
 def _check_allowed(about: InterruptOrigin, decision: dict[str, Any]) -> None:

@@ -185,6 +185,7 @@ class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
 
     discard: bool = False
     """It must leave no trace in the thread."""
+    reason: str | None = None
 
 
 class CallNote(Stored, frozen=True, kw_only=True):

@@ -46,6 +46,7 @@ class Run:
     """When each worker began on it."""
     end_by: float | None = None
     abort_at: float | None = None
+    abort_reason: str | None = None
     discard: bool = False
     """A later run asked for a rollback, so this run must leave no trace in the thread."""
     ended: Ended | None = None

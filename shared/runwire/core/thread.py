@@ -143,6 +143,7 @@ class Thread:
                 self._spend_lease(self.by_id[record.run])
             case AbortAsked():
                 self.by_id[record.run].abort_at = record.at
+                self.by_id[record.run].abort_reason = record.reason
                 self.by_id[record.run].discard |= record.discard
             case Ended():
                 self._end(self.by_id[record.run], record)
@@ -172,7 +173,8 @@ class Thread:
         status, change = status_of(terminal), record.change
         if status != "success" or change is None:
             return status
-        return self.last_status if self._is_at(change.position) else status
+        keeps_status = self._is_at(change.position) and self.last_status != "interrupted"
+        return self.last_status if keeps_status else status  # It may have dropped the questions.
 
     def _is_at(self, position: CheckpointPosition) -> bool:
         own = self.state.position

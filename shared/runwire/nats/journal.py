@@ -10,6 +10,7 @@ is not used, because its answer to a repeat differs between server versions.
 
 import asyncio
 import base64
+import itertools
 import random
 from collections.abc import Sequence
 from contextlib import suppress
@@ -351,18 +352,19 @@ class Journal:
         create = msgspec.json.encode({"stream_name": self._stream, "config": config})
         info = await self.bus.call(f"$JS.API.CONSUMER.CREATE.{self._stream}", create)
         consumer = f"{self._stream}.{info['name']}"
-        start, done = len(page), asyncio.Event()
+        numbers, done = itertools.count(1), asyncio.Event()
 
         async def receive(message: Incoming) -> None:
             if done.is_set():
                 return
-            if (
-                message.status
-                or (ack_info := parse_reply(message.reply)).number != len(page) - start + 1
-            ):
+            if message.status or (ack_info := parse_reply(message.reply)).number != next(numbers):
                 done.set()
                 return
-            page.append(StoredMessage(ack_info.seq, message.subject, message.headers, message.data))
+            # On a replica that lags, a consumer starts at the replica's end, which is too early.
+            if ack_info.seq > after:
+                page.append(
+                    StoredMessage(ack_info.seq, message.subject, message.headers, message.data)
+                )
             if ack_info.pending == 0 or ack_info.number == size:
                 done.set()
 

@@ -187,12 +187,17 @@ def read_project(target: str) -> ProjectFile:
     _read_env(project)
     if declared.encryption:
         raise cannot_encrypt(f"{path} has `encryption`")
-    refuse_encryption_key(project.env)
+    refuse_server_variables(project.env)
     return project
 
 
-def refuse_encryption_key(variables: Mapping[str, str]) -> None:
-    """With this variable, LangGraph's server encrypts what it stores."""
+def refuse_server_variables(variables: Mapping[str, str]) -> None:
+    """Refuse the variables that change what LangGraph's server does, and that Runwire lacks."""
+    if re.match(r'\s*\{\s*"', variables.get("LANGGRAPH_CONFIG", "")):
+        raise SetupError(
+            "Runwire does not apply LANGGRAPH_CONFIG. Give each graph its config with"
+            " `with_config`, or through an assistant, and then remove the variable."
+        )
     if variables.get("LANGGRAPH_AES_KEY"):
         raise cannot_encrypt("LANGGRAPH_AES_KEY is set")
 

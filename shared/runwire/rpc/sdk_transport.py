@@ -1,16 +1,21 @@
-"""Makes `langgraph_sdk.get_client()` with no URL reach Runwire.
+"""Makes `langgraph_sdk.get_client()` and `get_sync_client()` with no URL reach Runwire.
 
-The SDK then builds a transport around the LangGraph server's own application. This is the only code
-that relies on how it does so, and tests/system/projects/test_background.py holds it to that.
+For the first, the SDK builds a transport around the LangGraph server's own application. This is the
+only code that relies on how it does so. tests/system/projects/test_background.py holds it to that.
 """
 
+import asyncio
+import functools
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import httpx
+import langgraph_sdk.client
 from langgraph_sdk._async import client as sdk
+from langgraph_sdk.client import SyncLangGraphClient
 
 from runwire.nats.connection import Unavailable
 from runwire.rpc.graph_requests import ResponsePiece
@@ -49,6 +54,71 @@ class _Transport(httpx.AsyncBaseTransport):
         return httpx.Response(first.status, headers=first.headers, stream=_Body(first.data, pieces))
 
 
+class _SyncBody(httpx.SyncByteStream):
+    def __init__(self, runner: asyncio.Runner, response: httpx.Response) -> None:
+        assert isinstance(response.stream, _Body)
+        self._runner, self._pieces = runner, aiter(response.stream)
+
+    def __iter__(self) -> Iterator[bytes]:
+        while (piece := self._runner.run(self._next())) is not None:
+            yield piece
+
+    def close(self) -> None:
+        self._runner.close()
+
+    async def _next(self) -> bytes | None:
+        return await anext(self._pieces, None)
+
+
+class _SyncTransport(httpx.BaseTransport):
+    """Each request has an event loop of its own, in the caller's thread."""
+
+    def __init__(self, send: Send) -> None:
+        self._transport = _Transport(send)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            raise asyncio.InvalidStateError(
+                "The sync client would block the event loop. In async code, use `get_client()`."
+            )
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        try:
+            response = runner.run(self._transport.handle_async_request(request))
+        except BaseException:
+            runner.close()
+            raise
+        body = _SyncBody(runner, response)
+        return httpx.Response(response.status_code, headers=response.headers, stream=body)
+
+
+@contextmanager
+def _sync_clients(send: Send) -> Iterator[None]:
+    """With no URL the SDK would dial localhost. Only code that is imported later gets this one."""
+    original = langgraph_sdk.get_sync_client
+
+    @functools.wraps(original)
+    def get_sync_client(*, url: str | None = None, **options: Any) -> SyncLangGraphClient:
+        made = original(url=url or "http://api", **options)
+        if url is not None:
+            return made
+        with made.http.client as unused:
+            base_url, headers = unused.base_url, unused.headers
+        transport = _SyncTransport(send)
+        return SyncLangGraphClient(
+            httpx.Client(base_url=base_url, headers=headers, transport=transport)
+        )
+
+    modules = langgraph_sdk, langgraph_sdk.client
+    for module in modules:
+        vars(module)["get_sync_client"] = get_sync_client
+    try:
+        yield
+    finally:
+        for module in modules:
+            vars(module)["get_sync_client"] = original
+
+
 @contextmanager
 def sdk_transport(send: Send) -> Iterator[None]:
     """Route the SDK's clients with no URL to `send`, while the context is open."""
@@ -60,7 +130,8 @@ def sdk_transport(send: Send) -> Iterator[None]:
     os.environ[_DEFER] = "true"
     vars(sdk).update(ours)
     try:
-        yield
+        with _sync_clients(send):
+            yield
     finally:
         vars(sdk).update(before)
         if not was_deferred:

@@ -36,6 +36,8 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
     """Checkpoints after `position` count too."""
     is_waiting: bool
     """It has open interrupts. Otherwise those in its last checkpoint were dropped."""
+    context: dict[str, Any] = {}
+    """That of its last run. A factory may need it to build the graph that wrote the checkpoints."""
 
 
 class _Query(msgspec.Struct, frozen=True, kw_only=True, tag=True):

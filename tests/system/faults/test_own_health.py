@@ -69,4 +69,4 @@ async def test_the_thread_cache_is_bounded_in_bytes(quick):
         assert (await kept[name].refresh()).runs
     await bus.close()
     gc.collect()
-    assert set(kept) == {"b", "c"}
+    assert set(kept) == {"b", "c", "huge"}  # It also keeps the last one that is too large.

@@ -7,6 +7,7 @@ import pytest
 from tests.support.network import FaultyProxy, stored
 from tests.support.processes import eventually
 from tests.support.script import answer, approve, call, gate, of_type, results, said, script, task
+from tests.support.sdk import API, opened, saying, sdk_for, texts
 from tests.support.stack import targets
 
 HALF = [{"think": "thinking"}, "half a ", gate("g"), "sentence"]
@@ -179,3 +180,20 @@ async def test_a_run_that_kills_every_process_is_given_up(own):
     after = await tab.run("next")
     assert after.outcome == "success"
     assert len(thread.model_saw()) == len(after.messages) - 1
+
+
+async def test_a_fork_that_is_taken_over_still_replaces_the_later_messages(quick):
+    """With this tick, the first worker dies before it has stored that they are gone."""
+    await quick.start(workers=2, edge=API, worker=("--tick", "60"))
+    sdk = sdk_for(quick)
+    thread = await opened(sdk, quick)
+    await sdk.runs.wait(thread.id, "deep", input=saying(script("Kept")))
+    checkpoint = (await sdk.threads.get_state(thread.id))["checkpoint"]
+    await sdk.runs.wait(thread.id, "deep", input=saying(script("Replaced")))
+    given = saying(script([gate("g"), "In its place"]))
+    run = await sdk.runs.create(thread.id, "deep", input=given, checkpoint=checkpoint)
+    await kill_at(thread)
+    assert texts(await sdk.runs.join(thread.id, run["run_id"])) == ["Kept", "In its place"]
+    await sdk.aclose()
+    view = await quick.request("GET", f"{quick.edges[0].url}/agents/deep/threads/{thread.id}")
+    assert said(view.body["messages"]) == ["Kept", "In its place"]

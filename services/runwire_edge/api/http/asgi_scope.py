@@ -20,7 +20,8 @@ _STATE = web.RequestKey("asgi_state", dict[str, Any])
 def scope_of(request: web.Request) -> dict[str, Any]:
     return {
         "type": "http",
-        "asgi": {"version": "3.0", "spec_version": "2.4"},
+        # Before 2.4, it is `receive` that tells of a client who has left, as under uvicorn.
+        "asgi": {"version": "3.0", "spec_version": "2.3"},
         "http_version": "1.1",
         "method": request.method,
         "scheme": request.scheme,
@@ -29,7 +30,7 @@ def scope_of(request: web.Request) -> dict[str, Any]:
         "raw_path": request.rel_url.raw_path.encode(),
         "query_string": request.rel_url.raw_query_string.encode(),
         "headers": [(name.lower(), value) for name, value in request.raw_headers],
-        "client": (request.remote, 0),
+        "client": request.transport and request.transport.get_extra_info("peername")[:2],
         "server": request.transport and request.transport.get_extra_info("sockname")[:2],
         "state": request.setdefault(_STATE, dict(request.app.get(LIFESPAN_STATE, {}))),
     }

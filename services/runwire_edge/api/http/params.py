@@ -115,7 +115,7 @@ class Flag:
 
 @dataclass(frozen=True)
 class Several:
-    """A query option that is repeated, or that is one JSON array."""
+    """A query option that is repeated, has commas, or is one JSON array."""
 
     name: str
 
@@ -124,7 +124,7 @@ class Several:
         if len(values) == 1 and values[0].startswith("["):
             array = values[0].encode(errors="replace")
             return parse_body(array, list[str], f"a list for `{self.name}`")
-        return values
+        return [part for value in values for part in value.split(",")]
 
     def describe(self) -> dict[str, Any]:
         schema = {"type": "array", "items": {"type": "string"}}

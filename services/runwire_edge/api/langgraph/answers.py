@@ -75,6 +75,10 @@ class ApiRun(msgspec.Struct, frozen=True, kw_only=True):
     kwargs: RunArguments
     approver: str | UnsetType = UNSET
     """The admin who answered for the user that the run goes on as."""
+    cancel_reason: str | UnsetType = UNSET
+
+    def only_if_selected(self) -> Json:
+        return {"cancel_reason": None}
 
 
 class ApiThread(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,6 +94,9 @@ class ApiThread(msgspec.Struct, frozen=True, kw_only=True):
     updated_at: str
     state_updated_at: str
     extracted: Json | UnsetType = UNSET
+
+    def only_if_selected(self) -> Json:
+        return {"context": {}}
 
 
 class ApiState(msgspec.Struct, frozen=True, kw_only=True):
@@ -139,6 +146,9 @@ class ApiCron(msgspec.Struct, frozen=True, kw_only=True):
     created_at: str
     updated_at: str
 
+    def only_if_selected(self) -> Json:
+        return {"now": datetime.now(UTC).isoformat()}
+
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()
@@ -164,7 +174,8 @@ def api_run(thread: Thread, run: Run) -> ApiRun:
     limits = {n: getattr(config, n) for n in ("recursion_limit", "max_concurrency", "run_name")}
     command = None
     if isinstance(request, GraphCommand):
-        command = {"resume": request.resume, "update": request.update, "goto": request.goto}
+        parts = {"resume": request.resume, "update": request.update, "goto": request.goto}
+        command = {name: part for name, part in parts.items() if part is not None}
     arguments = RunArguments(
         input=request.input if isinstance(request, GraphInput) else None,
         command=command,
@@ -178,17 +189,21 @@ def api_run(thread: Thread, run: Run) -> ApiRun:
         webhook=options.webhook,
         temporary=run.accepted.temporary,
     )
+    assistant_id = options.assistant_id or assistant_id_of(thread.agent)
+    names = {"graph_id": thread.agent, "assistant_id": assistant_id}
+    why_cancelled = f"{run.abort_reason or 'stopped'}: A client or a newer run has cancelled it."
     return ApiRun(
         run_id=run.id,
         thread_id=thread.id,
-        assistant_id=options.assistant_id or assistant_id_of(thread.agent),
+        assistant_id=assistant_id,
         status=run_status(run),
-        metadata=config.metadata | run.accepted.metadata,
+        metadata=thread.metadata | config.metadata | run.accepted.metadata | names,
         multitask_strategy=run.accepted.supersedes or options.strategy,
         created_at=iso(run.accepted.at),
         updated_at=iso(run.ended.at if run.ended else max([run.accepted.at, *run.starts])),
         kwargs=arguments,
         approver=run.accepted.approver or UNSET,
+        cancel_reason=why_cancelled if run.status == "cancelled" else UNSET,
     )
 
 

@@ -83,8 +83,8 @@ API = Api(
     error_response=_error_response,
     error_body=ApiError,
     no_route_advice=(
-        "The LangGraph API needs --langgraph-api, and docs/reference/langgraph-api.md lists its"
-        " routes."
+        "docs/reference/langgraph-api.md lists the routes that --langgraph-api serves. Generative"
+        " UI, MCP and A2A are not among them."
     ),
     is_replaceable=True,
 )

@@ -61,7 +61,9 @@ async def thread_by_id(
     `value` describes the action to the project's handlers, which may change it.
     """
     threads, value = request.app[EDGE].threads, {} if value is None else value
-    thread_id = thread_id or path_id(request, "thread_id")
+    # A run with no thread has a hidden one with its own id.
+    in_path = "thread_id" if "thread_id" in request.match_info else "run_id"
+    thread_id = thread_id or path_id(request, in_path)
     if "run_id" in request.match_info:
         value["run_id"] = as_uuid(path_id(request, "run_id"))
     grant = await threads.authorize(request[CALLER], permission, thread_id, value)
@@ -118,13 +120,12 @@ def page_headers(end: int, has_more: bool) -> dict[str, str]:
 def selected(item: msgspec.Struct, select: list[str] | None) -> msgspec.Struct | Json:
     if not select:
         return item
-    if unknown := [
-        name
-        for name in select
-        if getattr(item, name, UNSET) is UNSET or name not in item.__struct_fields__
-    ]:
+    fields = getattr(item, "only_if_selected", dict)() | {
+        name: value for name, value in msgspec.structs.asdict(item).items() if value is not UNSET
+    }
+    if unknown := set(select) - fields.keys():
         raise invalid(f"`select` cannot have {quote(min(unknown))}.")
-    return {name: getattr(item, name) for name in select}
+    return {name: fields[name] for name in select}
 
 
 def contains(value: Any, wanted: Any) -> bool:

@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 
 from runwire.agui.input import invalid
+from runwire.core.planning.command_answers import only_breakpoints, problem_with
 from runwire.core.requests import PROTOCOL_MODE
 from runwire.core.thread import NO_AGENT, Thread
 from runwire.errors import Refusal, quote
@@ -66,7 +67,7 @@ async def post_command(request: web.Request) -> web.Response:
 
     try:
         if command.method == "run.start":
-            params = command.params | {"if_not_exists": "create"}
+            params = await _starting(request, command.params)
         elif command.method == "input.respond":
             params = await _answering(request, command.params)
         else:
@@ -85,6 +86,23 @@ async def post_command(request: web.Request) -> web.Response:
     result = protocol.RunResult(run_id=start.run_id)
     meta = protocol.ResponseMeta(applied_through_seq=max(0, number * RUN_SPAN))
     return answer(CommandSuccess("success", command.id, result, meta))
+
+
+async def _starting(request: web.Request, params: Json) -> Json:
+    """The body of the run. On a thread that waits for an answer, the input is that answer.
+
+    A message is no answer to an approval. It starts over, as it does on the other routes.
+    """
+    threads, thread_id = request.app[EDGE].threads, path_id(request, "thread_id")
+    params, given = params | {"if_not_exists": "create"}, params.get("input")
+    grant = await threads.authorize(request[CALLER], Permission.READ_THREAD, thread_id)
+    thread = await threads.find(grant, thread_id)
+    asked = thread.state.interrupts if thread and not thread.pending else []
+    if given is None or not asked or only_breakpoints(asked) or params.get("checkpoint_id"):
+        return params
+    if isinstance(given, dict) and "messages" in given and problem_with(given, asked):
+        return params
+    return params | {"input": None, "command": {"resume": given}}
 
 
 async def _answering(request: web.Request, params: Json) -> Json:

@@ -36,6 +36,7 @@ ApiStreamMode = Literal[
     "checkpoints",
     "debug",
     "tools",
+    "lifecycle",
 ]
 _Nodes = Literal["*"] | list[str] | None
 

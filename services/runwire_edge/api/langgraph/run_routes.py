@@ -91,6 +91,11 @@ class CancelAction(msgspec.Struct, frozen=True):
     action: Literal["interrupt", "rollback"] = "interrupt"
 
 
+class CancelOne(CancelAction, frozen=True):
+    reason: Literal["taken"] | None = None
+    """The client has given the run's input to another run."""
+
+
 class CancelMany(msgspec.Struct, frozen=True):
     thread_id: str | None = None
     run_ids: list[str] | None = None
@@ -194,13 +199,11 @@ async def _joined(request: web.Request) -> AsyncIterator[RunResponse]:
 _JOIN = Permission.READ_THREAD, Permission.UPDATE_THREAD
 
 
-@routes.add(
-    f"GET {RUN}/stream",
-    _JOIN,
-    "Stream a run",
-    {200: EVENT_STREAM},
-    *(LAST_EVENT_ID, _STREAM_MODE, _CANCEL_ON_DISCONNECT),
-)
+_JOIN_STREAM = {200: EVENT_STREAM}, LAST_EVENT_ID, _STREAM_MODE, _CANCEL_ON_DISCONNECT
+
+
+@routes.add("GET /runs/{run_id}/stream", _JOIN, "Stream a run with no thread", *_JOIN_STREAM)
+@routes.add(f"GET {RUN}/stream", _JOIN, "Stream a run", *_JOIN_STREAM)
 async def join_stream(request: web.Request) -> web.StreamResponse:
     async with _joined(request) as response:
         return await response.stream(_STREAM_MODE.read(request))
@@ -255,14 +258,17 @@ async def delete_run(request: web.Request) -> web.Response:
     "Stop a run",
     {200: dict, 202: ()},
     _WAIT,
-    query=CancelAction,
+    query=CancelOne,
 )
 async def cancel(request: web.Request) -> web.Response:
-    action, wait = read_query(request, CancelAction).action, _WAIT.read(request)
+    query, wait = read_query(request, CancelOne), _WAIT.read(request)
+    action, discard = query.action, query.action == "rollback"
+    if query.reason and discard:
+        raise invalid("A `reason` goes only with the action `interrupt`.")
     async with thread_by_id(request, Permission.UPDATE_THREAD, abort_value(action)) as access:
         if (run := listed_run(access, path_id(request, "run_id"))).ended:
             raise already_ended(run)
-        await cancel_run(access, run.id, discard=action == "rollback", wait=wait)
+        await cancel_run(access, run.id, discard=discard, wait=wait, reason=query.reason)
     return answer({}) if wait else web.Response(status=202)
 
 

@@ -227,15 +227,16 @@ class Attempt:
     ) -> _Begun | Ending:
         failure = None
         # The checkpoint is prepared before the first event, so a stored event proves that it was.
-        if not self._earlier:
-            if refusal := await self._check_start(session, runner):
-                return Unstarted(refusal)
-            try:
+        if not self._earlier and (refusal := await self._check_start(session, runner)):
+            return Unstarted(refusal)
+        try:
+            if not self._earlier:
                 await runner.prepare()
-            except InvalidInput as error:
-                return Unstarted(self._failure(error))
-            except Exception as error:
-                failure = self._failure(error)
+            await runner.find_replaced()
+        except Exception as error:
+            failure = self._failure(error)
+            if isinstance(error, InvalidInput) and not self._earlier:
+                return Unstarted(failure)
         transcript, artifacts = await self._write_opening(), self._resources.settings.artifacts
         translator = Translator(transcript, session.shape, runner.provenance(), artifacts=artifacts)
         begun = _Begun(session, runner, translator)

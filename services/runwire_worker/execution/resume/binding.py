@@ -56,8 +56,19 @@ def bind(waiting: list[Interrupt], answers: CheckedAnswers, *, changed: bool) ->
             if (d := _decision_for(interrupt, answers, any_source=changed))
         ]
         if len(decided) == len(group):
-            values[source] = {"decisions": decided} if kind == "approval" else decided[0]
+            batch = _as_batch(decided, answers.batches.get(source, {}), changed=changed)
+            values[source] = batch if kind == "approval" else decided[0]
     return values
+
+
+def _as_batch(decided: list[dict[str, Any]], sent: dict[str, Any], *, changed: bool) -> Any:
+    """The graph gets all the fields that the client sent. What Runwire has checked wins.
+
+    After a deploy, a decision that was sent may no longer be at the position of its call.
+    """
+    if not changed and len(sent.get("decisions", ())) == len(decided):
+        decided = [own | checked for own, checked in zip(sent["decisions"], decided, strict=True)]
+    return sent | {"decisions": decided}
 
 
 def left_to_ask(

@@ -14,14 +14,15 @@ _Plan = TypeVar("_Plan", RunAsSent, UpdateState)
 
 
 class _RequestRunner(Runner[_Plan]):
-    async def _rewind_and_drop_unsent(self) -> None:
+    async def find_replaced(self) -> None:
         """Messages that waited for the graph, and that this plan does not give it, are dropped."""
-        await self._rewind()
         self._replaced = {*self._thread.state.position.missing_messages}.difference(self._missing)
 
     async def _drop_messages_after(self, checkpoint: dict[str, Any]) -> set[str]:
         """Drop the end of the history that a checkpoint lacks, and return the ids that it has."""
         has_state = self._plan.forks or self._plan.position.checkpoint_id
+        if not self._plan.forks:  # After a takeover, the newest checkpoint can be this run's.
+            checkpoint = {"checkpoint_id": self._plan.position.checkpoint_id}
         kept = {*await self._session.message_ids_at(checkpoint)} if has_state else set()
         newest_first = (message.id for message in reversed(self._opened.messages))
         self._replaced.update(itertools.takewhile(lambda later: later not in kept, newest_first))
@@ -30,11 +31,14 @@ class _RequestRunner(Runner[_Plan]):
 
 class AsSentRunner(_RequestRunner[RunAsSent]):
     async def prepare(self) -> None:
-        await self._rewind_and_drop_unsent()
+        await self._rewind()
+        if not (self._plan.forks or goes_on(self._plan.request)):
+            await self._update_state()
+
+    async def find_replaced(self) -> None:
+        await super().find_replaced()
         if self._plan.forks:
             await self._drop_messages_after(self._plan.request.checkpoint)
-        elif not goes_on(self._plan.request):
-            await self._update_state()
 
     async def run(self, listeners: Listeners, *, takes_over: bool) -> Done:
         plan, translator, name = self._plan, listeners.translator, self._run.id
@@ -57,7 +61,10 @@ class UpdateRunner(_RequestRunner[UpdateState]):
     _checkpoint: dict[str, Any] | None = None
 
     async def prepare(self) -> None:
-        await self._rewind_and_drop_unsent()
+        await self._rewind()
+
+    async def find_replaced(self) -> None:
+        await super().find_replaced()
         # An update can remove any message, and not only those at the end.
         kept = await self._drop_messages_after(self._plan.request.checkpoint)
         self._replaced.update(kept)

@@ -77,6 +77,9 @@ class Runner(ABC, Generic[_Plan]):
     async def prepare(self) -> None:
         """Bring the checkpoint to the plan's position and state. This is safe to repeat."""
 
+    async def find_replaced(self) -> None:
+        """Find the messages that the request replaces. Unlike `prepare`, a takeover does it too."""
+
     @abstractmethod
     async def run(self, listeners: Listeners, *, takes_over: bool) -> Done | Dismissed:
         """With `takes_over`, an earlier owner of the run has stored events."""

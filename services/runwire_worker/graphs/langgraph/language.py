@@ -87,10 +87,12 @@ class Engine(Protocol):
         context: Any,
         modes: Sequence[StreamMode],
         interrupt_before: Literal["*"] | Sequence[str] | None,
+        with_task_inputs: bool,
     ) -> AsyncGenerator[Any, None]:
         """Run the graph, and yield the parts of its stream and those of its subgraphs.
 
-        Each checkpoint is stored before the next step begins.
+        Each checkpoint is stored before the next step begins. Without `with_task_inputs`, an engine
+        may leave out of a task's input all but its tool call.
         """
 
     def drain(self) -> None:

@@ -3,7 +3,9 @@
 import copy
 import dataclasses
 import logging
+import uuid
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -88,8 +90,9 @@ def run_config(thread: Thread, run: Run) -> RunnableConfig:
         config["recursion_limit"] = sent.recursion_limit
     if sent.max_concurrency:
         config["max_concurrency"] = sent.max_concurrency
-    if sent.run_name:
-        config["run_name"] = sent.run_name
+    config["run_name"] = sent.run_name or thread.agent
+    with suppress(ValueError):  # LangChain takes only a UUID. Over AG-UI, a client picks the id.
+        config["run_id"] = uuid.UUID(run.id)
     return config
 
 

@@ -142,8 +142,11 @@ class ServedGraph:
             async with self.without_run("assistants.read", None, user, query.context) as compiled:
                 return encode_json(await compiled.describe(self.name, query))
         assert checkpoints is not None
-        async with self.without_run("threads.read", query.place.thread_id, user) as compiled:
-            reader = ThreadReader(compiled, query.place, checkpoints, show_errors)
+        place = query.place
+        async with self.without_run(
+            "threads.read", place.thread_id, user, place.context
+        ) as compiled:
+            reader = ThreadReader(compiled, place, checkpoints, show_errors)
             reading = reader.state(query) if isinstance(query, ReadState) else reader.history(query)
             return encode_json(await reading)
 

@@ -165,6 +165,7 @@ class Session:
             context=self._context,
             modes=[*{*internals.STREAM_MODES, *(modes.langgraph_modes if modes else ())}],
             interrupt_before=self._with_model_pause() if pause_before_model else None,
+            with_task_inputs=bool(modes and modes.shows_task_inputs),
         )
         try:
             async with aclosing(stream):
@@ -266,7 +267,9 @@ class Session:
             updated, snapshot = await apply_supersteps(self._engine, config, update)
         receive(parser.values((), snapshot.values))
         if snapshot.next:
-            receive(breakpoint_at(snapshot))
+            # The run that goes on looks for the breakpoint, which can be inside a subgraph.
+            inner = self._has_breakpoints and await find_breakpoint(self._engine, self._config)
+            receive(inner or breakpoint_at(snapshot))
         return place_of(updated)
 
     async def repeat_after_model(self) -> None:

@@ -17,6 +17,7 @@ from runwire_worker.graphs.langgraph.api.events import EventsMode
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps, WrongValue
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+from runwire_worker.graphs.node.api_requests import ApiRequests
 from runwire_worker.graphs.node.process import Exchange, NodeProcess
 from runwire_worker.graphs.node.replay import Replay, snapshot_of
 from runwire_worker.graphs.node.storage import use_saver, use_store
@@ -64,6 +65,7 @@ class NodeEngine:
         context: Any,
         modes: Sequence[StreamMode],
         interrupt_before: Literal["*"] | Sequence[str] | None,
+        with_task_inputs: bool,
     ) -> AsyncGenerator[Json, None]:
         handlers = config["callbacks"]
         assert isinstance(handlers, list)
@@ -73,12 +75,14 @@ class NodeEngine:
             "recursionLimit": config.get("recursion_limit"),
             "maxConcurrency": config.get("max_concurrency"),
             "runName": config.get("run_name"),
+            "runId": str(config["run_id"]) if "run_id" in config else None,
             "context": {k: v for k, v in context.items() if k not in self._refused_context},
             "streamMode": modes,
             "interruptBefore": interrupt_before or self._breakpoints.before or None,
             "interruptAfter": self._breakpoints.after or None,
         }
         request = self._handle.request("stream", input=graph_input, options=_present(options))
+        request["task_inputs"] = with_task_inputs
         request["gated"] = bool(gatekeepers)
         request["events"] = any(isinstance(handler, EventsMode) for handler in handlers)
 
@@ -89,12 +93,15 @@ class NodeEngine:
                 # A subagent's checkpoint names its call in Python, and a takeover needs that.
                 calls = (replay.calls.get(segment.rpartition(":")[2]) for segment in reversed(ns))
                 arguments[2] |= internals.naming_tool_call(next(filter(None, calls), None))
+            if method == "api":
+                return await requests.answer(*arguments)
             return await self._answer(method, arguments)
 
+        requests = ApiRequests()
         exchange = self._stream = self._handle.node.exchange(answer)
         replay = Replay(handlers, exchange.values)
         try:
-            async with aclosing(exchange.records(request)) as records:
+            async with aclosing(requests), aclosing(exchange.records(request)) as records:
                 async for record in records:
                     if self._draining and not replay.has_begun:
                         self.drain()

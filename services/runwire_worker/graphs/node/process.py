@@ -2,9 +2,9 @@
 
 Each line on their socket is the number of an exchange, a space, and JSON. This side opens an
 exchange with one of `child/operations.mjs`. Node sends lists of records until one is "done" or
-"failed". An "ask" record calls the checkpointer or the store. Once an exchange is over, its records
-are dropped, so nothing that a run does late is stored. An exchange fails if it sends faster than
-this side reads, and gets 256 MiB ahead.
+"failed". An "ask" record calls the checkpointer, the store or the API. Once an exchange is over,
+its records are dropped, so nothing that a run does late is stored. An exchange fails if it sends
+faster than this side reads, and gets 256 MiB ahead.
 
 If Node dies or stalls, this process exits too. Its supervisor then treats the runs as it does after
 any crash.

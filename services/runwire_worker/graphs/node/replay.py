@@ -85,8 +85,8 @@ class Replay:
                 self._states[ns] = data
             case "updates", {"__interrupt__": raised}:
                 data = data | {"__interrupt__": interrupts_of(raised)}
-            case "tasks", {"input": list()}:
-                data["input"] = (), {}  # A `task()` has its arguments as its input.
+            case "tasks", {"input": list(arguments)}:
+                data["input"] = tuple(arguments), {}  # A `task()` has its arguments as its input.
             case "tasks", {"input": task_input}:
                 if call := internals.tool_call_of_task(task_input)[0]:
                     self.calls[data["id"]] = call
@@ -143,7 +143,8 @@ def _task(task: Json) -> PregelTask:
         task["name"],
         tuple(task.get("path") or ()),
         error,
-        interrupts_of(task["interrupts"]),
+        # LangGraph.js keeps the interrupts of a task that has since been answered and has ended.
+        () if task.get("result") is not None else interrupts_of(task["interrupts"]),
         snapshot_of(inner) if inner and "tasks" in inner else inner,
         task.get("result"),
     )

@@ -36,6 +36,7 @@ class PythonEngine:
         context: Any,
         modes: Sequence[StreamMode],
         interrupt_before: Literal["*"] | Sequence[str] | None,
+        with_task_inputs: bool,
     ) -> AsyncGenerator[Any, None]:
         parts = self._graph.astream(
             graph_input,

@@ -44,6 +44,10 @@ def _test_for(expected: Any) -> Test:
 def _operator(name: str, operand: Any) -> Test:
     if name in ("$eq", "$ne"):
         return lambda value: bool(value == operand) == (name == "$eq")
+    if name in ("$in", "$nin"):  # LangGraph.js has these two.
+        if not isinstance(operand, list | tuple):
+            raise ValueError(f"{name} takes a list.")
+        return lambda value: (value in operand) == (name == "$in")
     if name not in _ORDERS:
         raise ValueError(f"Unsupported operator: {name}")
     compare = _ORDERS[name]

@@ -11,7 +11,8 @@ from runwire.errors import quote
 # `@ag-ui/langgraph` sends several answers, or a cancellation, in these forms.
 _SEVERAL = "__agui_resume_map__"
 CANCELLED_KEY = "__agui_cancelled__"
-_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+# LangGraph's own id, or one that Runwire has made from it for one of several gated calls.
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+)*")
 
 
 class UnclearResume(Exception):
@@ -73,7 +74,7 @@ def _by_id(
             return dict.fromkeys(
                 [named] if isinstance(named, str) else sources, ("cancelled", None)
             )
-        if resume and all(_INTERRUPT_ID.match(key) for key in resume):
+        if resume and all(_INTERRUPT_ID.fullmatch(key) for key in resume):
             return {key: ("resolved", value) for key, value in resume.items()}
     if len(sources) > 1:
         raise UnclearResume("The thread waits at several interrupts. Send a map by their ids")

@@ -12,11 +12,19 @@ from runwire.core.requests import RunOptions
 from runwire_worker.graphs.interface import FrameSink
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph.api.events import EventsMode
-from runwire_worker.graphs.langgraph.api.shapes import error_text, public_config, public_metadata
+from runwire_worker.graphs.langgraph.api.lifecycle import SubgraphLifecycle
+from runwire_worker.graphs.langgraph.api.message_parts import SubgraphReplies, as_message
+from runwire_worker.graphs.langgraph.api.shapes import (
+    error_json,
+    error_text,
+    place_of,
+    public_config,
+    public_metadata,
+)
 from runwire_worker.graphs.langgraph.whole_values import values_of
 from runwire_worker.graphs.parts import Namespace
 
-# The LangGraph mode behind each mode of the API. `events` comes from callbacks instead.
+# The LangGraph mode behind each mode of the API, apart from `events` and `lifecycle`.
 _LANGGRAPH_MODES: dict[str, StreamMode] = {mode: mode for mode in get_args(StreamMode)}
 _LANGGRAPH_MODES |= {"messages-tuple": "messages", "tools": "tools"}
 TOOL_EVENTS = {
@@ -36,6 +44,9 @@ class FrameMaker(Protocol):
     @property
     def langgraph_modes(self) -> Sequence[StreamMode]:
         """The modes that it needs of LangGraph."""
+
+    @property
+    def shows_task_inputs(self) -> bool: ...
 
     def announce_takeover(self, attempt: int) -> None:
         """Tell clients that what was in progress begins again."""
@@ -66,6 +77,8 @@ class Modes:
         """By the id of each call in progress."""
         self._wanted = frozenset(options.stream_modes)
         self._subgraphs = options.subgraphs
+        self._in_subgraph: set[str] = set()
+        """The root's tasks that have started a subgraph."""
         self._frames = frames
         self._run_id = run_id
         self._show_errors = show_errors
@@ -73,10 +86,17 @@ class Modes:
         self._metadata: dict[str | None, bytes] = {}
         """By message id. It is large, and the same for all of a message's chunks."""
         self._partial: dict[str | None, list[Any]] = {}
+        lacks_replies = not options.subgraphs and self._wanted & {"messages", "messages-tuple"}
+        self._lifecycle = SubgraphLifecycle(show_errors) if "lifecycle" in self._wanted else None
+        self._replies = SubgraphReplies(self._metadata) if lacks_replies else None
 
     @property
     def langgraph_modes(self) -> list[StreamMode]:
-        return [_LANGGRAPH_MODES[mode] for mode in self._wanted - {"events"}]
+        return [_LANGGRAPH_MODES[mode] for mode in self._wanted & _LANGGRAPH_MODES.keys()]
+
+    @property
+    def shows_task_inputs(self) -> bool:
+        return bool(self._wanted & {"tasks", "debug"})
 
     def announce_takeover(self, attempt: int) -> None:
         run_id = self._run_id
@@ -98,10 +118,19 @@ class Modes:
 
     def take(self, part: Any) -> None:
         kind, ns, data = part["type"], part["ns"], part["data"]
+        if self._replies and kind != "messages":
+            for reply, metadata in self._replies.take(part):
+                self._message((), reply, metadata)
+        for change in self._lifecycle.take(part) if self._lifecycle else ():
+            self._frames.add("|".join(("lifecycle", *change["namespace"])), encode_json(change))
         if ns and not self._subgraphs:
-            return
+            if kind in ("values", "tasks"):
+                self._in_subgraph.add(ns[0])
+            if kind != "custom" or ns[0] in self._in_subgraph:
+                return
+            ns = ()  # An entrypoint's task has a namespace too, and is no subgraph.
         if kind == "messages":
-            self._message(ns, *data)
+            self._message(ns, as_message(data[0]), data[1])
         elif kind in self._wanted:
             interrupts = part.get("interrupts") or (kind == "updates" and "__interrupt__" in data)
             if kind == "values" and self._output_of and not ns:
@@ -167,7 +196,14 @@ def public_part(kind: str, data: Any, show_errors: bool) -> Any:
     match kind:
         case "debug":
             inner = "checkpoints" if data["type"] == "checkpoint" else "tasks"
-            return data | {"payload": public_part(inner, data["payload"], show_errors)}
+            payload = public_part(inner, data["payload"], show_errors)
+            if inner == "checkpoints":
+                payload["checkpoint"] = place_of(payload["config"])
+                payload["parent_checkpoint"] = place_of(payload["parent_config"])
+                for task in payload["tasks"]:
+                    if task["state"]:
+                        task["checkpoint"] = place_of(task.pop("state"))
+            return data | {"payload": payload}
         case "checkpoints":
             configs = {key: public_config(data[key]) for key in ("config", "parent_config")}
             tasks = [
@@ -176,6 +212,8 @@ def public_part(kind: str, data: Any, show_errors: bool) -> Any:
                 for task in data["tasks"]
             ]
             return data | configs | {"metadata": public_metadata(data["metadata"]), "tasks": tasks}
+        case "tasks" if "result" in data and isinstance(data.get("error"), BaseException):
+            return data | {"error": error_json(data["error"], shown=show_errors)}
         case "tasks" if data.get("error") is not None:
             return data | {"error": error_text(data["error"], shown=show_errors)}
         case "tools" if data["event"] == "tool-error" and not show_errors:

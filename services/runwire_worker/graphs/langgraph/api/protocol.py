@@ -11,12 +11,14 @@ from typing import Any
 import langchain_protocol as protocol
 import msgspec
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessageChunk
 from langgraph.types import StreamMode
 
 from runwire_worker.graphs.interface import FrameSink
 from runwire_worker.graphs.json_values import encode_json
-from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.api.content_blocks import BlockStream, is_last
+from runwire_worker.graphs.langgraph.api.lifecycle import SubgraphLifecycle
+from runwire_worker.graphs.langgraph.api.message_parts import as_message
 from runwire_worker.graphs.langgraph.api.modes import public_part
 from runwire_worker.graphs.langgraph.api.shapes import place_of
 from runwire_worker.graphs.parts import Namespace
@@ -28,16 +30,19 @@ class ProtocolEvents:
     """Implements `FrameMaker`."""
 
     langgraph_modes: Sequence[StreamMode] = ("messages", "updates", "checkpoints")
+    shows_task_inputs = False
 
     def __init__(self, frames: FrameSink, show_errors: bool) -> None:
         self._frames = frames
         self._show_errors = show_errors
         self._messages: dict[str | None, BlockStream] = {}
+        self._streamed_calls: dict[int, Json] = {}
+        """The metadata of each model call that gave chunks. LangGraph repeats the whole reply of
+        one that was called with `astream_events`, under another id and with this very object.
+        """
         self._values: dict[Namespace, bytes] = {}
         """Values that wait for their checkpoint's event, which clients expect first."""
-        self._calls: dict[str, str] = {}
-        """The tool call that each task runs."""
-        self._started: set[Namespace] = set()
+        self._lifecycle = SubgraphLifecycle(show_errors)
 
     def announce_takeover(self, attempt: int) -> None:
         self._send("lifecycle", (), protocol.LifecycleData(event="running"))
@@ -51,8 +56,8 @@ class ProtocolEvents:
 
     def take(self, part: Any) -> None:
         kind, ns, data = part["type"], part["ns"], part["data"]
-        if ns and ns not in self._started:
-            self._start_subgraph(ns)
+        for change in self._lifecycle.take(part):
+            self._send_lifecycle(change)
         if kind == "checkpoints":
             self._checkpoint(ns, data)
         self._release_values(ns)
@@ -60,45 +65,29 @@ class ProtocolEvents:
             case "values":
                 self._values[ns] = encode_json(data)
             case "messages":
-                self._message(ns, *data)
+                self._message(ns, as_message(data[0]), data[1])
             case "updates":
                 for node in data.keys() - {"__interrupt__", "__metadata__"}:
                     self._send(
                         "updates", ns, protocol.UpdatesData(node=node, values=data[node] or {})
                     )
             case "custom":
-                named = isinstance(data, dict) and data.keys() == {"name", "payload"}
+                named = isinstance(data, dict) and isinstance(data.get("name"), str)
                 self._send("custom", ns, data if named else protocol.CustomData(payload=data))
             case "tools":
                 self._send("tools", ns, public_part(kind, data, self._show_errors))
             case "tasks":
-                self._task(ns, data)
+                # A task's input is the whole state, which `values` has.
+                shown = {key: value for key, value in data.items() if key != "input"}
+                self._send("tasks", ns, public_part(kind, shown, self._show_errors))
 
-    def _start_subgraph(self, ns: Namespace) -> None:
-        self._started.add(ns)
-        name, _, task = ns[-1].partition(":")
-        started = protocol.LifecycleData(event="started", graph_name=name)
-        if call := self._calls.get(task):
-            started["cause"] = protocol.LifecycleCauseToolCall(type="toolCall", tool_call_id=call)
-        self._send("lifecycle", ns, started)
-
-    def _task(self, ns: Namespace, data: Json) -> None:
-        # A task's input is the whole state, which `values` has.
-        shown = {key: value for key, value in data.items() if key != "input"}
-        self._send("tasks", ns, public_part("tasks", shown, self._show_errors))
-        inner = (*ns, f"{data['name']}:{data['id']}")
-        if "input" in data:
-            if call := internals.tool_call_of_task(data["input"])[0]:
-                self._calls[data["id"]] = call
-        elif inner in self._started:
-            self._started.remove(inner)
-            self._release_values(inner)
-            end: protocol.AgentStatus = (
-                "failed" if data["error"] else "interrupted" if data["interrupts"] else "completed"
-            )
-            self._send(
-                "lifecycle", inner, protocol.LifecycleData(event=end, graph_name=data["name"])
-            )
+    def _send_lifecycle(self, change: Json) -> None:
+        ns = change["namespace"]
+        self._release_values(ns)
+        data = protocol.LifecycleData(event=change["event"], graph_name=ns[-1].partition(":")[0])
+        if change["event"] == "started" and (call := change.get("tool_call_id")):
+            data["cause"] = protocol.LifecycleCauseToolCall(type="toolCall", tool_call_id=call)
+        self._send("lifecycle", ns, data)
 
     def _checkpoint(self, ns: Namespace, data: Json) -> None:
         place, about = place_of(data["config"]) or {}, data["metadata"]
@@ -116,6 +105,10 @@ class ProtocolEvents:
     def _message(self, ns: Namespace, message: Any, metadata: Json) -> None:
         if message.type == "tool":
             return  # `tools` and `values` have it.
+        if isinstance(message, BaseMessageChunk):
+            self._streamed_calls[id(metadata)] = metadata
+        elif self._streamed_calls.pop(id(metadata), None):
+            return
         urgent = message.id not in self._messages
         for event in self._messages.setdefault(message.id, BlockStream()).feed(message):
             # Clients tell the messages of parallel calls apart by this id.

@@ -38,6 +38,10 @@ def error_text(error: Any, *, shown: bool) -> str | None:
     return text if shown else f"{kind[1] if kind else 'Error'}({_HIDDEN!r})"
 
 
+def error_json(error: BaseException, *, shown: bool) -> dict[str, str]:
+    return {"error": type(error).__name__, "message": str(error) if shown else _HIDDEN}
+
+
 def state_json(snapshot: StateSnapshot, *, show_errors: bool) -> dict[str, Any]:
     place, parent = place_of(snapshot.config), place_of(snapshot.parent_config)
     exists = snapshot.created_at is not None
@@ -46,7 +50,7 @@ def state_json(snapshot: StateSnapshot, *, show_errors: bool) -> dict[str, Any]:
         "next": snapshot.next,
         "tasks": [_task_json(task, show_errors) for task in snapshot.tasks],
         "interrupts": [_interrupt_json(interrupt) for interrupt in snapshot.interrupts],
-        "metadata": public_metadata(snapshot.metadata),
+        "metadata": public_metadata(snapshot.metadata) if exists else snapshot.metadata,
         "created_at": snapshot.created_at,
         "checkpoint": place if exists else None,
         "parent_checkpoint": parent,
@@ -77,4 +81,7 @@ def _task_json(task: PregelTask, show_errors: bool) -> dict[str, Any]:
 
 
 def _interrupt_json(interrupt: Any) -> dict[str, Any]:
-    return {"id": interrupt.id, "value": interrupt.value}
+    schema = getattr(interrupt, "response_schema", None)
+    return {"id": interrupt.id, "value": interrupt.value} | (
+        {"response_schema": schema} if schema else {}
+    )

@@ -17,10 +17,19 @@ function orNull(make) {
 export async function schemasOf(graph, library) {
   const zod = await library.load("@langchain/langgraph/zod/schema").catch(() => null);
   const context = orNull(() => zod.getConfigTypeSchema(graph));
+  const { builder } = graph;
+  /** A state of annotations has no types at run time. @param {any} definition */
+  function keysOf(definition) {
+    const keys = Object.keys(builder._schemaDefinitions.get(definition));
+    return { type: "object", properties: Object.fromEntries(keys.map((key) => [key, {}])) };
+  }
+  /** @param {string} getter @param {string} field */
+  const schema = (getter, field) =>
+    orNull(() => zod[getter](graph)) ?? orNull(() => keysOf(builder[field]));
   return {
-    input_schema: orNull(() => zod.getInputTypeSchema(graph)),
-    output_schema: orNull(() => zod.getOutputTypeSchema(graph)),
-    state_schema: orNull(() => zod.getStateTypeSchema(graph)),
+    input_schema: schema("getInputTypeSchema", "_inputDefinition"),
+    output_schema: schema("getOutputTypeSchema", "_outputDefinition"),
+    state_schema: schema("getStateTypeSchema", "_schemaDefinition"),
     config_schema: context,
     context_schema: context,
   };

@@ -38,7 +38,10 @@ export async function importExport(file, name) {
 export function asGraph(value) {
   if (value?.lg_is_pregel) return value;
   if (value?.graph?.lg_is_pregel) return value.graph;
-  if (typeof value?.compile === "function") return value.compile();
+  if (typeof value?.compile === "function") return asGraph(value.compile());
+  if (value?.channels && typeof value.getState === "function") {
+    throw new Error("Its LangGraph is too old. Runwire needs @langchain/langgraph 1.0 or newer.");
+  }
   throw new Error("It is not a graph, an agent, or a function that gives one.");
 }
 

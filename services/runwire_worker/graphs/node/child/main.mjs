@@ -5,11 +5,13 @@ import { createInterface } from "node:readline";
 import { Worker } from "node:worker_threads";
 
 import { Exchange } from "./exchange.mjs";
+import { currentExchange, hostTheSdk } from "./hosting.mjs";
 import { OPERATIONS } from "./operations.mjs";
 
 const socket = new Socket({ fd: Number(process.argv[2]) });
 /** @type {Map<string, Exchange>} */
 const exchanges = new Map();
+hostTheSdk(exchanges);
 
 // One run's forgotten promise must not end the others.
 process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
@@ -65,7 +67,7 @@ createInterface({ input: socket })
   .on("line", (line) => {
     const space = line.indexOf(" ");
     const [id, message] = [line.slice(0, space), JSON.parse(line.slice(space + 1))];
-    if (message.operation) carryOut(id, message);
+    if (message.operation) currentExchange.run(id, carryOut, id, message);
     else exchanges.get(id)?.receive(message);
   })
   .on("close", () => process.exit(0));

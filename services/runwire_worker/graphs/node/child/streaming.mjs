@@ -28,7 +28,7 @@ export async function stream(graph, library, request, exchange) {
     const encoded =
       mode === "messages" && "tool_call_chunks" in data[0]
         ? [exchange.values.encodeChunk(data[0]), exchange.values.encode(data[1])]
-        : exchange.values.encode(reduced(mode, data));
+        : exchange.values.encode(reduced(mode, data, request.task_inputs));
     exchange.send(["part", ns, mode, encoded]);
   }
 }
@@ -47,12 +47,12 @@ function letOverwritesPass(graph) {
   };
 }
 
-/** Leaves out a task's input, which is the whole state, and a config's live objects.
- * @param {string} mode @param {any} data @returns {any} */
-function reduced(mode, data) {
+/** Leaves out a config's live objects, and by default a task's input, which is the whole state.
+ * @param {string} mode @param {any} data @param {boolean} withInput @returns {any} */
+function reduced(mode, data, withInput) {
   if (mode === "debug") {
     const inner = data.type === "checkpoint" ? "checkpoints" : "tasks";
-    return { ...data, payload: reduced(inner, data.payload) };
+    return { ...data, payload: reduced(inner, data.payload, withInput) };
   }
   if (mode === "checkpoints") {
     const { config, parentConfig, ...rest } = data;
@@ -60,6 +60,7 @@ function reduced(mode, data) {
   }
   if (mode === "tasks" && "triggers" in data) {
     const call = data.input?.lg_tool_call;
+    if (withInput) return call ? { ...data, input: { ...data.input, tool_call: call } } : data;
     return { ...data, input: Array.isArray(data.input) ? [] : { tool_call: call } };
   }
   return data;
@@ -122,8 +123,14 @@ function reporter(exchange, withChains) {
   };
   /** @type {Record<string, (...given: any[]) => void>} */
   const chains = {
-    handleChainStart: (_, _input, run_id, parent_run_id, tags, metadata, _kind, name) =>
-      report("on_chain_start", [{}, null], { run_id, parent_run_id, tags, metadata, name }),
+    handleChainStart: (_, input, run_id, parent_run_id, tags, metadata, _kind, name) =>
+      report("on_chain_start", [{}, input ?? null], {
+        run_id,
+        parent_run_id,
+        tags,
+        metadata,
+        name,
+      }),
     handleChainEnd: (output, run_id) => report("on_chain_end", [output ?? null], { run_id }),
   };
   // Without the preference, a model that is invoked gives no tokens.

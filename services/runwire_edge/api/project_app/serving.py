@@ -8,33 +8,37 @@ them in our place.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, MutableMapping
-from contextlib import AsyncExitStack
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from aiohttp_asgi.resource import ASGIContext
 from multidict import CIMultiDict
 from starlette.authentication import AuthCredentials
 from starlette.routing import Match, Mount
 
 from runwire.core.records import Principal
-from runwire.errors import quote
 from runwire.project.config import HttpSection
 from runwire.project.importing import explaining
 from runwire.project.user import user_of
 from runwire.rpc.graph_client import acting_for
+from runwire.tasks import Tasks
 from runwire_edge.api.http.api import api_of
 from runwire_edge.api.http.asgi_scope import LIFESPAN_STATE, receiver_of, scope_of
 from runwire_edge.api.http.authentication import identify, is_public
 from runwire_edge.api.http.params import CALLER, EDGE
-
-Message = MutableMapping[str, Any]
+from runwire_edge.api.project_app.http_exchange import HttpExchange, Message, headers_of
+from runwire_edge.api.project_app.websocket_exchange import (
+    WebSocketExchange,
+    as_websocket,
+    is_websocket,
+)
+from runwire_edge.edge import Edge
 
 _EXTRA_HEADERS = web.RequestKey("extra_headers", CIMultiDict[str])
 _PASSED = "runwire.passed"
-
 
 log = logging.getLogger("runwire.edge")
 
@@ -43,6 +47,8 @@ class ProjectApp:
     def __init__(self, app: Any, http: HttpSection) -> None:
         self._app = app
         self._http = http
+        self._tasks = Tasks()
+        """The application's requests. They can outlast their responses."""
         self._guards: Any = _pass
         for kind, arguments, options in reversed(app.user_middleware):
             self._guards = kind(self._guards, *arguments, **options)
@@ -66,14 +72,17 @@ class ProjectApp:
             edge_app[LIFESPAN_STATE].update(state or {})
             log.info("`http.app` has started. Graphs do not see what its lifespan opens here")
             yield
+            await self._tasks.wait(edge_app[EDGE].settings.drain_timeout)
+            await self._tasks.cancel()
 
     @web.middleware
     async def _own_routes(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         is_ours = request.match_info.http_exception is None and request.path != "/"
         if is_ours and not api_of(request).is_replaceable:
             return await handler(request)
-        context = _Context(self._app, request, "")
-        if not (self._replaces if is_ours else self._serves)(context.scope):
+        scope: Any = scope_of(request)
+        scope = as_websocket(scope, request) if is_websocket(request) else scope
+        if not (self._replaces if is_ours else self._serves)(scope):
             return await handler(request)
         if (
             self._http.enable_custom_route_auth
@@ -81,15 +90,10 @@ class ProjectApp:
         ):
             await identify(request)
         caller = request.get(CALLER)
-        try:
-            with acting_for(caller.principal if caller else Principal(), {}):
-                return await context.get_response()
-        except Exception:
-            if context.response is None:
-                raise
-            # Starlette has answered with 500, and raises the error for the server to log.
-            log.exception("The project's application failed on %s", quote(request.path))
-            return context.response
+        exchange = WebSocketExchange(request) if is_websocket(request) else HttpExchange(request)
+        principal = caller.principal if caller else Principal()
+        with acting_for(principal, {}), _with_store(request.app[EDGE]):
+            return await exchange.serve(self._app, _with_user(scope, request), self._tasks)
 
     def _replaces(self, scope: Any) -> bool:
         """Whether the project's application has a route in place of ours.
@@ -123,7 +127,7 @@ class ProjectApp:
 
         scope = _with_user(scope_of(request), request) | {"app": self._app, _PASSED: passed}
         await self._guards(scope, receiver_of(request), send)
-        headers = _headers_of(sent[0])
+        headers = headers_of(sent[0])
         if not passed.is_set() or sent[0]["status"] != 204:
             body = b"".join(message.get("body", b"") for message in sent[1:])
             return web.Response(status=sent[0]["status"], headers=headers, body=body)
@@ -131,27 +135,13 @@ class ProjectApp:
         return await handler(request)
 
 
-class _Context(ASGIContext):
-    """Mends the adapter's encoding of queries, its `receive`, and its repeated headers."""
+def _with_store(edge: Edge) -> AbstractContextManager[None]:
+    """An edge has no LangGraph, unless the project has imported it."""
+    if "langgraph.config" not in sys.modules:
+        return nullcontext()
+    from runwire_edge.api.project_app.route_store import with_store
 
-    def __init__(self, app: Any, request: web.Request, root_path: str) -> None:
-        super().__init__(app, request, root_path)
-        self._receive = receiver_of(request)
-
-    @property
-    def scope(self) -> Any:
-        adapter = super().scope
-        kept = ("type", "scheme", "subprotocols") if self.is_websocket() else ()
-        return _with_user(scope_of(self.request), self.request) | {
-            k: dict(adapter)[k] for k in kept
-        }
-
-    async def on_receive(self) -> dict[str, Any]:
-        return await (super().on_receive() if self.is_websocket() else self._receive())
-
-    async def on_send_response_start(self, payload: dict[str, Any]) -> None:
-        self.response = web.StreamResponse(status=payload["status"], headers=_headers_of(payload))
-        self.writer = await self.response.prepare(self.request)
+    return with_store(edge.items)
 
 
 def _with_user(scope: dict[str, Any], request: web.Request) -> dict[str, Any]:
@@ -160,11 +150,6 @@ def _with_user(scope: dict[str, Any], request: web.Request) -> dict[str, Any]:
         return scope
     user = caller.project_user or user_of(caller.identity)
     return scope | {"user": user, "auth": AuthCredentials(caller.identity.scopes)}
-
-
-def _headers_of(start: Message) -> CIMultiDict[str]:
-    pairs = start.get("headers", ())
-    return CIMultiDict((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
 
 
 async def _pass(scope: Message, receive: Any, send: Any) -> None:

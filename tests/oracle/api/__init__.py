@@ -1,0 +1,1 @@
+"""Plays generated sessions on Runwire and on LangGraph's own servers, and compares the two."""
