@@ -8,14 +8,13 @@ from pathlib import PurePath
 from typing import Any
 
 import msgspec
-from langgraph.types import Send
 from pydantic import BaseModel
 
 
 def _unknown(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
-    if isinstance(value, Send):
+    if (types := sys.modules.get("langgraph.types")) and isinstance(value, types.Send):
         return {"node": value.node, "args": value.arg}
     if (v1 := sys.modules.get("pydantic.v1")) and isinstance(value, v1.BaseModel):
         return value.dict()

@@ -32,6 +32,7 @@ misspelt = plain.with_config(metadata={"client_state": ["parts"]})
         ({"encryption": {"path": "./x.py:x"}}, {}, "JetStream's encryption"),
         ({"env": {"LANGGRAPH_AES_KEY": "k"}}, {}, "JetStream's encryption"),
         ({}, {"LANGGRAPH_AES_KEY": "k"}, "JetStream's encryption"),
+        ({}, {"LANGGRAPH_CONFIG": '{"agent": {}}'}, "does not apply LANGGRAPH_CONFIG"),
         ({"auth": {"paht": "./x.py:x"}}, {}, "'paht'"),
         ({"checkpointer": {"serde": {"pickle": False}}}, {}, "checkpointer.serde.pickle"),
     ],

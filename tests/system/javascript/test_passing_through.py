@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from langgraph_sdk import get_client
 
-from tests.support.access import SECRET, as_user
+from tests.support.access import SECRET, token_for
 from tests.support.sdk import API, collect
 from tests.support.stack import Stack
 
@@ -15,13 +15,14 @@ GRAPHS = [f"{name}=tests/js/agents/passing.ts:{name}" for name in ("pair", "sift
 @pytest.fixture(scope="module")
 async def served(tmp_path_factory, fork_server):
     async with Stack(tmp_path_factory.mktemp("passing"), fork_server=fork_server) as stack:
-        await stack.start(workers=0, edge=(*API, "--auth-secret", SECRET))
+        await stack.start(workers=0, edge=(*API, "--jwt-secret", SECRET))
         await stack.add_worker(*GRAPHS)
         yield stack
 
 
 def client_of(stack, user):
-    return get_client(url=stack.edges[0].url, api_key=None, headers=as_user(user))
+    headers = {"Authorization": f"Bearer {token_for(user)}"}
+    return get_client(url=stack.edges[0].url, api_key=None, headers=headers)
 
 
 @pytest.fixture

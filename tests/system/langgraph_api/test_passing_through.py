@@ -111,7 +111,7 @@ async def test_a_thread_that_is_sent_to_its_end_is_idle(sdk, thread):
 async def test_run_start_answers_a_question(api, sdk, thread, question, given, notes):
     await sdk.runs.wait(thread.id, "asking", input={"given": question})
     output = await sdk.runs.join(thread.id, await command(api, thread, "asking", given))
-    assert (output["notes"], len(output["messages"])) == (notes, len(notes) ^ 1)
+    assert (output["notes"], len(output["messages"])) == (notes, 0 if notes else 1)
 
 
 async def test_the_protocol_keeps_a_named_event_and_says_a_reply_once(api, sdk, thread):
@@ -130,8 +130,10 @@ async def test_a_node_knows_its_run_its_trace_and_its_server(sdk, thread):
     headers = {"langsmith-trace": "parent", "baggage": "langsmith-project=my%20app,other=1"}
     run = await sdk.runs.create(thread.id, "introspecting", input={"notes": []}, headers=headers)
     assert (await sdk.runs.join(thread.id, run["run_id"]))["given"] == {
-        **{"run": run["run_id"], "status": "busy"},
-        **{"langsmith-trace": "parent", "langsmith-project": "my app"},
+        "run": run["run_id"],
+        "status": "busy",
+        "langsmith-trace": "parent",
+        "langsmith-project": "my app",
     }
 
 

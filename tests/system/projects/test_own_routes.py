@@ -1,6 +1,7 @@
 """A project's `http.app` behaves as under uvicorn. Each test runs on both."""
 
 import asyncio
+import json
 import signal
 import sys
 import uuid
@@ -168,7 +169,8 @@ async def test_an_edge_refuses_a_body_above_its_limit(quick):
 
 
 async def test_a_route_has_the_projects_store(quick):
-    (quick.folder / "langgraph.json").write_text('{"graphs": {}, "http": {"app": "./own.py:app"}}')
+    project = {"graphs": {"deep": "tests.agents.graphs:deep"}, "http": {"app": "./own.py:app"}}
+    (quick.folder / "langgraph.json").write_text(json.dumps(project))
     (quick.folder / "own.py").write_text(WITH_STORE)
     await quick.start(edge=("--project", quick.folder))
     answer = await quick.request("GET", quick.edges[0].url + "/own")
