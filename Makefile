@@ -7,12 +7,14 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 CLUSTER_NATS := .tools/cluster/nats-server
 NEWEST_NATS := .tools/newest/nats-server
 LOWEST := .tools/lowest
+REFERENCES := .tools/references
+GRAPHS ?= python
 CLIENTS := tests/js/node_modules/.installed
 BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: oracle test-quick test-slow test-lowest test-newest-nats console-libraries screenshot constraints
+.PHONY: oracle oracle-api test-quick test-slow test-lowest test-newest-nats console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
@@ -74,6 +76,21 @@ chaos: .venv/.for-tests $(NATS) $(CLUSTER_NATS)
 
 oracle: setup
 	$(BIN)/python -m tests.oracle $(ARGS)
+
+# LangGraph's own servers are installed apart from the project, and only ever run.
+oracle-api: setup $(REFERENCES)/python/.installed $(REFERENCES)/javascript/.installed
+	$(BIN)/python -m tests.oracle.api --references $(REFERENCES)/$(GRAPHS) \
+		--language $(GRAPHS) $(ARGS)
+
+$(REFERENCES)/python/.installed: tests/oracle/api/references.txt
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D) -r $<
+	touch $@
+
+$(REFERENCES)/javascript/.installed: tests/oracle/api/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --no-audit --no-fund
+	touch $@
 
 console-libraries: $(BUNDLER)
 	node deploy/console/bundle.mjs services/runwire_edge/console/static/vendor

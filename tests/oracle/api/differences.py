@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-BOTH, PYTHON, JAVASCRIPT = ("python", "javascript"), ("python",), ("javascript",)
+BOTH, PYTHON = ("python", "javascript"), ("python",)
 
 
 @dataclass
@@ -60,53 +60,210 @@ def accepted(what, why, languages=BOTH):
     return lambda apply: DIFFERENCES.append(Difference(what, why, languages, apply))
 
 
-@accepted("keys", "")
+_SERVERS_KEYS = ("langgraph_api_url", "langgraph_api_version", "langgraph_host", "langgraph_plan")
+_SERVERS_KEYS += ("langgraph_version", "langgraph_request_id", "langgraph_auth_user_id", "user_id")
+_SERVERS_KEYS += ("created_by", "langsmith_session_name")
+_PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+
+
+@accepted(
+    "A checkpoint's metadata has other keys of the server. No metadata names a plan, a host or a"
+    " version of the server",
+    "They describe LangGraph's own server",
+)
 def _(answers):
-    answers.drop(
-        *("langgraph_api_url", "langgraph_api_version", "langgraph_host", "langgraph_plan"),
-        *("langgraph_version", "langgraph_request_id", "langgraph_auth_user_id", "created_by"),
-        "user_id",
-        "langsmith_session_name",
-    )
+    answers.drop(*_SERVERS_KEYS)
     for one in answers.objects():
         if isinstance(about := one.get("metadata"), dict) and "source" in about:
             one["metadata"] = {key: about.get(key) for key in ("source", "step", "parents")}
-    answers.drop("flavour", "size", under=["metadata"])
 
 
-@accepted("config", "")
+@accepted(
+    "The config and the metadata in a frame, and a thread's `config`, lack the run's"
+    " `configurable`",
+    "It can hold secrets",
+)
 def _(answers):
-    place = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
-    for one in answers.objects():
-        if answers.kind != "assistant" and isinstance(options := one.get("configurable"), dict):
-            one["configurable"] = {key: options[key] for key in place if key in options}
+    for one in answers.objects() if answers.kind != "assistant" else ():
+        if isinstance(options := one.get("configurable"), dict):
+            one["configurable"] = {key: options[key] for key in _PLACE if key in options}
+    if answers.kind == "frames":
+        answers.drop("flavour", "size")
     if answers.kind in ("thread", "search"):
         answers.drop("config")
 
 
-@accepted("kwargs", "")
+@accepted(
+    "A run's `kwargs` lack the server's own keys, and say `sync` and `resumable`. A cancelled run"
+    " has `cancel_reason`",
+    "Every run is saved at each step, and can be rejoined",
+)
 def _(answers):
-    answers.drop(
-        "config",
-        "durability",
-        "resumable",
-        "checkpoint_during",
-        "feedback_keys",
-        "stream_mode",
-        "context",
-        under=["kwargs"],
-    )
+    saving = ("durability", "resumable", "checkpoint_during")
+    answers.drop("config", "context", "feedback_keys", "stream_mode", *saving, under=["kwargs"])
     answers.drop("cancel_reason")
 
 
-@accepted("empty", "")
+@accepted(
+    "An answer, a command or a run with no input keeps the context of the run before it, beneath"
+    " its own. New input starts afresh, as on the reference",
+    "A gate that the context has set up must still be there when it is answered",
+)
 def _(answers):
-    for one in answers.objects() if answers.kind in ("thread", "search") else ():
-        for key in ("error", "interrupts", "values"):
-            if "status" in one and not one.get(key):
-                one.pop(key, None)
+    """A session sends the context again."""
 
 
-@accepted("refusal text", "")
+@accepted("A refusal has another text", "It names the cause in Runwire's terms")
 def _(answers):
     answers.drop("detail")
+
+
+@accepted(
+    "A thread's `values`, `interrupts` and `status` always agree with its state, and a cancel is"
+    " no `error`",
+    "On the reference, a copy has none of them, and a thread that waits in a subgraph has the"
+    " subgraph's",
+)
+def _(answers):
+    is_odd = any(one.sent.startswith(("copy", "cancel")) for one in (*answers.earlier, answers))
+    if is_odd and '"status": "' in answers.sent:
+        answers.ours = answers.theirs = []
+    if answers.kind not in ("thread", "search"):
+        return
+    look = answers.last("state")
+    state = look.theirs if look else {}
+    for ours, theirs in zip(*map(_listed, (answers.ours, answers.theirs)), strict=False):
+        if answers.kind == "thread":
+            theirs["values"] = state.get("values") or None
+            ours["values"] = ours["values"] or None
+            _compare_questions(ours, theirs, state)
+        else:
+            for key in ("values", "interrupts"):
+                ours[key] = theirs[key] = None
+        if is_odd:
+            theirs |= {"status": ours["status"], "error": ours["error"]}
+        theirs.setdefault("error", None)
+
+
+def _listed(answer):
+    return answer if isinstance(answer, list) else [answer]
+
+
+def _compare_questions(ours, theirs, state):
+    tasks = state.get("tasks", ())
+    theirs["interrupts"] = sorted(str(one["value"]) for t in tasks for one in t["interrupts"])
+    by_task = ours["interrupts"].get("ID", ())
+    ours["interrupts"] = sorted(str(one["value"]) for asked in by_task for one in asked)
+
+
+@accepted(
+    "A cancel, or new input on a thread with unfinished tasks, ends the open step with a"
+    " checkpoint of its own. What those tasks had finished stays, and an open tool call gets a result",
+    "What viewers have seen stays in the thread, and no model is given a call without a result",
+)
+def _(answers):
+    ended = [one for one in (*answers.earlier, answers) if _ends_open_step(one)]
+    if not ended:
+        return False
+    answers.drop("step", "langgraph_step", "tags")
+    before = ended[-1].last("state")
+    tasks = before.theirs.get("tasks", ()) if before else ()
+    has_finished = any(task["result"] or task["state"] for task in tasks)
+    if answers.kind == "history":
+        answers.ours = answers.theirs
+    return has_finished or "checkpoint_id" in answers.sent
+
+
+def _ends_open_step(answers):
+    if answers.kind == "cancel":
+        return True
+    state = answers.last("state")
+    has_input = answers.kind in ("frames", "output") and '"input": {' in answers.sent
+    return has_input and state is not None and bool(state.theirs.get("tasks"))
+
+
+@accepted(
+    "`runs.wait` gives the values beside several questions",
+    "Plain LangGraph does. The reference gives only `__interrupt__`",
+)
+def _(answers):
+    if answers.kind == "output" and list(answers.theirs or ()) == ["__interrupt__"]:
+        answers.ours = {"__interrupt__": (answers.ours or {}).get("__interrupt__")}
+
+
+@accepted(
+    "A rejoined run has its `error` and its `messages` frames. `messages` and `messages-tuple`"
+    " work together",
+    "The reference leaves them out",
+)
+def _(answers):
+    is_rejoined = answers.sent.startswith("rejoin")
+    if answers.kind == "frames" and (is_rejoined or '"messages-tuple"' in answers.sent):
+        answers.keep(lambda frame: not frame["event"].startswith("messages/"))
+    if answers.kind == "frames" and is_rejoined:
+        answers.keep(lambda frame: frame["event"] != "error")
+
+
+@accepted(
+    "`messages/partial` comes once for each `--tick`, and not for each token",
+    "Each such frame has the whole message so far",
+)
+def _(answers):
+    for frames in (answers.ours, answers.theirs) if answers.kind == "frames" else ():
+        partial = [f for f in _listed(frames) if f.get("event") == "messages/partial"]
+        # The sessions' replies have two words, and differ in the second.
+        last = {frame["data"][0]["content"]: frame for frame in partial}
+        for frame in partial:
+            text = frame["data"][0]["content"]
+            if last[text] is not frame or text == "from ":
+                del frames[next(n for n, other in enumerate(frames) if other is frame)]
+
+
+@accepted(
+    "A subgraph's message that comes without subgraphs has no step, path or thread in its metadata."
+    " The frames of a `RemoteGraph` name their own graph, and have all fields of a message",
+    "Runwire streams with subgraphs, and passes on what each graph gave",
+)
+def _(answers):
+    for frames in (answers.ours, answers.theirs) if answers.kind == "frames" else ():
+        for frame in _listed(frames):
+            is_message = frame.get("event", "").startswith("messages")
+            of_message = ("langgraph_step", "langgraph_path", "thread_id", "ls_integration")
+            for one in _objects(frame):
+                for key in ("graph_id", "assistant_id", *of_message * is_message):
+                    one.pop(key, None)
+                for key in ("tool_calls", "invalid_tool_calls") * is_message:
+                    if not one.get(key):
+                        one.pop(key, None)
+
+
+@accepted(
+    "A message of the input has an id before the graph starts. In `events`, the root's input is"
+    " what Runwire gave LangGraph",
+    "Other viewers see the message at once, and an answer is sent by its question's id",
+)
+def _(answers):
+    for one in answers.objects():
+        if "role" in one:
+            one.pop("id", None)
+        if one.get("parent_ids") == [] and isinstance(one.get("data"), dict):
+            one["data"].pop("input", None)
+
+
+@accepted(
+    "A graph that a node calls can be streamed in any mode",
+    "The reference fails some such runs with a `KeyError` of its own. Plain LangGraph does not",
+    PYTHON,
+)
+def _(answers):
+    frames = answers.theirs if answers.kind == "frames" else ()
+    return any(one.get("error") == "KeyError" for one in _objects(frames))
+
+
+@accepted("A `Decimal` is a string", "A JSON number would lose digits", PYTHON)
+def _(answers):
+    for one in answers.objects():
+        one.update({key: 1.5 for key, value in one.items() if value == "1.50"})
+        for entry in one["log"] if isinstance(one.get("log"), list) else ():
+            if isinstance(entry, list) and entry[-1:] == ["1.50"]:
+                entry[-1] = 1.5

@@ -24,8 +24,11 @@ def write_project(folder, plans, language, references):
     names = {f"seed_{seed}": plan for seed, plan in plans.items()}
     if language == "python":
         file, project = "served.py", {"dependencies": ["."]}
-        lines = ["from tests.oracle.api.graphs import build, echo"]
-        lines += [f"{name} = build({plan!r})" for name, plan in names.items()]
+        # The reference runs this file once for each graph, so they are built in another.
+        built = ["from tests.oracle.api.graphs import build, echo"]
+        built += [f"{name} = build({plan!r})" for name, plan in names.items()]
+        (folder / "built.py").write_text("\n".join(built))
+        lines = ["from built import *"]
         names["echo"] = None
     else:
         file, project = "served.mjs", {"node_version": "20"}
@@ -59,7 +62,7 @@ def start_runwire(folder, python, source):
 def _start(folder, command, paths):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    env = {"PYTHONPATH": os.pathsep.join(map(str, paths)), "ORACLE_URL": url}
+    env = {"PYTHONPATH": os.pathsep.join(map(str, [*paths, folder])), "ORACLE_URL": url}
     env |= _OFFLINE | {"TEST_LEDGER": str(folder)}
     server = Process(folder.parent, [*command, "--port", port], env, cwd=folder)
     server.url = url

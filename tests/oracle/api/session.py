@@ -109,7 +109,7 @@ class Session:
 
     async def search(self):
         status = self._choose.choice([None, "idle", "interrupted", "error"])
-        wanted = {"metadata": {"seed": self._seed}, "status": status}
+        wanted = {"metadata": {"seed": self._seed, "graph_id": f"seed_{self._seed}"}, "status": status}
         await self._note("search", self._client.threads.search, sort_by="created_at", **wanted)
         await self._note("count", self._client.threads.count, **wanted)
 

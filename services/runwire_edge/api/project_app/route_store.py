@@ -60,7 +60,7 @@ def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
 
 @contextmanager
 def with_store(items: Items) -> Iterator[None]:
-    runtime = Runtime[None](store=RouteStore(items))
+    runtime: Runtime[None] = Runtime(store=RouteStore(items))
     token = var_child_runnable_config.set({"configurable": {CONFIG_KEY_RUNTIME: runtime}})
     try:
         yield
