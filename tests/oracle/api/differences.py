@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-BOTH, PYTHON = ("python", "javascript"), ("python",)
+BOTH, PYTHON, JAVASCRIPT = ("python", "javascript"), ("python",), ("javascript",)
 
 
 @dataclass
@@ -63,7 +63,19 @@ def accepted(what, why, languages=BOTH):
 _SERVERS_KEYS = ("langgraph_api_url", "langgraph_api_version", "langgraph_host", "langgraph_plan")
 _SERVERS_KEYS += ("langgraph_version", "langgraph_request_id", "langgraph_auth_user_id", "user_id")
 _SERVERS_KEYS += ("created_by", "langsmith_session_name")
+_OPTIONAL = ("name", "usage_metadata", "artifact", "chunk_position", "checkpoint_map", "state")
+_OPTIONAL += ("response_schema", "parent_config", "metadata", "__interrupt__", "input", "command")
+_OPTIONAL += ("interrupt_before", "interrupt_after", "webhook")
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+
+
+@accepted(
+    "A graph that a node calls can be streamed in any mode, and a copy can be updated",
+    "The reference fails some of these with a `KeyError` of its own, or with 500",
+)
+def _(answers):
+    failures = ({"error": "KeyError"}, {"refused": 500})
+    return any(f.items() <= one.items() for one in _objects([answers.theirs]) for f in failures)
 
 
 @accepted(
@@ -140,6 +152,8 @@ def _(answers):
         else:
             for key in ("values", "interrupts"):
                 ours[key] = theirs[key] = None
+        if answers.kind == "thread" and theirs["status"] in ("idle", "interrupted"):
+            theirs["status"] = "interrupted" if state.get("next") else "idle"
         if is_odd:
             theirs |= {"status": ours["status"], "error": ours["error"]}
         theirs.setdefault("error", None)
@@ -168,7 +182,7 @@ def _(answers):
     answers.drop("step", "langgraph_step", "tags")
     before = ended[-1].last("state")
     tasks = before.theirs.get("tasks", ()) if before else ()
-    has_finished = any(task["result"] or task["state"] for task in tasks)
+    has_finished = any(task.get("result") or task.get("state") for task in tasks)
     if answers.kind == "history":
         answers.ours = answers.theirs
     return has_finished or "checkpoint_id" in answers.sent
@@ -250,16 +264,6 @@ def _(answers):
             one["data"].pop("input", None)
 
 
-@accepted(
-    "A graph that a node calls can be streamed in any mode",
-    "The reference fails some such runs with a `KeyError` of its own. Plain LangGraph does not",
-    PYTHON,
-)
-def _(answers):
-    frames = answers.theirs if answers.kind == "frames" else ()
-    return any(one.get("error") == "KeyError" for one in _objects(frames))
-
-
 @accepted("A `Decimal` is a string", "A JSON number would lose digits", PYTHON)
 def _(answers):
     for one in answers.objects():
@@ -267,3 +271,85 @@ def _(answers):
         for entry in one["log"] if isinstance(one.get("log"), list) else ():
             if isinstance(entry, list) and entry[-1:] == ["1.50"]:
                 entry[-1] = 1.5
+
+
+@accepted(
+    "Answers, messages and errors have the fields of the Python server. A stream has no `end` event, runs"
+    " are listed newest first, and an approval has its keys in both spellings",
+    "One API serves both languages, and both SDKs read these shapes",
+    JAVASCRIPT,
+)
+def _(answers):
+    if answers.kind in ("cancel", "assistant", "update") and "refused" not in str(answers.theirs):
+        answers.ours = answers.theirs = "refused" in str(answers.ours)
+    if answers.kind in ("thread", "search"):
+        answers.drop("error")
+    if answers.kind == "runs":
+        answers.theirs.reverse()
+        answers.drop("status")
+    answers.keep(lambda frame: frame.get("event") not in ("end", "messages/complete"))
+    answers.drop("action_requests", "review_configs", "state_updated_at", "tool_call_chunks")
+    answers.drop("checkpoint_id", "parent_checkpoint_id", "parent_ids", "tags")
+    answers.drop("thread_id", "checkpoint_ns", "versions", under=["metadata"])
+    answers.drop("metadata", "recursion_limit", under=["config", "parent_config"])
+    for one in answers.objects():
+        if one.get("type") == "AIMessageChunk":
+            one["type"] = "ai"
+        if "tool_call_id" in one:
+            one.pop("id", None)
+            one.pop("metadata", None)
+        if "next" in one:
+            one.pop("interrupts", None)
+        if one.get("error") and "name" in one:
+            one["error"] = "as planned" in str(one["error"])
+        if "__error__" in one:
+            one["__error__"] = "as planned" in str(one["__error__"])
+        for key in [key for key in _OPTIONAL if key in one and not one[key]]:
+            del one[key]
+
+
+@accepted(
+    "Frames have the shapes of the Python server. `checkpoints` has the whole checkpoint, `values`"
+    " has the state beside a question, and `events` names the root after its graph",
+    "One API serves both languages",
+    JAVASCRIPT,
+)
+def _(answers):
+    if answers.kind != "frames" or not isinstance(answers.ours, list):
+        return
+    answers.keep(lambda frame: not frame["event"].startswith("checkpoints"))
+    answers.keep(lambda f: not (f["event"].startswith("values") and f["data"] in ({}, None)))
+    for frames in (answers.ours, answers.theirs):
+        frames[:] = [
+            frame
+            for number, frame in enumerate(frames)
+            if frame["event"] != "values" or frame not in frames[:number]
+        ]
+    for one in answers.objects():
+        if "__interrupt__" in one:
+            for key in one.keys() - {"__interrupt__"}:
+                del one[key]
+        if one.get("name") == "LangGraph" or str(one.get("name")).startswith("seed_"):
+            one["name"] = "root"
+            one.get("data", {}).pop("input", None)
+
+
+@accepted(
+    "`context` and `configurable` mirror each other",
+    "They do on the Python server",
+    JAVASCRIPT,
+)
+def _(answers):
+    has_context = any('"context": {' in one.sent for one in (*answers.earlier, answers))
+    return has_context and _settings_seen(answers.ours) != _settings_seen(answers.theirs)
+
+
+def _settings_seen(answer):
+    logs = (one["log"] for one in _objects([answer]) if isinstance(one.get("log"), list))
+    return [entry for log in logs for entry in log if isinstance(entry, list)]
+
+
+def table():
+    """The rows of the manual's table."""
+    names = {BOTH: "Both", PYTHON: "Python", JAVASCRIPT: "JavaScript"}
+    return [f"| {names[one.languages]} | {one.what} | {one.why} |" for one in DIFFERENCES]

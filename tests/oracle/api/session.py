@@ -53,7 +53,9 @@ class Session:
 
     async def turn(self):
         choose, state = self._choose, self._state or {"tasks": [], "next": []}
-        asked = [one for task in state["tasks"] if not task["result"] for one in task["interrupts"]]
+        asked = [
+            one for task in state["tasks"] if not task.get("result") for one in task["interrupts"]
+        ]
         if not (asked or state["next"]) or choose.random() < 0.1:
             await self._run(input=saying(choose.choice(["hello", "more"])))
         elif not asked:
@@ -109,7 +111,10 @@ class Session:
 
     async def search(self):
         status = self._choose.choice([None, "idle", "interrupted", "error"])
-        wanted = {"metadata": {"seed": self._seed, "graph_id": f"seed_{self._seed}"}, "status": status}
+        wanted = {
+            "metadata": {"seed": self._seed, "graph_id": f"seed_{self._seed}"},
+            "status": status,
+        }
         await self._note("search", self._client.threads.search, sort_by="created_at", **wanted)
         await self._note("count", self._client.threads.count, **wanted)
 
