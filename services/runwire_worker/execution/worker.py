@@ -9,6 +9,7 @@ from functools import partial
 
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
+from runwire.agui.events import Terminal
 from runwire.core.ending import store_full
 from runwire.core.lifecycle import (
     AsWorker,
@@ -248,7 +249,7 @@ class Worker:
                 case CloseRun(run):
                     await close_run_events(thread_log, run)
                 case ForceEnd(run, terminal):
-                    await force_end(thread_log, run, terminal, self.id)
+                    await self._force_end(thread_log, run, terminal, delivery)
                 case ProbeOwner(run):
                     probe = await probe_owner(thread_log, run)
                 case Claim() if thread_log.thread.incarnation in self._unreadable:
@@ -279,6 +280,13 @@ class Worker:
             await purge_thread(self._bus, thread.agent, thread.id, delivery.stored.seq)
         return Leave.ACKNOWLEDGE
 
+    async def _force_end(
+        self, thread_log: ThreadLog, run: Run, terminal: Terminal, delivery: Delivery
+    ) -> None:
+        """For a large run this outlasts a lease. No other worker may resume it meanwhile."""
+        with self._supervisor.holding(delivery, time.time() + self._settings.run_timeout):
+            await force_end(thread_log, run, terminal, self.id)
+
     async def _claim(
         self, thread_log: ThreadLog, step: Claim, delivery: Delivery
     ) -> Leave | Probe | None:
@@ -302,7 +310,7 @@ class Worker:
                 return Leave.KEEP_DELIVERY  # It waits in the queue until there is room.
             log.error("Run %s is ended: the store of NATS has no room for it", quote(run.id))
             if thread.is_open_at(run, epochs[0] if epochs else seen):
-                await force_end(thread_log, run, store_full(), self.id)
+                await self._force_end(thread_log, run, store_full(), delivery)
             return None
         except NewerFormat as error:
             log.error("Run %s is left to a worker of a later release: %s", quote(run.id), error)

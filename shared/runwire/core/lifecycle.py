@@ -28,8 +28,16 @@ from runwire.core.thread import Thread
 
 OWNER_GRACE = 1.0
 """Seconds that an edge leaves a run's owner to end it, or to store its closing events."""
-ENDING_GRACE = 3.0
-"""Seconds for a process that claimed a run only in order to end it."""
+_ENDING_GRACE, _MOST_DOUBLINGS = 3.0, 6
+
+
+def ending_grace(run: Run) -> float:
+    """Seconds for a process that has claimed a run only in order to end it.
+
+    That takes longer the more the run has stored. So each such process gets twice as long as the
+    one before it, or they could take the run from each other for ever.
+    """
+    return _ENDING_GRACE * (1 << min(max(0, run.endings - 1), _MOST_DOUBLINGS))
 
 
 class RunPhase(Enum):
@@ -192,5 +200,5 @@ def _grace_ends(thread: Thread, run: Run) -> float:
         case RunPhase.RUNNING, _:
             return (run.abort_at or run.end_by or 0) + OWNER_GRACE
         case RunPhase.ENDING, Claimed(at=claimed_at):
-            return claimed_at + ENDING_GRACE
+            return claimed_at + ending_grace(run)
     return 0

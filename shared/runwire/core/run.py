@@ -42,6 +42,8 @@ class Run:
     """How many workers have claimed it, except after a release or a loss that it was spared."""
     losses: int = 0
     """How many times it was claimed from an owner that had died."""
+    endings: int = 0
+    """How many times it was claimed only to be ended."""
     starts: list[float] = field(default_factory=list)
     """When each worker began on it."""
     end_by: float | None = None

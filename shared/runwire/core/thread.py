@@ -138,6 +138,7 @@ class Thread:
                 self._accept(record)
             case Claimed():
                 self._claim(self.by_id[record.run], seq, record)
+                self.by_id[record.run].endings += record.lease is None
             case Released():
                 self.by_id[record.run].released = True
                 self._spend_lease(self.by_id[record.run])

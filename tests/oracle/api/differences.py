@@ -172,7 +172,8 @@ def _compare_questions(ours, theirs, state):
 
 @accepted(
     "A cancel, or new input on a thread with unfinished tasks, ends the open step with a"
-    " checkpoint of its own. What those tasks had finished stays, and an open tool call gets a result",
+    " checkpoint of its own. What those tasks had finished stays, and an open tool call gets a"
+    " result",
     "What viewers have seen stays in the thread, and no model is given a call without a result",
 )
 def _(answers):
@@ -274,8 +275,8 @@ def _(answers):
 
 
 @accepted(
-    "Answers, messages and errors have the fields of the Python server. A stream has no `end` event, runs"
-    " are listed newest first, and an approval has its keys in both spellings",
+    "Answers, messages and errors have the fields of the Python server. A stream has no `end`"
+    " event, runs are listed newest first, and an approval has its keys in both spellings",
     "One API serves both languages, and both SDKs read these shapes",
     JAVASCRIPT,
 )

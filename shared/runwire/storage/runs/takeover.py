@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from runwire.agui.events import Terminal
 from runwire.agui.reports import model_calls, total_usage
 from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
-from runwire.core.lifecycle import ENDING_GRACE, Probe
+from runwire.core.lifecycle import Probe, ending_grace
 from runwire.core.planning.planner import plan_run
 from runwire.core.records import AbortAsked, Claimed, Deleted, Ended, Record
 from runwire.core.run import Run
@@ -48,7 +48,7 @@ async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
         answer = await ask_owner(thread_log.bus, claim.worker_id, run.key)
     else:
         # An owner that only ends the run may be an edge, which cannot be asked. It is given time.
-        until = time.monotonic() + ENDING_GRACE
+        until = time.monotonic() + ending_grace(run)
         while time.monotonic() < until and (await thread_log.refresh()).is_open_at(run, epoch):
             await asyncio.sleep(0.05)
     await thread_log.refresh()

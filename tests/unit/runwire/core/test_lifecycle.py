@@ -14,6 +14,7 @@ from runwire.core.lifecycle import (
     Probe,
     ProbeOwner,
     RunPhase,
+    ending_grace,
     next_step,
     phase_of,
 )
@@ -148,3 +149,11 @@ def test_whatever_dies_runs_start_in_order_and_each_ends():
                     log.close(run.id)
         assert started == sorted(started), seed
         assert {phase_of(thread, run) for run in thread.runs} == {RunPhase.CLOSED}, seed
+
+
+def test_each_process_that_tries_to_end_a_run_gets_longer():
+    log, graces = ending(), []
+    for _ in range(9):
+        graces.append(ending_grace(log.thread.runs[0]))
+        log.claim(at=2, lease=None)
+    assert graces == [3, 6, 12, 24, 48, 96, 192, 192, 192]
