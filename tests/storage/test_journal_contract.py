@@ -3,6 +3,7 @@
 import pytest
 
 from runwire.nats.journal import Conflict, Journal, republished
+from runwire.nats.key_value import KeyValue
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
 from tests.support.memory_bus import MemoryBus
@@ -68,3 +69,16 @@ async def test_a_page_repeats_nothing_from_a_replica_that_is_catching_up(bus, mo
     monkeypatch.setattr(bus, "call", create_and_then_catch_up)
     page, _ = await journal.page(4, bodies=False, until=100)
     assert [stored.seq for stored in page] == [5, 6, 7]
+
+
+@pytest.mark.parametrize("bus", ["nats"], indirect=True)
+async def test_a_deleted_value_stays_deleted_when_nats_is_killed(bus, quick):
+    values = KeyValue(bus, "store")
+    subjects = [bus.subjects.of("store", name) for name in "abcdef"]
+    for subject in subjects:
+        await values.put(subject, b"value", {})
+    for subject in subjects[1:-1]:
+        await values.delete(subject)
+    quick.nats.kill()
+    await quick.nats.restart()
+    assert [s for s in subjects if await values.get(s)] == [subjects[0], subjects[-1]]

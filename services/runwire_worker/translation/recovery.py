@@ -110,7 +110,8 @@ def _replay(
     It also tells the history which of them were saved, and which a model answered.
     """
     history, known = translator.history, translator.history.known
-    saved_ids: defaultdict[Namespace, set[str]] = defaultdict(set, {(): set(known.doubtful)})
+    saved_ids: defaultdict[Namespace, set[str]] = defaultdict(set)
+    saved_ids[()] = known.doubtful - known.replaced
     latest, at_start = {}, dict[tuple[Namespace, str], set[str]]()
     placed = {(write.ns, message.id) for write in saved for message in write.written.messages}
     graphs_holding = Counter(message_id for _, message_id in placed)

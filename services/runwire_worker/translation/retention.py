@@ -30,6 +30,8 @@ class Provenance:
     opened: Set[str]
     """All those that viewers had once the run had opened."""
     turn_over: Set[str]
+    replaced: Set[str] = frozenset()
+    """The doubtful ones that this run replaces. No model of this run has read them."""
     saved: set[str] = field(default_factory=set)
     """Those that were in the graph's state at some time."""
     read: set[str] = field(default_factory=set)

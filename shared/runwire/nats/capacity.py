@@ -90,6 +90,10 @@ class Capacity:
         """`stored` is all that the run has stored, with these bytes."""
         await self._admit(size, lambda margin: spare_for_run(margin, stored))
 
+    async def is_nearly_full(self) -> bool:
+        await self._read()
+        return self.size is not None and is_nearly_full(self.used, self.size)
+
     async def excess(self) -> int:
         """How many bytes the store holds beyond its size, as far as that is known."""
         await self._read()
@@ -108,8 +112,7 @@ class Capacity:
                 if is_due or connects != self._bus.connects:
                     await self._measure()
                     measured_at, connects = time.monotonic(), self._bus.connects
-            await self._read()
-            is_near = self.size is not None and is_nearly_full(self.used, self.size)
+            is_near = await self.is_nearly_full()
             if is_near and not has_warned:
                 message = "The store of NATS is nearly full: %d of %d bytes. Delete some threads."
                 log.warning(message, self.used, self.size)

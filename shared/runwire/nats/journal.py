@@ -306,9 +306,12 @@ class Journal:
         for start in range(0, len(seqs), _DELETES_AT_ONCE):
             await asyncio.gather(*map(self.delete, seqs[start : start + _DELETES_AT_ONCE]))
 
-    async def purge(self, before: int) -> None:
-        """Remove the messages before a sequence."""
-        if self.bus.server_version >= _PURGE_FREES_ROOM:
+    async def purge(self, before: int, *, for_good: bool = False) -> None:
+        """Remove the messages before a sequence.
+
+        NATS 2.9 either frees their room, or has them stay away after a crash: `for_good`.
+        """
+        if for_good or self.bus.server_version >= _PURGE_FREES_ROOM:
             request = {"filter": self.subject, "seq": before}
             await self.bus.api(f"STREAM.PURGE.{self._stream}", request)
             return
@@ -322,9 +325,9 @@ class Journal:
             after = page[-1].seq if page else after
             more = more and after < before - 1
 
-    async def clear(self) -> None:
+    async def clear(self, *, for_good: bool = False) -> None:
         if last := await self.last():
-            await self.purge(before=last.seq + 1)
+            await self.purge(before=last.seq + 1, for_good=for_good)
 
     async def _get(self, query: dict[str, Any]) -> StoredMessage | None:
         """Read from the leader. Direct gets are faster, and now and then stale."""

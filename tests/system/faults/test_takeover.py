@@ -182,15 +182,16 @@ async def test_a_run_that_kills_every_process_is_given_up(own):
     assert len(thread.model_saw()) == len(after.messages) - 1
 
 
-async def test_a_fork_that_is_taken_over_still_replaces_the_later_messages(quick):
+@pytest.mark.parametrize("done", [[], [call("no_such_tool")]])
+async def test_a_fork_that_is_taken_over_still_replaces_the_later_messages(quick, done):
     """With this tick, the first worker dies before it has stored that they are gone."""
-    await quick.start(workers=2, edge=API, worker=("--tick", "60"))
+    await quick.start(workers=2, edge=API, worker=("--tick", "10"))
     sdk = sdk_for(quick)
     thread = await opened(sdk, quick)
     await sdk.runs.wait(thread.id, "deep", input=saying(script("Kept")))
     checkpoint = (await sdk.threads.get_state(thread.id))["checkpoint"]
     await sdk.runs.wait(thread.id, "deep", input=saying(script("Replaced")))
-    given = saying(script([gate("g"), "In its place"]))
+    given = saying(script(*done, [gate("g"), "In its place"]))
     run = await sdk.runs.create(thread.id, "deep", input=given, checkpoint=checkpoint)
     await kill_at(thread)
     assert texts(await sdk.runs.join(thread.id, run["run_id"])) == ["Kept", "In its place"]

@@ -91,6 +91,7 @@ class Runner(ABC, Generic[_Plan]):
             doubtful={*position.unread, *position.waiting, *self._replaced},
             opened={message.id for message in self._opened.messages},
             turn_over=set() if self._plan.answers or self._replaced else set(position.unread),
+            replaced=self._replaced,
             saved=set(position.unread),
         )
 

@@ -151,7 +151,7 @@ class JetStreamStore(BaseStore):
     async def _put(self, op: PutOp) -> None:
         subject = self._subject(op)
         if op.value is None:
-            await self._values.delete(subject)
+            await self._values.delete(subject, needs_room=await self._bus.capacity.is_nearly_full())
             lengths = range(min(len(op.namespace), LEVELS) + 1)
             for kind, length in itertools.product((Mirror, NamespaceMirror), lengths):
                 if mirror := self._mirrors.get((kind, op.namespace[:length])):
