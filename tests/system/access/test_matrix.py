@@ -84,8 +84,9 @@ class Owned:
         self.ids["run_id"] = run["run_id"]
 
         async def has_come_far_enough():
-            thread = await ok(self.owner, "GET", self.path)
-            return thread["values"] if text.startswith("wait") else thread["status"] != "busy"
+            if text.startswith("wait"):
+                return (await ok(self.owner, "GET", self.path + "/state"))["values"]
+            return (await ok(self.owner, "GET", self.path))["status"] != "busy"
 
         await eventually(has_come_far_enough)
 
