@@ -4,9 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 log = logging.getLogger("runwire")
+
+_Result = TypeVar("_Result")
 
 _FIRST_RESTART_DELAY = 0.1
 _LONGEST_RESTART_DELAY = 10.0
@@ -76,3 +79,16 @@ async def until_first_ends(*works: Coroutine[Any, Any, object]) -> None:
     await asyncio.wait(tasks, timeout=2)
     for task in done:
         task.result()
+
+
+def run_from_thread(
+    loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, _Result]]
+) -> _Result:
+    """Serve a synchronous call to a store on the event loop that owns the store."""
+    with suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop:
+            raise asyncio.InvalidStateError(
+                "A synchronous call to the store would block the event loop."
+                " In async code, use `await store.aget(...)`, `aput` or `asearch`."
+            )
+    return asyncio.run_coroutine_threadsafe(work(), loop).result()

@@ -278,6 +278,8 @@ async def test_what_is_deleted_or_replaced_gives_its_room_back(quick, program):
     async with sdk_for(quick) as sdk:
         for number in range(30):
             await sdk.store.put_item(["n"], "k", {"text": noise(number, 200_000)})
+        if program is None:  # With room to spare, 2.9 counts a deleted value until it restarts.
+            await sdk.store.put_item(["n"], "k", {"text": "small"})
         await sdk.store.delete_item(["n"], "k")
         await sdk.runs.wait("t", "looping", input=saying("20 9000"), if_not_exists="create")
         await sdk.threads.delete("t")

@@ -94,6 +94,11 @@ class GraphCommand(_AtCheckpoint, frozen=True, kw_only=True, tag="command"):
     update: Any = None
     goto: Any = None
 
+    def parts(self) -> dict[str, Any]:
+        """The fields that the client has set."""
+        parts = {"resume": self.resume, "update": self.update, "goto": self.goto}
+        return {name: part for name, part in parts.items() if part is not None}
+
 
 class NodeUpdate(Stored, frozen=True, kw_only=True):
     values: Any = None

@@ -138,7 +138,6 @@ class Thread:
                 self._accept(record)
             case Claimed():
                 self._claim(self.by_id[record.run], seq, record)
-                self.by_id[record.run].endings += record.lease is None
             case Released():
                 self.by_id[record.run].released = True
                 self._spend_lease(self.by_id[record.run])
@@ -259,6 +258,8 @@ class Thread:
             run.version = record.version
             run.counted_attempts += not (run.released or record.spared)
             run.losses += run.claim is not None and not run.released
+        else:
+            run.endings += 1
         run.claim, run.epoch, run.released = record, seq, False
         run.first_epoch = run.first_epoch or seq
         run.end_by = run.end_by or record.end_by

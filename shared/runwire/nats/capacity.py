@@ -91,7 +91,7 @@ class Capacity:
         await self._admit(size, lambda margin: spare_for_run(margin, stored))
 
     async def is_nearly_full(self) -> bool:
-        await self._read()
+        await self._read(with_size=True)
         return self.size is not None and is_nearly_full(self.used, self.size)
 
     async def excess(self) -> int:

@@ -131,6 +131,10 @@ class Assembler:
         return Entry(pieces[0].seq, stored.seq, headers, b"".join(p.data for p in pieces))
 
 
+def purge_frees_room(bus: JetStream) -> bool:
+    return bus.server_version >= _PURGE_FREES_ROOM
+
+
 class Journal:
     """Every method waits out an outage. A caller that cannot wait sets a timeout."""
 
@@ -311,7 +315,7 @@ class Journal:
 
         NATS 2.9 either frees their room, or has them stay away after a crash: `for_good`.
         """
-        if for_good or self.bus.server_version >= _PURGE_FREES_ROOM:
+        if for_good or purge_frees_room(self.bus):
             request = {"filter": self.subject, "seq": before}
             await self.bus.api(f"STREAM.PURGE.{self._stream}", request)
             return

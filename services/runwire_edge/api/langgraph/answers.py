@@ -172,13 +172,9 @@ def error_of(run: Run) -> RunFailure | None:
 def api_run(thread: Thread, run: Run) -> ApiRun:
     request, options, config = run.request, run.options, run.settings.config
     limits = {n: getattr(config, n) for n in ("recursion_limit", "max_concurrency", "run_name")}
-    command = None
-    if isinstance(request, GraphCommand):
-        parts = {"resume": request.resume, "update": request.update, "goto": request.goto}
-        command = {name: part for name, part in parts.items() if part is not None}
     arguments = RunArguments(
         input=request.input if isinstance(request, GraphInput) else None,
-        command=command,
+        command=request.parts() if isinstance(request, GraphCommand) else None,
         config={"configurable": config.context, "tags": config.tags}
         | {name: value for name, value in limits.items() if value},
         context=config.context,

@@ -135,11 +135,9 @@ class BodyPayload:
         request = request_of(self.body)
         check_values("The body", msgspec.to_builtins(request), self.settings.max_depth + 2)
         if isinstance(request, GraphInput):
-            return copy.deepcopy(request.input), {
-                "resume": True
-            } if self.passes_breakpoint else None
-        parts = {"resume": request.resume, "update": request.update, "goto": request.goto}
-        return None, copy.deepcopy({name: part for name, part in parts.items() if part is not None})
+            command = {"resume": True} if self.passes_breakpoint else None
+            return copy.deepcopy(request.input), command
+        return None, copy.deepcopy(request.parts())
 
     def after_handlers(self, run_input: Any, command: Any) -> "BodyPayload":
         changed = storable(

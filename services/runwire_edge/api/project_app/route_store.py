@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 from langgraph.store import base as stores
 
+from runwire.tasks import run_from_thread
 from runwire_edge.catalog.items import Items
 
 
@@ -21,10 +22,7 @@ class RouteStore(stores.BaseStore):
         self._items, self._loop = items, asyncio.get_running_loop()
 
     def batch(self, ops: Iterable[stores.Op]) -> list[stores.Result]:
-        with suppress(RuntimeError):
-            if asyncio.get_running_loop() is self._loop:
-                raise asyncio.InvalidStateError("In async code, use `aget`, `aput` and the like.")
-        return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop).result()
+        return run_from_thread(self._loop, lambda: self.abatch(ops))
 
     async def abatch(self, ops: Iterable[stores.Op]) -> list[stores.Result]:
         return [await self._carry_out(op) for op in ops]

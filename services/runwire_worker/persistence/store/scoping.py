@@ -29,7 +29,7 @@ from runwire.core.records import Identity
 from runwire.errors import quote
 from runwire.project.handlers import Handlers, context_for, is_http_exception
 from runwire.project.user import user_of
-from runwire_worker.persistence.store.store import run_from_thread
+from runwire.tasks import run_from_thread
 
 log = logging.getLogger("runwire.worker")
 

@@ -4,11 +4,10 @@ import asyncio
 import copy
 import itertools
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 from cachetools import LRUCache
 from langchain_core.embeddings import Embeddings
@@ -30,10 +29,10 @@ from langgraph.store.base import (
 from msgspec.structs import replace
 
 from runwire.nats.connection import StoreFull
-from runwire.nats.journal import Journal, format_of
+from runwire.nats.journal import Journal, format_of, purge_frees_room
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
-from runwire.tasks import Tasks
+from runwire.tasks import Tasks, run_from_thread
 from runwire_worker.persistence.store.expiry import sweep_forever
 from runwire_worker.persistence.store.filters import list_namespaces, literal_prefix
 from runwire_worker.persistence.store.items import (
@@ -51,19 +50,6 @@ from runwire_worker.persistence.store.vectors import pack_vector
 _SWEEP_MINUTES = 5
 # A read renews an item only once this share of its time to live has passed, to save writes.
 _RENEW_AFTER = 0.01
-
-
-def run_from_thread(
-    loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, list[Result]]]
-) -> list[Result]:
-    """Serve a synchronous call to a store on the worker's event loop."""
-    with suppress(RuntimeError):
-        if asyncio.get_running_loop() is loop:
-            raise asyncio.InvalidStateError(
-                "A synchronous call to the store would block the worker's event loop."
-                " In async code, use `await store.aget(...)`, `aput` or `asearch`."
-            )
-    return asyncio.run_coroutine_threadsafe(work(), loop).result()
 
 
 class JetStreamStore(BaseStore):
@@ -151,7 +137,10 @@ class JetStreamStore(BaseStore):
     async def _put(self, op: PutOp) -> None:
         subject = self._subject(op)
         if op.value is None:
-            await self._values.delete(subject, needs_room=await self._bus.capacity.is_nearly_full())
+            needs_room = (
+                not purge_frees_room(self._bus) and await self._bus.capacity.is_nearly_full()
+            )
+            await self._values.delete(subject, needs_room=needs_room)
             lengths = range(min(len(op.namespace), LEVELS) + 1)
             for kind, length in itertools.product((Mirror, NamespaceMirror), lengths):
                 if mirror := self._mirrors.get((kind, op.namespace[:length])):
