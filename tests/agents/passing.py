@@ -23,7 +23,7 @@ from tests.agents.model import Scripted
 from tests.agents.tools import TOOLS
 
 NAMES = ("nesting", "relaying", "gated_by_config", "stopping", "asking", "counting", "drafting")
-NAMES += ("introspecting", "unusual", "narrating")
+NAMES += ("introspecting", "unusual", "narrating", "pausing")
 
 
 class Notes(MessagesState):
@@ -58,6 +58,10 @@ def stopping():
 
 def asking():
     return chain(Notes, ("ask", lambda state: {"notes": [interrupt(state["given"])]}))
+
+
+def pausing():
+    return chain(Notes, ("inner", asking().builder.compile(interrupt_after=["ask"])))
 
 
 class Count(BaseModel):

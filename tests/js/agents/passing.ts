@@ -1,5 +1,5 @@
 // Graphs that use what LangGraph's own server gives to JavaScript.
-import { Annotation, interrupt, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, entrypoint, interrupt, START, StateGraph, task } from "@langchain/langgraph";
 import { Client } from "@langchain/langgraph-sdk";
 import { getLogger } from "@langchain/langgraph-sdk/logging";
 
@@ -43,5 +43,19 @@ export const calling = together({
     return { notes, given };
   },
 });
+
+export const nested = together({
+  inner: new StateGraph(Notes)
+    .addNode("ask", (_, { writer }) => {
+      writer("asking");
+      return { notes: [interrupt("inner")] };
+    })
+    .addNode("last", () => ({ notes: ["last"] }))
+    .addEdge(START, "ask")
+    .addConditionalEdges("ask", () => "last")
+    .compile({ interruptAfter: ["ask"] }),
+});
+
+export const workflow = entrypoint("workflow", (given) => task("double", (n) => 2 * n)(given.n));
 
 export const old = { channels: {}, getState() {} };

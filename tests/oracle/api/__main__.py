@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import hashlib
 import json
 import sys
 import tempfile
@@ -46,15 +47,30 @@ async def play_all(server, plans):
 
 
 async def play_batch(folder, plans, options):
+    """Give both servers' transcripts. The reference's are played only once, and then kept."""
     language, references = options.language, options.references.resolve()
-    ours, theirs = (
-        servers.write_project(folder / name, plans, language, references)
-        for name in ("runwire", "reference")
-    )
+    kept = references / "transcripts" / _generator_digest()
+    kept.mkdir(parents=True, exist_ok=True)
+
+    async def transcripts(side, start, *arguments):
+        file = kept / f"{min(plans)}-{max(plans)}-{side}.json"
+        if side == "runwire" or not file.exists():
+            project = servers.write_project(folder / side, plans, language, references)
+            played = await play_all(start(project, *arguments), plans)
+            file.write_text(json.dumps(played))
+        return {int(seed): answers for seed, answers in json.loads(file.read_text()).items()}
+
     return await asyncio.gather(
-        play_all(servers.start_runwire(ours, sys.executable, options.source.resolve()), plans),
-        play_all(servers.start_reference(theirs, language, references), plans),
+        transcripts("runwire", servers.start_runwire, sys.executable, options.source.resolve()),
+        transcripts("reference", servers.start_reference, language, references),
     )
+
+
+def _generator_digest():
+    """It changes with the code that makes the graphs and the sessions."""
+    names = ("plans.py", "graphs.py", "graphs.mjs", "session.py", "../graphs.py", "../model.py")
+    code = b"".join((Path(__file__).parent / name).read_bytes() for name in names)
+    return hashlib.sha256(code).hexdigest()[:12]
 
 
 async def main(options):

@@ -1,8 +1,11 @@
 """The accepted differences from LangGraph's own servers. The manual shows this table."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+_JOIN = re.compile(r"pair\d+")
 
 BOTH, PYTHON, JAVASCRIPT = ("python", "javascript"), ("python",), ("javascript",)
 
@@ -16,6 +19,10 @@ class Answers:
     ours: Any
     theirs: Any
     earlier: "list[Answers]"
+
+    @property
+    def both(self):
+        return self.ours, self.theirs
 
     def objects(self):
         yield from _objects([self.ours, self.theirs])
@@ -133,8 +140,8 @@ def _(answers):
 @accepted(
     "A thread's `values`, `interrupts` and `status` always agree with its state, and a cancel is"
     " no `error`",
-    "On the reference, a copy has none of them, and a thread that waits in a subgraph has the"
-    " subgraph's",
+    "On the reference, a copy has none of them, a thread that waits in a subgraph has the"
+    " subgraph's, and an update can leave `error`",
 )
 def _(answers):
     is_odd = any(one.sent.startswith(("copy", "cancel")) for one in (*answers.earlier, answers))
@@ -152,11 +159,17 @@ def _(answers):
         else:
             for key in ("values", "interrupts"):
                 ours[key] = theirs[key] = None
-        if answers.kind == "thread" and theirs["status"] in ("idle", "interrupted"):
-            theirs["status"] = "interrupted" if state.get("next") else "idle"
+        if answers.kind == "thread" and theirs["status"] != ours["status"]:
+            _settle_status(theirs, state, answers)
         if is_odd:
             theirs |= {"status": ours["status"], "error": ours["error"]}
         theirs.setdefault("error", None)
+
+
+def _settle_status(thread, state, answers):
+    last_write = next(a for a in reversed(answers.earlier) if a.kind not in ("state", "thread"))
+    if thread["status"] in ("idle", "interrupted") or last_write.kind == "update":
+        thread |= {"status": "interrupted" if state.get("next") else "idle", "error": None}
 
 
 def _listed(answer):
@@ -165,9 +178,39 @@ def _listed(answer):
 
 def _compare_questions(ours, theirs, state):
     tasks = state.get("tasks", ())
-    theirs["interrupts"] = sorted(str(one["value"]) for t in tasks for one in t["interrupts"])
+    open_tasks = [task for task in tasks if not task.get("result")]
+    theirs["interrupts"] = sorted(_question(one) for t in open_tasks for one in t["interrupts"])
     by_task = ours["interrupts"].get("ID", ())
-    ours["interrupts"] = sorted(str(one["value"]) for asked in by_task for one in asked)
+    ours["interrupts"] = sorted(_question(one) for asked in by_task for one in asked)
+
+
+def _question(interrupt):
+    value = interrupt["value"]
+    return str(value.get("actionRequests", value) if isinstance(value, dict) else value)
+
+
+@accepted(
+    "A node that waits for several others is in `next` and `tasks` once they have ended",
+    "It is in plain LangGraph. The reference leaves it out",
+    PYTHON,
+)
+def _(answers):
+    states = [one for one in answers.objects() if "next" in one and "tasks" in one]
+    joins = [one for one in states if any(map(_JOIN.fullmatch, one["next"]))]
+    if answers.kind in ("state", "history"):
+        for state in joins:
+            state["next"] = [name for name in state["next"] if not _JOIN.fullmatch(name)]
+            state["tasks"] = [task for task in state["tasks"] if not _JOIN.fullmatch(task["name"])]
+    return answers.kind == "state" and bool(joins)
+
+
+@accepted(
+    "The history of a copy is read with the graph that its factory gave for the last run",
+    "The reference calls the factory with no config",
+)
+def _(answers):
+    is_copy = any(one.sent.startswith("copy") for one in answers.earlier)
+    return is_copy and "taste" in str(answers.ours) and "taste" not in str(answers.theirs)
 
 
 @accepted(
@@ -194,14 +237,24 @@ def _ends_open_step(answers):
         return True
     state = answers.last("state")
     has_input = answers.kind in ("frames", "output") and '"input": {' in answers.sent
-    return has_input and state is not None and bool(state.theirs.get("tasks"))
+    is_fork = "checkpoint_id" in answers.sent
+    return has_input and not is_fork and state is not None and bool(state.theirs.get("tasks"))
 
 
 @accepted(
     "`runs.wait` gives the values beside several questions",
-    "Plain LangGraph does. The reference gives only `__interrupt__`",
+    "Plain LangGraph does. The reference gives only `__interrupt__`, and in JavaScript only the"
+    " last question",
 )
 def _(answers):
+    asked = [(one or {}).get("__interrupt__") for one in answers.both if answers.kind == "output"]
+    if (
+        asked
+        and all(asked)
+        and len(asked[1]) == 1
+        and _question(asked[1][0]) in map(_question, asked[0])
+    ):
+        asked[0][:] = asked[1]
     if answers.kind == "output" and list(answers.theirs or ()) == ["__interrupt__"]:
         answers.ours = {"__interrupt__": (answers.ours or {}).get("__interrupt__")}
 
@@ -235,8 +288,9 @@ def _(answers):
 
 
 @accepted(
-    "A subgraph's message that comes without subgraphs has no step, path or thread in its metadata."
-    " The frames of a `RemoteGraph` name their own graph, and have all fields of a message",
+    "A subgraph's message that comes without subgraphs has no step, path, name or thread in its"
+    " metadata. The frames of a `RemoteGraph` name their own graph, and have all fields of a"
+    " message",
     "Runwire streams with subgraphs, and passes on what each graph gave",
 )
 def _(answers):
@@ -244,7 +298,12 @@ def _(answers):
         for frame in _listed(frames):
             is_message = frame.get("event", "").startswith("messages")
             of_message = ("langgraph_step", "langgraph_path", "thread_id", "ls_integration")
+            of_message += ("checkpoint_ns",)
+            if frame.get("event") == "messages/partial" and frame["data"][0]["type"] != "ai":
+                frame["data"][0] |= {"type": "ai", "usage_metadata": None}  # From a `RemoteGraph`.
             for one in _objects(frame):
+                if is_message and "langgraph_node" in one:
+                    one.pop("name", None)
                 for key in ("graph_id", "assistant_id", *of_message * is_message):
                     one.pop(key, None)
                 for key in ("tool_calls", "invalid_tool_calls") * is_message:
@@ -265,9 +324,15 @@ def _(answers):
             one["data"].pop("input", None)
 
 
-@accepted("A `Decimal` is a string", "A JSON number would lose digits", PYTHON)
+@accepted(
+    "A `Decimal` is a string, and so is a date in a model",
+    "A JSON number would lose digits. The reference gives such a date in two forms",
+    PYTHON,
+)
 def _(answers):
     for one in answers.objects():
+        if one.get("day") == [2020, 1, 2]:
+            one["day"] = "2020-01-02"
         one.update({key: 1.5 for key, value in one.items() if value == "1.50"})
         for entry in one["log"] if isinstance(one.get("log"), list) else ():
             if isinstance(entry, list) and entry[-1:] == ["1.50"]:
@@ -311,7 +376,8 @@ def _(answers):
 
 @accepted(
     "Frames have the shapes of the Python server. `checkpoints` has the whole checkpoint, `values`"
-    " has the state beside a question, and `events` names the root after its graph",
+    " has the state beside a question, and `events` names the root after its graph. A frame shows"
+    " a task or a message as it was at that moment",
     "One API serves both languages",
     JAVASCRIPT,
 )
@@ -330,9 +396,38 @@ def _(answers):
         if "__interrupt__" in one:
             for key in one.keys() - {"__interrupt__"}:
                 del one[key]
-        if one.get("name") == "LangGraph" or str(one.get("name")).startswith("seed_"):
+        if one.get("type") == "checkpoint":
+            for task in one["payload"]["tasks"]:
+                task |= dict.fromkeys(("result", "error", "interrupts"))
+        if one.get("event") == "on_chat_model_end":
+            one["data"]["output"].pop("name", None)
+        if one.get("name") in ("LangGraph", "write") or str(one.get("name")).startswith("seed_"):
             one["name"] = "root"
             one.get("data", {}).pop("input", None)
+
+
+@accepted(
+    "`messages` has the same messages as `messages-tuple`: also those that no model made, and"
+    " without subgraphs a subgraph's whole, as its node ends",
+    "Plain LangGraph does. In this mode the reference follows the calls of models instead",
+    JAVASCRIPT,
+)
+def _(answers):
+    if answers.kind == "frames" and '"stream_subgraphs": false' in answers.sent:
+        answers.keep(lambda frame: not frame["event"].startswith("messages/"))
+    if answers.kind == "frames":
+        answers.keep(lambda f: f["event"] != "messages/metadata" or "ls_model_type" in str(f))
+
+
+@accepted(
+    "A thread's state no longer lists a question that has its answer. Its history does",
+    "A client would ask it again",
+    JAVASCRIPT,
+)
+def _(answers):
+    for one in answers.objects() if answers.kind == "state" else ():
+        if one.get("result") and "interrupts" in one:
+            one["interrupts"] = []
 
 
 @accepted(

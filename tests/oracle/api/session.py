@@ -35,6 +35,7 @@ class Session:
         self._choose = random.Random(f"session {seed}")
         self._assistant, self._thread, self._state = f"seed_{seed}", None, None
         self._settings = {}
+        self._has_dropped_step = False
 
     async def play(self):
         client, choose = self._client, self._choose
@@ -45,18 +46,31 @@ class Session:
         made = await self._note("thread", client.threads.create, metadata={"seed": self._seed})
         self._thread = made["thread_id"]
         for step in ["turn", *choose.choices(_STEPS, k=_LENGTH - 1)]:
-            await getattr(self, step)()
+            await getattr(self, step if self._is_comparable(step) else "turn")()
             await self._look()
         await self._note("history", client.threads.get_history, self._thread, limit=6)
         await self._note("runs", client.runs.list, self._thread)
         return self.transcript
+
+    def _is_comparable(self, step):
+        """After these, an accepted difference would leave nothing more to compare."""
+        if step == "fork":
+            return not self._has_dropped_step
+        return step not in ("fail", "cancel") or not self._has_partial_step
+
+    @property
+    def _has_partial_step(self):
+        """A task of the open step has finished, or is a subgraph."""
+        tasks = self._state.get("tasks", ()) if self._state else ()
+        return any(task.get("result") or task.get("state") for task in tasks)
 
     async def turn(self):
         choose, state = self._choose, self._state or {"tasks": [], "next": []}
         asked = [
             one for task in state["tasks"] if not task.get("result") for one in task["interrupts"]
         ]
-        if not (asked or state["next"]) or choose.random() < 0.1:
+        asked.sort(key=lambda one: json.dumps(one["value"]))  # Their order is a matter of chance.
+        if not (asked or state["next"]) or (choose.random() < 0.1 and not self._has_partial_step):
             await self._run(input=saying(choose.choice(["hello", "more"])))
         elif not asked:
             await self._run(input=None)
@@ -99,7 +113,7 @@ class Session:
 
     async def cancel(self):
         action = self._choose.choice(["interrupt", "rollback"])
-        self._settings = {}
+        self._settings, self._has_dropped_step = {}, True
         runs, thread = self._client.runs, self._thread
         async for part in runs.stream(
             thread, self._assistant, input=saying("wait"), stream_mode="custom"
@@ -131,6 +145,8 @@ class Session:
         # Only Runwire keeps the settings for a run that goes on, so the session sends them again.
         self._settings = settings if body.get("input") else self._settings
         body |= self._settings
+        if body.get("input") and "checkpoint_id" not in body:
+            self._has_dropped_step |= bool(self._state and self._state.get("tasks"))
         if choose.random() < 0.05 and (names := [b["name"] for b in blocks_in(self._plan)][:1]):
             body[choose.choice(["interrupt_before", "interrupt_after"])] = names
         way = choose.choice(["stream", "stream", "stream", "wait", "rejoin"])

@@ -55,11 +55,14 @@ def first_fault(ours, theirs, language, *, in_any_order):
     """
     earlier = []
     for our, their in zip(ours, theirs, strict=False):
-        answers = Answers(*our[:2], without_ids(our[2]), without_ids(their[2]), earlier)
+        answers = Answers(*our[:2], without_ids(our[2]), without_ids(their[2]), earlier[:])
         for difference in DIFFERENCES:
             if language in difference.languages and difference.apply(answers):
                 return len(earlier), difference
-        pair = answers.ours, answers.theirs
+        for one in answers.objects() if in_any_order else ():
+            for key in one.keys() & {"__interrupt__", "interrupts"}:
+                one[key] = sorted(one[key], key=_text) if isinstance(one[key], list) else one[key]
+        pair = answers.both
         if answers.kind == "frames" and all(isinstance(one, list) for one in pair):
             pair = [_by_mode(frames, in_any_order) for frames in pair]
         if places := list(unequal(*pair)):

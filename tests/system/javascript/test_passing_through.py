@@ -9,7 +9,8 @@ from tests.support.access import SECRET, token_for
 from tests.support.sdk import API, collect
 from tests.support.stack import Stack
 
-GRAPHS = [f"{name}=tests/js/agents/passing.ts:{name}" for name in ("pair", "sifting", "calling")]
+NAMES = ("pair", "sifting", "calling", "nested", "workflow")
+GRAPHS = [f"{name}=tests/js/agents/passing.ts:{name}" for name in NAMES]
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,34 @@ async def test_a_question_that_is_answered_is_not_asked_again(sdk):
     a, b = (await sdk.runs.wait(thread, "pair", input={"notes": []}))["__interrupt__"]
     output = await sdk.runs.wait(thread, "pair", command={"resume": {a["id"]: "yes"}})
     assert output["__interrupt__"] == [b]
+    await sdk.runs.wait(thread, "pair", command={"resume": {b["id"]: "no"}})
+    asking = (await sdk.threads.get_history(thread))[1]
+    assert [task["interrupts"][0]["id"] for task in asking["tasks"]] == [a["id"], b["id"]]
+
+
+async def test_a_breakpoint_after_an_answered_question_of_a_subgraph_is_seen(sdk):
+    thread = (await sdk.threads.create())["thread_id"]
+    await sdk.runs.wait(thread, "nested", input={"notes": []})
+    await sdk.runs.wait(thread, "nested", command={"resume": "yes"})
+    assert (await sdk.threads.get(thread))["status"] == "interrupted"
+    assert (await sdk.threads.get_state(thread))["next"] == ["inner"]
+    assert await sdk.runs.wait(thread, "nested", input=None) == {"notes": ["yes", "last"]}
+
+
+async def test_a_subgraphs_custom_values_come_without_subgraphs(sdk):
+    parts = await collect(
+        sdk.runs.stream(None, "nested", input={"notes": []}, stream_mode="custom")
+    )
+    assert [(part.event, part.data) for part in parts[1:]] == [("custom", "asking")]
+
+
+async def test_tasks_and_events_have_values_as_the_graph_gave_them(sdk):
+    modes = ["tasks", "events"]
+    parts = await collect(sdk.runs.stream(None, "workflow", input={"n": 2}, stream_mode=modes))
+    of_task = [part.data for part in parts if part.data.get("name") == "double"]
+    assert [one["input"] for one in of_task if "input" in one] == [[2]]
+    ends = [one["data"] for one in of_task if one.get("event") == "on_chain_end"]
+    assert ends == [{"input": [2], "output": 4}]
 
 
 @pytest.mark.parametrize(("operator", "found"), [("$in", ["1", "3"]), ("$nin", ["2"])])

@@ -7,7 +7,7 @@ from langgraph_sdk import errors
 
 from tests.agents.passing import NAMES
 from tests.support.script import call, gate, script, task
-from tests.support.sdk import API, collect, opened, saying
+from tests.support.sdk import API, collect, opened, saying, sdk_for
 from tests.support.stack import Stack, targets
 
 
@@ -201,3 +201,33 @@ async def test_the_requests_that_only_the_javascript_sdk_makes(api, sdk, thread)
     modes = "stream_mode=lifecycle&stream_mode=run_modes&stream_modes=lifecycle,run_modes"
     async with api.http.get(f"{url}/threads/{thread.id}/stream?{modes}") as response:
         assert response.status == 200
+
+
+async def test_a_state_that_langgraph_cannot_read_is_refused_with_the_cause(api_to_lend):
+    async with sdk_for(api_to_lend) as sdk:
+        thread = (await sdk.threads.create())["thread_id"]
+        await sdk.runs.wait(thread, "asking", input={"given": "Sure?"})
+        for _ in range(2):
+            command = {"update": {"given": 1}}
+            await sdk.runs.wait(thread, "asking", command=command, raise_error=False)
+        with pytest.raises(errors.BadRequestError, match="only one value per step"):
+            await sdk.threads.get_state(thread)
+
+
+async def test_a_breakpoint_at_the_end_of_a_subgraph_that_has_asked_is_seen(sdk, thread):
+    await sdk.runs.wait(thread.id, "pausing", input={"given": "Sure?"})
+    await sdk.runs.wait(thread.id, "pausing", command={"resume": "yes"})
+    assert (await sdk.threads.get(thread.id))["status"] == "interrupted"
+    assert (await sdk.threads.get_state(thread.id))["next"] == ["inner"]
+    assert (await sdk.runs.wait(thread.id, "pausing", input=None))["notes"] == ["yes"]
+
+
+async def test_the_approval_of_a_factorys_graph_starts_each_task_once(sdk, thread):
+    config = {"configurable": {"gates": ["echo"]}}
+    given, command = saying(script(call("echo", text="a"))), {"resume": {"approved": True}}
+    await sdk.runs.wait(thread.id, "gated_by_config", input=given, config=config)
+    parts = await collect(
+        sdk.runs.stream(thread.id, "gated_by_config", command=command, stream_mode="tasks")
+    )
+    started = [part.data["name"] for part in parts if "input" in part.data]
+    assert started[:3] == ["HumanInTheLoopMiddleware.after_model", "tools", "model"]

@@ -24,12 +24,12 @@ from tests.support.webhooks import LOCAL, Receiver
 KEY = b"a key to sign with"
 
 
-async def start(stack, *flags, domains=("127.0.0.1",)):
+async def start(stack, *flags, domains=("127.0.0.1",), **more):
     webhooks = {
         "url": LOCAL | {"allowed_domains": domains},
         "headers": {"X-Team": "${{ env.LG_WEBHOOK_TEAM }}"},
     }
-    project = {"graphs": {"steps": "tests.agents.served:steps"}, "webhooks": webhooks}
+    project = {"graphs": {"steps": "tests.agents.served:steps"}, "webhooks": webhooks, **more}
     (stack.folder / "langgraph.json").write_text(json.dumps(project))
     stack.env |= {"LG_WEBHOOK_TEAM": "red"}
     stack.env |= {"RUNWIRE_WEBHOOK_SECRET": "whsec_" + base64.b64encode(KEY).decode()}
@@ -51,6 +51,16 @@ async def test_a_delivery_is_signed_and_repeated_and_follows_no_redirect(quick):
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + sent
         digest = base64.b64encode(hmac.digest(KEY, signed, "sha256")).decode()
         assert (headers["webhook-signature"], headers["X-Team"]) == (f"v1,{digest}", "red")
+
+
+async def test_with_webhooks_disabled_only_the_operators_is_sent(quick):
+    async with Receiver() as receiver, Receiver() as operator:
+        flags, http = ("--webhook-url", operator.url), {"disable_webhooks": True}
+        async with await start(quick, *flags, http=http) as sdk:
+            output = await sdk.runs.wait(None, "steps", input={"trail": []}, webhook=receiver.url)
+            await sdk.runs.wait(None, "deep", input=saying(script(call("send", to="a"))))
+            await operator.bodies(1)
+    assert (output, receiver.got) == ({"trail": ["first", "last"]}, [])
 
 
 async def test_a_dead_receiver_delays_no_other(quick):

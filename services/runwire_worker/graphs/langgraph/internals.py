@@ -132,15 +132,23 @@ def is_agent(config: Mapping[str, Any]) -> bool:
 def tool_call_of_task(task_input: Any) -> tuple[str | None, Any]:
     """The id and the arguments of the tool call that a task runs, from the task's input."""
     match task_input:
-        case [{"type": "tool_call", "id": str()} as call] | {"tool_call": {"id": str()} as call}:
+        case (
+            [{"type": "tool_call", "id": str()} as call]
+            | {"tool_call": {"id": str()} as call}
+            | {"lg_tool_call": {"id": str()} as call}  # In JavaScript.
+        ):
             return call["id"], call.get("args")
     return None, None
+
+
+class Arguments(list[Any]):
+    """The input of a `task()` in JavaScript, which has no keyword arguments."""
 
 
 def is_subtask(start: Mapping[str, Any]) -> bool:
     """Whether a task was started by another task. Its input is then a call's args and kwargs."""
     match start["input"]:
-        case (tuple(), dict()):
+        case (tuple(), dict()) | Arguments():
             return "__pregel_push" in start["triggers"]
     return False
 

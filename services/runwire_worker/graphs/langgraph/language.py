@@ -139,6 +139,8 @@ class CompiledGraph(Protocol):
     """The graph or one of its subgraphs has any."""
     has_copilotkit_middleware: bool
     merges_messages_by_id: bool
+    shares_writer: bool
+    """In this language, a subgraph's custom values are streamed also with no `subgraphs`."""
 
     def new_saver(self, checkpoints: CheckpointLog) -> Saver: ...
 

@@ -117,7 +117,7 @@ class Session:
         if PROTOCOL_MODE in run.options.stream_modes:
             self._modes = ProtocolEvents(frames, show_errors)
         else:
-            self._modes = Modes(run.options, frames, run.id, show_errors, self._compiled.output_of)
+            self._modes = Modes(run.options, frames, run.id, show_errors, self._compiled)
         if takes_over:
             self._modes.announce_takeover(attempt=len(run.starts))
 
@@ -183,7 +183,7 @@ class Session:
                 raise PromptRejected(by_provider=is_refusal(rejection)) from error
             raise
         self._output, self._output_seq = parser.output, self._checkpoints.index.seq
-        if reached := await self._breakpoint_after(parser.running):
+        if reached := await self._breakpoint_after(parser):
             receive(reached)
         return None
 
@@ -430,12 +430,12 @@ class Session:
         reached = await find_breakpoint(self._engine, self._config)
         return reached if reached and reached.id not in self._permissions.breakpoints else None
 
-    async def _breakpoint_after(self, running: set[str]) -> BreakpointReached | None:
+    async def _breakpoint_after(self, parser: StreamParser) -> BreakpointReached | None:
         if self._has_breakpoints and (reached := await find_breakpoint(self._engine, self._config)):
             return reached
-        if not running:
+        if parser.has_asked or not parser.running:
             return None
         # A graph that a tool runs can stop at a breakpoint too. Its task then never ends.
         snapshot = await self._engine.state(self._config)
-        is_stopped = any(t.id in running and t.name in snapshot.next for t in snapshot.tasks)
-        return breakpoint_at(snapshot) if is_stopped and not snapshot.interrupts else None
+        is_stopped = any(t.id in parser.running and t.name in snapshot.next for t in snapshot.tasks)
+        return breakpoint_at(snapshot) if is_stopped else None

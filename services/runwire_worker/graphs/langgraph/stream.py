@@ -40,6 +40,8 @@ class StreamParser:
         """The root graph's last value."""
         self.running: set[str] = set()
         """The root graph's tasks that have begun and not ended."""
+        self.has_asked = False
+        """A task has raised an interrupt. A checkpoint can still hold those of earlier runs."""
         self._root_state = root_state
         self._tool_starts = tool_starts
         self._last: dict[int, tuple[Any, Any]] | None = {} if is_whole else None
@@ -58,6 +60,7 @@ class StreamParser:
             return TaskStarted(ns, data["id"], data["name"], *call, internals.is_subtask(data))
         if kind == "tasks":
             self.running.discard(data["id"])
+            self.has_asked |= bool(data["interrupts"])
             return _task_ended(ns, data)
         if kind == "values":
             return None if part.get("interrupts") else self.values(ns, data)

@@ -88,6 +88,7 @@ class NodeGraph:
 
     model_node = MODEL_NODE
     result_key = "structuredResponse"
+    shares_writer = True
     context_schema: Any = None
     own_saver: Saver | None = None
 

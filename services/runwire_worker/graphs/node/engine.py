@@ -125,7 +125,7 @@ class NodeEngine:
     ) -> AsyncIterator[StateSnapshot]:
         options = _present({"filter": metadata or None, "before": before, "limit": limit})
         for state in await self._call("history", config=config, options=options):
-            yield snapshot_of(state)
+            yield snapshot_of(state, with_answered=True)
 
     async def update(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         return await self._write("update", config, supersteps)

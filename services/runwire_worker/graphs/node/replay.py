@@ -86,7 +86,7 @@ class Replay:
             case "updates", {"__interrupt__": raised}:
                 data = data | {"__interrupt__": interrupts_of(raised)}
             case "tasks", {"input": list(arguments)}:
-                data["input"] = tuple(arguments), {}  # A `task()` has its arguments as its input.
+                data["input"] = internals.Arguments(arguments)
             case "tasks", {"input": task_input}:
                 if call := internals.tool_call_of_task(task_input)[0]:
                     self.calls[data["id"]] = call
@@ -119,8 +119,9 @@ def interrupts_of(raised: list[Json]) -> tuple[Interrupt, ...]:
     )
 
 
-def snapshot_of(state: Json) -> StateSnapshot:
-    tasks = tuple(map(_task, state["tasks"]))
+def snapshot_of(state: Json, *, with_answered: bool = False) -> StateSnapshot:
+    """LangGraph.js keeps the interrupts of a task that has since been answered and has ended."""
+    tasks = tuple(_task(task, with_answered) for task in state["tasks"])
     return StateSnapshot(
         values=state["values"],
         next=tuple(state["next"]),
@@ -133,7 +134,7 @@ def snapshot_of(state: Json) -> StateSnapshot:
     )
 
 
-def _task(task: Json) -> PregelTask:
+def _task(task: Json, with_answered: bool) -> PregelTask:
     error: Any = task.get("error")
     inner = task["state"]
     if isinstance(error, dict):
@@ -143,8 +144,7 @@ def _task(task: Json) -> PregelTask:
         task["name"],
         tuple(task.get("path") or ()),
         error,
-        # LangGraph.js keeps the interrupts of a task that has since been answered and has ended.
-        () if task.get("result") is not None else interrupts_of(task["interrupts"]),
+        interrupts_of(task["interrupts"]) if with_answered or task.get("result") is None else (),
         snapshot_of(inner) if inner and "tasks" in inner else inner,
         task.get("result"),
     )

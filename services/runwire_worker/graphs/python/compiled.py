@@ -45,6 +45,7 @@ class PythonGraph:
 
     model_node = internals.MODEL_NODE
     result_key = "structured_response"
+    shares_writer = False
 
     def __init__(
         self, about: About, graph: AnyPregel, store: JetStreamStore | None, *, per_run: bool

@@ -144,7 +144,7 @@ class EventsMode(BaseCallbackHandler, _StreamingCallbackHandler[Any]):
             return
         parent = self._calls.get(call.get("parent_run_id"))  # type: ignore[arg-type]
         parent_ids = [*parent.parent_ids, str(call["parent_run_id"])] if parent else []
-        name = call.get("name") or (serialized or {}).get("name") or kind
+        name = call.get("name") or (serialized or {}).get("name") or "Unnamed"
         self._calls[call["run_id"]] = made = _Call(
             kind, self._about(name, parent_ids, call), parent_ids, call_input
         )

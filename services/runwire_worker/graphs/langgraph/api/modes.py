@@ -1,6 +1,6 @@
 """The stream modes of the LangGraph API, from the parts of LangGraph's own stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol, get_args
 
@@ -12,6 +12,7 @@ from runwire.core.requests import RunOptions
 from runwire_worker.graphs.interface import FrameSink
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph.api.events import EventsMode
+from runwire_worker.graphs.langgraph.api.held_frames import HeldFrames, shows_progress
 from runwire_worker.graphs.langgraph.api.lifecycle import SubgraphLifecycle
 from runwire_worker.graphs.langgraph.api.message_parts import SubgraphReplies, as_message
 from runwire_worker.graphs.langgraph.api.shapes import (
@@ -21,6 +22,7 @@ from runwire_worker.graphs.langgraph.api.shapes import (
     public_config,
     public_metadata,
 )
+from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.whole_values import values_of
 from runwire_worker.graphs.parts import Namespace
 
@@ -69,17 +71,18 @@ class Modes:
         frames: FrameSink,
         run_id: str,
         show_errors: bool,
-        output_of: Callable[[Any], Any],
+        compiled: CompiledGraph,
     ) -> None:
         # With `events`, the LangGraph server sends the whole state too.
-        self._output_of = None if "events" in options.stream_modes else output_of
+        self._output_of = None if "events" in options.stream_modes else compiled.output_of
+        self._shares_writer = compiled.shares_writer
         self._tool_names: dict[str | None, str] = {}
         """By the id of each call in progress."""
         self._wanted = frozenset(options.stream_modes)
         self._subgraphs = options.subgraphs
         self._in_subgraph: set[str] = set()
         """The root's tasks that have started a subgraph."""
-        self._frames = frames
+        self._frames = HeldFrames(frames)
         self._run_id = run_id
         self._show_errors = show_errors
         self._withheld: list[tuple[str, bytes]] | None = None
@@ -107,17 +110,21 @@ class Modes:
 
     def begin(self, *, probes: bool) -> list[BaseCallbackHandler]:
         self._withheld = [] if probes else None
+        self._frames.begin(holds=probes)
         if "events" not in self._wanted:
             return []
         return [EventsMode(self._frames, self._run_id, self._show_errors)]
 
     def end(self) -> None:
+        self._frames.release()
         for event, data in self._withheld or ():
             self._frames.add(event, data)
         self._withheld = None
 
     def take(self, part: Any) -> None:
         kind, ns, data = part["type"], part["ns"], part["data"]
+        if self._withheld is not None and shows_progress(part):
+            self._frames.release()
         if self._replies and kind != "messages":
             for reply, metadata in self._replies.take(part):
                 self._message((), reply, metadata)
@@ -126,7 +133,7 @@ class Modes:
         if ns and not self._subgraphs:
             if kind in ("values", "tasks"):
                 self._in_subgraph.add(ns[0])
-            if kind != "custom" or ns[0] in self._in_subgraph:
+            if kind != "custom" or (ns[0] in self._in_subgraph and not self._shares_writer):
                 return
             ns = ()  # An entrypoint's task has a namespace too, and is no subgraph.
         if kind == "messages":

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import InvalidUpdateError
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot
 
@@ -46,7 +47,7 @@ class ThreadReader:
         if not await self._is_ours():
             return None
         config = self._config(query.checkpoint)
-        with _refusing_unknown_subgraph():
+        with _refusing_unreadable():
             snapshot = await self._engine.state(config, subgraphs=query.subgraphs)
         if snapshot.created_at is None and query.checkpoint.get("checkpoint_id"):
             raise Refusal(404, "", "The thread has no such checkpoint.")
@@ -64,7 +65,7 @@ class ThreadReader:
         while True:
             earlier, largest = len(states), 1
             start = self._config({"checkpoint_id": before}) if before else None
-            with _refusing_unknown_subgraph():
+            with _refusing_unreadable():
                 async for snapshot in self._engine.history(
                     config, metadata=query.metadata, before=start, limit=count
                 ):
@@ -111,10 +112,11 @@ class ThreadReader:
 
 
 @contextmanager
-def _refusing_unknown_subgraph() -> Iterator[None]:
+def _refusing_unreadable() -> Iterator[None]:
+    """The subgraph may be unknown, or two commands may have updated one key at one checkpoint."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, InvalidUpdateError) as error:
         raise Refusal(400, "", f"The checkpoint cannot be read: {error}") from error
 
 

@@ -58,12 +58,18 @@ function reduced(mode, data, withInput) {
     const { config, parentConfig, ...rest } = data;
     return { ...rest, config: placeOf(config), parent_config: placeOf(parentConfig) };
   }
-  if (mode === "tasks" && "triggers" in data) {
-    const call = data.input?.lg_tool_call;
-    if (withInput) return call ? { ...data, input: { ...data.input, tool_call: call } } : data;
-    return { ...data, input: Array.isArray(data.input) ? [] : { tool_call: call } };
+  if (mode === "tasks" && "triggers" in data && !withInput) {
+    const input = Array.isArray(data.input) ? [] : { lg_tool_call: data.input?.lg_tool_call };
+    return { ...data, input };
   }
   return data;
+}
+
+/** LangChain gives a callback any value but an object under one key.
+ * @param {any} value @param {string} key */
+function unwrapped(value, key) {
+  const isWrapped = value?.[key] !== undefined && Object.keys(value).length === 1;
+  return (isWrapped ? value[key] : value) ?? null;
 }
 
 /** @param {string} text */
@@ -124,14 +130,15 @@ function reporter(exchange, withChains) {
   /** @type {Record<string, (...given: any[]) => void>} */
   const chains = {
     handleChainStart: (_, input, run_id, parent_run_id, tags, metadata, _kind, name) =>
-      report("on_chain_start", [{}, input ?? null], {
+      report("on_chain_start", [{}, unwrapped(input, "input")], {
         run_id,
         parent_run_id,
         tags,
         metadata,
         name,
       }),
-    handleChainEnd: (output, run_id) => report("on_chain_end", [output ?? null], { run_id }),
+    handleChainEnd: (output, run_id) =>
+      report("on_chain_end", [unwrapped(output, "output")], { run_id }),
   };
   // Without the preference, a model that is invoked gives no tokens.
   const options = { name: "Runwire", awaitHandlers: true, lc_prefer_streaming: true };
