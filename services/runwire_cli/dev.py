@@ -16,7 +16,7 @@ from runwire.project.config import config_in
 from runwire.sanitize import sanitize
 from runwire.settings import ConnectionSettings
 from runwire.storage.bus import Bus
-from runwire.storage.runs.lease import live_workers
+from runwire.storage.catalog.presence import live_workers
 from runwire.tasks import until_stopped
 from runwire_cli.children import Child
 from runwire_cli.local_nats import find_nats, free_port, start_nats, until_listening

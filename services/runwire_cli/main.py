@@ -12,12 +12,14 @@ import click
 from runwire.errors import SetupError, quote
 from runwire.settings import BusSettings, EdgeSettings, LogSettings, WorkerSettings
 from runwire.tasks import until_stopped
-from runwire_cli.options import options_of, settings_from
+from runwire_cli.options import need_worker_extra, options_of, settings_from
 from runwire_cli.service import run_service
 from runwire_cli.settings import DevSettings
 
 _ELSEWHERE = {
     "analytics": "runwire_cli.analytics",
+    "rehearse": "runwire_cli.rehearse",
+    **dict.fromkeys(("versions", "rollout", "prompts"), "runwire_cli.terminal.admin_commands"),
     **dict.fromkeys(("run", "watch", "abort"), "runwire_cli.terminal.commands"),
     **dict.fromkeys(
         ("threads", "inbox", "runs", "rename", "copy", "delete", "token", "feedback"),
@@ -52,7 +54,7 @@ def dev(targets: tuple[str, ...], **values: Any) -> None:
 
     With no TARGET it serves ./langgraph.json, or else the demo agent.
     """
-    _need_worker_extra()
+    need_worker_extra()
     from runwire_cli.dev import serve
 
     settings = settings_from(DevSettings, values)
@@ -84,7 +86,7 @@ def worker(targets: tuple[str, ...], **values: Any) -> None:
 
     A TARGET is a langgraph.json, name=path/to/file.py:attr or name=package.module:attr.
     """
-    _need_worker_extra()
+    need_worker_extra()
     settings = settings_from(WorkerSettings, values)
 
     if settings.debug_port and settings.processes > 1:
@@ -110,7 +112,7 @@ def check(targets: tuple[str, ...], as_json: bool) -> None:
 
     With no TARGET it checks ./langgraph.json.
     """
-    _need_worker_extra()
+    need_worker_extra()
 
     async def report() -> None:
         import msgspec
@@ -147,7 +149,7 @@ def import_(
     **values: Any,
 ) -> None:
     """Bring the threads of a graph's own checkpointer into the log, each with an owner."""
-    _need_worker_extra()
+    need_worker_extra()
     if not (owner or owner_key):
         raise click.UsageError("Each thread needs an owner. Give --owner, --owner-key or both.")
     settings = settings_from(BusSettings, values)
@@ -179,7 +181,7 @@ def scope_store(
     targets: tuple[str, ...], namespace: str, user: str | None, dry_run: bool, **values: Any
 ) -> None:
     """Move items of the store to where the project's `@auth.on.store` has graphs look for them."""
-    _need_worker_extra()
+    need_worker_extra()
     if user and not namespace:
         raise click.UsageError("--user needs --namespace, or that user would get everyone's items.")
     settings = settings_from(BusSettings, values)
@@ -209,8 +211,3 @@ def _import_nats_without_websockets() -> None:
             importlib.import_module("runwire.nats.connection")
         finally:
             del sys.modules["aiohttp"]
-
-
-def _need_worker_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("deepagents", "dotenv", "watchfiles"))):
-        raise click.ClickException("This needs the worker. Install Runwire with its [all] extra.")

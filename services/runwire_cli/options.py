@@ -1,5 +1,6 @@
-"""Settings as flags and `RUNWIRE_*` variables."""
+"""What commands check first: their flags and `RUNWIRE_*` variables, and their packages."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
@@ -44,3 +45,8 @@ def settings_from(model: type[Settings], values: dict[str, Any]) -> Settings:
         first = error.errors()[0]
         name = str(first["loc"][0])
         raise click.UsageError(f"{_flag(name)} ({_variable(name)}): {first['msg']}.") from None
+
+
+def need_worker_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("deepagents", "dotenv", "watchfiles"))):
+        raise click.ClickException("This needs the worker. Install Runwire with its [all] extra.")

@@ -10,6 +10,8 @@ DEV_DEFAULTS: dict[str, Any] = {
     "langgraph_api": True,
     "artifacts": True,
     "show_errors": True,
+    "record_prompts": True,
+    "dev": True,
 }
 """Where an edge and a worker for development differ from those for production."""
 

@@ -13,7 +13,7 @@ from cachetools import LRUCache, TTLCache
 
 from runwire.errors import Refusal, quote
 from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
-from runwire.storage.runs.lease import live_workers
+from runwire.storage.catalog.presence import live_workers
 from runwire_edge.nats_guard import NatsGuard
 
 _PATIENCE = 0.5
@@ -88,7 +88,8 @@ class Agents:
     async def count_workers(self) -> Counter[str]:
         """Count the live workers of each agent."""
         async with self._nats.guard():
-            return Counter(name for served in await live_workers(self._nats.bus) for name in served)
+            workers = await live_workers(self._nats.bus)
+        return Counter(name for worker in workers for name in worker.agents)
 
 
 def auth_not_applied(agent: str) -> Refusal:

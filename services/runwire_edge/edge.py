@@ -10,6 +10,7 @@ from runwire_edge.agents import Agents
 from runwire_edge.catalog.assistants import Assistants
 from runwire_edge.catalog.crons import Crons
 from runwire_edge.catalog.items import Items
+from runwire_edge.catalog.versions import Versions
 from runwire_edge.fanout.viewers import Viewers
 from runwire_edge.resources import Resources
 from runwire_edge.runs.figures import Figures
@@ -34,6 +35,7 @@ class Edge:
             resources.nats, guards.authorizer, self.agents, self.assistants, self.threads
         )
         self.items = Items(resources, guards.authorizer, self.agents)
+        self.versions = Versions(resources.nats, self.threads.search)
         self.figures = Figures(resources)
 
     @property

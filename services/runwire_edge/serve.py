@@ -100,6 +100,8 @@ def _add_gauges(edge: Edge) -> None:
 
     metrics.gauge(names.RUNS_QUEUED, "Runs that wait, in all.", lambda: counts.queued)
     metrics.gauge(names.RUNS_RUNNING, "Runs in progress, in all.", lambda: counts.running)
+    metrics.version_gauge(names.WORKERS, "Live workers, in all.", lambda: edge.figures.workers)
+    metrics.version_gauge(names.FREE_SLOTS, "Their free slots.", lambda: edge.figures.free_slots)
     metrics.gauge(names.VIEWERS, "Open streams of this edge.", viewers)
     capacity = edge.resources.bus.capacity
     metrics.bytes_gauge(names.STORE_USED, "What JetStream's store holds.", lambda: capacity.used)
@@ -108,5 +110,5 @@ def _add_gauges(edge: Edge) -> None:
 
 async def _count_runs_forever(edge: Edge) -> None:
     while True:
-        await edge.figures.update_run_counts()
+        await edge.figures.update_counts()
         await asyncio.sleep(_COUNT_RUNS_EVERY)

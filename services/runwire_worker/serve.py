@@ -69,7 +69,9 @@ async def serve_graphs(
         async def start() -> None:
             await bus.open()
             await worker.start()
-            reporting = supervisor.serve([agent.name for agent in agents], worker.adopt)
+            reporting = supervisor.serve(
+                {agent.name: agent.version for agent in agents}, worker.adopt
+            )
             tasks.start("report to the supervisor", reporting)
             tasks.start("look for old items", warn_of_old_items(agents, store))
             await bus.until_closed()

@@ -86,6 +86,9 @@ class EdgeSettings(ServiceSettings):
     allow_unauthenticated: bool = Field(
         False, description="With no authentication set, serve beyond loopback all the same."
     )
+    dev: bool = Field(
+        False, description="Set by `runwire dev`. With no authentication, serve admins' routes too."
+    )
     console: bool = Field(True, description="Serve the console at /.")
     max_body: int = Field(32 << 20, ge=1024, description="Bytes in a request's body.")
     max_depth: int = Field(64, ge=4, le=200, description="Levels of nesting in an input.")
@@ -136,7 +139,7 @@ class WorkerSettings(ServiceSettings):
     )
     run_timeout: Seconds = Field(3600, description="Seconds that a run may take.")
     agent_version: str = Field(
-        "", description="Recorded with each run. By default, a digest of the code."
+        "", description="The name of this release. By default, a digest of the code."
     )
     scoped_store: bool = Field(
         True, description="Apply the namespaces of a project's `@auth.on.store` inside its graphs."
@@ -144,6 +147,9 @@ class WorkerSettings(ServiceSettings):
     artifacts: bool = Field(False, description="Send the artifacts of tool results to viewers.")
 
     show_errors: bool = Field(False, description="Send clients the text of an agent's exception.")
+    record_prompts: bool = Field(
+        False, description="Keep what each model call was sent, for admins, for --retention."
+    )
     max_attempts: int = Field(3, ge=1, description="Processes that one run may lose.")
 
     debug_port: int = Field(

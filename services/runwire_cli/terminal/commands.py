@@ -117,7 +117,7 @@ def run(
         if not (current.interrupts and interactive):
             break
         answers = {interrupt.id: ask(interrupt) for interrupt in current.interrupts}
-    _conclude(agent, current)
+    _conclude(target, current)
     sys.exit(EXIT_CODES[current.status])
 
 
@@ -189,15 +189,27 @@ def _aborting_on_ctrl_c() -> Iterator[Callable[[Run], None]]:
         signal.signal(signal.SIGINT, before)
 
 
-def _conclude(agent: str, current: Run) -> None:
+def failure_text(run: dict[str, Any]) -> str:
+    """The node and the traceback, which a run has only for admins."""
+    if not (failure := run.get("failure")):
+        return ""
+    where = f"In the node {quote('/'.join(failure['path']))}:\n" if failure["path"] else ""
+    return sanitize(where + failure["traceback"])
+
+
+def _conclude(agent: Agent, current: Run) -> None:
     last = current.events.items[-1]
     if isinstance(last, ev.RunError):
         click.echo(sanitize(f"Error ({last.code}): {last.message}"), err=True)
+        with suppress(RunwireError):
+            click.echo(
+                failure_text(agent.run(current.thread_id, current.run_id)), err=True, nl=False
+            )
     elif current.status == "cancelled":
         click.echo("The run was stopped.", err=True)
     for interrupt in current.interrupts:
         click.echo(f"Waiting: {describe(interrupt)} ({one_line(interrupt.id)})", err=True)
-    again = sanitize(shlex.join(["runwire", "run", agent, "--thread", current.thread_id]))
+    again = sanitize(shlex.join(["runwire", "run", agent.name, "--thread", current.thread_id]))
     how = "--approve ID, --reject ID or --answer ID VALUE" if current.interrupts else "PROMPT"
     click.echo(f"To go on: {again} {how}", err=True)
 

@@ -8,8 +8,8 @@ import click
 
 from runwire.client import Client
 from runwire.core.run import RunStatus
-from runwire.sanitize import json_line, one_line
-from runwire_cli.terminal.commands import JsonObject, client_command
+from runwire.sanitize import json_line, one_line, sanitize
+from runwire_cli.terminal.commands import JsonObject, client_command, failure_text
 
 
 def _print(item: dict[str, Any], as_json: bool, *cells: object) -> None:
@@ -58,10 +58,15 @@ def inbox(client: Client, as_json: bool) -> None:
 @client_command
 @click.argument("agent")
 @click.argument("thread")
-def runs(client: Client, agent: str, thread: str, as_json: bool) -> None:
-    """List a thread's runs, newest first."""
-    for run in client.agent(agent).runs(thread):
+@click.argument("run_id", metavar="[RUN]", required=False)
+def runs(client: Client, agent: str, thread: str, run_id: str | None, as_json: bool) -> None:
+    """List a thread's runs, newest first. With a RUN, show that one and why it failed."""
+    target = client.agent(agent)
+    for run in [target.run(thread, run_id)] if run_id else target.runs(thread):
         _print(run, as_json, run["runId"], run["status"], _when(run["acceptedAt"]))
+        if run_id and "error" in run and not as_json:
+            click.echo(sanitize(f"Error ({run['error']['code']}): {run['error']['message']}"))
+            click.echo(failure_text(run), nl=False)
 
 
 @client_command

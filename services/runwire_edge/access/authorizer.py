@@ -11,7 +11,8 @@ make a grant, and threads, assistants, crons and the store are handed out only f
 | A read-only token               | Reads its one thread          | None        | None            |
 
 A graph's own request may use the store whoever its user is, unless the project has `auth`. If the
-project's handlers guard assistants, an API key reads only each graph's own assistant.
+project's handlers guard assistants, an API key reads only each graph's own assistant. Only an
+admin who has signed in may operate the deployment, or anyone under `runwire dev`.
 """
 
 from dataclasses import InitVar, dataclass
@@ -67,7 +68,8 @@ class Grant:
 
 
 class Authorizer:
-    def __init__(self, project_auth: ProjectAuth | None) -> None:
+    def __init__(self, project_auth: ProjectAuth | None, *, is_dev: bool = False) -> None:
+        self._is_dev = is_dev
         self._project_auth = project_auth
         self.has_project_auth = project_auth is not None
 
@@ -81,6 +83,10 @@ class Authorizer:
         """`value` describes the action to the project's handlers, which may change it."""
         if permission not in caller.declared:
             raise TypeError(f"The route asks for {permission.value}, which it has not declared.")
+        if permission is Permission.OPERATE:
+            if not self.may_operate(caller):
+                raise _not_an_admin(caller)
+            return Grant(caller, permission, None, _SEAL, thread_id)
         if self._project_auth and caller.project_user is not None:
             allowed = await self._project_auth.authorize(caller, permission, value)
             return Grant(caller, permission, allowed, _SEAL, thread_id)
@@ -89,6 +95,10 @@ class Authorizer:
         if permission in _FOR_EVERY_USER and not caller.admin and self._has_handler(permission):
             return Grant(caller, permission, _NOTHING, _SEAL)
         return Grant(caller, permission, None, _SEAL, thread_id)
+
+    def may_operate(self, caller: Caller) -> bool:
+        """With no authentication everyone counts as an admin, which is too little for this."""
+        return caller.admin and (caller.identity is not None or self._is_dev)
 
     def _has_handler(self, permission: Permission) -> bool:
         return self._project_auth is not None and self._project_auth.has_handler(permission)
@@ -102,6 +112,13 @@ def _refusal_by_own_rules(caller: Caller, permission: Permission) -> Refusal | N
     if caller.from_graph and permission.resource == "store":
         return None
     return Refusal(403, "forbidden", f"`{permission.value}` needs an admin's token.")
+
+
+def _not_an_admin(caller: Caller) -> Refusal:
+    advice = " This edge has no authentication: give it `--api-keys NAME:KEY:admin`, for example."
+    return Refusal(
+        403, "forbidden", f"This needs an admin's token.{advice if caller.admin else ''}"
+    )
 
 
 def read_only() -> Refusal:

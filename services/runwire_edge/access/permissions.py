@@ -31,6 +31,9 @@ class Permission(Enum):
     SEARCH_ITEMS = "store.search"
     LIST_NAMESPACES = "store.list_namespaces"
 
+    OPERATE = "deployment.operate"
+    """Only admins have this one, and no handler is asked."""
+
     @property
     def resource(self) -> str:
         return self.value.partition(".")[0]

@@ -18,7 +18,7 @@ from runwire_edge.index.rows import ThreadRow, ids_in, row_after, run_record_in
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 4
+_VERSION = 5
 _READERS = 2
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
@@ -34,7 +34,10 @@ CREATE TABLE threads (id INTEGER PRIMARY KEY, {", ".join(ThreadRow.__struct_fiel
 CREATE UNIQUE INDEX by_thread_id ON threads (thread_id, agent);
 CREATE TABLE temporary (thread_id, agent, created, PRIMARY KEY (thread_id, agent)) WITHOUT ROWID;
 CREATE INDEX temporary_by_age ON temporary (created);
-CREATE TABLE open_runs (thread_id, agent, run, user, PRIMARY KEY (thread_id, agent, run));
+CREATE TABLE open_runs (
+    thread_id, agent, run, user, version, PRIMARY KEY (thread_id, agent, run)
+);
+CREATE INDEX asking ON threads (agent, version) WHERE interrupts != '[]';
 CREATE INDEX by_user_changed ON threads (user, changed);
 CREATE INDEX by_changed ON threads (changed);
 CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
@@ -116,8 +119,14 @@ class Database:
         of_thread, ids = "FROM open_runs WHERE agent = ? AND thread_id = ?", ids_in(entry)
         if record.type in ("accepted", "scheduled"):
             execute(
-                "REPLACE INTO open_runs VALUES (?2, ?1, ?3, ?4)", (*ids, record.run, record.user)
+                "REPLACE INTO open_runs VALUES (?2, ?1, ?3, ?4, NULL)",
+                (*ids, record.run, record.user),
             )
+        elif record.type == "claimed" and record.version:
+            sql = (
+                "UPDATE open_runs SET version = ?3 WHERE agent = ?1 AND thread_id = ?2 AND run = ?4"
+            )
+            execute(sql, (*ids, record.version, record.run))
         elif record.type == "ended":
             execute(f"DELETE {of_thread} AND run = ?", (*ids, record.run))
         elif record.type == "deleted":

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from runwire.agui.messages import Message
 from runwire.core.formats import in_current_format
+from runwire.core.records import CheckpointPosition
 from runwire.core.title import title_from
 from runwire.nats.journal import Entry, format_of
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER
@@ -44,6 +45,11 @@ class ThreadRow(msgspec.Struct):
     """The last `api_status` with no run pending."""
     discarded: str = ""
     """The last run that was to be rolled back."""
+    version: str | None = None
+    """As `ThreadState.version`."""
+    claimed_by: str | None = None
+    """The version of the worker that has claimed a run last."""
+    last_write: str = CheckpointPosition().last_write
 
 
 class _Messages(msgspec.Struct):
@@ -60,6 +66,7 @@ class _Options(msgspec.Struct):
 class _Change(_Messages):
     start: int = 0
     interrupts: list[dict[str, Any]] = []
+    mark: CheckpointPosition = CheckpointPosition()
 
 
 class _Identity(msgspec.Struct):
@@ -78,6 +85,7 @@ class _Record(msgspec.Struct):
     key: str = ""
     run: str = ""
     discard: bool = False
+    version: str | None = None
     request: _Messages | None = None
     options: _Options | None = None
     identity: _Identity | None = None
@@ -96,6 +104,7 @@ class RunRecord(msgspec.Struct):
 
     type: str
     run: str = ""
+    version: str | None = None
     identity: _Identity | None = None
     accepted: "RunRecord | None" = None
 
@@ -136,6 +145,7 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         return row
     row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
     _apply_api_status(row, record)
+    _apply_version(row, record)
     if record.options and record.options.assistant_id:
         _add_metadata(row, {"assistant_id": record.options.assistant_id})
     if change := (record.ended or record).change:
@@ -161,6 +171,15 @@ def _apply_api_status(row: ThreadRow, record: _Record) -> None:
     if record.type in ("ended", "imported") and not (left_no_trace and row.status == "cancelled"):
         row.settled = row.status
     row.api_status = row.settled
+
+
+def _apply_version(row: ThreadRow, record: _Record) -> None:
+    row.claimed_by = record.version or row.claimed_by
+    change = (record.ended or record).change
+    if change and change.mark.last_write != row.last_write:
+        row.last_write = change.mark.last_write
+        if record.type == "imported" or record.run != row.discarded:
+            row.version = row.claimed_by or row.version
 
 
 def _apply_change(row: ThreadRow, change: _Change) -> None:

@@ -17,20 +17,6 @@ Json = dict[str, Any]
 _PAGE_BYTES = 4 << 20
 
 
-def _place(thread: Thread) -> ThreadPlace:
-    started = (run for run in reversed(thread.runs) if run.starts)
-    last = next(started, thread.runs[0])
-    return ThreadPlace(
-        thread_id=thread.id,
-        incarnation=thread.incarnation,
-        position=thread.state.position,
-        runs=len(thread.runs),
-        is_running=bool(thread.pending and thread.pending[0].claim),
-        is_waiting=bool(thread.state.interrupts),
-        context=last.settings.config.context,
-    )
-
-
 def _has_checkpoints(thread: Thread) -> bool:
     return thread.agent != NO_AGENT and any(
         run.claim or run.after.position.checkpoint_id for run in reversed(thread.runs)
@@ -44,9 +30,9 @@ async def read_state(
     if not _has_checkpoints(thread):
         return None
     query = ReadState(
-        principal=caller.principal, place=_place(thread), checkpoint=checkpoint, **options
+        principal=caller.principal, place=ThreadPlace.of(thread), checkpoint=checkpoint, **options
     )
-    state = await ask_worker(bus, thread.agent, query)
+    state = await ask_worker(bus, thread.agent, query, thread.version)
     return None if state == b"null" else state
 
 
@@ -58,12 +44,12 @@ async def read_history(access: ThreadAccess, limit: int, **options: Any) -> Asyn
     """Each state as JSON, newest first. The options are fields of `ReadHistory`."""
     if not _has_checkpoints(thread := access.existing_thread()):
         return
-    principal, place = access.caller.principal, _place(thread)
+    principal, place = access.caller.principal, ThreadPlace.of(thread)
     query = ReadHistory(
         principal=principal, place=place, limit=limit, page_bytes=_PAGE_BYTES, **options
     )
     while True:
-        page = await ask_worker(access.resources.bus, thread.agent, query)
+        page = await ask_worker(access.resources.bus, thread.agent, query, thread.version)
         states = msgspec.json.decode(page, type=list[msgspec.Raw])
         for state in states:
             yield bytes(state)

@@ -69,7 +69,7 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
     if position.seq and (values := stored_values(source)):
         record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
     title = source.title if source.is_renamed or not source.messages else None
-    return replace(record, title=title, copied_from=source.incarnation)
+    return replace(record, title=title, copied_from=source.incarnation, version=state.version)
 
 
 async def _store(

@@ -13,6 +13,7 @@ from runwire_edge.agents import Agents
 from runwire_edge.index.queries import Query, Search, find
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.index.terms import match_filter
+from runwire_edge.index.version_counts import VersionCounts, count_by_version
 from runwire_edge.threads.store import ThreadStore
 
 _Question = TypeVar("_Question", Query, Search)
@@ -49,6 +50,10 @@ class ThreadSearch:
             thread = await self._store.read(*ids)
             if thread.runs and (thread.pending or thread.scheduled) and grant.sees(thread):
                 yield thread
+
+    async def count_by_version(self, grant: Grant, agent: str) -> VersionCounts:
+        grant.require(Permission.OPERATE)
+        return await self._store.index.ask(partial(count_by_version, agent))
 
     async def thread_of(self, grant: Grant, row: ThreadRow) -> Thread | None:
         """The thread that a search has found. None if it has gone, or changed hands, since."""

@@ -10,10 +10,7 @@ from runwire.storage.threads.purge import purge_late_writes
 from runwire.storage.threads.segments import pack_segment
 from runwire_worker.persistence.checkpoint_index import CheckpointIndex
 from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
-from runwire_worker.persistence.checkpoint_snapshots import store_snapshot
-
-SNAPSHOT_EVERY = 16
-"""Runs. A cold worker reads at most this many runs' checkpoints one by one."""
+from runwire_worker.persistence.checkpoint_snapshots import SNAPSHOT_EVERY, store_snapshot
 
 
 async def save_snapshots(thread_log: ThreadLog, run: Run, loaded: LoadedCheckpoints) -> None:

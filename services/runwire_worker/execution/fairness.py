@@ -71,6 +71,8 @@ class Load(msgspec.Struct, frozen=True):
     agents: list[str]
     busy: int
     slots: int
+    versions: list[str] = []
+    """The version of each of `agents`."""
 
 
 def should_pass_on(own: Load, peers: Sequence[Load], times_delivered: int) -> bool:
@@ -83,7 +85,11 @@ def should_pass_on(own: Load, peers: Sequence[Load], times_delivered: int) -> bo
 class PeerLoads:
     """Tells the other graph processes of this one's load, and hears of theirs."""
 
-    def __init__(self, bus: Bus, own: Callable[[], Load]) -> None:
+    def __init__(
+        self, bus: Bus, own: Callable[[], Load], on_version_gone: Callable[[], None]
+    ) -> None:
+        self._on_version_gone = on_version_gone
+        self._versions: set[str] = set()
         self.changed = asyncio.Event()
         """Set it when the own load has changed."""
         self._bus = bus
@@ -104,6 +110,7 @@ class PeerLoads:
         try:
             while True:
                 self.changed.clear()
+                self._note_versions()
                 await self._bus.publish(self._subject, msgspec.json.encode(self._own()))
                 gap = min(_SHORTEST_REPORT_GAP * len(self._heard), _REPORT_EVERY) or _REPORT_EVERY
                 with suppress(TimeoutError):
@@ -115,6 +122,12 @@ class PeerLoads:
                         await self.changed.wait()
         finally:
             await unsubscribe()
+
+    def _note_versions(self) -> None:
+        loads, before = (self._own(), *self._heard.values()), self._versions
+        self._versions = {version for load in loads for version in load.versions}
+        if before - self._versions:
+            self._on_version_gone()
 
     async def _receive(self, message: Incoming) -> None:
         load = msgspec.json.decode(message.data, type=Load)

@@ -1,7 +1,6 @@
 """Answers the queries of edges: about a thread's checkpoints, a graph, or the store."""
 
 import logging
-import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -21,10 +20,9 @@ from runwire.rpc.worker_queries import (
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
-from runwire_worker.execution.cold_start import SNAPSHOT_EVERY
 from runwire_worker.graphs.interface import Graph
-from runwire_worker.persistence.checkpoint_index import Revert
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
+from runwire_worker.persistence.reading import read_checkpoints
 
 log = logging.getLogger("runwire.worker")
 
@@ -48,9 +46,16 @@ class QueryServer:
         self._unsubscribes: list[Unsubscribe] = []
 
     async def start(self) -> None:
-        for name, graph in [(ANY_AGENT, self._graphs[0]), *((g.name, g) for g in self._graphs)]:
-            answer = partial(self._answer, graph)
-            self._unsubscribes.append(await answer_queries(self._bus, name, answer, self._tasks))
+        await self._listen(ANY_AGENT, None, self._graphs[0])
+        for graph in self._graphs:
+            await self._listen(graph.name, None, graph)
+            await self._listen(graph.name, graph.version, graph)
+
+    async def _listen(self, agent: str, version: str | None, graph: Graph) -> None:
+        answer = partial(self._answer, graph)
+        self._unsubscribes.append(
+            await answer_queries(self._bus, agent, version, answer, self._tasks)
+        )
 
     async def stop(self) -> None:
         while self._unsubscribes:
@@ -73,23 +78,11 @@ class QueryServer:
 
     @asynccontextmanager
     async def _checkpoints(self, agent: str, place: ThreadPlace) -> AsyncIterator[CheckpointLog]:
-        """The checkpoints as a run would find them now. Nothing can be written to them."""
-        position = place.position
-        at_position = not (place.is_running or (position.retry and position.retry.from_head))
         cached = self._cache.peek(place.incarnation)
-        is_warm = cached is not None and cached.index.seq == position.seq
-        key = self._bus.connects, place.incarnation, position.seq
+        is_warm = cached is not None and cached.index.seq == place.position.seq
+        key = self._bus.connects, place.incarnation, place.position.seq
         cached = cached if is_warm else self._recent.get(key)
-        is_current = cached is not None and at_position
-        journal = self._bus.journal("checkpoints", agent, place.thread_id, place.incarnation)
-        loaded = cached if cached and is_current else LoadedCheckpoints()
-        checkpoints = CheckpointLog(journal, place.incarnation, sys.maxsize, loaded)
-        checkpoints.refuse_writes()
-        if not is_current:
-            await checkpoints.load(from_snapshot=place.runs >= SNAPSHOT_EVERY)
-            if at_position and position.seq != checkpoints.index.seq:
-                await checkpoints.load_older()
-                checkpoints.index.apply(Revert(position.seq))
-        yield checkpoints
-        if at_position and not is_warm:
-            self._recent[key] = loaded
+        current = cached if place.is_at_position else None
+        yield (checkpoints := await read_checkpoints(self._bus, agent, place, current))
+        if place.is_at_position and not is_warm:
+            self._recent[key] = checkpoints.loaded

@@ -46,7 +46,7 @@ class SupervisorLink:
     def leases_kept(self) -> bool:
         return self._state.leases_kept
 
-    async def serve(self, agents: list[str], adopt: Callable[[Adopt], None]) -> None:
+    async def serve(self, agents: dict[str, str], adopt: Callable[[Adopt], None]) -> None:
         """Report that the process is ready, and from then on that its event loop runs."""
 
         def receive() -> None:

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
+from typing import Any
 
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
@@ -48,15 +49,18 @@ from runwire.storage.threads.cache import ThreadCache
 from runwire.storage.threads.log import ThreadLog
 from runwire.storage.threads.purge import PURGE_DELAY, purge_late_writes, purge_thread
 from runwire.storage.threads.summary import DELETED, summary_of
+from runwire.storage.threads.version_queue import Ticket, version_queue
 from runwire.storage.threads.work_queue import Delivery, work_queue
 from runwire.tasks import Tasks
 from runwire.telemetry import logs, metrics, spans
 from runwire_worker.execution.attempt.attempt import Attempt, AttemptResources
+from runwire_worker.execution.attempt.prompt_recorder import PromptRecorder
 from runwire_worker.execution.attempt.write_schedule import Ticker
 from runwire_worker.execution.checkpoint_cache import CheckpointCache
 from runwire_worker.execution.cold_start import save_snapshots
 from runwire_worker.execution.fairness import Load, PeerLoads, UserShares
 from runwire_worker.execution.query_server import QueryServer
+from runwire_worker.execution.router import Router
 from runwire_worker.execution.supervisor_link import SupervisorLink
 from runwire_worker.graphs.interface import Graph
 from runwire_worker.supervisor.messages import Adopt
@@ -87,6 +91,7 @@ class Worker:
         self._settings = settings
         self._threads = ThreadCache(bus)
         self._checkpoints = CheckpointCache()
+        self._prompts = PromptRecorder(bus) if settings.record_prompts else None
         self._unreadable: set[str] = set()
         """The incarnations of the threads that only a later release can read."""
         self._queries = QueryServer(
@@ -96,8 +101,10 @@ class Worker:
         """The attempts that have called the LangGraph API, and so may wait for other runs."""
         self._ticker = Ticker(settings.tick)
         self._shares = UserShares(settings.concurrency, settings.user_share)
-        self._peers = PeerLoads(bus, self._load)
+        self._peers = PeerLoads(bus, self._load, self._announce_again)
         self._queues = [work_queue(bus, name, settings.lease, self._take) for name in self._graphs]
+        self._versions = {graph.name: graph.version for graph in graphs}
+        self._router = Router(bus, self._versions, self._open_version_queue)
         self._intake = Tasks()
         self._deliveries = Tasks()
         self._attempts: set[Attempt] = set()
@@ -111,9 +118,10 @@ class Worker:
             return
         await self._queries.start()
         await self._announce()
-        for queue in self._queues:
+        for queue in (work_queues := self._queues.copy()):
             await queue.open()
-        for queue in self._queues:
+        await self._router.start(self._intake)
+        for queue in work_queues:
             self._intake.start_loop("pull work", partial(self._pull, queue))
         self._intake.start_loop("exchange loads", self._peers.exchange)
 
@@ -154,7 +162,18 @@ class Worker:
         """Forget what is cached, since the server may have come back with other data."""
         self._checkpoints.clear()
         self._unreadable.clear()
+        self._announce_again()
+
+    def _announce_again(self) -> None:
+        """NATS may have lost the agents, or a version that was rolled back has described them."""
         self._intake.start("announce the agents", self._announce())
+
+    async def _open_version_queue(self, agent: str) -> None:
+        version, lease = self._graphs[agent].version, self._settings.lease
+        queue = version_queue(self._bus, agent, version, lease, self._take_ticket)
+        await queue.open()
+        self._queues.append(queue)
+        self._intake.start_loop("pull forwarded work", partial(self._pull, queue))
 
     async def _pull(self, queue: Puller) -> None:
         while True:
@@ -176,7 +195,8 @@ class Worker:
 
     def _load(self) -> Load:
         process = f"{self.id}.{os.getpid()}"
-        return Load(process, list(self._graphs), len(self._deliveries), self._settings.concurrency)
+        busy, slots = len(self._deliveries), self._settings.concurrency
+        return Load(process, list(self._versions), busy, slots, list(self._versions.values()))
 
     async def _take(self, delivery: Delivery) -> None:
         if (wait := float(delivery.stored.headers.get(DUE_HEADER, 0)) - time.time()) > 0:
@@ -185,8 +205,19 @@ class Worker:
         if self._stopping or self._free_slots <= 0 or self._peers.should_pass_on(delivery):
             await delivery.receipt.give_back()
             return
-        name = f"serve thread {quote(delivery.thread_id)}"
-        self._deliveries.start(name, self._handle(delivery)).add_done_callback(self._free_slot)
+        self._fill_slot(f"serve thread {quote(delivery.thread_id)}", self._handle(delivery))
+
+    def _take_ticket(self, ticket: Ticket) -> bool:
+        async def handle() -> None:
+            if delivery := await ticket.delivery(self._bus):
+                await self._handle(delivery)
+
+        if has_room := self._free_slots > 0 and not self._stopping:
+            self._fill_slot("serve a forwarded thread", handle())
+        return has_room
+
+    def _fill_slot(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        self._deliveries.start(name, work).add_done_callback(self._free_slot)
         self._peers.changed.set()
 
     def _free_slot(self, _: object) -> None:
@@ -244,7 +275,14 @@ class Worker:
                 self._shares,
                 is_lent,
             )
-            step, probe = next_step(thread_log.thread, time.time(), me), None
+            seq, step, probe = thread_log.seq, next_step(thread_log.thread, time.time(), me), None
+            if (isinstance(step, Claim) or step is Leave.DEFER) and not adoption:
+                version = await self._router.other_version(thread_log.thread)
+                if version and await self._router.forward(thread_log, delivery, version):
+                    return Leave.KEEP_DELIVERY
+                if version or thread_log.seq != seq or self._stopping != me.stopping:
+                    probe = me.probe
+                    continue
             match step:
                 case CloseRun(run):
                     await close_run_events(thread_log, run)
@@ -337,6 +375,7 @@ class Worker:
                 end_by=end_by,
                 version=self._graphs[thread.agent].version,
                 spared=step.spared,
+                records_prompts=self._settings.record_prompts,
             )
 
         wake = asyncio.Event()
@@ -380,7 +419,7 @@ class Worker:
             thread_log,
             run,
             epoch,
-            AttemptResources(graph, self._ticker, loaded, current, self._settings),
+            AttemptResources(graph, self._ticker, loaded, current, self._settings, self._prompts),
             wake,
         )
         self._attempts.add(attempt)

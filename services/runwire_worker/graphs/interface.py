@@ -45,6 +45,15 @@ class PromptRejected(Exception):
 class InvalidInput(Exception):
     """A client's value does not fit the graph. The text names it, and is safe to show."""
 
+    code = "invalid_input"
+    """The code of the `RUN_ERROR`."""
+
+
+class StepGone(InvalidInput):
+    """The thread stands at a node that this version of the graph does not have."""
+
+    code = "step_gone"
+
 
 class UpdateRefused(InvalidInput):
     """The graph refused a state update, so the thread stays as it was."""
@@ -52,6 +61,8 @@ class UpdateRefused(InvalidInput):
 
 class ValueRefused(UpdateRefused):
     """A value of the update has a type that its key does not take."""
+
+    code = "invalid_value"
 
 
 @dataclass(frozen=True)
@@ -161,8 +172,18 @@ class GraphState:
     """The name of the invocation that wrote the last checkpoint."""
     before_model: bool
     """The graph's next step is its `model` node."""
-    has_next: bool = True
-    """The graph has a step to take."""
+
+
+@dataclass(frozen=True)
+class StepChanges:
+    """How a graph differs from the one that stopped, in the step that it is to go on with."""
+
+    gone_nodes: Sequence[str] = ()
+    """The nodes of that step which this graph does not have."""
+    has_no_step: bool = False
+    """It finds no task there."""
+    asking_code: Mapping[str, str] | None = None
+    """As in `CheckpointPosition`, but for this graph. None if the code was not compared."""
 
 
 @dataclass(frozen=True)
@@ -204,6 +225,11 @@ class FrameSink(Protocol):
         """Add a frame that makes the unwritten one with the same key needless."""
 
 
+class PromptSink(Protocol):
+    def add(self, prompt: bytes, lane: str) -> None:
+        """Take what a model call is sent, as JSON. The calls of one conversation share a `lane`."""
+
+
 class GraphSession(Protocol):
     """A graph at work on one thread, for one attempt at a run."""
 
@@ -217,6 +243,21 @@ class GraphSession(Protocol):
         """Have the invocations that follow give the stream modes that the run asks for.
 
         With `takes_over`, clients are first told that what was in progress begins again.
+        """
+
+    def record_prompts(self, prompts: PromptSink) -> None:
+        """Report the model calls of the invocations that follow, on the event loop."""
+
+    def path_of_failure(self, error: BaseException) -> list[str]:
+        """The node that raised an error of the last invocation, after those it is nested in."""
+
+    async def step_changes(self) -> StepChanges:
+        """Compare the step that is next at the last checkpoint with this graph."""
+
+    async def asking_code(self) -> dict[str, str]:
+        """For each interrupt of the last checkpoint, a digest of the code of the node that asked.
+
+        It is by LangGraph's id. A node whose code cannot be seen is left out.
         """
 
     def end_stream(self) -> None:

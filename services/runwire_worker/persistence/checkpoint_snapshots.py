@@ -14,6 +14,9 @@ from runwire.nats.journal import Assembler, Journal
 from runwire.storage.threads.segments import SNAPSHOT
 from runwire_worker.persistence.checkpoint_index import Snapshot
 
+SNAPSHOT_EVERY = 16
+"""Runs. A cold worker reads at most this many runs' checkpoints one by one."""
+
 _WRITE_AT_END = "Runwire-Last"
 
 _decode = msgspec.msgpack.Decoder(Snapshot).decode

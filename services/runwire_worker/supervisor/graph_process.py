@@ -51,8 +51,8 @@ class GraphProcess:
         """Its label in metrics. A process that replaces it has the same one."""
         self.pid = process.pid
         self.state = state
-        self.agents: list[str] | None = None
-        """None until it is ready."""
+        self.agents: dict[str, str] | None = None
+        """The version of each agent that it serves. None until it is ready."""
         self.holds: dict[str, Hold] = {}
         """By the reply subject of the delivery."""
         self.stalled = False

@@ -24,7 +24,8 @@ class Launch(_Message, frozen=True):
 class Ready(_Message, frozen=True):
     """The graph process has loaded these agents."""
 
-    agents: list[str]
+    agents: dict[str, str]
+    """The version of each, by its name."""
 
 
 class Hold(_Message, frozen=True):

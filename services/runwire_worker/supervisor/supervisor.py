@@ -26,8 +26,10 @@ from typing import Any
 from runwire.errors import SetupError, quote
 from runwire.nats.connection import Connection
 from runwire.nats.receipts import Receipt
+from runwire.nats.versions import AgentVersion, VersionBeacon
 from runwire.settings import WorkerSettings
-from runwire.storage.runs.lease import Ownership, answer_questions
+from runwire.storage.catalog.presence import Presence, answer_roll_calls
+from runwire.storage.runs.lease import Ownership, answer_probes
 from runwire.storage.threads.work_queue import forget_dead_pulls
 from runwire.tasks import Tasks, until_first_ends
 from runwire_worker.supervisor.blame import judge
@@ -52,7 +54,9 @@ class Supervisor:
         self._settings = settings
         self._connection = Connection(settings, "worker", label="NATS (connection for leases)")
         self._listening = self._stopping = False
-        self._agents: list[str] = []
+        self._beacon = VersionBeacon(self._connection)
+        self._agents: dict[str, str] = {}
+        """The version of each agent, in the process that was ready last."""
         self._regular: list[GraphProcess] = []
         self._isolated: list[GraphProcess] = []
         self._isolations = 0
@@ -91,6 +95,8 @@ class Supervisor:
             await until_first_ends(self._start_processes(), self._until_failed(), stop.wait())
         finally:
             self._stopping = True
+            # This comes first, so that the runs which are handed over do not wait for this worker.
+            await self._beacon.show(set())
             for process in self._processes:
                 process.signal(signal.SIGTERM)
         await self._tasks.wait(self._settings.drain_timeout + _STOP_GRACE)
@@ -221,15 +227,27 @@ class Supervisor:
             return Ownership.HELD
         return Ownership.SPARED if run_key in self._spared else Ownership.LOST
 
+    def _versions(self) -> set[AgentVersion]:
+        """A process that is being replaced still counts. Its successor may load other code."""
+        served = [process.agents for process in self._regular if process.agents] or [self._agents]
+        return set() if self._stopping else {pair for agents in served for pair in agents.items()}
+
+    def _presence(self) -> Presence | None:
+        if not self.ready:
+            return None
+        serving = (process for process in self._regular if process.agents is not None)
+        free = sum(max(0, self._settings.concurrency - len(p.holds)) for p in serving)
+        return Presence(sorted(self._versions()), free)
+
     async def _keep_leases(self) -> None:
         # Until the agents have loaded, a warning about NATS would only hide a mistake in them.
         while not self._agents:
             await asyncio.sleep(0.005)
         connection = self._connection
         await connection.connect()
-        await answer_questions(
-            connection, self.id, self._ownership, lambda: self._agents if self.ready else None
-        )
+        await self._beacon.show(self._versions())
+        await answer_roll_calls(connection, self._presence)
+        await answer_probes(connection, self.id, self._ownership)
         self._listening = True
         self._promise_leases()
         await until_first_ends(self._extend_leases(), connection.until_closed())
@@ -247,6 +265,8 @@ class Supervisor:
         while True:
             await asyncio.sleep(_TICK)
             self._promise_leases()
+            if self._listening:
+                await self._beacon.show(self._versions())
             for process in self._processes:
                 process.kill_if_stalled(_TICK, timeout)
 

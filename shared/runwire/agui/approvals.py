@@ -49,7 +49,7 @@ class Decision(AguiStruct, frozen=True, kw_only=True):
 class AnswerProblem(NamedTuple):
     """Why an answer took no effect. Clients act on the code, and show the message."""
 
-    code: Literal["unanswered", "invalid_answer", "step_gone", "step_cancelled", "question_gone"]
+    code: Literal["unanswered", "invalid_answer", "step_cancelled", "node_changed", "question_gone"]
     message: str
 
 
@@ -67,6 +67,8 @@ class CheckedAnswers:
     """The answers that came as `{"decisions": [...]}`, whole, by LangGraph's id."""
     dismissed: set[str] = field(default_factory=set)
     """The LangGraph ids of what was cancelled and cannot be rejected. They get no value."""
+    has_cancellation: bool = False
+    """An answer has the status `cancelled`, even if that stands for a rejection."""
     problems: dict[str, AnswerProblem] = field(default_factory=dict)
     """What is wrong with an answer, by the id of its interrupt."""
     decisions: dict[str, str] = field(default_factory=dict)
@@ -141,6 +143,7 @@ def wording_of(question: Interrupt) -> Any:
 
 def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None:
     about = origin(interrupt)
+    checked.has_cancellation |= answer.status == "cancelled"
     if about.kind != "question":
         value = {"type": "reject"} if answer.status == "cancelled" else _decision(about, answer)
         if answer.status == "cancelled" and "reject" not in (about.decisions or ["reject"]):
@@ -153,7 +156,7 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None
         checked.calls.append(
             Decision(source=about.source, call_id=call_id, tool=tool, args=args, value=value)
         )
-    elif answer.status == "cancelled" or (about.breakpoint and _is_no(answer.payload)):
+    elif answer.status == "cancelled" or (about.breakpoint and is_no(answer.payload)):
         checked.decisions[interrupt.id] = "cancel"
         checked.dismissed.add(about.source)
     else:
@@ -163,8 +166,14 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None
         checked.questions[about.source] = wording_of(interrupt)
 
 
-def _is_no(payload: Any) -> bool:
-    return (payload.get("approved") if isinstance(payload, dict) else payload) is False
+def is_no(payload: Any) -> bool:
+    """Whether an answer is `false`, `{"approved": false}`, or has a decision that rejects."""
+    match payload:
+        case False | {"approved": False} | {"type": "reject"}:
+            return True
+        case {"decisions": list(decisions)}:
+            return any(map(is_no, decisions))
+    return False
 
 
 def allows(about: InterruptOrigin, decision: dict[str, Any]) -> bool:

@@ -132,6 +132,26 @@ class AsyncAgent:
         """A thread's runs, newest first."""
         return self._transport.pages(self._path("threads", thread_id, "runs"), "runs", {})
 
+    async def run(self, thread_id: str, run_id: str) -> Json:
+        """One run. For an admin it has `failure`, if an exception has failed it."""
+        return dict(
+            await self._transport.json("GET", self._path("threads", thread_id, "runs", run_id))
+        )
+
+    async def prompts(self, thread_id: str, run_id: str) -> list[Json]:
+        """For admins: what each model call of a run was sent."""
+        path = self._path("threads", thread_id, "runs", run_id, "prompts")
+        return list((await self._transport.json("GET", path))["prompts"])
+
+    async def versions(self) -> list[Json]:
+        """For admins: each version's workers, weight, runs and waiting threads."""
+        return list((await self._transport.json("GET", self._path("versions")))["versions"])
+
+    async def roll_out(self, weights: Mapping[str, float]) -> list[Json]:
+        """For admins: set the weights of the versions, or with none end the rollout."""
+        body = {"weights": dict(weights)}
+        return list((await self._transport.json("PUT", self._path("rollout"), body))["versions"])
+
     async def update_thread(
         self, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> Json:

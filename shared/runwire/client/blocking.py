@@ -136,6 +136,18 @@ class Agent:
     def runs(self, thread_id: str) -> Iterator[Json]:
         return _each(self._inner.runs(thread_id))
 
+    def run(self, thread_id: str, run_id: str) -> Json:
+        return _block(self._inner.run(thread_id, run_id))
+
+    def prompts(self, thread_id: str, run_id: str) -> list[Json]:
+        return _block(self._inner.prompts(thread_id, run_id))
+
+    def versions(self) -> list[Json]:
+        return _block(self._inner.versions())
+
+    def roll_out(self, weights: Mapping[str, float]) -> list[Json]:
+        return _block(self._inner.roll_out(weights))
+
     def update_thread(
         self, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> Json:

@@ -47,9 +47,17 @@ class CheckpointPosition(Stored, frozen=True, kw_only=True):
     """What people have decided about the gated calls that have not run yet."""
     fingerprint: str | None = None
     """It changes with the code and the gates of the graph that wrote the checkpoint."""
+    asking_code: dict[str, str] = {}
+    """A digest of the code of the node that asked each open question, by LangGraph's id."""
     retry: RetryPoint | None = None
     rejected: dict[str, int] = {}
     """For each message whose attachments a model has just failed on, how many strikes it has."""
+
+    @property
+    def last_write(self) -> str:
+        """It changes with each run that may have written a checkpoint, and with no other run."""
+        unrecorded = self.retry.delivered_by if self.retry and self.retry.from_head else []
+        return " ".join([str(self.seq), str(self.checkpoint_id), *unrecorded[-1:]])
 
 
 class ThreadChange(Stored, frozen=True, kw_only=True):
@@ -174,6 +182,7 @@ class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
     """The version of the agent that the worker runs."""
     spared: bool = False
     """The loss of the run's last owner does not count against its attempts."""
+    records_prompts: bool = False
 
 
 class Released(_Record, frozen=True, kw_only=True, tag="released"):
@@ -208,6 +217,8 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """The type of the exception that failed the run."""
     exception_text: str | None = None
     """The text of that exception, if the worker lets clients see it."""
+    failure_seq: int | None = None
+    """Where the stream `diagnostics` has the whole of that exception, for admins."""
     calls: list[CallNote] = []
     frames: int | None = None
     """How many frames the run has, if the worker that ran it has ended it."""
@@ -223,6 +234,8 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
     """Set if someone had chosen the title."""
     copied_from: str | None = None
     """The incarnation of the thread that this one is a copy of."""
+    version: str | None = None
+    """The version of the agent that wrote the checkpoints."""
 
 
 class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):

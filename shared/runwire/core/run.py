@@ -23,6 +23,8 @@ class ThreadState:
     last_message: str | None = None
     values_run: int | None = None
     """The number of the run that stored the graph's values at `position`, if any did."""
+    version: str | None = None
+    """The version of the agent that last wrote a checkpoint."""
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +35,10 @@ class Run:
     settings: RunSettings
     version: str | None = None
     """The version of the agent that ran it last."""
+    has_changed_version: bool = False
+    """Workers of several versions have run it."""
+    has_prompts: bool = False
+    """One of its workers has recorded its prompts."""
     claim: Claimed | None = None
     first_epoch: int = 0
     epoch: int = 0

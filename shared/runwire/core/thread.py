@@ -97,6 +97,16 @@ class Thread:
         return self.runs[-1].settings if self.runs else RunSettings()
 
     @property
+    def last_started(self) -> Run:
+        """The newest run that a worker has begun, or else the first."""
+        return next((run for run in reversed(self.runs) if run.starts), self.runs[0])
+
+    @property
+    def version(self) -> str | None:
+        """The version of the agent that last wrote a checkpoint, or that is writing them now."""
+        return (self.pending[0].version if self.pending else None) or self.state.version
+
+    @property
     def exists(self) -> bool:
         """Whether its id is taken. A damaged thread exists, although its runs cannot be read."""
         return bool(self.runs or self.damaged)
@@ -238,6 +248,7 @@ class Thread:
 
     def _import(self, record: Imported) -> None:
         self._accept(record.accepted)
+        self.state = ThreadState(version=record.version)
         self._end(run := self.runs[0], record.ended)
         run.is_import = True
         if self.agent == NO_AGENT:
@@ -255,7 +266,9 @@ class Thread:
             # A worker claims a run only after it has stored the terminal events of all ended runs.
             self.unclosed = []
             run.starts.append(record.at)
+            run.has_changed_version |= run.version not in (None, record.version)
             run.version = record.version
+            run.has_prompts |= record.records_prompts
             run.counted_attempts += not (run.released or record.spared)
             run.losses += run.claim is not None and not run.released
         else:
@@ -281,7 +294,11 @@ class Thread:
             state = patch.apply(self.state.values, without_edits(self.state.values, change.state))
             kept = self.state.values_run if self._is_at(change.position) else None
             values_run = run.number if record.values else kept
-            self.state = ThreadState(state, change.interrupts, change.position, last, values_run)
+            has_written = change.position.last_write != self.state.position.last_write
+            version = (has_written and not run.discard and run.version) or self.state.version
+            self.state = ThreadState(
+                state, change.interrupts, change.position, last, values_run, version
+            )
         run.after = self.state
 
     def _splice(self, run: Run, change: ThreadChange) -> None:

@@ -61,7 +61,7 @@ def explaining(what: str) -> Iterator[None]:
 
 
 def explain(error: Exception) -> str:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
     where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
 
@@ -69,12 +69,12 @@ def explain(error: Exception) -> str:
 def users_traceback(error: BaseException) -> TracebackType | None:
     """The traceback from the user's first frame on. All of it, if the user has none in it."""
     entry = error.__traceback__
-    while entry and not _is_users(entry.tb_frame.f_code.co_filename):
+    while entry and not is_users_file(entry.tb_frame.f_code.co_filename):
         entry = entry.tb_next
     return entry or error.__traceback__
 
 
-def _is_users(filename: str) -> bool:
+def is_users_file(filename: str) -> bool:
     ours = [sys.modules[name].__path__[0] + os.sep for name in _PACKAGES if name in sys.modules]
     installed = (sys.prefix + os.sep, sys.base_prefix + os.sep)
     return not filename.startswith(("<", *installed, *ours))

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from runwire.core.records import CheckpointPosition, Principal
+from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.nats import calls
 from runwire.nats.connection import Unavailable
@@ -22,6 +23,9 @@ ANY_AGENT = "."
 # After this many seconds with no sign of a worker, the next copy of a query is sent.
 _SILENCES = (2.0, 4.0, None)
 _WAIT_FOR_WORKER = 5.0
+
+_Subject = Callable[[], Awaitable[str]]
+"""Says where to send a copy of a query now."""
 
 
 class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +42,23 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
     """It has open interrupts. Otherwise those in its last checkpoint were dropped."""
     context: dict[str, Any] = {}
     """That of its last run. A factory may need it to build the graph that wrote the checkpoints."""
+
+    @classmethod
+    def of(cls, thread: Thread) -> "ThreadPlace":
+        return cls(
+            thread_id=thread.id,
+            incarnation=thread.incarnation,
+            position=thread.state.position,
+            runs=len(thread.runs),
+            is_running=bool(thread.pending and thread.pending[0].claim),
+            is_waiting=bool(thread.state.interrupts),
+            context=thread.last_started.settings.config.context,
+        )
+
+    @property
+    def is_at_position(self) -> bool:
+        """Whether `position` is the last of its checkpoints that counts."""
+        return not (self.is_running or (self.position.retry and self.position.retry.from_head))
 
 
 class _Query(msgspec.Struct, frozen=True, kw_only=True, tag=True):
@@ -87,16 +108,24 @@ class _Answer(msgspec.Struct, frozen=True):
     """The result as JSON, or the text of a refusal."""
 
 
-def _subject(bus: Bus, agent: str) -> str:
-    return bus.subjects.of("queries", agent)
+def _subject(bus: Bus, agent: str, version: str | None) -> str:
+    return bus.subjects.of("queries", agent, *filter(None, [version]))
 
 
-async def ask_worker(bus: Bus, agent: str, query: WorkerQuery) -> bytes:
-    """The answer as JSON. A write takes effect once at most. Raises `Refusal`."""
+async def ask_worker(bus: Bus, agent: str, query: WorkerQuery, version: str | None = None) -> bytes:
+    """The answer as JSON. A write takes effect once at most. Raises `Refusal`.
+
+    A worker of `version` answers, as long as there is one.
+    """
+
+    async def subject() -> str:
+        is_live = version is not None and await bus.versions.has_worker(agent, version)
+        return _subject(bus, agent, version if is_live else None)
+
     writes = isinstance(query, UseStore) and query.operation in ("put", "delete")
     try:
         async with taking_claims(bus, writes=writes) as claims:
-            data = await _first_answer(bus, _subject(bus, agent), query, claims)
+            data = await _first_answer(bus, subject, query, claims)
     except (TimeoutError, Unavailable):
         message = "This needs a worker, and none answers. Try again."
         raise Refusal(503, "unavailable", message) from None
@@ -106,7 +135,7 @@ async def ask_worker(bus: Bus, agent: str, query: WorkerQuery) -> bytes:
     return bytes(answer.body)
 
 
-async def _first_answer(bus: Bus, subject: str, query: WorkerQuery, claims: Claims) -> bytes:
+async def _first_answer(bus: Bus, subject: _Subject, query: WorkerQuery, claims: Claims) -> bytes:
     copies: list[asyncio.Task[bytes]] = []
     try:
         for silence in _SILENCES:
@@ -126,18 +155,22 @@ async def _first_answer(bus: Bus, subject: str, query: WorkerQuery, claims: Clai
                 copy.exception()  # Otherwise asyncio logs that nobody has read it.
 
 
-async def _send(bus: Bus, subject: str, data: bytes) -> bytes:
+async def _send(bus: Bus, subject: _Subject, data: bytes) -> bytes:
     """Send one copy. Wait a little if no worker listens, or if NATS is away."""
     until = time.monotonic() + _WAIT_FOR_WORKER
     while time.monotonic() < until:
         with suppress(Unavailable):
-            return await calls.call(bus, subject, data, PATIENCE)
+            return await calls.call(bus, await subject(), data, PATIENCE)
         await asyncio.sleep(0.1)
     raise Unavailable("no worker answers")
 
 
 async def answer_queries(
-    bus: Bus, agent: str, answer: Callable[[WorkerQuery], Awaitable[bytes]], tasks: Tasks
+    bus: Bus,
+    agent: str,
+    version: str | None,
+    answer: Callable[[WorkerQuery], Awaitable[bytes]],
+    tasks: Tasks,
 ) -> Unsubscribe:
     """`answer` gives JSON, or raises `Refusal`."""
 
@@ -150,4 +183,4 @@ async def answer_queries(
             status, body = refusal.status, msgspec.json.encode(str(refusal))
         return msgspec.json.encode(_Answer(status, msgspec.Raw(body)))
 
-    return await calls.serve(bus, _subject(bus, agent), answer_encoded, tasks)
+    return await calls.serve(bus, _subject(bus, agent, version), answer_encoded, tasks)

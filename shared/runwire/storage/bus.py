@@ -18,12 +18,18 @@ from runwire.nats.jetstream import JetStream
 from runwire.nats.journal import Journal
 from runwire.nats.positions import Reconnects
 from runwire.nats.subjects import Subjects
+from runwire.nats.versions import LiveVersions
 from runwire.settings import BusSettings, ConnectionSettings
 
 log = logging.getLogger("runwire.bus")
 
 _SAFE_REPLICAS = (2, 10, 27)
 _COMPRESSES = (2, 10, 0)
+
+TICKET_SECONDS = 3600
+"""How long a ticket is kept, and the queue of a version that has no worker."""
+DIAGNOSTICS_SLACK = 0.25
+"""A prompt can refer to one that is older by this share of the retention, so both stay as long."""
 
 _USAGE_DAYS = 90
 _SHARDED = ("events", "frames", "checkpoints")
@@ -43,6 +49,7 @@ class Bus(JetStream):
     def __init__(self, settings: ConnectionSettings, role: str, *, quiet: bool = False) -> None:
         super().__init__(settings, role, quiet=quiet)
         self.capacity = Capacity(self)
+        self.versions = LiveVersions(self)
         self.streams: list[str] = []
         """The names of the streams, in a process that creates them."""
         self.shards: dict[str, list[str]] = {}
@@ -81,8 +88,7 @@ class Bus(JetStream):
     async def ensure_streams(self) -> None:
         settings = self.settings
         if not isinstance(settings, BusSettings):
-            info = await self.call(f"$JS.API.STREAM.INFO.{self.subjects.stream('events')}")
-            self.shards["events"] = _shards_of("events", info["config"])
+            await self.find_shards("events")
             return
         streams: list[str] = []
         for kind, options in _stream_options(self.subjects, settings, self.server_version).items():
@@ -96,6 +102,11 @@ class Bus(JetStream):
                     log.warning(_SHARDS_STAY, kind, len(shards))
             streams += map(self.subjects.stream, shards)
         self.streams = streams
+
+    async def find_shards(self, kind: str) -> None:
+        """Learn of the shards that other processes have created."""
+        info = await self.call(f"$JS.API.STREAM.INFO.{self.subjects.stream(kind)}")
+        self.shards[kind] = _shards_of(kind, info["config"])
 
     async def _ensure_stream(
         self, kind: str, options: dict[str, Any], settings: BusSettings
@@ -141,4 +152,11 @@ def _stream_options(
         "feedback": {"max_age": max_age},
         "usage": {"max_age": _USAGE_DAYS * 86_400 * 10**9},
         "keys": {},
+        "rollouts": {"republish": subjects.under("rolloutlog")},
+        "tickets": {
+            "retention": "workqueue",
+            "republish": subjects.under("ticketlog"),
+            "max_age": TICKET_SECONDS * 10**9,
+        },
+        "diagnostics": {"max_age": int(max_age * (1 + DIAGNOSTICS_SLACK))},
     }

@@ -1,4 +1,4 @@
-"""Log lines, for a terminal or as JSON. Inside a run, each names the run and its trace."""
+"""Log lines, for a terminal or as JSON. Inside a run, each names the run, its user and trace."""
 
 import logging
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _about: ContextVar[dict[str, str] | None] = ContextVar("runwire.logs", default=N
 @contextmanager
 def about(thread: "Thread", run: "Run") -> Iterator[None]:
     ids = {"agent": thread.agent, "thread_id": thread.id, "run_id": run.id}
-    token = _about.set(ids | {"trace_id": run.trace_id})
+    token = _about.set(ids | {"trace_id": run.trace_id} | ({"user": run.user} if run.user else {}))
     try:
         yield
     finally:
@@ -32,7 +32,8 @@ class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         line = super().formatMessage(record)
         if ids := _about.get():
-            line += f" [run {quote(ids['run_id'])} trace {ids['trace_id']}]"
+            user = f" user {quote(ids['user'])}" if "user" in ids else ""
+            line += f" [run {quote(ids['run_id'])}{user} trace {ids['trace_id']}]"
         return line
 
     def format(self, record: logging.LogRecord) -> str:

@@ -50,6 +50,22 @@ def gauge(name: str, description: str, read: Callable[[], dict[str, int]]) -> No
     _meter.create_observable_gauge(name, [observe], description=description)
 
 
+def version_gauge(
+    name: str, description: str, read: Callable[[], dict[tuple[str, str], int]]
+) -> None:
+    """As `gauge`, with a value for each agent and version."""
+
+    def observe(_: CallbackOptions) -> Iterable[Observation]:
+        return [
+            Observation(
+                value, {gen_ai.GEN_AI_AGENT_NAME: agent, gen_ai.GEN_AI_AGENT_VERSION: version}
+            )
+            for (agent, version), value in read().items()
+        ]
+
+    _meter.create_observable_gauge(name, [observe], description=description)
+
+
 def bytes_gauge(name: str, description: str, read: Callable[[], int | None]) -> None:
     """`read` gives None while the value is not known."""
 

@@ -19,6 +19,8 @@ class Answers:
     ours: Any
     theirs: Any
     earlier: "list[Answers]"
+    has_stale_status: bool = False
+    """The reference's thread has a status that its state does not bear out."""
 
     @property
     def both(self):
@@ -145,7 +147,8 @@ def _(answers):
 )
 def _(answers):
     is_odd = any(one.sent.startswith(("copy", "cancel")) for one in (*answers.earlier, answers))
-    if is_odd and '"status": "' in answers.sent:
+    thread = answers.last("thread")
+    if (is_odd or (thread and thread.has_stale_status)) and '"status": "' in answers.sent:
         answers.ours = answers.theirs = []
     if answers.kind not in ("thread", "search"):
         return
@@ -169,6 +172,7 @@ def _(answers):
 def _settle_status(thread, state, answers):
     last_write = next(a for a in reversed(answers.earlier) if a.kind not in ("state", "thread"))
     if thread["status"] in ("idle", "interrupted") or last_write.kind == "update":
+        answers.has_stale_status = True
         thread |= {"status": "interrupted" if state.get("next") else "idle", "error": None}
 
 
@@ -244,7 +248,7 @@ def _ends_open_step(answers):
 @accepted(
     "`runs.wait` gives the values beside several questions",
     "Plain LangGraph does. The reference gives only `__interrupt__`, and in JavaScript only the"
-    " last question",
+    " last question, or none if another task ends after it",
 )
 def _(answers):
     asked = [(one or {}).get("__interrupt__") for one in answers.both if answers.kind == "output"]
@@ -255,6 +259,8 @@ def _(answers):
         and _question(asked[1][0]) in map(_question, asked[0])
     ):
         asked[0][:] = asked[1]
+    if asked and asked[0] and not asked[1]:  # The state that is read next has the questions too.
+        del answers.ours["__interrupt__"]
     if answers.kind == "output" and list(answers.theirs or ()) == ["__interrupt__"]:
         answers.ours = {"__interrupt__": (answers.ours or {}).get("__interrupt__")}
 
@@ -419,6 +425,14 @@ def _(answers):
         answers.keep(lambda f: f["event"] != "messages/metadata" or "ls_model_type" in str(f))
 
 
+@accepted("`messages-tuple` has every token", "The reference can lose a run's last", JAVASCRIPT)
+def _(answers):
+    if answers.kind == "frames" and all(isinstance(one, list) for one in answers.both):
+        ours, theirs = ([f for f in one if f["event"] == "messages"] for one in answers.both)
+        if theirs and len(ours) == len(theirs) + 1:
+            answers.ours = [frame for frame in answers.ours if frame is not ours[-1]]
+
+
 @accepted(
     "A thread's state no longer lists a question that has its answer. Its history does",
     "A client would ask it again",
@@ -431,12 +445,13 @@ def _(answers):
 
 
 @accepted(
-    "`context` and `configurable` mirror each other",
-    "They do on the Python server",
+    "`context` and `configurable` mirror each other, and neither carries over to new input",
+    "So it is on the Python server",
     JAVASCRIPT,
 )
 def _(answers):
     has_context = any('"context": {' in one.sent for one in (*answers.earlier, answers))
+    has_context |= any('"config": {' in one.sent for one in answers.earlier)
     return has_context and _settings_seen(answers.ours) != _settings_seen(answers.theirs)
 
 

@@ -56,6 +56,7 @@ def first_fault(ours, theirs, language, *, in_any_order):
     earlier = []
     for our, their in zip(ours, theirs, strict=False):
         answers = Answers(*our[:2], without_ids(our[2]), without_ids(their[2]), earlier[:])
+        in_any_order |= '"goto": "' in answers.sent  # It can add a task to those that are open.
         for difference in DIFFERENCES:
             if language in difference.languages and difference.apply(answers):
                 return len(earlier), difference
@@ -68,4 +69,6 @@ def first_fault(ours, theirs, language, *, in_any_order):
         if places := list(unequal(*pair)):
             return len(earlier), places
         earlier.append(answers)
+        if answers.kind == "state" and "refused" in answers.ours:
+            return len(earlier), None  # A session goes by the state, so it cannot go on.
     return len(ours), None if len(ours) == len(theirs) else [("length", len(ours), len(theirs))]

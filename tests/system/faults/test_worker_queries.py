@@ -84,7 +84,7 @@ class SlowWorker:
 @pytest.mark.parametrize("operation", ["get", "put"])
 async def test_slow_work_is_done_once_and_stops_when_nobody_waits(bus, operation):
     worker, tasks = SlowWorker(), Tasks()
-    await answer_queries(bus, "slow", worker.answer, tasks)
+    await answer_queries(bus, "slow", None, worker.answer, tasks)
     query = UseStore(operation=operation, arguments={})
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(ask_worker(bus, "slow", query), 4.5)

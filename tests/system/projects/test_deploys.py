@@ -104,8 +104,8 @@ async def test_an_answer_does_not_go_to_another_question(quick):
     assert again.interrupts[0]["id"] != asked.interrupts[0]["id"]
     await agent.deploy(NODE="b", ASKS="Delete it?")
     gone = await agent.tab.run(resume=[answer(again.interrupts[0], "yes")])
-    assert gone.outcome == "cancelled" and "has changed" in str(of_type(gone.events, "CUSTOM"))
-    asked = await agent.tab.run("next")
+    assert gone.outcome == "step_gone"
+    asked = await agent.tab.run("next", resume=[cancel(again.interrupts[0])])
     assert said((await agent.tab.run(resume=[answer(asked.interrupts[0], "no")])).messages) == [
         "no"
     ]

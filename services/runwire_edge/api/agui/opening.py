@@ -1,4 +1,4 @@
-"""Opens the thread that a request names by its agent and its id."""
+"""Opens what a request is about: the thread that it names, or the deployment."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -6,6 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
+from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid
 from runwire_edge.api.http.params import CALLER, EDGE, path_id
@@ -34,3 +35,8 @@ async def thread_of(
     grant = await edge.threads.authorize(request[CALLER], permission, thread_id, value)
     async with edge.threads.open(grant, agent, thread_id) as access:
         yield access
+
+
+async def admin_grant(request: web.Request) -> Grant:
+    authorizer = request.app[EDGE].guards.authorizer
+    return await authorizer.authorize(request[CALLER], Permission.OPERATE, {})

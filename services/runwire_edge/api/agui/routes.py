@@ -10,7 +10,7 @@ from aiohttp import web
 from runwire.agui.input import RunAgentInput
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.agui.following import Follower
-from runwire_edge.api.agui.opening import RUN, THREAD, thread_of
+from runwire_edge.api.agui.opening import RUN, THREAD, admin_grant, thread_of
 from runwire_edge.api.agui.serializers import (
     AgentList,
     RunBody,
@@ -37,6 +37,7 @@ from runwire_edge.api.http.params import EDGE, Choice, Count, body_of, path_id
 from runwire_edge.api.http.responses import json_response
 from runwire_edge.api.http.route_table import Open, RouteTable
 from runwire_edge.fanout.viewer import send_json
+from runwire_edge.runs.diagnostics import failure_of
 from runwire_edge.runs.service import START_RUN
 from runwire_edge.runs.stopping import abort_run, abort_value
 from runwire_edge.threads.reading import list_runs, read_run, read_thread, read_view
@@ -135,11 +136,13 @@ async def get_runs(request: web.Request) -> web.Response:
     return json_response(run_page(path_id(request, "thread"), page))
 
 
-@routes.add(f"GET {RUN}", Permission.READ_THREAD, "A run", {200: RunBody})
+@routes.add(f"GET {RUN}", (Permission.READ_THREAD, Permission.OPERATE), "A run", {200: RunBody})
 async def get_run(request: web.Request) -> web.Response:
     async with thread_of(request, Permission.READ_THREAD) as access:
-        run = await read_run(access, path_id(request, "run"))
-    return json_response(run_body(path_id(request, "thread"), run))
+        run, failure = await read_run(access, path_id(request, "run")), None
+        if request.app[EDGE].guards.authorizer.may_operate(access.caller):
+            failure = await failure_of(await admin_grant(request), access, run)
+    return json_response(run_body(path_id(request, "thread"), run, failure))
 
 
 @routes.add(

@@ -9,6 +9,7 @@ from msgspec import UNSET, UnsetType
 from runwire.agui import events as ev
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
+from runwire.core.failure import Failure
 from runwire.core.records import CallNote
 from runwire.core.run import Run, RunStatus
 from runwire.core.thread import Thread
@@ -39,6 +40,14 @@ class CallBody(JsonBody, frozen=True, kw_only=True):
     args: dict[str, Any] | UnsetType = UNSET
 
 
+class FailureBody(JsonBody, frozen=True, kw_only=True):
+    type: str
+    message: str
+    traceback: str
+    node: str | None
+    path: list[str]
+
+
 class RunBody(JsonBody, frozen=True, kw_only=True):
     thread_id: str
     run_id: str
@@ -53,6 +62,7 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     usage: list[ev.Usage] | UnsetType = UNSET
     outcome: ev.Success | ev.Interrupted | ev.Cancelled | UnsetType = UNSET
     error: Problem | UnsetType = UNSET
+    failure: FailureBody | UnsetType = UNSET
     feedback: FeedbackBody | UnsetType = UNSET
     calls: list[CallBody] | UnsetType = UNSET
     last_message_id: str | UnsetType = UNSET
@@ -119,7 +129,7 @@ def agent_list(agents: list[AgentInfo], workers: Counter[str]) -> AgentList:
     )
 
 
-def run_body(thread_id: str, run: Run) -> RunBody:
+def run_body(thread_id: str, run: Run, failure: Failure | None = None) -> RunBody:
     terminal, error = run.terminal, None
     if isinstance(terminal, ev.RunError):
         error = Problem(code=terminal.code, message=terminal.message)
@@ -137,6 +147,7 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         usage=(terminal.usage or []) if terminal else UNSET,
         outcome=terminal.outcome if isinstance(terminal, ev.RunFinished) else UNSET,
         error=error or UNSET,
+        failure=_failure_body(failure) if failure else UNSET,
         feedback=FeedbackBody(score=rated.score, comment=rated.comment)
         if (rated := run.feedback)
         else UNSET,
@@ -144,6 +155,11 @@ def run_body(thread_id: str, run: Run) -> RunBody:
         last_message_id=_last_message_id(run) or UNSET,
         queued_messages=(run.status == "queued" and run.request.messages) or UNSET,
     )
+
+
+def _failure_body(failure: Failure) -> FailureBody:
+    node = failure.path[-1] if failure.path else None
+    return FailureBody(**msgspec.structs.asdict(failure), node=node)
 
 
 def _call_body(note: CallNote) -> CallBody:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -10,11 +10,10 @@ from aiohttp import web
 from msgspec import UNSET
 
 from runwire.agui.input import invalid, parse_body
-from runwire.core.thread import NO_AGENT
 from runwire.errors import Refusal, quote
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid
-from runwire_edge.api.http.params import CALLER, EDGE, REQUEST_ID, body_of, path_id, viewer_of
+from runwire_edge.api.http.params import CALLER, EDGE, REQUEST_ID, body_of, path_id
 from runwire_edge.threads.thread_access import ThreadAccess
 
 Body = TypeVar("Body")
@@ -26,8 +25,6 @@ Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 
 THREAD = "/threads/{thread_id}"
 RUN = THREAD + "/runs/{run_id}"
-
-_SENT_WHOLE = 1 << 20
 
 
 async def read_body(request: web.Request, shape: type[Body]) -> Body:
@@ -76,32 +73,6 @@ def answer(body: Any, headers: Mapping[str, str] | None = None) -> web.Response:
     data = body if isinstance(body, bytes) else msgspec.json.encode(body)
     headers = {"Cache-Control": "no-store", **(headers or {})}
     return web.Response(body=data, content_type="application/json", headers=headers)
-
-
-async def list_answer(
-    request: web.Request, items: AsyncIterator[bytes], headers: Mapping[str, str] | None = None
-) -> web.StreamResponse:
-    """A list of JSON values that can be of any size. A long one is sent as its items come."""
-    first: list[bytes] = []
-    size = 0
-    async for item in items:
-        first.append(item)
-        if (size := size + len(item)) > _SENT_WHOLE:
-            break
-    else:
-        return answer(b"[%b]" % b",".join(first), headers)
-    with viewer_of(request, NO_AGENT) as viewer:
-        viewer.filler, viewer.response.content_type = b"\n", "application/json"
-        viewer.reconnects = False
-        viewer.response.headers.update({"Cache-Control": "no-store", **(headers or {})})
-        with suppress(ConnectionError):
-            async with request.app[EDGE].viewers.streaming(viewer):
-                await viewer.send_large(b"[" + b",".join(first))
-                first.clear()
-                async for item in items:
-                    await viewer.send_large(b"," + item)
-                await viewer.send(b"]")
-    return viewer.response
 
 
 def page_answer(

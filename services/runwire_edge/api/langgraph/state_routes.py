@@ -10,6 +10,7 @@ from runwire.core.requests import NodeUpdate, StateUpdate
 from runwire.errors import quote
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
+from runwire_edge.api.http.long_lists import list_answer
 from runwire_edge.api.http.params import Flag, Several
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.answers import ApiState
@@ -19,7 +20,6 @@ from runwire_edge.api.langgraph.exchange import (
     Limit,
     Selection,
     answer,
-    list_answer,
     read_body,
     read_query,
     thread_by_id,

@@ -11,6 +11,7 @@ from runwire.errors import Refusal
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
+from runwire_edge.api.http.long_lists import list_answer
 from runwire_edge.api.http.params import (
     CALLER,
     EDGE,
@@ -26,7 +27,6 @@ from runwire_edge.api.langgraph.exchange import (
     Json,
     Selection,
     answer,
-    list_answer,
     new_id,
     page_headers,
     read_body,

@@ -23,7 +23,7 @@ from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.value_checks import check_values
 
 _UPDATE_TIMEOUT = 60.0
-_STATUSES = {"invalid_input": 400, "invalid_value": 422, "store_full": 503}
+_STATUSES = {"invalid_input": 400, "step_gone": 409, "invalid_value": 422, "store_full": 503}
 
 
 @dataclass(frozen=True)

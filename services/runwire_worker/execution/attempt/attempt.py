@@ -48,9 +48,9 @@ from runwire_worker.execution.attempt.ending import (
 from runwire_worker.execution.attempt.failures import failure_of, log_failure, too_much_output
 from runwire_worker.execution.attempt.frame_buffer import FrameBuffer
 from runwire_worker.execution.attempt.ignored_input import warn_of_ignored_input
+from runwire_worker.execution.attempt.prompt_recorder import PromptRecorder
 from runwire_worker.execution.attempt.run_writer import RunWriter
 from runwire_worker.execution.attempt.write_schedule import Ticker, WriteSchedule
-from runwire_worker.execution.cold_start import SNAPSHOT_EVERY
 from runwire_worker.execution.resume.invocations import Dismissed, Done
 from runwire_worker.execution.runners.choice import runner_for
 from runwire_worker.execution.runners.runner import Listeners, Runner, RunnerInputs
@@ -59,10 +59,12 @@ from runwire_worker.graphs.interface import (
     Graph,
     GraphSession,
     InvalidInput,
+    StepGone,
     UpdateRefused,
 )
 from runwire_worker.graphs.parts import Part
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
+from runwire_worker.persistence.checkpoint_snapshots import SNAPSHOT_EVERY
 from runwire_worker.telemetry.observer import Observer, observing
 from runwire_worker.translation.transcript import Transcript
 from runwire_worker.translation.translator import Translator
@@ -92,6 +94,7 @@ class AttemptResources:
     checkpoints_current: bool
     """Nobody has written a checkpoint since these were loaded."""
     settings: WorkerSettings
+    prompts: PromptRecorder | None
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,7 @@ class Attempt:
             journal, thread.incarnation, epoch, resources.checkpoints, admit
         )
         self._session: GraphSession | None = None
+        self._recording = resources.prompts.begin(thread, run) if resources.prompts else None
 
     def hand_over(self, *, now: bool) -> None:
         """Release the run to another worker: once its running nodes have finished, or at once."""
@@ -162,6 +166,8 @@ class Attempt:
                 await self._end(ending)
         finally:
             self._checkpoints.refuse_writes()
+            if self._recording:
+                self._recording.abandon()
             if self._session:
                 await self._session.close(_CLOSE_TIMEOUT)
 
@@ -230,8 +236,7 @@ class Attempt:
         if not self._earlier and (refusal := await self._check_start(session, runner)):
             return Unstarted(refusal)
         try:
-            if not self._earlier:
-                await runner.prepare()
+            await (runner.check_takeover() if self._earlier else runner.prepare())
             await runner.find_replaced()
         except Exception as error:
             failure = self._failure(error)
@@ -240,6 +245,8 @@ class Attempt:
         transcript, artifacts = await self._write_opening(), self._resources.settings.artifacts
         translator = Translator(transcript, session.shape, runner.provenance(), artifacts=artifacts)
         begun = _Begun(session, runner, translator)
+        if failure and await self._leaves_questions_open(session, transcript, failure):
+            return Unchanged(failure, transcript)
         if failure:
             return await self._cut_short(begun, failure, stopped=False)
         if self._had_owner:
@@ -248,6 +255,17 @@ class Attempt:
             translator.models.reports += reports.model_calls(self._earlier)
             await runner.recover(translator)
         return begun
+
+    async def _leaves_questions_open(
+        self, session: GraphSession, transcript: Transcript, failure: Outcome
+    ) -> bool:
+        """Whether a version without its node has taken over an answer that had no effect yet."""
+        before, terminal = self._thread.state, failure.terminal
+        is_gone = isinstance(terminal, ev.RunError) and terminal.code == StepGone.code
+        shown = transcript.view.messages, transcript.view.state
+        if not (is_gone and before.interrupts and shown == (self._thread.messages, before.values)):
+            return False
+        return (await session.position()).checkpoint_id == before.position.checkpoint_id
 
     async def _check_start(
         self, session: GraphSession, runner: Runner[GraphPlan]
@@ -286,6 +304,8 @@ class Attempt:
                 takes_over=frame_writer.count > 0,
             )
 
+        if self._recording:
+            begun.session.record_prompts(self._recording)
         overflow: ev.Terminal | None = None
 
         def receive(part: Part) -> None:
@@ -346,7 +366,8 @@ class Attempt:
         match conclude(end, must_stop=stop is not None, giving_up=self._giving_up), result:
             case Conclusion.FINISH, Done() as done:
                 finished = self._finished(view, done.interrupts, begun.runner.result(done, view))
-                changed = _changed(translator, finished, await begun.runner.position(translator))
+                position = await begun.runner.position(translator, done.interrupts)
+                changed = _changed(translator, finished, position)
                 return await self._with_values(begun, changed, finished=not done.interrupts)
             case Conclusion.FAIL, UpdateRefused() as error:
                 return Unchanged(self._failure(error), translator.transcript)
@@ -393,6 +414,8 @@ class Attempt:
     async def _end(self, ending: Ending) -> None:
         if self._session:
             await self._session.close(_SHORT_CLOSE_TIMEOUT)
+        if self._resources.prompts and self._recording:
+            await self._resources.prompts.finish(self._recording)
         await self._writer.store(ending)
         self.checkpoints_reusable = isinstance(ending, Changed) and not self._checkpoints.failure
 
@@ -416,7 +439,8 @@ class Attempt:
             raise self._checkpoints.failure
         if not isinstance(error, InvalidInput):
             log_failure(self._name, error)
-        return failure_of(error, show_errors=self._resources.settings.show_errors)
+        path = self._session.path_of_failure(error) if self._session else []
+        return failure_of(error, path, show_errors=self._resources.settings.show_errors)
 
 
 def _changed(

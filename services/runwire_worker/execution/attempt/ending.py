@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from runwire.agui import events as ev
 from runwire.agui import reports
+from runwire.core.failure import Failure
 from runwire.core.records import CheckpointPosition
 from runwire.core.values import GraphValues
 from runwire_worker.translation.transcript import Transcript
@@ -18,6 +19,7 @@ class Outcome:
     terminal: ev.Terminal
     exception: str | None = None
     exception_text: str | None = None
+    failure: Failure | None = None
 
 
 @dataclass(frozen=True)

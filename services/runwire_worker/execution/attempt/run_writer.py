@@ -14,6 +14,7 @@ from runwire.core.records import Ended, Record, Released, StoredValues
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.nats.fencing import Admit, Fenced
+from runwire.storage.diagnostics.failures import store_failure
 from runwire.storage.runs.takeover import close_ended
 from runwire.storage.runs.writers import RunOutput
 from runwire.storage.threads.log import ThreadLog
@@ -104,11 +105,18 @@ class RunWriter:
         raised_calls: Collection[str] = (),
         values: StoredValues | None = None,
     ) -> None:
+        failure_seq = None
+        if outcome and outcome.failure:
+            failure_seq = await store_failure(
+                self._log.bus, self._thread, self._run, outcome.failure
+            )
+
         def with_details(thread: Thread) -> Ended:
             return replace(
                 build(thread),
                 exception=outcome.exception if outcome else None,
                 exception_text=outcome.exception_text if outcome else None,
+                failure_seq=failure_seq,
                 frames=self.output.frames.count if self.output.frames else None,
                 calls=call_notes(() if self._run.discard else self._decisions, raised_calls),
                 values=None if self._run.discard else values,

@@ -9,8 +9,8 @@ Deep Agents take decisions by position, and list the gated calls afresh on each 
 4. A call that was refused never runs, even if no gate asks about it any more. Nor does a call that
    is gated now, and had got past the gates before they changed.
 5. A tool may ask for approval itself. After a deploy it might not ask again, so a cancellation or
-   `{"approved": false}` then refuses its call too. A node cannot be refused, so after a deploy
-   the cancellation of its question keeps its whole step from going on.
+   a no then refuses its call too. A node cannot be refused, so after a deploy the cancellation of
+   its question keeps its whole step from going on. So does a no, if that node's code has changed.
 """
 
 import json
@@ -24,6 +24,7 @@ from runwire.agui.approvals import (
     Decision,
     allows,
     by_source,
+    is_no,
     origin,
     rejection,
     wording_of,
@@ -121,6 +122,17 @@ def cancels_a_node(interrupts: list[Interrupt], answers: CheckedAnswers, view: V
     )
 
 
+def declined_nodes(interrupts: list[Interrupt], answers: CheckedAnswers, view: View) -> set[str]:
+    """The LangGraph ids of what got a no and has no call, so that no rule could refuse it."""
+    rejected = {call.source for call in answers.calls if is_no(call.value) and not call.call_id}
+    return {
+        source
+        for interrupt in interrupts
+        if (source := origin(interrupt).source) in rejected
+        or (is_no(answers.values.get(source)) and _asking_call(interrupt, view) is None)
+    }
+
+
 def _asking_call(question: Interrupt, view: View) -> ToolCall | None:
     call = view.call(question.tool_call_id or "")
     return call if call and call.function.name != SUBAGENT_TOOL else None
@@ -136,10 +148,9 @@ def declined_calls(
         if about.kind != "question" or call is None:
             continue
         answer = answers.values.get(about.source)
-        is_no = isinstance(answer, dict) and answer.get("approved") is False
-        if is_no or about.source in answers.dismissed:
+        if is_no(answer) or about.source in answers.dismissed:
             tool, args = call.function.name, parse_args(call.function.arguments)
-            value = rejection(answer or {})
+            value = rejection(answer if isinstance(answer, dict) else {})
             rejections.append(
                 Decision(source=about.source, call_id=call.id, tool=tool, args=args, value=value)
             )

@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 
 from runwire.agui.view import View
 from runwire.core.planning.plans import RunAsSent, UpdateState
-from runwire.core.requests import goes_on
+from runwire.core.requests import GraphCommand, goes_on
+from runwire_worker.execution.resume.deploy import step_gone
 from runwire_worker.execution.resume.invocations import Done
 from runwire_worker.execution.runners.runner import Listeners, Runner
-from runwire_worker.graphs.interface import AsSent, Resume, SessionInput
+from runwire_worker.graphs.interface import AsSent, Resume, SessionInput, StepGone
 
 _Plan = TypeVar("_Plan", RunAsSent, UpdateState)
 
@@ -17,6 +18,11 @@ class _RequestRunner(Runner[_Plan]):
     async def find_replaced(self) -> None:
         """Messages that waited for the graph, and that this plan does not give it, are dropped."""
         self._replaced = {*self._thread.state.position.missing_messages}.difference(self._missing)
+
+    async def _compare_step(self) -> None:
+        await super()._compare_step()
+        if self._resumption.repeats_gates:  # Only an answer can go on from there.
+            raise StepGone(step_gone([], waits=True))
 
     async def _drop_messages_after(self, checkpoint: dict[str, Any]) -> set[str]:
         """Drop the end of the history that a checkpoint lacks, and return the ids that it has."""
@@ -30,8 +36,15 @@ class _RequestRunner(Runner[_Plan]):
 
 
 class AsSentRunner(_RequestRunner[RunAsSent]):
+    @property
+    def _continues_step(self) -> bool:
+        request = self._plan.request
+        jumps = isinstance(request, GraphCommand) and request.goto
+        return goes_on(request) and not (self._plan.forks or jumps)
+
     async def prepare(self) -> None:
         await self._rewind()
+        await self._compare_step()
         if not (self._plan.forks or goes_on(self._plan.request)):
             await self._update_state()
 
@@ -60,8 +73,14 @@ class AsSentRunner(_RequestRunner[RunAsSent]):
 class UpdateRunner(_RequestRunner[UpdateState]):
     _checkpoint: dict[str, Any] | None = None
 
+    @property
+    def _continues_step(self) -> bool:
+        """An update would drop a question whose node is gone."""
+        return bool(self._thread.state.interrupts) and not self._plan.forks
+
     async def prepare(self) -> None:
         await self._rewind()
+        await self._compare_step()
 
     async def find_replaced(self) -> None:
         await super().find_replaced()

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui.approvals import CheckedAnswers, Decision
+from runwire.agui.messages import Interrupt
 from runwire.agui.reports import report
 from runwire.agui.view import View
 from runwire.core.planning.plans import GraphPlan
@@ -18,9 +19,16 @@ from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire_worker.execution.resume.attachments import strikes_after, strikes_before, to_leave_out
-from runwire_worker.execution.resume.deploy import plan_resumption
+from runwire_worker.execution.resume.deploy import Resumption, plan_resumption, step_gone
 from runwire_worker.execution.resume.invocations import Dismissed, Done
-from runwire_worker.graphs.interface import CallObserver, GraphSession, PromptRejected, SessionInput
+from runwire_worker.graphs.interface import (
+    CallObserver,
+    GraphSession,
+    PromptRejected,
+    SessionInput,
+    StepChanges,
+    StepGone,
+)
 from runwire_worker.graphs.parts import Part, SavedWrite
 from runwire_worker.translation.recovery import salvage, take_over
 from runwire_worker.translation.retention import Provenance
@@ -50,7 +58,7 @@ class Listeners:
 
 
 class Runner(ABC, Generic[_Plan]):
-    """An attempt calls `check`, then `prepare` or after a takeover `recover`, and then `run`."""
+    """An attempt calls `check` and `prepare`, or `check_takeover` and `recover`, and then `run`."""
 
     def __init__(self, plan: _Plan, inputs: RunnerInputs) -> None:
         self._plan = plan
@@ -60,15 +68,7 @@ class Runner(ABC, Generic[_Plan]):
         """The ids of the messages that viewers have and the graph does not."""
         self._replaced: set[str] = set()
         """The ids of the messages that leave the thread if the graph turns out to lack them."""
-        self._resumption = plan_resumption(
-            self._thread.state.interrupts,
-            plan.answers or CheckedAnswers(),
-            plan.position,
-            self._shape,
-            self._opened,
-        )
-        if plan.answers:
-            self._session.restrict(self._resumption.permissions)
+        self._resumption = self._plan_resumption(StepChanges())
         self._strikes = strikes_before(self._thread, self._opened.messages)
         self._rejection: PromptRejected | None = None
         self._session.leave_out_attachments(to_leave_out(self._strikes))
@@ -76,6 +76,15 @@ class Runner(ABC, Generic[_Plan]):
     @abstractmethod
     async def prepare(self) -> None:
         """Bring the checkpoint to the plan's position and state. This is safe to repeat."""
+
+    async def check_takeover(self) -> None:
+        """In place of `prepare`. Raises `StepGone` if this version cannot go on with the run."""
+        if (await self._session.position()).checkpoint_id == self._plan.position.checkpoint_id:
+            await self._compare_step()
+        elif self._run.has_changed_version:
+            changes = await self._session.step_changes()
+            if changes.gone_nodes:
+                raise StepGone(step_gone(changes.gone_nodes, waits=False))
 
     async def find_replaced(self) -> None:
         """Find the messages that the request replaces. Unlike `prepare`, a takeover does it too."""
@@ -107,10 +116,13 @@ class Runner(ABC, Generic[_Plan]):
         """The run's result, as JSON. A graph that waits for an answer has none yet."""
         return None if done.interrupts else self._session.result(view.state)
 
-    async def position(self, translator: Translator) -> CheckpointPosition:
-        """Where the next run starts from, once the graph has stopped."""
+    async def position(
+        self, translator: Translator, interrupts: Sequence[Interrupt] = ()
+    ) -> CheckpointPosition:
+        """Where the next run starts from, once the graph has stopped at these interrupts."""
         history, view = translator.history, translator.transcript.view
         placed = {*history.ids, *self._missing}
+        node_asks = any(interrupt.tool_call_id is None for interrupt in interrupts)
         return replace(
             await self._session.position(),
             missing_messages=self._missing,
@@ -122,6 +134,7 @@ class Runner(ABC, Generic[_Plan]):
             ],
             decisions=[d for d in self._resumption.answers.calls if self._may_still_run(d, view)],
             fingerprint=self._shape.fingerprint,
+            asking_code=await self._session.asking_code() if node_asks else {},
         )
 
     async def salvage(self, translator: Translator, *, stopped: bool) -> CheckpointPosition:
@@ -138,6 +151,30 @@ class Runner(ABC, Generic[_Plan]):
         return replace(
             position, rejected=strikes_after(self._strikes, messages, by_provider=by_provider)
         )
+
+    @property
+    @abstractmethod
+    def _continues_step(self) -> bool:
+        """Whether the run needs the tasks that are open at the plan's checkpoint."""
+
+    async def _compare_step(self) -> None:
+        """Raises `StepGone` if a deploy has removed a node that the run needs."""
+        position = self._plan.position
+        is_same_code = position.fingerprint == self._shape.fingerprint and not position.retry
+        if self._continues_step and (self._run.has_changed_version or not is_same_code):
+            self._resumption = self._plan_resumption(await self._session.step_changes())
+        if self._resumption.refusal:
+            raise StepGone(self._resumption.refusal)
+
+    def _plan_resumption(self, changes: StepChanges) -> Resumption:
+        plan, interrupts = self._plan, self._thread.state.interrupts
+        answers = plan.answers or CheckedAnswers()
+        resumption = plan_resumption(
+            interrupts, answers, plan.position, self._shape, self._opened, changes
+        )
+        if plan.answers:
+            self._session.restrict(resumption.permissions)
+        return resumption
 
     async def _invoke_graph(
         self, session_input: SessionInput, name: str, listeners: Listeners, *, pauses: bool = False

@@ -6,7 +6,7 @@ from runwire.agui.approvals import AnswerProblem, by_source, origin, resume_refu
 from runwire.agui.closing import missing_results, stand_in_id
 from runwire.core.planning.plans import AnswerInterrupts, Retry, StartTurn, TurnPlan
 from runwire_worker.execution.resume.binding import left_to_ask
-from runwire_worker.execution.resume.deploy import QUESTION_GONE, STEP_GONE
+from runwire_worker.execution.resume.deploy import QUESTION_GONE
 from runwire_worker.execution.resume.invocations import (
     Continue,
     Dismissed,
@@ -28,21 +28,21 @@ class TurnRunner(Runner[TurnPlan]):
         super().__init__(plan, inputs)
         self._name = self._run.id
         """The name of the invocations that give the graph no messages."""
-        self._step_gone = False
+
+    @property
+    def _continues_step(self) -> bool:
+        return not isinstance(self._plan, StartTurn)
 
     async def prepare(self) -> None:
         await self._rewind()
+        await self._compare_step()
         if isinstance(self._plan, StartTurn):
             await self._update_state()
-        elif (
-            isinstance(self._plan, AnswerInterrupts)
-            and self._resumption.may_ask_otherwise
-            and not (await self._session.read_state()).has_next
-        ):
-            if self._shape.has_model_node and self._opened.pending_calls:
-                await self._session.repeat_after_model()
-            else:
-                self._step_gone = True
+
+    async def _compare_step(self) -> None:
+        await super()._compare_step()
+        if self._resumption.repeats_gates:
+            await self._session.repeat_after_model()
 
     async def run(self, listeners: Listeners, *, takes_over: bool) -> Done | Dismissed:
         translator, resumption = listeners.translator, self._resumption
@@ -50,9 +50,6 @@ class TurnRunner(Runner[TurnPlan]):
         stage = await self._first_stage(takes_over)
         waiting = interrupts if stage is Stage.ANSWERS_DUE else []
         has_messages, changed = bool(self._missing), resumption.may_ask_otherwise and not takes_over
-        if self._step_gone and not has_messages:
-            _report(translator, {interrupt.id: STEP_GONE for interrupt in interrupts})
-            return Dismissed()
         _report(translator, resumption.refused)
         if not takes_over:
             self._report_left_out(translator)

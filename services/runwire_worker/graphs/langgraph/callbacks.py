@@ -19,12 +19,13 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResul
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
-from runwire_worker.graphs.interface import CallObserver
+from runwire_worker.graphs.interface import CallObserver, PromptSink
 from runwire_worker.graphs.json_values import clean, text_or_none, to_json
 from runwire_worker.graphs.langgraph import internals, span_content
 from runwire_worker.graphs.langgraph.content import text_and_reasoning
 from runwire_worker.graphs.langgraph.copilotkit import display_of
 from runwire_worker.graphs.langgraph.messages import has_attachments, token_counts
+from runwire_worker.graphs.langgraph.prompts import lane_of, prompt_json
 from runwire_worker.graphs.parts import (
     Caller,
     Dispatched,
@@ -71,7 +72,13 @@ class Callbacks(BaseCallbackHandler):
     raise_error = False
     ignore_chain = True
 
-    def __init__(self, receive: Callable[[Part], None], observer: CallObserver | None) -> None:
+    def __init__(
+        self,
+        receive: Callable[[Part], None],
+        observer: CallObserver | None,
+        prompts: PromptSink | None = None,
+    ) -> None:
+        self.prompt_sink = prompts
         self.tool_starts: dict[str, float] = {}
         self.rejection: BaseException | None = None
         """The last error of a model call that the attachments in its prompt can have caused."""
@@ -109,6 +116,9 @@ class Callbacks(BaseCallbackHandler):
         )
         self._prompts[run_id] = messages[0]
         self._send(ModelStarted(call))
+        if self.prompt_sink:
+            sent = prompt_json(messages[0], kwargs.get("invocation_params") or {}, about)
+            self._on_loop(self.prompt_sink.add, sent, lane_of(about))
         if self._observer:
             prompt = span_content.messages(messages[0]) if self._content else None
             self._observer.model_started(run_id, call, prompt)
@@ -199,8 +209,11 @@ class Callbacks(BaseCallbackHandler):
             self._observer.model_ended(run_id, call, reply)
 
     def _send(self, part: Part) -> None:
-        """Pass a part on from the event loop, also if a sync node reports it from a thread."""
+        self._on_loop(self._receive, part)
+
+    def _on_loop(self, call: Callable[..., None], *arguments: Any) -> None:
+        """A sync node reports from a thread."""
         if threading.get_ident() == self._thread:
-            self._receive(part)
+            call(*arguments)
         else:
-            self._loop.call_soon_threadsafe(self._receive, part)
+            self._loop.call_soon_threadsafe(call, *arguments)

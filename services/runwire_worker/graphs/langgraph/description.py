@@ -9,6 +9,7 @@ from runwire.project.config import SerdeSection
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.json_values import to_json
+from runwire_worker.graphs.langgraph.internals import is_state_key
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 
 _CAPABILITIES = {
@@ -72,6 +73,8 @@ def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
         open_input=schema.is_whole,
         needs_message=schema.takes_messages and not schema.is_whole,
         tools=tools,
+        keys=sorted(filter(is_state_key, schema.keys)),
+        gated=compiled.gated_tools(),
         capabilities=capabilities,
     )
 

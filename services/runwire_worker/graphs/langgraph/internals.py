@@ -15,8 +15,10 @@ from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
+from langgraph._internal._constants import NULL_TASK_ID
 from langgraph._internal._typing import MISSING
 from langgraph.channels import BaseChannel
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
@@ -27,7 +29,8 @@ from langgraph.prebuilt.tool_node import (
 )
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
-from langgraph.types import StateSnapshot, StateUpdate, StreamMode
+from langgraph.pregel._read import PregelNode
+from langgraph.types import Send, StateSnapshot, StateUpdate, StreamMode
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 from pydantic import BaseModel
 
@@ -151,6 +154,57 @@ def is_subtask(start: Mapping[str, Any]) -> bool:
         case (tuple(), dict()) | Arguments():
             return "__pregel_push" in start["triggers"]
     return False
+
+
+def due_nodes(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:
+    """The nodes that a checkpoint's step is to run, whichever graph wrote it.
+
+    They are named by the channels that the step before wrote, which have the highest version. An
+    older one can be left from a node that a deploy removed. `read` decodes a channel's value.
+    """
+    versions, values = saved.checkpoint["channel_versions"], saved.checkpoint["channel_values"]
+    numbers = {channel: int(str(v).partition(".")[0]) for channel, v in versions.items()}
+    newest = max(numbers.values(), default=0)
+    written = (item for item in values.items() if numbers.get(item[0]) == newest)
+    return _triggered_by(written, read) | jumped_to(saved, read)
+
+
+def jumped_to(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:
+    """The nodes of a client's `goto` at this checkpoint. A state has no tasks for them."""
+    writes = saved.pending_writes or ()
+    return _triggered_by((write[1:] for write in writes if write[0] == NULL_TASK_ID), read)
+
+
+def _triggered_by(writes: Iterable[tuple[str, Any]], read: Callable[[Any], Any]) -> set[str]:
+    nodes: set[str] = set()
+    for channel, value in writes:
+        if channel.startswith("branch:to:"):
+            nodes.add(channel.removeprefix("branch:to:"))
+        elif channel.startswith("join:"):
+            starts, _, node = channel.removeprefix("join:").rpartition(":")
+            if sorted(starts.split("+")) == sorted(map(str, read(value))):
+                nodes.add(node)
+        elif channel == "__pregel_tasks":
+            nodes.update(_sent_to(read(value)))
+    return {node for node in nodes if not node.startswith("__")}
+
+
+def _sent_to(sends: Any) -> Iterator[str]:
+    match sends:
+        case Send(node=node) | {"node": str(node)}:
+            yield node
+        case list() | tuple():
+            for send in sends:
+                yield from _sent_to(send)
+
+
+def is_state_key(channel: str) -> bool:
+    return not channel.startswith(("branch:", "join:", "start:", "__"))
+
+
+def function_of(node: PregelNode) -> Any:
+    """What a node runs: its author's function, or else the runnable that they gave."""
+    return getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None) or node.bound
 
 
 def tool_call_of_checkpoint(metadata: Mapping[str, Any]) -> str | None:

@@ -4,7 +4,7 @@ Configs, snapshots, commands and the parts of a stream have the types of LangGra
 whichever language the graph is in.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -22,6 +22,8 @@ from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 Json = dict[str, Any]
 Supersteps = Sequence[Sequence[NodeWrite]]
+NodePath = tuple[str, ...]
+"""The names of nodes, each nested in the one before."""
 
 
 class WrongValue(InvalidUpdateError, ValueError):
@@ -150,6 +152,15 @@ class CompiledGraph(Protocol):
 
     def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper: ...
 
+    def nodes_at(self, path: NodePath) -> Collection[str] | None:
+        """The nodes of the subgraph in a node, or of the root. None if they cannot be seen."""
+
+    def code_of(self, path: NodePath) -> str | None:
+        """A digest that changes with a node's code. None if that cannot be seen."""
+
+    def gated_tools(self) -> dict[str, list[str]] | None:
+        """The decisions that each gated tool allows, in any graph. None if they cannot be seen."""
+
     def output_of(self, state: Any) -> Any:
         """The part of a state that the graph returns."""
 
@@ -157,7 +168,7 @@ class CompiledGraph(Protocol):
         """What a checkpoint holds of the values that the stream gave. None if that is not known."""
 
     def read_write(self, saved: Any) -> Any:
-        """A write to `messages`, from the value that the saver gives for it."""
+        """A write or a channel's value, from the value that the saver gives for it."""
 
     async def describe(self, agent: str, query: Describe) -> Any:
         """The graph's schemas, drawing or subgraphs, in the JSON of the LangGraph API."""

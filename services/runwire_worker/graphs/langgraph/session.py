@@ -28,9 +28,11 @@ from runwire_worker.graphs.interface import (
     InvalidInput,
     Permissions,
     PromptRejected,
+    PromptSink,
     Resume,
     SessionInput,
     Start,
+    StepChanges,
     StepLimitReached,
 )
 from runwire_worker.graphs.json_values import encode_json, to_json
@@ -41,6 +43,7 @@ from runwire_worker.graphs.langgraph.api.shapes import interrupts_by_task, place
 from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
 from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
 from runwire_worker.graphs.langgraph.callbacks import Callbacks, is_refusal
+from runwire_worker.graphs.langgraph.failed_task import FailedTask
 from runwire_worker.graphs.langgraph.frontend import FRONTEND
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.inputs import TurnInput
@@ -52,6 +55,7 @@ from runwire_worker.graphs.langgraph.messages import (
     with_notes,
     with_results,
 )
+from runwire_worker.graphs.langgraph.next_nodes import asking_code, step_changes
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP, root_of
 from runwire_worker.graphs.langgraph.run_config import OWN_KEYS, run_config, run_context
 from runwire_worker.graphs.langgraph.stream import StreamParser, parse_write
@@ -83,6 +87,8 @@ class Session:
         self._has_breakpoints = compiled.has_breakpoints or bool(run_breakpoints)
         self._engine = compiled.new_engine(self._saver, self._breakpoints, store)
         self._modes: FrameMaker | None = None
+        self._prompts: PromptSink | None = None
+        self._failed_task = FailedTask()
         self._permissions = Permissions()
         self._gatekeepers: list[Gatekeeper] = []
         self._noted: Set[str] = frozenset()
@@ -121,6 +127,19 @@ class Session:
         if takes_over:
             self._modes.announce_takeover(attempt=len(run.starts))
 
+    def record_prompts(self, prompts: PromptSink) -> None:
+        self._prompts = prompts
+
+    def path_of_failure(self, error: BaseException) -> list[str]:
+        return self._failed_task.path(error)
+
+    async def step_changes(self) -> StepChanges:
+        snapshot = await self._engine.state(self._config, subgraphs=True)
+        return await step_changes(self._compiled, self._saver, snapshot)
+
+    async def asking_code(self) -> dict[str, str]:
+        return asking_code(self._compiled, await self._engine.state(self._config, subgraphs=True))
+
     def end_stream(self) -> None:
         if self._modes:
             self._modes.end()
@@ -153,10 +172,11 @@ class Session:
             if modes
             else []
         )
-        callbacks = Callbacks(receive, observer)
+        callbacks = Callbacks(receive, observer, self._prompts)
         parser = StreamParser(
             callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
         )
+        self._failed_task = parser.failed_task
         metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._engine.stream(
             await self._graph_input(session_input),
@@ -214,7 +234,6 @@ class Session:
             history_of(items_of(values)),
             internals.invocation_of(snapshot),
             before_model=snapshot.next == (self._compiled.model_node,),
-            has_next=bool(snapshot.tasks),
         )
 
     async def values(self, *, finished: bool) -> GraphValues:

@@ -11,6 +11,7 @@ from runwire.agui import events as ev
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.copilotkit import with_intercepted_calls
+from runwire_worker.graphs.langgraph.failed_task import FailedTask
 from runwire_worker.graphs.langgraph.messages import from_langchain, history_of, items_of
 from runwire_worker.graphs.langgraph.whole_values import messages_in, values_of
 from runwire_worker.graphs.parts import (
@@ -40,6 +41,7 @@ class StreamParser:
         """The root graph's last value."""
         self.running: set[str] = set()
         """The root graph's tasks that have begun and not ended."""
+        self.failed_task = FailedTask()
         self.has_asked = False
         """A task has raised an interrupt. A checkpoint can still hold those of earlier runs."""
         self._root_state = root_state
@@ -54,6 +56,8 @@ class StreamParser:
 
     def parse(self, part: Any) -> Part | None:
         kind, ns, data = part["type"], part["ns"], part["data"]
+        if kind == "tasks":
+            self.failed_task.take(ns, data)
         if kind == "tasks" and "input" in data:
             self.running.update(() if ns else [data["id"]])
             call = internals.tool_call_of_task(data["input"])

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import logging
+from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -18,7 +19,7 @@ from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
-from runwire_worker.graphs.langgraph.language import Breakpoints, StateSchema
+from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.graphs.langgraph.run_config import OWN_KEYS
 from runwire_worker.graphs.langgraph.state_keys import FILES_SCHEMA, is_for_clients
@@ -156,6 +157,19 @@ class NodeGraph:
             request = self._handle.request("subgraphs", recurse=query.recurse, **only)
         return await self._handle.node.call(request)
 
+    def nodes_at(self, path: NodePath) -> Collection[str] | None:
+        outline = self._about
+        for node in path:
+            if (outline := outline["subgraphs"].get(node)) is None:
+                return None
+        return list(outline["nodes"])
+
+    def code_of(self, path: NodePath) -> str | None:
+        return {tuple(at): digest for at, digest in self._about["asking_code"]}.get(path)
+
+    def gated_tools(self) -> None:
+        """They are hidden in a closure."""
+
     def output_of(self, state: Any) -> Any:
         """LangGraph's server for JavaScript gives the whole state."""
         return state
@@ -164,7 +178,7 @@ class NodeGraph:
         """The stream has only the keys that the graph returns."""
 
     def read_write(self, saved: Any) -> Any:
-        return from_checkpoint(saved.text)
+        return from_checkpoint(saved.text) if saved.kind == "json" else saved.text
 
 
 @cache
@@ -176,6 +190,7 @@ def _note_replaced(agent: str, kind: str) -> None:
 def _structure(about: Json) -> Json:
     """What the fingerprint covers. It is stored, so its form must stay as it is."""
     renamed = {"suggestions" if key == "metadata" else key: value for key, value in about.items()}
+    del renamed["asking_code"]
     return renamed | {"suggestions": about["metadata"].get("suggestions")}
 
 

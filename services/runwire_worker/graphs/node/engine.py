@@ -14,6 +14,7 @@ from langgraph.types import StateUpdate as NodeWrite
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.api.events import EventsMode
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps, WrongValue
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
@@ -84,6 +85,7 @@ class NodeEngine:
         request = self._handle.request("stream", input=graph_input, options=_present(options))
         request["task_inputs"] = with_task_inputs
         request["gated"] = bool(gatekeepers)
+        request["prompts"] = any(isinstance(h, Callbacks) and h.prompt_sink for h in handlers)
         request["events"] = any(isinstance(handler, EventsMode) for handler in handlers)
 
         async def answer(method: str, arguments: list[Any]) -> Any:

@@ -52,6 +52,8 @@ class JavaScriptError(Exception):
 
     status_code = 0
     stack = ""
+    task_id: str | None = None
+    """The root graph's task that it came from."""
     is_schema_error = False
     """A schema refused a value, as with Zod's list of `issues`, or the value is no message."""
 
@@ -80,7 +82,7 @@ class Decoder:
         if about["number"] not in self._errors:
             error = self._errors[about["number"]] = _error_class(about["name"])(about["message"])
             error.status_code, error.stack = about["status"], about["stack"]
-            error.is_schema_error = about["refuses_value"]
+            error.is_schema_error, error.task_id = about["refuses_value"], about["task"]
             error.add_note(about["stack"])
             error.__cause__ = about["cause"] and self.error(about["cause"])
         return self._errors[about["number"]]

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+from collections import defaultdict
+from collections.abc import Collection
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -24,11 +26,12 @@ from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper, refuse_early
 from runwire_worker.graphs.langgraph.internals import AnyPregel
-from runwire_worker.graphs.langgraph.language import Breakpoints, StateSchema
+from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.graphs.langgraph.whole_values import values_of
+from runwire_worker.graphs.python.code_digest import code_digest
 from runwire_worker.graphs.python.describing import describe_graph
-from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of
+from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of, subgraph_at
 from runwire_worker.graphs.python.state_schema import PythonSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
@@ -69,6 +72,7 @@ class PythonGraph:
         self.merges_messages_by_id = internals.merges_messages_by_id(graph)
         self.tools = sorted(internals.tools_of(graph))
         self.metadata = dict((graph.config or {}).get("metadata", {}))
+        self._code: dict[NodePath, str | None] = {}
         self.shape = self._shape(graphs, about.code + about.version, per_run)
 
     def sync_tools(self) -> list[str]:
@@ -114,6 +118,23 @@ class PythonGraph:
 
     async def describe(self, agent: str, query: Describe) -> Any:
         return await describe_graph(self.graph, agent, query)
+
+    def nodes_at(self, path: NodePath) -> Collection[str] | None:
+        return None if (graph := subgraph_at(self.graph, path)) is None else graph.nodes.keys()
+
+    def code_of(self, path: NodePath) -> str | None:
+        if path not in self._code:
+            graph = subgraph_at(self.graph, path[:-1])
+            node = graph.nodes.get(path[-1]) if graph else None
+            self._code[path] = code_digest(internals.function_of(node)) if node else None
+        return self._code[path]
+
+    def gated_tools(self) -> dict[str, list[str]]:
+        decisions: defaultdict[str, set[str]] = defaultdict(set)
+        for gate in internals.approval_middleware(self._graphs()):
+            for tool, gating in gate.interrupt_on.items():
+                decisions[tool].update(gating["allowed_decisions"])
+        return {tool: sorted(allowed) for tool, allowed in decisions.items()}
 
     def output_of(self, state: Any) -> Any:
         if self.schema.is_whole:

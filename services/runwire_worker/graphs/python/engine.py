@@ -77,14 +77,18 @@ class PythonEngine:
         await with_open_start(self._graph).aupdate_state(config, values, as_node=START)
 
     def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
-        graph = self._graph
-        for node in path:
-            subgraph = next((inner for _, inner in graph.get_subgraphs(namespace=node)), None)
-            if not isinstance(subgraph, Pregel):
-                return None
-            graph = subgraph
-        return breakpoints_of(graph)
+        return None if (graph := subgraph_at(self._graph, path)) is None else breakpoints_of(graph)
 
 
 def breakpoints_of(graph: AnyPregel) -> Breakpoints:
     return Breakpoints(graph.interrupt_before_nodes, graph.interrupt_after_nodes)
+
+
+def subgraph_at(graph: AnyPregel, path: Sequence[str]) -> AnyPregel | None:
+    """The graph that is in these nested nodes, if LangGraph can see one there."""
+    for node in path:
+        subgraph = next((inner for _, inner in graph.get_subgraphs(namespace=node)), None)
+        if not isinstance(subgraph, Pregel):
+            return None
+        graph = subgraph
+    return graph

@@ -27,6 +27,10 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """It works on messages, and runs only when it gets a new one."""
     auth: str = ""
     """The `auth.path` of its project."""
+    keys: list[str] | None = None
+    """All keys of its state, the private ones too. A rehearsal compares these and the gates."""
+    gated: dict[str, list[str]] | None = None
+    """The decisions that each gated tool allows. None if they are not known."""
     provisional: bool = False
     """The graph comes from a factory that has not given one yet, so its keys are not known."""
 

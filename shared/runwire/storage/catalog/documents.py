@@ -1,4 +1,4 @@
-"""Small JSON documents that edges change by compare-and-swap: assistants and crons.
+"""Small JSON documents that edges change by compare-and-swap: assistants, crons and rollouts.
 
 Each has a subject, whose last write is its value. An empty write says that it is deleted, so a
 process keeps its copy of all of them current by reading only what is new.
@@ -26,7 +26,11 @@ _MOST_BYTES = 256 << 20
 
 
 class Documents(Generic[Document]):
-    def __init__(self, bus: Bus, kind: str, shape: type[Document]) -> None:
+    def __init__(
+        self, bus: Bus, kind: str, shape: type[Document], *, is_vital: bool = False
+    ) -> None:
+        """A document that `is_vital` is stored even if the store is nearly full."""
+        self._is_vital = is_vital
         self.changed: Callable[[Document], None] = lambda _: None
         """Called with each value that is read into the copy."""
         self._bus, self._kind = bus, kind
@@ -67,7 +71,8 @@ class Documents(Generic[Document]):
                 await journal.append(b"", after, {})
             return
         data = msgspec.json.encode(new)
-        if len(data) > _SMALL_CHANGE + len(msgspec.json.encode(old)) or old is None:
+        grows = len(data) > _SMALL_CHANGE + len(msgspec.json.encode(old)) or old is None
+        if grows and not self._is_vital:
             await self._bus.capacity.admit_item(len(data))
             if (await self._all.stream_state())["bytes"] + len(data) > _MOST_BYTES:
                 message = f"All {self._kind} together may take {_MOST_BYTES} bytes. Delete some."

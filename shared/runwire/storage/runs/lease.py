@@ -12,15 +12,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 
-import msgspec
-
 from runwire.nats.connection import RECONNECT_WAIT, Connection, NoResponders, Unavailable
 from runwire.nats.fast_client import Incoming
 
 _ANSWER_WAIT = 0.6
 # After an outage, the owner may reconnect later than the one who asks.
 _RECONNECT_GRACE = 8 * RECONNECT_WAIT
-_ROLL_CALL = 0.15
 
 
 class Ownership(Enum):
@@ -32,24 +29,18 @@ class Ownership(Enum):
     """The run's process died, and nothing shows that this run was the cause."""
 
 
-async def answer_questions(
+async def answer_probes(
     connection: Connection,
     worker_id: str,
     ownership: Callable[[str], Ownership],
-    agents: Callable[[], list[str] | None],
 ) -> None:
-    """Answer `ask_owner` from a run's key, and `live_workers` unless `agents` gives None."""
+    """Answer `ask_owner` from a run's key."""
 
     async def answer_probe(message: Incoming) -> None:
         await connection.publish(message.reply, ownership(message.data.decode()).value)
 
-    async def answer_roll_call(message: Incoming) -> None:
-        if (served := agents()) is not None:
-            await connection.publish(message.reply, msgspec.json.encode(served))
-
     await connection.subscribe(connection.subjects.of("workers", worker_id), answer_probe)
-    await connection.subscribe(connection.subjects.of("presence"), answer_roll_call)
-    # A round trip, so that the server has both subscriptions before any run is claimed.
+    # A round trip, so that the server has the subscriptions before any run is claimed.
     await _reachable(connection)
 
 
@@ -79,21 +70,3 @@ async def _reachable(connection: Connection) -> bool:
     except Unavailable as error:
         return isinstance(error, NoResponders)
     return True
-
-
-async def live_workers(connection: Connection) -> list[list[str]]:
-    """The agents of each worker that answers a roll call."""
-    answers: list[list[str]] = []
-
-    async def receive(message: Incoming) -> None:
-        if not message.status:
-            answers.append(msgspec.json.decode(message.data))
-
-    inbox = connection.new_inbox()
-    unsubscribe = await connection.subscribe(inbox, receive)
-    try:
-        await connection.publish(connection.subjects.of("presence"), reply=inbox)
-        await asyncio.sleep(_ROLL_CALL)
-    finally:
-        await unsubscribe()
-    return answers

@@ -11,6 +11,7 @@ from runwire.core.thread import NO_AGENT, Thread
 from runwire.nats.headers import KEY_HEADER
 from runwire.nats.journal import Assembler, Journal, format_of
 from runwire.storage.bus import Bus
+from runwire.storage.diagnostics.journals import FAILURES, PROMPTS, diagnostics_journal
 from runwire.storage.outbox.feedback import feedback_journal
 from runwire.storage.threads.segments import SEGMENTS, SNAPSHOT
 from runwire.storage.threads.summary import summary_of
@@ -30,7 +31,7 @@ async def purge_thread(bus: Bus, agent: str, thread_id: str, tombstone: int) -> 
         if isinstance(first, Accepted):
             await _purge_events(bus, agent, thread_id, first)
             if summaries[entry.seq].incarnation == first.key:
-                await _purge_checkpoints(bus, agent, thread_id, first.key)
+                await _purge_incarnation(bus, agent, thread_id, first.key)
             await _purge_listing(bus, first)
         elif isinstance(record, Rated):
             await feedback_journal(bus, agent, thread_id, summaries[entry.seq].incarnation).clear()
@@ -51,7 +52,7 @@ async def purge_late_writes(bus: Bus, thread: Thread, run: Run) -> None:
     stop it.
     """
     await _purge_events(bus, thread.agent, thread.id, run.accepted)
-    await _purge_checkpoints(bus, thread.agent, thread.id, thread.incarnation)
+    await _purge_incarnation(bus, thread.agent, thread.id, thread.incarnation)
 
 
 async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> None:
@@ -64,9 +65,11 @@ async def _purge_events(bus: Bus, agent: str, thread_id: str, run: Accepted) -> 
             after = page[-1].seq if page else after
 
 
-async def _purge_checkpoints(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
+async def _purge_incarnation(bus: Bus, agent: str, thread_id: str, incarnation: str) -> None:
     for part in ((), (SNAPSHOT,), (SEGMENTS,)):
         await bus.journal("checkpoints", agent, thread_id, incarnation, *part).clear()
+    for kind in (FAILURES, PROMPTS):
+        await diagnostics_journal(bus, agent, thread_id, incarnation, kind).clear()
 
 
 async def _purge_listing(bus: Bus, run: Accepted) -> None:

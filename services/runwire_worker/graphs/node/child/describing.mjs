@@ -1,5 +1,7 @@
 // What the parent needs to know of a graph. This and `streaming.mjs` have all that Runwire assumes
 // of LangGraph's private parts in JavaScript.
+import { createHash } from "node:crypto";
+
 import { isMessage } from "./values.mjs";
 
 /** @typedef {import("./loading.mjs").Library} Library */
@@ -60,6 +62,20 @@ function outline(graph) {
   };
 }
 
+/** A digest of each node that calls `interrupt` itself, by its path. A function's text does not show
+ * the helpers that it calls, so a node that asks through one has no digest.
+ * @param {any} graph @param {string[]} path @returns {[string[], string][]} */
+function askingCode(graph, path = []) {
+  return Object.entries(graph.nodes).flatMap(([name, { bound }]) => {
+    if (bound?.lg_is_pregel) return askingCode(bound, [...path, name]);
+    const text = String(bound?.func ?? "");
+    if (!/\binterrupt\)?\(/.test(text)) return [];
+    const variables = (text.match(/\w+/g) ?? []).map((word) => process.env[word]);
+    const digest = createHash("sha256").update(JSON.stringify([text, variables]));
+    return [[[...path, name], digest.digest("hex").slice(0, 16)]];
+  });
+}
+
 /** @param {any} graph @param {Library} library */
 export async function describe(graph, library) {
   const channels = Object.entries(graph.channels);
@@ -78,5 +94,6 @@ export async function describe(graph, library) {
       .filter((one) => typeof one === "object" && one)
       .map((one) => one.constructor.name),
     schemas: await schemasOf(graph, library),
+    asking_code: askingCode(graph),
   };
 }

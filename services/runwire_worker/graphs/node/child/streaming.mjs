@@ -20,7 +20,7 @@ export async function stream(graph, library, request, exchange) {
     control,
     callbacks: [
       ...(request.gated ? [gatekeeper(library, exchange)] : []),
-      reporter(exchange, request.events),
+      reporter(exchange, request.events, request.prompts),
     ],
   });
   // A failure discards the parts that are unread, so this loop must not wait for anything.
@@ -89,8 +89,9 @@ const isPlainText = (chunk) =>
   !Object.keys(chunk.additional_kwargs ?? {}).length;
 
 /** The callbacks, under the names and with the arguments that they have in Python.
- * @param {Exchange} exchange @param {boolean} withChains @returns {Record<string, any>} */
-function reporter(exchange, withChains) {
+ * @param {Exchange} exchange @param {boolean} withChains @param {boolean} withParams
+ * @returns {Record<string, any>} */
+function reporter(exchange, withChains, withParams) {
   /** @type {Set<string>} The model calls that have given a chunk. */
   const begun = new Set();
   /** @param {string} name @param {any[]} given @param {Record<string, any>} named */
@@ -102,9 +103,10 @@ function reporter(exchange, withChains) {
 
   /** @type {Record<string, (...given: any[]) => void>} */
   const always = {
-    handleChatModelStart(model, messages, run_id, parent_run_id, _, tags, metadata, name) {
+    handleChatModelStart(model, messages, run_id, parent_run_id, extra, tags, metadata, name) {
       const about = { run_id, parent_run_id, tags, metadata, name: name ?? model.id?.at(-1) };
-      report("on_chat_model_start", [{}, messages], about);
+      const invocation_params = withParams ? extra?.invocation_params : null;
+      report("on_chat_model_start", [{}, messages], { ...about, invocation_params });
     },
     handleLLMNewToken(token, _, call, _parent, _tags, fields) {
       const chunk = fields?.chunk?.message ?? { content: token, _getType: () => "ai" };

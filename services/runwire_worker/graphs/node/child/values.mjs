@@ -58,6 +58,7 @@ export class Encoder {
       message: String(error?.message ?? error),
       stack: String(error?.stack ?? ""),
       status: typeof error?.status === "number" ? error.status : 0,
+      task: error?.pregelTaskId ?? null,
       refuses_value:
         Array.isArray(error?.issues) || error?.lc_error_code === "MESSAGE_COERCION_FAILURE",
       cause: cause === error ? null : this.describeError(cause),

@@ -1,0 +1,50 @@
+"""Compares the nodes that a checkpoint is to go on with, and the graph that would do that.
+
+LangGraph lists only the tasks of nodes that the graph has. It drops any other without a word.
+"""
+
+from collections.abc import Iterator
+
+from langgraph.types import StateSnapshot
+
+from runwire_worker.graphs.interface import StepChanges
+from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph.language import CompiledGraph, NodePath
+from runwire_worker.graphs.langgraph.own_checkpointer import Saver
+
+
+def _graphs_in(
+    snapshot: StateSnapshot, path: NodePath = ()
+) -> Iterator[tuple[NodePath, StateSnapshot]]:
+    """The root graph's state, and then those of the subgraphs that are under way."""
+    if snapshot.created_at:
+        yield path, snapshot
+        for task in snapshot.tasks:
+            if isinstance(task.state, StateSnapshot):
+                yield from _graphs_in(task.state, (*path, task.name))
+
+
+async def step_changes(
+    compiled: CompiledGraph, saver: Saver, snapshot: StateSnapshot
+) -> StepChanges:
+    """`snapshot` must have the states of subgraphs. A node of one is named as `outer/inner`."""
+    gone, has_step = [], bool(snapshot.tasks)
+    for path, state in _graphs_in(snapshot):
+        nodes, saved = compiled.nodes_at(path), await saver.aget_tuple(state.config)
+        if nodes is not None and saved:
+            due = internals.due_nodes(saved, compiled.read_write)
+            gone += ["/".join((*path, node)) for node in sorted(due.difference(nodes))]
+            has_step |= not internals.jumped_to(saved, compiled.read_write).isdisjoint(nodes)
+    return StepChanges(gone, not has_step, asking_code(compiled, snapshot))
+
+
+def asking_code(compiled: CompiledGraph, snapshot: StateSnapshot) -> dict[str, str]:
+    """A subgraph's interrupt is on the task that runs the subgraph too. The innermost counts."""
+    asking = {
+        interrupt.id: (*path, task.name)
+        for path, state in _graphs_in(snapshot)
+        for task in state.tasks
+        for interrupt in task.interrupts
+    }
+    digests = {path: compiled.code_of(path) for path in set(asking.values())}
+    return {source: digest for source, path in asking.items() if (digest := digests[path])}

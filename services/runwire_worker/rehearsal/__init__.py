@@ -1,0 +1,1 @@
+"""`runwire rehearse`: which stored threads new code would break. It writes and runs nothing."""

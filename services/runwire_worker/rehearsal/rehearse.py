@@ -1,0 +1,106 @@
+"""Opens stored threads with a project's new code."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+import msgspec
+
+from runwire.core.thread import Thread
+from runwire.errors import SetupError, quote
+from runwire.nats.journal import Journal
+from runwire.project.importing import explain
+from runwire.rpc.worker_queries import ThreadPlace
+from runwire.settings import ConnectionSettings
+from runwire.storage.bus import Bus
+from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
+from runwire.storage.threads.log import ThreadLog
+from runwire_worker.graphs.langgraph.served_graph import ServedGraph
+from runwire_worker.loading.loader import load
+from runwire_worker.loading.targets import Project
+from runwire_worker.persistence.reading import read_checkpoints
+from runwire_worker.persistence.store.read_only import ReadOnlyStore
+from runwire_worker.rehearsal.reasons import Reason, reasons_for
+from runwire_worker.rehearsal.selection import Selection
+
+_THREADS_AT_ONCE = 16
+_CONNECT_TIMEOUT = 10.0
+
+
+class Verdict(msgspec.Struct, frozen=True, rename="camel"):
+    agent: str
+    thread_id: str
+    status: str
+    reasons: list[Reason]
+    """Empty if the thread would go on."""
+
+
+class Rehearsal:
+    def __init__(
+        self, bus: Bus, agents: list[ServedGraph], deployed: list[AgentInfo], sample: int
+    ) -> None:
+        self._bus = bus
+        self._agents = {agent.name: agent for agent in agents}
+        self._deployed = {info.name: info for info in deployed}
+        self.new_agents = sorted(self._agents.keys() - self._deployed.keys())
+        """The project's agents that the deployment has never served."""
+        self.selection = Selection(self._agents.keys(), sample)
+
+    async def last_record(self) -> int:
+        return await Journal.of_stream(self._bus, "threads").last_seq()
+
+    async def select(self, until: int, advance: Callable[[int], None]) -> None:
+        await self.selection.scan(self._bus, until, advance)
+
+    async def open_each(self, report: Callable[[Verdict], None]) -> None:
+        async def open_next(threads: Iterator[tuple[str, str]]) -> None:
+            for agent, thread_id in threads:
+                thread = await ThreadLog(self._bus, agent, thread_id).refresh()
+                reasons = await self._reasons(thread) if thread.runs else []
+                report(Verdict(agent, thread_id, thread.status, reasons))
+
+        threads = iter(self.selection)
+        await asyncio.gather(*(open_next(threads) for _ in range(_THREADS_AT_ONCE)))
+
+    async def _reasons(self, thread: Thread) -> list[Reason]:
+        place, principal = ThreadPlace.of(thread), thread.last_started.accepted.principal
+        checkpoints = await read_checkpoints(self._bus, thread.agent, place)
+        graph = self._agents[thread.agent].without_run(
+            "threads.read", thread.id, principal, place.context
+        )
+        try:
+            async with graph as compiled:
+                return await reasons_for(
+                    thread, checkpoints, compiled, self._deployed.get(thread.agent)
+                )
+        except Exception as error:  # The project's factory, reducers and validators have run.
+            return [Reason("not_opened", f"It cannot be opened: {explain(error)[:500]}")]
+
+
+@asynccontextmanager
+async def rehearsal(
+    project: Project, settings: ConnectionSettings, sample: int
+) -> AsyncIterator[Rehearsal]:
+    async with AsyncExitStack() as resources:
+        bus = Bus(settings, "worker")
+        agents = await load(project, resources, ReadOnlyStore(bus))
+        resources.push_async_callback(bus.close)
+        await _connect(bus)
+        made = Rehearsal(bus, agents, await AgentRegistry(bus).all(), sample)
+        with closing(made.selection):
+            yield made
+
+
+async def _connect(bus: Bus) -> None:
+    """A rehearsal that found no deployment must fail, or a wrong address would pass any code."""
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT):
+            await bus.connect()
+            if not await bus.has_stream("checkpoints"):
+                prefix = quote(bus.settings.prefix)
+                raise SetupError(f"This NATS has no deployment with the --prefix {prefix}.")
+            await bus.find_shards("checkpoints")
+    except TimeoutError:
+        raise SetupError(
+            f"No JetStream has answered at --nats for {_CONNECT_TIMEOUT:g} s."
+        ) from None
