@@ -23,7 +23,7 @@ from tests.agents.model import Scripted
 from tests.agents.tools import TOOLS
 
 NAMES = ("nesting", "relaying", "gated_by_config", "stopping", "asking", "counting", "drafting")
-NAMES += ("introspecting", "unusual", "narrating", "pausing")
+NAMES += ("introspecting", "unusual", "narrating", "pausing", "failing")
 
 
 class Notes(MessagesState):
@@ -62,6 +62,10 @@ def asking():
 
 def pausing():
     return chain(Notes, ("inner", asking().builder.compile(interrupt_after=["ask"])))
+
+
+def failing():
+    return chain(Notes, ("note", lambda _: {"notes": ["once"]}), ("fail", lambda _: 1 / 0))
 
 
 class Count(BaseModel):

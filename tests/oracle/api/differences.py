@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _JOIN = re.compile(r"pair\d+")
+_NAMES_QUESTION = re.compile(r'"resume": {"[0-9a-f]{32}"')
 
 BOTH, PYTHON, JAVASCRIPT = ("python", "javascript"), ("python",), ("javascript",)
 
@@ -41,6 +42,11 @@ class Answers:
         if isinstance(self.ours, list) and isinstance(self.theirs, list):
             self.ours, self.theirs = (list(filter(wanted, x)) for x in (self.ours, self.theirs))
 
+    @property
+    def last_run(self):
+        newest_first = reversed([*self.earlier, self])
+        return next((one for one in newest_first if one.kind in ("frames", "output")), self)
+
     def last(self, kind):
         return next((one for one in reversed(self.earlier) if one.kind == kind), None)
 
@@ -75,15 +81,16 @@ _SERVERS_KEYS += ("created_by", "langsmith_session_name")
 _OPTIONAL = ("name", "usage_metadata", "artifact", "chunk_position", "checkpoint_map", "state")
 _OPTIONAL += ("response_schema", "parent_config", "metadata", "__interrupt__", "input", "command")
 _OPTIONAL += ("interrupt_before", "interrupt_after", "webhook")
+_NUMBERS = {"1.50": 1.5, "PT90S": 90.0}
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 
 
 @accepted(
     "A graph that a node calls can be streamed in any mode, and a copy can be updated",
-    "The reference fails some of these with a `KeyError` of its own, or with 500",
+    "The reference fails some of these with a `KeyError` or a `TypeError` of its own, or with 500",
 )
 def _(answers):
-    failures = ({"error": "KeyError"}, {"refused": 500})
+    failures = ({"error": "KeyError"}, {"error": "TypeError"}, {"refused": 500})
     return any(f.items() <= one.items() for one in _objects([answers.theirs]) for f in failures)
 
 
@@ -159,6 +166,8 @@ def _(answers):
             theirs["values"] = state.get("values") or None
             ours["values"] = ours["values"] or None
             _compare_questions(ours, theirs, state)
+            if _has_jumped(answers) and set(theirs["interrupts"]) <= set(ours["interrupts"]):
+                theirs["interrupts"] = ours["interrupts"]
         else:
             for key in ("values", "interrupts"):
                 ours[key] = theirs[key] = None
@@ -176,6 +185,10 @@ def _settle_status(thread, state, answers):
         thread |= {"status": "interrupted" if state.get("next") else "idle", "error": None}
 
 
+def _has_jumped(answers):
+    return any('"goto": "' in one.sent for one in answers.earlier)
+
+
 def _listed(answer):
     return answer if isinstance(answer, list) else [answer]
 
@@ -191,6 +204,39 @@ def _compare_questions(ours, theirs, state):
 def _question(interrupt):
     value = interrupt["value"]
     return str(value.get("actionRequests", value) if isinstance(value, dict) else value)
+
+
+@accepted(
+    "The question of a node that `goto` began is open like any other: an answer must name it, and"
+    " new input ends its step",
+    "LangGraph asks it, and then leaves it out of the state",
+)
+def _(answers):
+    thread, state = answers.last("thread"), answers.last("state")
+    listed = (
+        [one for task in state.theirs.get("tasks", ()) for one in task["interrupts"]]
+        if state
+        else []
+    )
+    if _has_jumped(answers) and answers.ours == {"refused": 422}:
+        return True
+    is_hidden = _has_jumped(answers) and len(thread.ours["interrupts"]) > len(listed)
+    return is_hidden and answers.kind not in ("state", "thread", "history", "runs")
+
+
+@accepted(
+    "An answer that names no question goes only to the one that is open",
+    "LangGraph can give it again to a later question of the same subgraph",
+)
+def _(answers):
+    resumes = [one.sent for one in answers.earlier if '"resume": ' in one.sent]
+    is_unnamed = any(not _NAMES_QUESTION.search(sent) for sent in resumes)
+    ours, theirs = (max(map(len, _logs_in(answer)), default=0) for answer in answers.both)
+    return is_unnamed and '"resume": ' in answers.last_run.sent and theirs > ours
+
+
+def _logs_in(answer):
+    return [one["log"] for one in _objects([answer]) if isinstance(one.get("log"), list)]
 
 
 @accepted(
@@ -246,7 +292,7 @@ def _ends_open_step(answers):
 
 
 @accepted(
-    "`runs.wait` gives the values beside several questions",
+    "`runs.wait` gives the values beside several questions, with what their step has finished",
     "Plain LangGraph does. The reference gives only `__interrupt__`, and in JavaScript only the"
     " last question, or none if another task ends after it",
 )
@@ -259,6 +305,8 @@ def _(answers):
         and _question(asked[1][0]) in map(_question, asked[0])
     ):
         asked[0][:] = asked[1]
+    if asked and all(asked) and all("log" in answer for answer in answers.both):
+        del answers.ours["log"][len(answers.theirs["log"]) :]
     if asked and asked[0] and not asked[1]:  # The state that is read next has the questions too.
         del answers.ours["__interrupt__"]
     if answers.kind == "output" and list(answers.theirs or ()) == ["__interrupt__"]:
@@ -318,6 +366,15 @@ def _(answers):
 
 
 @accepted(
+    "A message's `additional_kwargs` stay as they were",
+    "The reference moves empty fields there when it reads a message again",
+    PYTHON,
+)
+def _(answers):
+    answers.drop("invalid_tool_calls", "usage_metadata", under=["additional_kwargs"])
+
+
+@accepted(
     "A message of the input has an id before the graph starts. In `events`, the root's input is"
     " what Runwire gave LangGraph",
     "Other viewers see the message at once, and an answer is sent by its question's id",
@@ -331,18 +388,21 @@ def _(answers):
 
 
 @accepted(
-    "A `Decimal` is a string, and so is a date in a model",
-    "A JSON number would lose digits. The reference gives such a date in two forms",
+    "A `Decimal` is a string, and so are a `timedelta` and a date in a model",
+    "A JSON number would lose digits. The reference gives the others in two forms each",
     PYTHON,
 )
 def _(answers):
     for one in answers.objects():
+        one.update({key: 90.0 for key, value in one.items() if value == [0, 90, 0]})
         if one.get("day") == [2020, 1, 2]:
             one["day"] = "2020-01-02"
-        one.update({key: 1.5 for key, value in one.items() if value == "1.50"})
+        one.update({k: _NUMBERS[v] for k, v in one.items() if isinstance(v, str) and v in _NUMBERS})
         for entry in one["log"] if isinstance(one.get("log"), list) else ():
-            if isinstance(entry, list) and entry[-1:] == ["1.50"]:
-                entry[-1] = 1.5
+            if isinstance(entry, list) and entry[-1:] == [[0, 90, 0]]:
+                entry[-1] = 90.0
+            if isinstance(entry, list) and entry[-1:] in (["1.50"], ["PT90S"]):
+                entry[-1] = _NUMBERS[entry[-1]]
 
 
 @accepted(
@@ -456,8 +516,7 @@ def _(answers):
 
 
 def _settings_seen(answer):
-    logs = (one["log"] for one in _objects([answer]) if isinstance(one.get("log"), list))
-    return [entry for log in logs for entry in log if isinstance(entry, list)]
+    return [entry for log in _logs_in(answer) for entry in log if isinstance(entry, list)]
 
 
 def table():

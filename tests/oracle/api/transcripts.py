@@ -9,6 +9,7 @@ _ID = re.compile(
     r"(lc_run--|run-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(-0\b)?|\b[0-9a-f]{32}\b"
 )
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)")
+_SERVER = re.compile(r"http://127\.0\.0\.1:\d+")
 _MISSING = "<missing>"
 
 
@@ -21,7 +22,9 @@ def without_ids(value):
         return found
     if isinstance(value, list):
         return list(map(without_ids, value))
-    return _TIME.sub("TIME", _ID.sub("ID", value)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return _SERVER.sub("SERVER", _TIME.sub("TIME", _ID.sub("ID", value)))
+    return value
 
 
 def _text(value):
@@ -61,6 +64,8 @@ def first_fault(ours, theirs, language, *, in_any_order):
             if language in difference.languages and difference.apply(answers):
                 return len(earlier), difference
         for one in answers.objects() if in_any_order else ():
+            if one.get("error") == "GraphInterrupt":
+                one["message"] = sorted(one["message"])  # It lists the interrupts.
             for key in one.keys() & {"__interrupt__", "interrupts"}:
                 one[key] = sorted(one[key], key=_text) if isinstance(one[key], list) else one[key]
         pair = answers.both

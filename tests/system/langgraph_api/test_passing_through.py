@@ -231,3 +231,18 @@ async def test_the_approval_of_a_factorys_graph_starts_each_task_once(sdk, threa
     )
     started = [part.data["name"] for part in parts if "input" in part.data]
     assert started[:3] == ["HumanInTheLoopMiddleware.after_model", "tools", "model"]
+
+
+async def test_the_question_of_a_node_that_goto_began_is_in_the_output(sdk, thread):
+    await sdk.runs.wait(thread.id, "asking", input={"given": "Sure?"})
+    await sdk.runs.wait(thread.id, "asking", command={"resume": "yes"})
+    output = await sdk.runs.wait(thread.id, "asking", command={"goto": "ask"})
+    assert [interrupt["value"] for interrupt in output["__interrupt__"]] == ["Sure?"]
+
+
+async def test_a_run_with_no_input_that_fails_is_retried_from_where_it_was(sdk, thread):
+    await sdk.runs.wait(thread.id, "failing", input={"notes": []}, raise_error=False)
+    copy = (await sdk.threads.copy(thread.id))["thread_id"]
+    for _ in range(2):
+        await sdk.runs.wait(copy, "failing", input=None, raise_error=False)
+    assert (await sdk.threads.get_state(copy))["values"]["notes"] == ["once"]

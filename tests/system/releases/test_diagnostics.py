@@ -62,9 +62,8 @@ async def test_each_model_call_is_kept_as_it_was_sent_on_every_api(releases, cli
     await (await client.watch(run_id := await client.started(text))).ended()
     recorded = await prompts(releases, client.thread, run_id)
     assert [len(prompt["path"]) for prompt in recorded] == [1, 2, 2, 1]
-    assert "SECRET PROMPT" in str(recorded[0]["messages"][0]) and "echo" in str(
-        recorded[0]["tools"]
-    )
+    assert "SECRET PROMPT" in str(recorded[0]["messages"][0])
+    assert "echo" in recorded[0]["tools"] or language == "javascript"  # That model binds none.
     shown = [
         [m["type"] for m in prompt["messages"] if m["type"] != "system"] for prompt in recorded
     ]

@@ -92,6 +92,7 @@ class Session:
         self._permissions = Permissions()
         self._gatekeepers: list[Gatekeeper] = []
         self._noted: Set[str] = frozenset()
+        self._asked: dict[str, list[dict[str, Any]]] = {}
         self._output: Any = None
         self._output_seq: int | None = None
         """The last record of the checkpoint log when the graph gave that output."""
@@ -176,7 +177,7 @@ class Session:
         parser = StreamParser(
             callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
         )
-        self._failed_task = parser.failed_task
+        self._failed_task, self._asked = parser.failed_task, {}
         metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._engine.stream(
             await self._graph_input(session_input),
@@ -203,6 +204,7 @@ class Session:
                 raise PromptRejected(by_provider=is_refusal(rejection)) from error
             raise
         self._output, self._output_seq = parser.output, self._checkpoints.index.seq
+        self._asked = parser.asked
         if reached := await self._breakpoint_after(parser):
             receive(reached)
         return None
@@ -242,7 +244,7 @@ class Session:
             values = compiled.saved_values(self._output)  # That saves loading the whole thread.
         if values is None:
             snapshot = await self._engine.state(self._config)
-            values, interrupts = snapshot.values, interrupts_by_task(snapshot)
+            values, interrupts = snapshot.values, interrupts_by_task(snapshot, self._asked)
         output = compiled.output_of(values)
         not_output = [] if output is values else [key for key in values if key not in output]
         return GraphValues(encode_json(values), interrupts, not_output)

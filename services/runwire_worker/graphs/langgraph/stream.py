@@ -44,6 +44,8 @@ class StreamParser:
         self.failed_task = FailedTask()
         self.has_asked = False
         """A task has raised an interrupt. A checkpoint can still hold those of earlier runs."""
+        self.asked: dict[str, list[dict[str, Any]]] = {}
+        """The interrupts that the root graph's tasks have raised, by task."""
         self._root_state = root_state
         self._tool_starts = tool_starts
         self._last: dict[int, tuple[Any, Any]] | None = {} if is_whole else None
@@ -65,6 +67,8 @@ class StreamParser:
         if kind == "tasks":
             self.running.discard(data["id"])
             self.has_asked |= bool(data["interrupts"])
+            if data["interrupts"] and not ns:
+                self.asked[data["id"]] = data["interrupts"]
             return _task_ended(ns, data)
         if kind == "values":
             return None if part.get("interrupts") else self.values(ns, data)

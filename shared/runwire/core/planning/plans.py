@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from runwire.agui import events as ev
 from runwire.agui.approvals import CheckedAnswers
 from runwire.agui.messages import Interrupt
@@ -109,6 +111,11 @@ class RunAsSent(GraphPlan):
     @property
     def needs_checkpoint(self) -> bool:
         return goes_on(self.request)
+
+    def retry_point(self, run: Run, missing: Sequence[str], *, from_head: bool) -> RetryPoint:
+        """A run with no input can fail before it writes, and its retry must not start anew."""
+        point = super().retry_point(run, missing, from_head=from_head)
+        return replace(point, resumes=point.resumes or goes_on(self.request))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from langgraph.types import PregelTask, StateSnapshot
+from langgraph.types import Interrupt, PregelTask, StateSnapshot
 
 from runwire_worker.graphs.json_values import to_json
 
@@ -59,9 +59,19 @@ def state_json(snapshot: StateSnapshot, *, show_errors: bool) -> dict[str, Any]:
     }
 
 
-def interrupts_by_task(snapshot: StateSnapshot) -> dict[str, list[dict[str, Any]]]:
-    asking = (task for task in snapshot.tasks if task.interrupts)
-    return {task.id: to_json(list(map(_interrupt_json, task.interrupts))) for task in asking}
+def interrupts_by_task(
+    snapshot: StateSnapshot, raised: Mapping[str, list[dict[str, Any]]]
+) -> dict[str, list[dict[str, Any]]]:
+    """`raised` is from the stream. A state has no task for a node that a client's `goto` began."""
+    by_task = {task.id: task.interrupts for task in snapshot.tasks if task.interrupts}
+    listed = {interrupt.id for interrupt in snapshot.interrupts}
+    for task_id, interrupts in raised.items():
+        if unlisted := tuple(
+            Interrupt(i["value"], i["id"]) for i in interrupts if i["id"] not in listed
+        ):
+            by_task[task_id] = unlisted
+            listed.update(interrupt.id for interrupt in unlisted)
+    return {task_id: to_json(list(map(_interrupt_json, some))) for task_id, some in by_task.items()}
 
 
 def _task_json(task: PregelTask, show_errors: bool) -> dict[str, Any]:
