@@ -1,6 +1,6 @@
 """Runs with several viewers each, while processes are killed, frozen, cut off and poisoned.
 
-Every other thread is on the LangGraph API.
+Two of five threads are on the LangGraph API. One of five waits at questions through deploys.
 """
 
 import asyncio
@@ -15,11 +15,13 @@ from tests.chaos.api_users import ApiStory
 from tests.chaos.checker import check_thread, check_writers
 from tests.chaos.damage import damage_each_stream
 from tests.chaos.filling import fill_store, store_size
+from tests.chaos.releases import AGENT, RELEASES, TARGET, AskedStory, deploy, roll_out
 from tests.chaos.users import RUNS_PER_THREAD, Story, ends_run
 from tests.support.cluster import start_cluster
 from tests.support.network import FaultyProxy, stored
 from tests.support.processes import Nats
 from tests.support.script import script
+from tests.support.stack import targets
 
 THREADS_AT_ONCE = 12
 FAULTS = [
@@ -31,6 +33,7 @@ FAULTS = [
     ("graph process", "poison"),
     ("graph process", "block"),
     ("store", "fill"),
+    *[("release", how) for how in ("deploy", "rollout")] * 2,
 ]
 
 
@@ -42,7 +45,11 @@ async def campaign(stack, runs, seed, fencing=True, faults=FAULTS, cluster=False
         "RUNWIRE_KEEPALIVE": "2",
         "RUNWIRE_DRAIN_TIMEOUT": "1",
         "RUNWIRE_LANGGRAPH_API": "true",
+        "RUNWIRE_DEV": "true",
+        "RUNWIRE_RECORD_PROMPTS": "true",
     }
+    stack.env |= RELEASES["v1"]
+    stack.targets = lambda *names: [*targets(*names), TARGET]
     stack.env |= {} if fencing else {"TEST_NO_FENCING": "1"}
     limit = stack.folder / "limit.conf"
     limit.write_text(f"jetstream {{ max_file_store: {store_size(runs)} }}")
@@ -87,8 +94,16 @@ async def tell_stories(stack, runs, seed, faults):
         counts.update(f"LangGraph API: runs, {run['kind']}" for run in story["runs"])
         return check_api_story(story), story["view"]["runs"]
 
+    async def through_deploys(name, rng):
+        faults, final_runs = await AskedStory(stack.thread(AGENT, name), rng).play()
+        ends = (run["error"]["code"] if "error" in run else run["status"] for run in final_runs)
+        counts.update(f"Through deploys: runs that ended as {end}" for end in ends)
+        return faults, final_runs
+
+    plays = [over_agui, over_langgraph_api, through_deploys, over_agui, over_langgraph_api]
+
     async def tell(number):
-        name, play = f"t{number}", over_langgraph_api if number % 2 else over_agui
+        name, play = f"t{number}", plays[number % len(plays)]
         async with slots:
             try:
                 faults, final_runs = await play(name, random.Random(f"{seed} {number}"))
@@ -111,6 +126,8 @@ async def tell_stories(stack, runs, seed, faults):
                     poisoned.append(asyncio.create_task(poison(stack)))
                 elif how == "fill":
                     broken += await fill_store(stack, store_size(runs))
+                elif target == "release":
+                    await (deploy if how == "deploy" else roll_out)(stack, rng)
                 else:
                     await strike(stack, rng, target, how)
     await told

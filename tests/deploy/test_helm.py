@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.docs import samples
 from tests.support.metrics import scrape, value
 from tests.support.processes import ROOT, free_port
 
@@ -101,3 +102,16 @@ def test_values_become_settings(render):
         assert volume.keys() == {"name", kind}
     assert container_of(made["Deployment", "app-worker"])[1]["RUNWIRE_PROCESSES"] == "2"
     assert made["ScaledObject", "app-worker"]["triggers"][1]["metadata"]["targetValue"] == "96"
+
+
+def test_a_canary_is_a_second_set_of_workers_with_its_own_image_and_version(render):
+    [page] = samples("releasing.md", "yaml")
+    values = yaml.safe_load(page)
+    made = render(*(f"{top}.{k}={v}" for top, some in values.items() for k, v in some.items()))
+    (stable, stable_env), (canary, canary_env) = (
+        container_of(made["Deployment", f"app-{role}"]) for role in ("worker", "canary")
+    )
+    assert canary["args"] == stable["args"] and canary["image"] == values["canary"]["image"]
+    assert canary_env == stable_env | {"RUNWIRE_AGENT_VERSION": "v2"} != stable_env
+    assert made["Deployment", "app-canary"]["replicas"] == 1
+    assert ("Deployment", "app-canary") not in render()

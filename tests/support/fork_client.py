@@ -33,7 +33,7 @@ class Forked(Process):
         super().__init__(folder, arguments, env)
 
     def spawn(self, log):
-        pid = self._fork_server.ask(arguments=self.command, env=self._env, log=str(self.log))
+        pid = self._fork_server.ask(arguments=self.command, env=self.env, log=str(self.log))
         return _Child(self._fork_server, pid)
 
 

@@ -60,7 +60,7 @@ def clean_env(**extra):
 class Process:
     def __init__(self, folder, command, env=None, cwd=ROOT):
         self.log = folder / f"process-{next(_numbers)}.log"
-        self.command, self._env, self._cwd = list(map(str, command)), env or {}, cwd
+        self.command, self.env, self._cwd = list(map(str, command)), env or {}, cwd
         self.start()
 
     def start(self):
@@ -74,7 +74,7 @@ class Process:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env=clean_env(**self._env),
+            env=clean_env(**self.env),
             cwd=self._cwd,
             start_new_session=True,
         )

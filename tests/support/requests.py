@@ -60,7 +60,7 @@ def _bodies(route, ids, webhook):
     values = turn | run | {"thread_id": thread_id, "thread_ids": [thread_id], "title": "theirs"}
     values |= {"score": 1, "version": 1, "schedule": "0 0 2 1 *", "if_exists": "do_nothing"}
     values |= {"namespace": ids["items"], "key": "note", "value": {"text": "theirs"}}
-    values |= {"channels": ["values", "messages", "input"], "as_node": "node"}
+    values |= {"channels": ["values", "messages", "input"], "as_node": "node", "weights": {}}
     match getattr(route.body, "__name__", None):
         case None:
             return [None]

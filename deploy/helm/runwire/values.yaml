@@ -35,6 +35,8 @@ worker:
   # Your agent on top of the image above. Empty means that image, with the demo.
   image: ""
   targets: ["researcher=runwire_worker.demo:agent"]
+  # The name of this release, for `runwire rollout`. Empty means a digest of the code.
+  version: ""
   # A Secret with your model's key, if it needs one.
   secret: ""
   env: {}
@@ -48,6 +50,14 @@ worker:
   replicas: 2
   resources:
     requests: {cpu: 500m, memory: 512Mi}
+
+# A second set of workers, for a release that is on trial. It has the other values of `worker`.
+canary:
+  enabled: false
+  image: ""
+  version: ""
+  replicas: 1
+  env: {}
 
 keda:
   enabled: true

@@ -199,6 +199,12 @@ def is_open_to_users(request, project):
     return project == "tokens" and permissions and permissions <= reads_assistants
 
 
+def is_for_admins(request):
+    return request.route.path.endswith(("/versions", "/rollout", "/prompts")) and (
+        Permission.OPERATE in request.route.permissions
+    )
+
+
 def names_the_thread(request):
     return "{thread" in request.route.path and "copilotkit" not in request.route.path
 
@@ -256,6 +262,7 @@ async def test_a_read_only_token_reads_its_thread_and_nothing_else(owned, state,
         str(e.request)
         for e in exchanges
         if str(e.request).startswith("GET /agents/{agent}/threads/")
+        and not is_for_admins(e.request)
     }
     assert served == (set() if state in ("empty", "deleted") else reads)
     if state != "deleted":
@@ -274,7 +281,9 @@ async def test_the_owner_and_an_admin_are_served(owned, project, state, who, exi
     needs_admin = project == "tokens" and who == "owner"
     for exchange in (*reads, *writes):
         resources = {permission.resource for permission in exchange.request.route.permissions}
-        if needs_admin and resources - {"threads"} and exchange.status == 403:
+        if who == "owner" and is_for_admins(exchange.request):
+            assert exchange.status == 403
+        elif needs_admin and resources - {"threads"} and exchange.status == 403:
             assert b"needs an admin" in exchange.data
         else:
             assert exchange.status not in (401, 403, 422) and exchange.status < 500, exchange

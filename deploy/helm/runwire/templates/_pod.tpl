@@ -14,10 +14,11 @@ nats://{{ .Values.nats.fullnameOverride | default $name }}:4222
 {{- end }}
 {{- end }}
 
-{{- /* A Deployment and its disruption budget. It takes root, role, args, env, replicas and linger. */}}
+{{- /* A Deployment and its disruption budget. It takes root, role, args, env, replicas and linger,
+and in `own` the role's values if they are not under its name. */}}
 {{- define "runwire.deployment" -}}
 {{- $values := .root.Values }}
-{{- $own := get $values .role }}
+{{- $own := .own | default (get $values .role) }}
 {{- $defaults := dict
   "RUNWIRE_NATS" (include "runwire.natsUrl" .root)
   "RUNWIRE_REPLICAS" $values.streamReplicas

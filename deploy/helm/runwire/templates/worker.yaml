@@ -1,11 +1,23 @@
-{{- $worker := dict "root" . "role" "worker" "linger" 0 }}
-{{- $flags := list "--concurrency" (toString .Values.worker.concurrency) }}
-{{- $_ := set $worker "args" (concat (list "worker") .Values.worker.targets $flags) }}
-{{- $_ := set $worker "replicas" (ternary 0 .Values.worker.replicas .Values.keda.enabled) }}
-{{- $_ := set $worker "env" (dict
-  "RUNWIRE_PROCESSES" .Values.worker.processes
-  "RUNWIRE_USER_SHARE" .Values.worker.userShare) }}
-{{- include "runwire.deployment" $worker }}
+{{- $sets := dict "worker" .Values.worker }}
+{{- if .Values.canary.enabled }}
+{{- $own := dict
+  "image" (required "A canary needs canary.image." .Values.canary.image)
+  "version" (required "A canary needs canary.version." .Values.canary.version) }}
+{{- $_ := set $sets "canary" (mergeOverwrite (deepCopy .Values.worker) .Values.canary $own) }}
+{{- end }}
+{{- range $role, $own := $sets }}
+{{- $workers := dict "root" $ "role" $role "own" $own "linger" 0 }}
+{{- $flags := list "--concurrency" (toString $own.concurrency) }}
+{{- $_ := set $workers "args" (concat (list "worker") $own.targets $flags) }}
+{{- $isScaled := and $.Values.keda.enabled (eq $role "worker") }}
+{{- $_ := set $workers "replicas" (ternary 0 $own.replicas $isScaled) }}
+{{- $_ := set $workers "env" (dict
+  "RUNWIRE_AGENT_VERSION" $own.version
+  "RUNWIRE_PROCESSES" $own.processes
+  "RUNWIRE_USER_SHARE" $own.userShare) }}
+---
+{{ include "runwire.deployment" $workers }}
+{{- end }}
 {{- if .Values.keda.enabled }}
 ---
 apiVersion: keda.sh/v1alpha1

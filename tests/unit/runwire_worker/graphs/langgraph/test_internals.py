@@ -10,7 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 from runwire_worker.graphs.langgraph import internals
 from tests.agents import configured, graphs, varied
@@ -328,3 +328,22 @@ async def test_an_open_start_writes_every_key_and_follows_no_edge():
     await internals.with_open_start(graph).aupdate_state(CONFIG, {"vetted": True}, as_node=START)
     state = await graph.aget_state(CONFIG)
     assert (state.values["vetted"], state.next) == (True, ())
+
+
+async def test_a_checkpoint_names_the_nodes_that_are_next():
+    builder = StateGraph(MessagesState)
+    for name in ("a", "b", "joined", "sent", "jumped"):
+        builder.add_node(name, lambda _: None)
+    builder.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "joined")
+    builder.add_conditional_edges("a", lambda _: [Send("sent", {})])
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+
+    async def due_after(graph_input, *stops):
+        await graph.ainvoke(graph_input, config, interrupt_before=stops)
+        return internals.due_nodes(await graph.checkpointer.aget_tuple(config), lambda value: value)
+
+    assert await due_after({"messages": []}, "a") == {"a", "b"}
+    assert await due_after(None, "sent") == {"joined", "sent"}
+    assert await due_after(None) == set()
+    assert internals.function_of(graph.nodes["a"]).__name__ == "<lambda>"
+    assert list(filter(internals.is_state_key, graph.channels)) == ["messages"]
