@@ -18,6 +18,7 @@ from bench import (
     index,
     javascript,
     langgraph_api,
+    rehearsal,
     round_trips,
     scaling,
     store,
@@ -54,6 +55,7 @@ GROWTH = {
     "tracing": telemetry.tracing,
     "sink": telemetry.sink,
     "syncing": syncing.measure,
+    "rehearsal": rehearsal.measure,
     "crons": langgraph_api.crons,
 }
 PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure, "earlier": earlier.measure}
