@@ -48,6 +48,8 @@ async def review(state):
     if text == "fail" and not ledger().is_open("mended"):
         raise ValueError("a secret")
     answer = interrupt("Sure?") if text.startswith("ask") and ASKS else None
+    if text == "ask and fail" and not ledger().is_open("mended"):
+        raise ValueError("after the answer")
     if text == "ask and wait":
         await pass_gate("g")
     ledger().note("reviewed", answer=answer)
@@ -70,3 +72,16 @@ def beside():
     graph = StateGraph(State).add_node(NODE, review).add_edge(START, NODE)
     other = graph.add_node("other", lambda _: {KEY: interrupt("And you?")})
     return other.add_edge(START, "other").compile()
+
+
+def joined():
+    graph = StateGraph(State).add_node("fetch", lambda _: {}).add_node("pad", lambda _: {})
+    graph.add_node("ask", review).add_edge(START, "fetch").add_edge(START, "pad")
+    graph.add_node(NODE, sign).add_edge("pad", "ask")
+    return graph.add_edge(["fetch", "ask"], NODE).compile()
+
+
+def deferred():
+    graph = StateGraph(State).add_node("pad", lambda _: {}).add_node("ask", review)
+    graph.add_node(NODE, sign, defer=True).add_edge(START, NODE).add_edge(START, "pad")
+    return graph.add_edge("pad", "ask").compile()

@@ -1,7 +1,7 @@
 """Why a thread would break under new code."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +12,7 @@ from runwire.agui.view import View
 from runwire.core.thread import Thread
 from runwire.errors import quote
 from runwire.rpc.worker_queries import ThreadPlace
-from runwire.storage.catalog.agents import AgentInfo
+from runwire.storage.catalog.agents import Layout
 from runwire_worker.execution.resume.binding import call_rules
 from runwire_worker.execution.resume.deploy import is_deployed, lost_its_gates
 from runwire_worker.graphs.interface import InvalidInput, StepChanges
@@ -32,9 +32,12 @@ class Reason(msgspec.Struct, frozen=True):
 
 
 async def reasons_for(
-    thread: Thread, checkpoints: CheckpointLog, compiled: CompiledGraph, deployed: AgentInfo | None
+    thread: Thread, checkpoints: CheckpointLog, compiled: CompiledGraph, served: Sequence[Layout]
 ) -> list[Reason]:
-    """`deployed` describes the agent as it is served now."""
+    """`served` describes the versions that would get the thread now. It is empty if none is known.
+
+    What those versions lack already is no news, unless a person waits on it.
+    """
     saver = copy.copy(compiled.new_saver(checkpoints))
     saver.serde = checker = LoadChecker(saver.serde)
     if (saved := await saver.aget_tuple(root_of(thread.id))) is None:
@@ -49,14 +52,14 @@ async def reasons_for(
     ]
     unloaded += _misfits(thread, compiled, snapshot.values, goes_on=goes_on)
     return [
-        *_of_step(thread, compiled, changes, deployed),
-        *_dropped_keys(saved.checkpoint, compiled, deployed),
+        *_of_step(thread, compiled, changes, served),
+        *_dropped_keys(saved.checkpoint, compiled, served),
         *(Reason("value_not_loaded", message) for message in unloaded),
     ]
 
 
 def _of_step(
-    thread: Thread, compiled: CompiledGraph, changes: StepChanges, deployed: AgentInfo | None
+    thread: Thread, compiled: CompiledGraph, changes: StepChanges, served: Sequence[Layout]
 ) -> Iterator[Reason]:
     state, view = thread.state, View(thread.messages)
     waits = bool(state.interrupts) and thread.status != "running"
@@ -64,23 +67,24 @@ def _of_step(
         yield Reason("gate_changed", "It waits for an approval, and the agent has no gates now.")
         return
     for node in changes.gone_nodes:
-        yield Reason("node_gone", f"The node {quote(node)}, which is next, is gone.")
+        if waits or not served or any(node in layout.nodes for layout in served):
+            yield Reason("node_gone", f"The node {quote(node)}, which is next, is gone.")
     if waits and changes.has_no_step and not changes.gone_nodes:
         yield Reason("node_gone", "The graph has no task for the step that it waits at.")
     if waits and is_deployed(state.position, compiled.shape):
-        for message in dict.fromkeys(_changed_gates(thread, view, compiled, deployed)):
+        for message in dict.fromkeys(_changed_gates(thread, view, compiled, served)):
             yield Reason("gate_changed", message)
 
 
 def _changed_gates(
-    thread: Thread, view: View, compiled: CompiledGraph, deployed: AgentInfo | None
+    thread: Thread, view: View, compiled: CompiledGraph, served: Sequence[Layout]
 ) -> Iterator[str]:
     if (gated := compiled.gated_tools()) is None:
         return
     approvals = [i for i in thread.state.interrupts if origin(i).kind != "question"]
     for about in map(origin, approvals):
         tool = about.tool or ""
-        if deployed and deployed.gated is not None and tool not in deployed.gated:
+        if served and all(old.gated is not None and tool not in old.gated for old in served):
             continue  # A node of the project's own has asked in the form of a gate.
         if tool not in gated:
             yield f"The tool {quote(tool)}, which it asks about, is no longer gated."
@@ -94,12 +98,12 @@ def _changed_gates(
 
 
 def _dropped_keys(
-    checkpoint: Checkpoint, compiled: CompiledGraph, deployed: AgentInfo | None
+    checkpoint: Checkpoint, compiled: CompiledGraph, served: Sequence[Layout]
 ) -> Iterator[Reason]:
     """A checkpoint also names the keys that earlier deploys have dropped."""
     values = checkpoint["channel_values"]
     for key in sorted(filter(internals.is_state_key, checkpoint["channel_versions"])):
-        is_served = deployed is None or deployed.keys is None or key in deployed.keys
+        is_served = not served or any(key in layout.keys for layout in served)
         if key in compiled.schema.keys or not is_served:
             continue
         # A key that is stored as its changes has no value in the checkpoint.

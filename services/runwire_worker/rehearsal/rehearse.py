@@ -1,19 +1,21 @@
 """Opens stored threads with a project's new code."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Set
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import msgspec
 
 from runwire.core.thread import Thread
-from runwire.errors import SetupError, quote
+from runwire.errors import NewerFormat, SetupError, quote
 from runwire.nats.journal import Journal
+from runwire.nats.versions import AgentVersion
 from runwire.project.importing import explain
 from runwire.rpc.worker_queries import ThreadPlace
 from runwire.settings import ConnectionSettings
 from runwire.storage.bus import Bus
-from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
+from runwire.storage.catalog.agents import AgentInfo, AgentRegistry, Layout
+from runwire.storage.catalog.presence import live_workers
 from runwire.storage.threads.log import ThreadLog
 from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.loading.loader import load
@@ -37,8 +39,15 @@ class Verdict(msgspec.Struct, frozen=True, rename="camel"):
 
 class Rehearsal:
     def __init__(
-        self, bus: Bus, agents: list[ServedGraph], deployed: list[AgentInfo], sample: int
+        self,
+        bus: Bus,
+        agents: list[ServedGraph],
+        deployed: list[AgentInfo],
+        live: Set[AgentVersion],
+        sample: int,
     ) -> None:
+        """`live` is the versions that have a worker."""
+        self._live = live
         self._bus = bus
         self._agents = {agent.name: agent for agent in agents}
         self._deployed = {info.name: info for info in deployed}
@@ -55,9 +64,13 @@ class Rehearsal:
     async def open_each(self, report: Callable[[Verdict], None]) -> None:
         async def open_next(threads: Iterator[tuple[str, str]]) -> None:
             for agent, thread_id in threads:
-                thread = await ThreadLog(self._bus, agent, thread_id).refresh()
-                reasons = await self._reasons(thread) if thread.runs else []
-                report(Verdict(agent, thread_id, thread.status, reasons))
+                thread_log = ThreadLog(self._bus, agent, thread_id)
+                try:
+                    thread = await thread_log.refresh()
+                    reasons = await self._reasons(thread) if thread.runs else []
+                except NewerFormat as error:
+                    reasons = [_not_opened(error)]
+                report(Verdict(agent, thread_id, thread_log.thread.status, reasons))
 
         threads = iter(self.selection)
         await asyncio.gather(*(open_next(threads) for _ in range(_THREADS_AT_ONCE)))
@@ -70,11 +83,20 @@ class Rehearsal:
         )
         try:
             async with graph as compiled:
-                return await reasons_for(
-                    thread, checkpoints, compiled, self._deployed.get(thread.agent)
-                )
+                return await reasons_for(thread, checkpoints, compiled, self._served_by(thread))
         except Exception as error:  # The project's factory, reducers and validators have run.
-            return [Reason("not_opened", f"It cannot be opened: {explain(error)[:500]}")]
+            return [_not_opened(error)]
+
+    def _served_by(self, thread: Thread) -> list[Layout]:
+        """The thread's own version if it has a worker, or else any that has, or else the last."""
+        layouts = info.layouts if (info := self._deployed.get(thread.agent)) else []
+        live = {version for agent, version in self._live if agent == thread.agent}
+        versions = live & {thread.version} or live
+        return [layout for layout in layouts if layout.version in versions] if live else layouts[:1]
+
+
+def _not_opened(error: Exception) -> Reason:
+    return Reason("not_opened", f"It cannot be opened: {explain(error)[:500]}")
 
 
 @asynccontextmanager
@@ -86,7 +108,8 @@ async def rehearsal(
         agents = await load(project, resources, ReadOnlyStore(bus))
         resources.push_async_callback(bus.close)
         await _connect(bus)
-        made = Rehearsal(bus, agents, await AgentRegistry(bus).all(), sample)
+        live = {version for worker in await live_workers(bus) for version in worker.versions}
+        made = Rehearsal(bus, agents, await AgentRegistry(bus).all(), live, sample)
         with closing(made.selection):
             yield made
 

@@ -125,14 +125,20 @@ def store_full() -> ev.RunError:
     return ev.RunError(code="store_full", message=message)
 
 
+def undoing(thread: Thread, view: View) -> list[ev.Event]:
+    """The events that take a run's viewers back to the thread as it is stored."""
+    undo = snapshots(view.messages, thread.messages)
+    if view.state != thread.state.values:
+        undo += state_snapshot(thread.state.values)
+    return undo
+
+
 def _discard(
     thread: Thread, run: Run, view: View, usage: list[ev.Usage] | None
 ) -> tuple[list[ev.Event], ThreadChange]:
     events = close_items(view)
     view.apply_all(events)
-    undo = snapshots(view.messages, thread.messages)
-    if view.state != thread.state.values:
-        undo += state_snapshot(thread.state.values)
+    undo = undoing(thread, view)
     view.apply_all(undo)
     view.open_calls = {}
     events += undo + close_run(view, replace(cancelled(thread, run), usage=usage))

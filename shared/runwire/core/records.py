@@ -24,6 +24,8 @@ class RetryPoint(Stored, frozen=True, kw_only=True):
     """The run was answering interrupts."""
     from_head: bool = False
     """No worker recorded the run's last checkpoint. It is the last one in the checkpoint log."""
+    declined: dict[str, str | None] = {}
+    """The questions of its step that got a no, as in `CheckpointPosition.asking_code`."""
 
 
 class CheckpointPosition(Stored, frozen=True, kw_only=True):
@@ -223,6 +225,8 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     frames: int | None = None
     """How many frames the run has, if the worker that ran it has ended it."""
     values: StoredValues | None = None
+    version: str | None = None
+    """The version that wrote its checkpoints, if the last one that claimed it could not go on."""
 
 
 class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):

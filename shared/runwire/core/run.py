@@ -35,8 +35,8 @@ class Run:
     settings: RunSettings
     version: str | None = None
     """The version of the agent that ran it last."""
-    has_changed_version: bool = False
-    """Workers of several versions have run it."""
+    earlier_version: str | None = None
+    """The version that ran it before that one, if another did."""
     has_prompts: bool = False
     """One of its workers has recorded its prompts."""
     claim: Claimed | None = None

@@ -266,7 +266,8 @@ class Thread:
             # A worker claims a run only after it has stored the terminal events of all ended runs.
             self.unclosed = []
             run.starts.append(record.at)
-            run.has_changed_version |= run.version not in (None, record.version)
+            if run.version != record.version:
+                run.earlier_version = run.version
             run.version = record.version
             run.has_prompts |= record.records_prompts
             run.counted_attempts += not (run.released or record.spared)
@@ -295,7 +296,8 @@ class Thread:
             kept = self.state.values_run if self._is_at(change.position) else None
             values_run = run.number if record.values else kept
             has_written = change.position.last_write != self.state.position.last_write
-            version = (has_written and not run.discard and run.version) or self.state.version
+            writer = record.version or run.version
+            version = (has_written and not run.discard and writer) or self.state.version
             self.state = ThreadState(
                 state, change.interrupts, change.position, last, values_run, version
             )

@@ -28,3 +28,20 @@ export const beside = new StateGraph(State)
   .addEdge(START, NODE)
   .addEdge(START, "other")
   .compile();
+
+const asking = () =>
+  new StateGraph(State)
+    .addNode("pad", () => ({}))
+    .addNode("ask", review)
+    .addEdge(START, "pad")
+    .addEdge("pad", "ask");
+export const joined = asking()
+  .addNode("fetch", () => ({}))
+  .addNode(NODE, sign)
+  .addEdge(START, "fetch")
+  .addEdge(["fetch", "ask"], NODE)
+  .compile();
+export const deferred = asking()
+  .addNode(NODE, sign, { defer: true })
+  .addEdge(START, NODE)
+  .compile();

@@ -9,6 +9,8 @@ from tests.support.processes import eventually
 from tests.support.script import answer, approve, of_type, said
 from tests.support.sdk import saying, sdk_for, texts
 
+RETRY = {"forwardedProps": {"runwire": {"retry": True}}}
+
 
 async def answered(client):
     """Answer, and give that run as it has ended."""
@@ -18,7 +20,7 @@ async def answered(client):
 
 
 @pytest.mark.both_languages(slow=True)
-@pytest.mark.parametrize("graph", ["released", "nested"])
+@pytest.mark.parametrize("graph", ["released", "nested", "joined", "deferred"])
 async def test_an_answer_to_a_node_that_is_gone_is_an_error_and_a_rollback_recovers(
     releases, client, graph
 ):
@@ -87,16 +89,36 @@ async def test_a_no_never_lets_a_changed_node_run_and_reaches_an_unchanged_one(
     if change:
         assert (run.outcome, replies) == ("cancelled", [])
         assert "node_changed" in str(of_type(run.events, "CUSTOM"))
+        async with sdk_for(releases.user) as sdk:
+            await sdk.runs.wait(thread.id, "deep", input=None)
+        await thread.run(**RETRY)
+        assert said((await thread.get())["messages"]) == []
     else:
         assert (run.outcome, replies[-1], "None" in replies[0]) == ("success", "by v2", False)
 
 
+@pytest.mark.parametrize("change", [{"NO_LONGER_ASKS": "1"}, {}], ids=["changed", "unchanged"])
+async def test_a_no_outlasts_a_failure_of_its_node(releases, change):
+    await releases.start("v1")
+    thread = releases.user.thread()
+    [asked] = (await thread.tab().run("ask and fail")).interrupts
+    assert (await thread.run(resume=[answer(asked, False)])).outcome == "agent_error"
+    assert (await thread.run(**RETRY)).outcome == "agent_error"
+    thread.ledger.open("mended")
+    await releases.replace("v2", **change)
+    outcome, replies = (await thread.run(**RETRY)).outcome, said((await thread.get())["messages"])
+    assert (outcome, replies[:1]) == (
+        ("step_gone", []) if change else ("success", ["answer False"])
+    )
+
+
+@pytest.mark.parametrize("beside", [(), ("And hurry.",)], ids=["alone", "with a message"])
 async def test_an_answer_that_a_version_without_its_node_takes_over_leaves_the_question_open(
-    releases,
+    releases, beside
 ):
     old, thread = await releases.start("v1"), releases.user.thread()
     [asked] = (await thread.tab().run("ask and wait")).interrupts
-    run = await thread.post(resume=[answer(asked, "yes")])
+    run = await thread.post(*beside, resume=[answer(asked, "yes")])
     await thread.at_gate("g")
     await releases.start("v2", NODE="renamed")
     old.kill()
@@ -123,11 +145,11 @@ async def test_a_takeover_or_a_retry_without_the_next_node_is_no_success(release
     await eventually(drains)
     running.ledger.open("g")
     assert (await run).outcome == "step_gone"
-    retry = {"forwardedProps": {"runwire": {"retry": True}}}
     for thread in (failed, running):
-        assert (await thread.run(**retry)).outcome == "step_gone"
-    await releases.replace("v1")
+        assert (await thread.run(**RETRY)).outcome == "step_gone"
+    await releases.start("v1")
+    await releases.roll_out(v1=100)
     failed.ledger.open("mended")
     for thread in (failed, running):
-        assert (await thread.run(**retry)).outcome == "success"
+        assert (await thread.run(**RETRY)).outcome == "success"
         assert said((await thread.get())["messages"]) == ["answer None", "by v1"]

@@ -76,6 +76,20 @@ async def test_a_key_that_an_earlier_deploy_dropped_is_not_named_again(releases)
     assert (await rehearse(releases, KEY="notes"))[0] == {}
 
 
+async def test_a_canary_does_not_hide_what_it_would_break(releases):
+    await releases.start("v1")
+    for text in ("keep", "fail"):
+        await releases.user.thread(id=text).run(text)
+    change = {"KEY": "notes", "NODE": "renamed"}
+    await releases.start("v2", **change)
+    assert (await rehearse(releases, **change))[0] == {
+        "keep": ["key_dropped"],
+        "fail": ["node_gone"],
+    }
+    await releases.stop(releases.stack.workers[0])
+    assert (await rehearse(releases, **change))[0] == {}
+
+
 async def test_a_changed_gate_is_named(releases):
     await releases.stack.add_worker(target("deployed"), env={"GATES": "send"})
     calls = [call("send", to="ann"), call("pay", amount=1)]

@@ -19,7 +19,7 @@ from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
-from runwire.core.ending import cancelled, store_damaged
+from runwire.core.ending import cancelled, store_damaged, undoing
 from runwire.core.lifecycle import reason_to_end
 from runwire.core.planning.planner import plan_run
 from runwire.core.planning.plans import GraphPlan, Refuse, Show
@@ -59,7 +59,6 @@ from runwire_worker.graphs.interface import (
     Graph,
     GraphSession,
     InvalidInput,
-    StepGone,
     UpdateRefused,
 )
 from runwire_worker.graphs.parts import Part
@@ -246,6 +245,7 @@ class Attempt:
         translator = Translator(transcript, session.shape, runner.provenance(), artifacts=artifacts)
         begun = _Begun(session, runner, translator)
         if failure and await self._leaves_questions_open(session, transcript, failure):
+            transcript.emit_all(undoing(self._thread, transcript.view))
             return Unchanged(failure, transcript)
         if failure:
             return await self._cut_short(begun, failure, stopped=False)
@@ -260,10 +260,9 @@ class Attempt:
         self, session: GraphSession, transcript: Transcript, failure: Outcome
     ) -> bool:
         """Whether a version without its node has taken over an answer that had no effect yet."""
-        before, terminal = self._thread.state, failure.terminal
-        is_gone = isinstance(terminal, ev.RunError) and terminal.code == StepGone.code
-        shown = transcript.view.messages, transcript.view.state
-        if not (is_gone and before.interrupts and shown == (self._thread.messages, before.values)):
+        before, view, opened = self._thread.state, transcript.view, self._opened
+        shows_no_more = (view.messages, view.state) == (opened.messages, opened.state)
+        if not (failure.lacks_step and before.interrupts and shows_no_more):
             return False
         return (await session.position()).checkpoint_id == before.position.checkpoint_id
 

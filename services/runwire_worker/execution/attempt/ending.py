@@ -9,6 +9,7 @@ from runwire.agui import reports
 from runwire.core.failure import Failure
 from runwire.core.records import CheckpointPosition
 from runwire.core.values import GraphValues
+from runwire_worker.graphs.interface import StepGone
 from runwire_worker.translation.transcript import Transcript
 
 
@@ -20,6 +21,11 @@ class Outcome:
     exception: str | None = None
     exception_text: str | None = None
     failure: Failure | None = None
+
+    @property
+    def lacks_step(self) -> bool:
+        """Whether this version could not go on from where the thread stands."""
+        return isinstance(self.terminal, ev.RunError) and self.terminal.code == StepGone.code
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,7 @@ class RunWriter:
                 exception=outcome.exception if outcome else None,
                 exception_text=outcome.exception_text if outcome else None,
                 failure_seq=failure_seq,
+                version=self._run.earlier_version if outcome and outcome.lacks_step else None,
                 frames=self.output.frames.count if self.output.frames else None,
                 calls=call_notes(() if self._run.discard else self._decisions, raised_calls),
                 values=None if self._run.discard else values,

@@ -9,6 +9,7 @@
 | Has other code in a node whose question got a no       | The same                             |
 | Lacks a node of the step, and an answer cancels        | The same                             |
 | Lacks a node of the step otherwise | The run is refused, and the questions stay open          |
+| Has other code in a node that failed or was stopped after a no | A retry is refused           |
 
 `binding.py` then matches the answers to what the graph asks.
 """
@@ -40,6 +41,10 @@ _STEP_CANCELLED = AnswerProblem(
 )
 _NODE_CHANGED = AnswerProblem(
     "node_changed", "The node that asked has changed, so a no cancels it, and it does not run."
+)
+_DECLINED_AND_CHANGED = (
+    "The node that got a no has changed since, and could run without it."
+    " Roll back and retry, or send a new message"
 )
 
 
@@ -103,6 +108,12 @@ def plan_resumption(
         refusals = [call for call in answers.calls if call.value["type"] != "approve"]
         answers = CheckedAnswers(calls=refusals, dismissed=set(by_source(interrupts)))
         may_continue = False
+    refusal = None
+    if is_gone and not cancels:
+        refusal = step_gone(changes.gone_nodes, waits=bool(interrupts))
+    elif deployed and position.retry and changes.asking_code is not None:
+        is_unchanged = position.retry.declined.items() <= changes.asking_code.items()
+        refusal = None if is_unchanged else _DECLINED_AND_CHANGED
     return Resumption(
         answers,
         permissions,
@@ -111,9 +122,7 @@ def plan_resumption(
         refused=refused,
         must_ask_again=answered_questions(interrupts, answers) if deployed else [],
         repeats_gates=repeats_gates,
-        refusal=step_gone(changes.gone_nodes, waits=bool(interrupts))
-        if is_gone and not cancels
-        else None,
+        refusal=refusal,
     )
 
 

@@ -19,6 +19,7 @@ from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire_worker.execution.resume.attachments import strikes_after, strikes_before, to_leave_out
+from runwire_worker.execution.resume.binding import declined_nodes
 from runwire_worker.execution.resume.deploy import Resumption, plan_resumption, step_gone
 from runwire_worker.execution.resume.invocations import Dismissed, Done
 from runwire_worker.graphs.interface import (
@@ -71,6 +72,8 @@ class Runner(ABC, Generic[_Plan]):
         self._resumption = self._plan_resumption(StepChanges())
         self._strikes = strikes_before(self._thread, self._opened.messages)
         self._rejection: PromptRejected | None = None
+        self._is_dismissed = False
+        """Its step was cancelled, so nothing may ever go on with that."""
         self._session.leave_out_attachments(to_leave_out(self._strikes))
 
     @abstractmethod
@@ -81,7 +84,7 @@ class Runner(ABC, Generic[_Plan]):
         """In place of `prepare`. Raises `StepGone` if this version cannot go on with the run."""
         if (await self._session.position()).checkpoint_id == self._plan.position.checkpoint_id:
             await self._compare_step()
-        elif self._run.has_changed_version:
+        elif self._run.earlier_version:
             changes = await self._session.step_changes()
             if changes.gone_nodes:
                 raise StepGone(step_gone(changes.gone_nodes, waits=False))
@@ -143,14 +146,28 @@ class Runner(ABC, Generic[_Plan]):
         The unfinished tasks stay in the checkpoint, for a retry. Any other run drops them.
         """
         await self._settle_unfinished(translator, stopped=stopped)
+        if self._is_dismissed:
+            await self._session.seal()
+            return await self.position(translator)
+        position, before = await self.position(translator), self._plan.position
         retry = self._plan.retry_point(self._run, self._missing, from_head=False)
-        position = replace(await self.position(translator), needs_seal=True, retry=retry)
+        if position.checkpoint_id == before.checkpoint_id and (declined := self._declined_code()):
+            retry = replace(retry, declined=declined)
+        position = replace(position, needs_seal=True, retry=retry)
         if self._rejection is None:
             return position
         messages, by_provider = translator.transcript.view.messages, self._rejection.by_provider
         return replace(
             position, rejected=strikes_after(self._strikes, messages, by_provider=by_provider)
         )
+
+    def _declined_code(self) -> dict[str, str | None]:
+        position = self._plan.position
+        if position.retry:
+            return position.retry.declined
+        interrupts, answers = self._thread.state.interrupts, self._resumption.answers
+        declined = declined_nodes(interrupts, answers, self._opened)
+        return {source: position.asking_code.get(source) for source in declined}
 
     @property
     @abstractmethod
@@ -161,7 +178,7 @@ class Runner(ABC, Generic[_Plan]):
         """Raises `StepGone` if a deploy has removed a node that the run needs."""
         position = self._plan.position
         is_same_code = position.fingerprint == self._shape.fingerprint and not position.retry
-        if self._continues_step and (self._run.has_changed_version or not is_same_code):
+        if self._continues_step and (self._run.earlier_version or not is_same_code):
             self._resumption = self._plan_resumption(await self._session.step_changes())
         if self._resumption.refusal:
             raise StepGone(self._resumption.refusal)

@@ -65,6 +65,7 @@ class TurnRunner(Runner[TurnPlan]):
         _report(translator, {interrupt.id: QUESTION_GONE for interrupt in not_asked_again})
         self._session.end_stream()
         if isinstance(step, Dismissed):
+            self._is_dismissed = True
             return step
         answered = {interrupt.id for interrupt in interrupts if interrupt.id in answers.decisions}
         return Done(left_to_ask(step.interrupts, answers, answered, self._run.key))

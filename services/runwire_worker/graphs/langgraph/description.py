@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from runwire.errors import SetupError, quote
 from runwire.project.config import SerdeSection
-from runwire.storage.catalog.agents import AgentInfo
+from runwire.storage.catalog.agents import AgentInfo, Layout
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.langgraph.internals import is_state_key
 from runwire_worker.graphs.langgraph.language import CompiledGraph
+from runwire_worker.graphs.langgraph.next_nodes import all_nodes
 
 _CAPABILITIES = {
     "transport": {"streaming": True, "resumable": True},
@@ -40,7 +41,7 @@ class About:
     serde: SerdeSection | None = None
 
 
-def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
+def describe(about: About, version: str, compiled: CompiledGraph | None) -> AgentInfo:
     identity = {"name": about.name, "type": "langgraph"}
     identity |= {"description": about.description} if about.description else {}
     info = AgentInfo(
@@ -65,6 +66,12 @@ def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
     }
     if suggestions := compiled.metadata.get("suggestions"):
         capabilities["custom"] = {"suggestions": to_json(suggestions)}
+    layout = Layout(
+        version=version,
+        keys=sorted(filter(is_state_key, schema.keys)),
+        nodes=sorted(all_nodes(compiled)),
+        gated=compiled.gated_tools(),
+    )
     return replace(
         info,
         state={key: schema.json_schema(key) for key in public},
@@ -73,8 +80,7 @@ def describe(about: About, compiled: CompiledGraph | None) -> AgentInfo:
         open_input=schema.is_whole,
         needs_message=schema.takes_messages and not schema.is_whole,
         tools=tools,
-        keys=sorted(filter(is_state_key, schema.keys)),
-        gated=compiled.gated_tools(),
+        layouts=[layout],
         capabilities=capabilities,
     )
 

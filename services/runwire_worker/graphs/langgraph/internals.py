@@ -162,11 +162,34 @@ def due_nodes(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:
     They are named by the channels that the step before wrote, which have the highest version. An
     older one can be left from a node that a deploy removed. `read` decodes a channel's value.
     """
-    versions, values = saved.checkpoint["channel_versions"], saved.checkpoint["channel_values"]
-    numbers = {channel: int(str(v).partition(".")[0]) for channel, v in versions.items()}
+    values, numbers = saved.checkpoint["channel_values"], _version_numbers(saved)
     newest = max(numbers.values(), default=0)
     written = (item for item in values.items() if numbers.get(item[0]) == newest)
     return _triggered_by(written, read) | jumped_to(saved, read)
+
+
+def awaited_nodes(saved: CheckpointTuple, read: Callable[[Any], Any]) -> dict[str, str]:
+    """The nodes that an earlier step of this turn has led to, and that wait for a later one.
+
+    Those are deferred nodes, and joins that lack a branch. Each is given by its channel.
+    """
+    numbers, nodes = _version_numbers(saved), {}
+    for channel, value in saved.checkpoint["channel_values"].items():
+        if not channel.startswith(("join:", "branch:to:")):
+            continue
+        match read(value):
+            case [list() | set() as arrived, bool()]:  # A join of a deferred node.
+                waits = bool(arrived)
+            case arrived:
+                waits = bool(arrived) and isinstance(arrived, list | tuple | set)
+        if waits and numbers.get(channel, 0) >= numbers.get(START, 0):
+            nodes[channel] = channel.rpartition(":")[2]
+    return nodes
+
+
+def _version_numbers(saved: CheckpointTuple) -> dict[str, int]:
+    versions = saved.checkpoint["channel_versions"]
+    return {channel: int(str(version).partition(".")[0]) for channel, version in versions.items()}
 
 
 def jumped_to(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:

@@ -155,6 +155,9 @@ class CompiledGraph(Protocol):
     def nodes_at(self, path: NodePath) -> Collection[str] | None:
         """The nodes of the subgraph in a node, or of the root. None if they cannot be seen."""
 
+    def channels_at(self, path: NodePath) -> Collection[str]:
+        """The channels of a graph whose nodes can be seen."""
+
     def code_of(self, path: NodePath) -> str | None:
         """A digest that changes with a node's code. None if that cannot be seen."""
 

@@ -32,10 +32,24 @@ async def step_changes(
     for path, state in _graphs_in(snapshot):
         nodes, saved = compiled.nodes_at(path), await saver.aget_tuple(state.config)
         if nodes is not None and saved:
-            due = internals.due_nodes(saved, compiled.read_write)
-            gone += ["/".join((*path, node)) for node in sorted(due.difference(nodes))]
+            lost = internals.due_nodes(saved, compiled.read_write).difference(nodes)
+            # A join's channel is named for all its branches, so it is lost if one of them changes.
+            awaited, kept = (
+                internals.awaited_nodes(saved, compiled.read_write),
+                compiled.channels_at(path),
+            )
+            lost.update(node for channel, node in awaited.items() if channel not in kept)
+            gone += ["/".join((*path, node)) for node in sorted(lost)]
             has_step |= not internals.jumped_to(saved, compiled.read_write).isdisjoint(nodes)
     return StepChanges(gone, not has_step, asking_code(compiled, snapshot))
+
+
+def all_nodes(compiled: CompiledGraph, path: NodePath = ()) -> Iterator[str]:
+    """The nodes of a graph and of its subgraphs, named as in `step_changes`."""
+    for node in compiled.nodes_at(path) or ():
+        if not node.startswith("__"):
+            yield "/".join((*path, node))
+            yield from all_nodes(compiled, (*path, node))
 
 
 def asking_code(compiled: CompiledGraph, snapshot: StateSnapshot) -> dict[str, str]:

@@ -122,7 +122,7 @@ class ServedGraph:
                     explain(error),
                 )
         if self._info is None or (self._info.provisional and self._known):
-            self._info = describe(self._about, self._known)
+            self._info = describe(self._about, self.version, self._known)
         return self._info
 
     async def purge_deleted(self, thread: Thread) -> None:

@@ -158,11 +158,17 @@ class NodeGraph:
         return await self._handle.node.call(request)
 
     def nodes_at(self, path: NodePath) -> Collection[str] | None:
+        return list(outline["nodes"]) if (outline := self._outline_at(path)) else None
+
+    def channels_at(self, path: NodePath) -> Collection[str]:
+        return list(outline["channels"]) if (outline := self._outline_at(path)) else []
+
+    def _outline_at(self, path: NodePath) -> Any:
         outline = self._about
         for node in path:
             if (outline := outline["subgraphs"].get(node)) is None:
                 return None
-        return list(outline["nodes"])
+        return outline
 
     def code_of(self, path: NodePath) -> str | None:
         return {tuple(at): digest for at, digest in self._about["asking_code"]}.get(path)

@@ -5,20 +5,30 @@ own functions, classes and objects among those, and variables of the environment
 counts only by its name. Where it errs, it errs towards a change.
 """
 
+import dataclasses
 import functools
 import hashlib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date, time, timedelta
 from enum import Enum
-from types import CodeType, FunctionType, MethodType, ModuleType
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import SimpleNamespace as Namespace
+from uuid import UUID
+
+from pydantic.fields import FieldInfo
 
 from runwire.project.importing import is_users_file
 
 _MOST_PARTS = 100_000
-_PLAIN = (bytes, int, float, complex, Enum, type(None))
+_PLAIN = (bytes, Number, range, Enum, date, time, timedelta, PurePath, UUID, type(None))
+_FIELDS = ("__dataclass_fields__", "__pydantic_fields__")
 
 
 def code_digest(function: object) -> str | None:
@@ -84,8 +94,14 @@ class _Walk:
             case ModuleType():
                 return [value.__name__]
             case type():
-                own = {k: v for k, v in vars(value).items() if k == "__call__" or k[:2] != "__"}
-                return [own, value.__bases__] if self._is_own(value) else [value.__qualname__]
+                return _of_class(value) if self._is_own(value) else [value.__qualname__]
+            case dataclasses.Field() | FieldInfo():
+                default = getattr(value, "default", None)
+                return [default, getattr(value, "default_factory", None)]
+            case re.Pattern():
+                return [value.pattern, value.flags]
+            case Namespace():
+                return [vars(value)]
             case Mapping() if value is not os.environ:
                 return [*value.items()]
             case list() | tuple():
@@ -93,7 +109,7 @@ class _Walk:
             case set() | frozenset():
                 return sorted(value, key=repr)
         if self._is_own(type(value)):
-            return [type(value), getattr(value, "__dict__", None)]
+            return [type(value), getattr(value, "__dict__", None), *_slots_of(value)]
         # A tool or a runnable of a library wraps the project's function.
         return [
             inspect.getattr_static(value, name, None)
@@ -108,7 +124,11 @@ class _Walk:
                 named.append(cell.cell_contents)
         # What it imports as it runs, and the attributes of the project's modules that it uses.
         modules = [v for v in (*named, *map(sys.modules.get, names)) if isinstance(v, ModuleType)]
-        attributes = [vars(m)[n] for m in modules if self._is_own(m) for n in names if n in vars(m)]
+        attributes: list[object] = []
+        for module in filter(self._is_own, modules):
+            used = [vars(module)[name] for name in names if name in vars(module)]
+            modules += [v for v in used if isinstance(v, ModuleType) and v not in modules]
+            attributes += used
         return [
             function.__code__,
             function.__defaults__,
@@ -116,6 +136,24 @@ class _Walk:
             *named,
             *attributes,
         ]
+
+
+def _of_class(kind: type) -> list[object]:
+    own = {
+        name: member
+        for name, member in vars(kind).items()
+        if not name.startswith("__") or name in _FIELDS or isinstance(member, FunctionType)
+    }
+    return [own, kind.__bases__]
+
+
+def _slots_of(value: object) -> list[object]:
+    return [
+        getattr(value, name, None)
+        for kind in type(value).__mro__
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType) and not name.startswith("__")
+    ]
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

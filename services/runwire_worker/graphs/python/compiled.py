@@ -122,6 +122,9 @@ class PythonGraph:
     def nodes_at(self, path: NodePath) -> Collection[str] | None:
         return None if (graph := subgraph_at(self.graph, path)) is None else graph.nodes.keys()
 
+    def channels_at(self, path: NodePath) -> Collection[str]:
+        return () if (graph := subgraph_at(self.graph, path)) is None else graph.channels.keys()
+
     def code_of(self, path: NodePath) -> str | None:
         if path not in self._code:
             graph = subgraph_at(self.graph, path[:-1])

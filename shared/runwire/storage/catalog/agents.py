@@ -8,6 +8,19 @@ from msgspec.structs import replace
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
 
+_MOST_LAYOUTS = 8
+
+
+class Layout(msgspec.Struct, frozen=True, kw_only=True):
+    """What stored threads need of one version of an agent. A rehearsal compares new code to it."""
+
+    version: str
+    keys: list[str]
+    """All keys of its state, the private ones too."""
+    nodes: list[str]
+    gated: dict[str, list[str]] | None
+    """The decisions that each gated tool allows. None if they are not known."""
+
 
 class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
@@ -27,10 +40,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """It works on messages, and runs only when it gets a new one."""
     auth: str = ""
     """The `auth.path` of its project."""
-    keys: list[str] | None = None
-    """All keys of its state, the private ones too. A rehearsal compares these and the gates."""
-    gated: dict[str, list[str]] | None = None
-    """The decisions that each gated tool allows. None if they are not known."""
+    layouts: list[Layout] = []
+    """Those of the versions that announced it last, the newest first."""
     provisional: bool = False
     """The graph comes from a factory that has not given one yet, so its keys are not known."""
 
@@ -50,6 +61,10 @@ class AgentRegistry:
         known = await self.get(agent.name)
         if known and agent.provisional:
             agent = replace(known, description=agent.description, auth=agent.auth)
+        elif known:
+            own = {layout.version for layout in agent.layouts}
+            others = [layout for layout in known.layouts if layout.version not in own]
+            agent = replace(agent, layouts=[*agent.layouts, *others][:_MOST_LAYOUTS])
         if known != agent:
             subject = self._subjects.of("agents", agent.name)
             await self._values.put(subject, msgspec.json.encode(agent))

@@ -8,7 +8,19 @@ import pytest
 from runwire_worker.graphs.python.code_digest import code_digest
 
 SOURCE = """
-import functools, os
+import dataclasses, decimal, functools, os, pydantic, re, types
+app = types.ModuleType("app"); app.rules = types.ModuleType("app.rules")
+app.__file__ = app.rules.__file__ = __file__; app.__name__ = app.rules.__name__ = __name__
+app.rules.deep = lambda: "deep"
+VALUES = decimal.Decimal(17), re.compile("a+"), types.SimpleNamespace(asks=18)
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    most: int
+slotted = Slotted(19)
+class Built:
+    def __init__(self): self.most = 21
+class Model(pydantic.BaseModel):
+    most: int = 22
 LIMIT, GATED, UNUSED = 100, {"pay"}, 1
 class Policy:
     def asks(self): return self.strict
@@ -18,6 +30,7 @@ def make(level):
     @functools.lru_cache
     def cached(): return "cached"
     def node(state, retries=3):
+        print(app.rules.deep(), VALUES, slotted, Built(), Model())
         return [confirm(1) for _ in GATED], policy.asks(), level, cached()
     return functools.partial(node, retries=2)
 def other(): return "other"
@@ -49,6 +62,9 @@ def digest(request, monkeypatch):
         ('"high"', '"low"'),
         ("retries=2", "retries=1"),
         ('"cached"', '"stale"'),
+        ('"deep"', '"other"'),
+        ("a+", "b+"),
+        *((str(number), "0") for number in (17, 18, 19, 21, 22)),
     ],
 )
 def test_what_a_node_uses_counts(digest, old, new):
