@@ -23,7 +23,7 @@ from tests.agents.model import Scripted
 from tests.agents.tools import TOOLS
 
 NAMES = ("nesting", "relaying", "gated_by_config", "stopping", "asking", "counting", "drafting")
-NAMES += ("introspecting", "unusual", "narrating", "pausing", "failing")
+NAMES += ("introspecting", "unusual", "narrating", "pausing", "failing", "chained")
 
 
 class Notes(MessagesState):
@@ -62,6 +62,10 @@ def asking():
 
 def pausing():
     return chain(Notes, ("inner", asking().builder.compile(interrupt_after=["ask"])))
+
+
+def chained():
+    return chain(Notes, ("first", lambda _: {"notes": ["1"]}), ("last", lambda _: {"notes": ["2"]}))
 
 
 def failing():

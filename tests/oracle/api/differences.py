@@ -246,7 +246,7 @@ def _logs_in(answer):
 )
 def _(answers):
     states = [one for one in answers.objects() if "next" in one and "tasks" in one]
-    joins = [one for one in states if any(map(_JOIN.fullmatch, one["next"]))]
+    joins = [one for one in states if any(_JOIN.fullmatch(t["name"]) for t in one["tasks"])]
     if answers.kind in ("state", "history"):
         for state in joins:
             state["next"] = [name for name in state["next"] if not _JOIN.fullmatch(name)]
@@ -327,6 +327,42 @@ def _(answers):
 
 
 @accepted(
+    "A rejoined run has all its frames",
+    "The reference can end that stream early, above all on a copy of a thread",
+)
+def _(answers):
+    if answers.sent.startswith("rejoin") and all(isinstance(one, list) for one in answers.both):
+        ours, theirs = ([frame["event"].split(":")[0] for frame in one] for one in answers.both)
+        if ours[: len(theirs)] == theirs:
+            answers.ours = answers.ours[: len(theirs)]
+
+
+@accepted(
+    "A node that `goto` began beside one that fails can have come more or less far",
+    "They run at the same time",
+)
+def _(answers):
+    return '"goto": "' in answers.sent and _has_failed(answers)
+
+
+def _has_failed(answers):
+    state = answers.last("state")
+    return bool(state) and any(task["error"] for task in state.theirs.get("tasks", ()))
+
+
+@accepted(
+    "With `--show-errors`, an error in `events` has its own text, whatever its class",
+    "The reference gives the text of only some classes",
+    PYTHON,
+)
+def _(answers):
+    for one in answers.objects() if answers.kind == "frames" else ():
+        error = one.get("error")
+        if isinstance(error, dict) and error.get("error") not in ("ValueError", "GraphInterrupt"):
+            error["message"] = ""
+
+
+@accepted(
     "`messages/partial` comes once for each `--tick`, and not for each token",
     "Each such frame has the whole message so far",
 )
@@ -342,7 +378,7 @@ def _(answers):
 
 
 @accepted(
-    "A subgraph's message that comes without subgraphs has no step, path, name or thread in its"
+    "A subgraph's message that comes without subgraphs has no step, path, name or place in its"
     " metadata. The frames of a `RemoteGraph` name their own graph, and have all fields of a"
     " message",
     "Runwire streams with subgraphs, and passes on what each graph gave",
@@ -352,7 +388,7 @@ def _(answers):
         for frame in _listed(frames):
             is_message = frame.get("event", "").startswith("messages")
             of_message = ("langgraph_step", "langgraph_path", "thread_id", "ls_integration")
-            of_message += ("checkpoint_ns",)
+            of_message += ("checkpoint_ns", "checkpoint_id")
             if frame.get("event") == "messages/partial" and frame["data"][0]["type"] != "ai":
                 frame["data"][0] |= {"type": "ai", "usage_metadata": None}  # From a `RemoteGraph`.
             for one in _objects(frame):

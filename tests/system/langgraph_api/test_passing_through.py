@@ -246,3 +246,10 @@ async def test_a_run_with_no_input_that_fails_is_retried_from_where_it_was(sdk, 
     for _ in range(2):
         await sdk.runs.wait(copy, "failing", input=None, raise_error=False)
     assert (await sdk.threads.get_state(copy))["values"]["notes"] == ["once"]
+
+
+async def test_a_breakpoint_after_a_node_that_goto_began_is_seen(sdk, thread):
+    await sdk.runs.wait(thread.id, "chained", input={"notes": []})
+    await sdk.runs.wait(thread.id, "chained", command={"goto": "first"}, interrupt_after=["first"])
+    assert (await sdk.threads.get(thread.id))["status"] == "interrupted"
+    assert (await sdk.runs.wait(thread.id, "chained", input=None))["notes"] == ["1", "2"] * 2

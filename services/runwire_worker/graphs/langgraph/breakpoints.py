@@ -1,7 +1,7 @@
 """Finds the static breakpoint that a graph has stopped at. LangGraph records nothing for one."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -11,9 +11,14 @@ from langgraph.types import StateSnapshot
 from runwire_worker.graphs.langgraph.language import Engine
 from runwire_worker.graphs.parts import BreakpointReached
 
+JumpsAt = Callable[[RunnableConfig], Awaitable[Collection[str]]]
+"""Gives the nodes of a client's `goto` at a checkpoint. A state has no tasks for them."""
 
-async def find_breakpoint(engine: Engine, config: RunnableConfig) -> BreakpointReached | None:
-    return await _find(engine, (), await engine.state(config, subgraphs=True))
+
+async def find_breakpoint(
+    engine: Engine, config: RunnableConfig, jumps_at: JumpsAt
+) -> BreakpointReached | None:
+    return await _find(engine, jumps_at, (), await engine.state(config, subgraphs=True))
 
 
 def breakpoint_at(snapshot: StateSnapshot) -> BreakpointReached:
@@ -22,7 +27,7 @@ def breakpoint_at(snapshot: StateSnapshot) -> BreakpointReached:
 
 
 async def _find(
-    engine: Engine, path: tuple[str, ...], snapshot: StateSnapshot
+    engine: Engine, jumps_at: JumpsAt, path: tuple[str, ...], snapshot: StateSnapshot
 ) -> BreakpointReached | None:
     """`snapshot` is the state of the subgraph in the nested nodes of `path`."""
     if (breakpoints := engine.breakpoints_at(path)) is None:
@@ -31,7 +36,7 @@ async def _find(
     for task in snapshot.tasks:
         inner = task.state
         if isinstance(inner, StateSnapshot) and inner.created_at:
-            if reached := await _find(engine, (*path, task.name), inner):
+            if reached := await _find(engine, jumps_at, (*path, task.name), inner):
                 return reached
             begun = True
         begun = begun or bool(task.interrupts)
@@ -41,7 +46,7 @@ async def _find(
         return breakpoint_at(snapshot)
     if breakpoints.after and snapshot.parent_config:
         last = [task.name for task in (await engine.state(snapshot.parent_config)).tasks]
-        if _names_any(breakpoints.after, last):
+        if _names_any(breakpoints.after, [*last, *await jumps_at(snapshot.parent_config)]):
             return breakpoint_at(snapshot)
     return None
 

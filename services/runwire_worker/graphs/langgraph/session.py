@@ -289,7 +289,7 @@ class Session:
         receive(parser.values((), snapshot.values))
         if snapshot.next:
             # The run that goes on looks for the breakpoint, which can be inside a subgraph.
-            inner = self._has_breakpoints and await find_breakpoint(self._engine, self._config)
+            inner = self._has_breakpoints and await self._find_breakpoint()
             receive(inner or breakpoint_at(snapshot))
         return place_of(updated)
 
@@ -440,6 +440,13 @@ class Session:
         own = self._breakpoints.before
         return own if own == "*" else [*own, self._compiled.model_node]
 
+    async def _find_breakpoint(self) -> BreakpointReached | None:
+        async def jumps_at(config: RunnableConfig) -> set[str]:
+            saved = await self._saver.aget_tuple(config)
+            return internals.jumped_to(saved, self._compiled.read_write) if saved else set()
+
+        return await find_breakpoint(self._engine, self._config, jumps_at)
+
     async def _unanswered_breakpoint(
         self, session_input: SessionInput, name: str
     ) -> BreakpointReached | None:
@@ -448,11 +455,11 @@ class Session:
             return None
         if isinstance(session_input, Start) and (await self.read_state()).invocation != name:
             return None
-        reached = await find_breakpoint(self._engine, self._config)
+        reached = await self._find_breakpoint()
         return reached if reached and reached.id not in self._permissions.breakpoints else None
 
     async def _breakpoint_after(self, parser: StreamParser) -> BreakpointReached | None:
-        if self._has_breakpoints and (reached := await find_breakpoint(self._engine, self._config)):
+        if self._has_breakpoints and (reached := await self._find_breakpoint()):
             return reached
         if parser.has_asked or not parser.running:
             return None

@@ -165,7 +165,8 @@ class Modes:
 
     def _message(self, ns: Namespace, message: Any, metadata: dict[str, Any]) -> None:
         is_first = message.id not in self._metadata
-        if is_first:
+        # A node that returns what a `RemoteGraph` has streamed gives it again, as its own.
+        if is_first or not isinstance(message, BaseMessageChunk):
             self._metadata[message.id] = encode_json(
                 public_metadata(metadata) | {"run_id": self._run_id}
             )
