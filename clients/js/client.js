@@ -45,6 +45,18 @@ export class RunwireClient {
     return this.#pages(threadPath(agent, threadId, "runs"), "runs");
   }
 
+  steer(agent, threadId, content) {
+    const messages = [{ id: randomUUID(), role: "user", content }];
+    const path = `${pathOf("agents", agent, "runs")}?if_busy=steer`;
+    const body = { threadId, runId: randomUUID(), messages };
+    return this.#request("POST", path, body, { Prefer: "respond-async" });
+  }
+
+  abort(agent, threadId, runId, { children = false } = {}) {
+    const path = threadPath(agent, threadId, "runs", runId, "abort");
+    return this.#request("POST", `${path}?children=${children}`);
+  }
+
   updateThread(agent, threadId, changes) {
     return this.#request("PATCH", threadPath(agent, threadId), changes);
   }
@@ -77,8 +89,9 @@ export class RunwireClient {
     }
   }
 
-  async #request(method, path, body) {
-    const headers = { ...(body && { "Content-Type": "application/json" }), ...this.#headers };
+  async #request(method, path, body, more = {}) {
+    const type = body && { "Content-Type": "application/json" };
+    const headers = { ...type, ...more, ...this.#headers };
     const init = { method, headers, body: body && JSON.stringify(body) };
     for (const began = Date.now(); ; await backOff(Date.now() - began)) {
       try {

@@ -24,6 +24,8 @@ export interface RunParameters extends RunAgentParameters {
   };
   /** Go on with the thread's last run, if it failed or was stopped. */
   retry?: boolean;
+  /** What to do if the thread has a run in progress. The default is `enqueue`. */
+  ifBusy?: "enqueue" | "steer" | "reject" | "interrupt" | "rollback";
 }
 
 export interface ConnectParameters extends RunAgentParameters {
@@ -61,6 +63,8 @@ export interface ThreadEntry {
   createdAt: number;
   updatedAt: number;
   metadata: Record<string, unknown>;
+  /** In a listing for an admin or an approver. */
+  userId?: string;
 }
 
 export interface ThreadFilters {
@@ -86,6 +90,9 @@ export interface RunEntry {
   startedAt?: number;
   endedAt?: number;
   agentVersion?: string;
+  approver?: string;
+  /** Set while the run waits for a busy provider. */
+  waiting?: { reason: "rate_limit" | "overloaded"; until: number };
   error?: { code: string; message: string };
   feedback?: Feedback;
 }
@@ -100,6 +107,8 @@ export interface Thread extends Pick<ThreadEntry, "threadId" | "title" | "metada
 export interface Waiting extends Pick<Thread, "threadId" | "title" | "interrupts"> {
   agent: string;
   since: number;
+  /** For an admin or an approver: who asks. */
+  userId?: string;
 }
 
 /** `url` is that of an edge. A refusal is thrown as an error with `status` and `payload`. */
@@ -117,6 +126,15 @@ export class RunwireClient {
   threads(agent: string, filters?: ThreadFilters): AsyncGenerator<ThreadEntry>;
   thread(agent: string, threadId: string): Promise<Thread>;
   runs(agent: string, threadId: string): AsyncGenerator<RunEntry>;
+  /** Send a message that reaches a running agent before its next model call. Gives its run. */
+  steer(agent: string, threadId: string, content: string): Promise<RunEntry>;
+  /** With `children`, the runs that it has started stop too, even if it has ended itself. */
+  abort(
+    agent: string,
+    threadId: string,
+    runId: string,
+    options?: { children?: boolean },
+  ): Promise<RunEntry>;
   /** Set the title, or merge keys into the metadata. */
   updateThread(
     agent: string,

@@ -19,7 +19,8 @@ export class RunwireAgent extends HttpAgent {
     this.patience = config.patience ?? 60_000;
   }
 
-  runAgent({ runContext, config, retry, ...parameters } = {}, subscriber) {
+  runAgent({ runContext, config, retry, ifBusy, ...parameters } = {}, subscriber) {
+    this.ifBusy = ifBusy;
     this.link = this.stopEarly = undefined;
     const ours = {
       ...(runContext && { context: runContext }),
@@ -36,7 +37,8 @@ export class RunwireAgent extends HttpAgent {
 
   run(input) {
     const link = linkTo(this, input.threadId, input.runId);
-    const post = (url, init) => link.open(`/runs/${encodeURIComponent(input.runId)}`, url, init);
+    const path = `/runs/${encodeURIComponent(input.runId)}`;
+    const post = (url, init) => link.open(path, withIfBusy(url, this.ifBusy), init);
     return super.run.call(Object.create(this, { fetch: { value: post } }), input);
   }
 
@@ -68,6 +70,13 @@ export class RunwireAgent extends HttpAgent {
   clone() {
     return Object.assign(super.clone(), { patience: this.patience });
   }
+}
+
+function withIfBusy(url, ifBusy) {
+  if (!ifBusy) return url;
+  const changed = new URL(url, globalThis.location?.href);
+  changed.searchParams.set("if_busy", ifBusy);
+  return changed.href;
 }
 
 function linkTo(agent, threadId, runId) {

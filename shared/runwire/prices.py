@@ -9,12 +9,15 @@ from typing import Annotated
 import msgspec
 
 from runwire.agui import events as ev
+from runwire.agui.reports import CallUsage
 from runwire.errors import SetupError
 
 Dollars = Annotated[float, msgspec.Meta(ge=0)]
 _MILLION = 1_000_000
 # Some models cost more for a call with a long context. No provider's threshold is below this.
 _SHORT_CONTEXT = 30_000
+# LangChain's names that `genai-prices` would take for the model's maker.
+_SELLERS = {"anthropic-bedrock": "aws", "anthropic-mantle": "aws"}
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,6 +56,10 @@ class Prices:
         self._overrides = overrides
         self._unknown: set[tuple[str | None, str]] = set()
 
+    def load(self) -> None:
+        """Load the built-in prices now. That takes a second, which the first `cost` would."""
+        self.cost(ev.Usage(model="gpt-5", input_tokens=1), 0)
+
     def cost(self, usage: ev.Usage, at: int) -> float | None:
         """Dollars at a time in milliseconds. None for an unknown model, or with no token counts."""
         provider, model = usage.provider, usage.model
@@ -65,16 +72,22 @@ class Prices:
         # Its tables take about 90 MB, which only a process that needs a price should pay.
         import genai_prices
 
+        call = usage if isinstance(usage, CallUsage) else CallUsage()
         counts = genai_prices.Usage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cached_input_tokens,
             cache_write_tokens=usage.cache_write_input_tokens,
+            cache_write_1h_tokens=call.cache_write_hour_input_tokens,
         )
         try:
             moment = datetime.fromtimestamp(at / 1000, UTC)
             calculation = genai_prices.calc_price(
-                counts, model, provider_id=provider, genai_request_timestamp=moment
+                counts,
+                model,
+                provider_id=_SELLERS.get(provider or "", provider),
+                genai_request_timestamp=moment,
+                price_context={"service_tier": call.service_tier} if call.service_tier else None,
             )
         except LookupError:
             self._unknown.add((provider, model))
@@ -83,8 +96,13 @@ class Prices:
             return None
         return float(calculation.total_price)
 
+    def of_calls(self, calls: Iterable[CallUsage], at: int) -> float | None:
+        """None if a model has no price. `at` is for a call that has no time of its own."""
+        costs = [self.cost(call, call.started_at or at) for call in calls]
+        return None if None in costs else sum(filter(None, costs), 0.0)
+
     def estimate(self, totals: Iterable[ev.Usage], at: int) -> float | None:
-        """Dollars for a run's total tokens by model. None if a model has no price.
+        """As `of_calls`, for a run that a release before 0.3.0 has stored only totals of.
 
         Totals do not say how long each call was, so all tokens get the rate of a short context.
         """

@@ -102,6 +102,15 @@ class EdgeSettings(ServiceSettings):
     max_streams: int = Field(500, ge=0, description="Open streams for each user. 0: any.")
 
     daily_tokens: int = Field(0, ge=0, description="Tokens a UTC day for each user. 0: any.")
+    approval_timeout: float = Field(
+        0, ge=0, le=1e9, description="Seconds that an approval or a question stays open. 0: any."
+    )
+    needs_approver: str = Field(
+        "", description="The tools that only an approver or an admin can approve, with commas."
+    )
+    max_descendants: int = Field(
+        500, ge=0, description="Threads that one run may start, at any depth."
+    )
     prices: str = Field("", description="A JSON file of prices that override the built-in ones.")
     index_dir: str = Field(
         "", description="A folder for the index of threads. By default temporary."
@@ -118,6 +127,10 @@ class EdgeSettings(ServiceSettings):
     snapshot_buffer: int = Field(
         128 << 20, ge=1024, description="Bytes of history that the edge sends at a time, in all."
     )
+
+    @property
+    def approvers_tools(self) -> list[str]:
+        return sorted(set(self.needs_approver.replace(",", " ").split()))
 
 
 class WorkerSettings(ServiceSettings):
@@ -138,6 +151,14 @@ class WorkerSettings(ServiceSettings):
         2, ge=0.5, le=600, description="Seconds of silence before a worker is suspected dead."
     )
     run_timeout: Seconds = Field(3600, description="Seconds that a run may take.")
+    max_run_tokens: int = Field(0, ge=0, description="Tokens after which a run pauses. 0: any.")
+    max_run_cost: float = Field(
+        0, ge=0, allow_inf_nan=False, description="US dollars after which a run pauses. 0: any."
+    )
+    prices: str = Field("", description="A JSON file of prices that override the built-in ones.")
+    retry_for: float = Field(
+        300, ge=0, le=1e9, description="Seconds that a run waits for a busy provider."
+    )
     agent_version: str = Field(
         "", description="The name of this release. By default, a digest of the code."
     )

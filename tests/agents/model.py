@@ -31,6 +31,12 @@ async def pass_gate(name):
         await asyncio.sleep(0.01)
 
 
+class ProviderError(Exception):
+    def __init__(self, status=429, after="0.05", text="busy"):
+        super().__init__(text)
+        self.status_code, self.headers = status, {"retry-after": after}
+
+
 class Scripted(BaseChatModel):
     @property
     def _llm_type(self):
@@ -120,6 +126,10 @@ async def perform(number, step):
             ledger().note(name)
             if len(ledger().read(name)) == 1:
                 raise ConnectionError(name)
+        case {"busy": times, **how}:
+            ledger().note("busy")
+            if len(ledger().read("busy")) <= times:
+                raise ProviderError(**how)
         case {"die": True}:
             os.kill(os.getpid(), signal.SIGKILL)
         case _:

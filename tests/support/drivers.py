@@ -5,6 +5,8 @@ A driver is one client on one thread of the Deep Agent. Its methods are:
 | Method                     | Does                                                           |
 |----------------------------|----------------------------------------------------------------|
 | `start(text)`, `approve()` | Starts a run without watching it, and returns the response     |
+| `answer(id, payload)`      | Likewise. So does `steer(text)`                                |
+| `questions()`              | The JSON of each open interrupt, by its id                     |
 | `watch(run_id, cursor)`    | Opens a stream of that run, and returns a `Watching`           |
 | `abort(run_id)`            | Stops a run, and returns the response                          |
 | `read()`, `delete()`       | Returns the response                                           |
@@ -17,7 +19,7 @@ import uuid
 from typing import Any, NamedTuple
 
 from tests.support.processes import eventually
-from tests.support.script import approve, said
+from tests.support.script import answer, approve, said
 from tests.support.sdk import saying, texts
 from tests.support.stack import Thread
 
@@ -104,9 +106,9 @@ class Agui(Driver):
     def path(self):
         return f"/agents/deep/threads/{self.thread.id}"
 
-    async def start(self, text=None, **fields):
+    async def start(self, text=None, query="", **fields):
         body, prefer = self.thread.body(text, **fields), {"Prefer": "respond-async"}
-        return await self.request("POST", self.runs_path, json=body, headers=prefer)
+        return await self.request("POST", self.runs_path + query, json=body, headers=prefer)
 
     def run_id_in(self, response):
         assert response.status == 202, response.body
@@ -114,6 +116,15 @@ class Agui(Driver):
 
     async def approve(self):
         return await self.start(resume=list(map(approve, (await self.read()).body["interrupts"])))
+
+    async def answer(self, interrupt_id, payload):
+        return await self.start(resume=[answer({"id": interrupt_id}, payload)])
+
+    async def steer(self, text):
+        return await self.start(text, query="?if_busy=steer")
+
+    async def questions(self):
+        return {one["id"]: json.dumps(one) for one in (await self.read()).body["interrupts"]}
 
     async def watch(self, run_id, cursor=None):
         headers = {"Last-Event-ID": cursor} if cursor else {}
@@ -166,6 +177,19 @@ class LangGraph(Driver):
     async def approve(self):
         return await self.start(command={"resume": APPROVAL})
 
+    async def answer(self, interrupt_id, payload):
+        return await self.start(command={"resume": {interrupt_id: payload}})
+
+    async def steer(self, text):
+        return await self.start(text, multitask_strategy="steer")
+
+    async def questions(self):
+        by_task = (await self.read()).body["interrupts"]
+        state = (await self.request("GET", f"{self.path}/state")).body
+        asked = [one for some in by_task.values() for one in some]
+        assert asked == state["interrupts"] == [i for t in state["tasks"] for i in t["interrupts"]]
+        return {one["id"]: json.dumps(one) for one in asked}
+
     async def watch(self, run_id, cursor=None):
         headers = {"Last-Event-ID": cursor} if cursor else {}
         return await self._open("GET", f"{self.path}/runs/{run_id}/stream", headers)
@@ -190,8 +214,11 @@ class LangGraph(Driver):
 class CommandProtocol(LangGraph):
     """Its stream covers the whole thread, so the driver picks out one run."""
 
-    async def start(self, text):
-        return await self._command("run.start", assistant_id="deep", input=saying(text))
+    async def start(self, text, **fields):
+        return await self._command("run.start", assistant_id="deep", input=saying(text), **fields)
+
+    async def answer(self, interrupt_id, payload):
+        return await self._command("input.respond", interrupt_id=interrupt_id, response=payload)
 
     def run_id_in(self, response):
         assert response.body.get("type") == "success", response.body

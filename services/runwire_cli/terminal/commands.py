@@ -77,6 +77,7 @@ def client_command(command: Callable[..., None]) -> click.Command:
 @click.option("--state", type=JsonObject(), help="State or input keys, as a JSON object.")
 @click.option("--attach", type=_FILE, multiple=True, help="A file to send with the prompt.")
 @click.option("--retry", is_flag=True, help="Go on with the thread's failed or stopped run.")
+@click.option("--steer", is_flag=True, help="Reach a running agent before its next model call.")
 def run(
     client: Client,
     agent: str,
@@ -90,6 +91,7 @@ def run(
     state: dict[str, Any] | None,
     attach: tuple[Path, ...],
     retry: bool,
+    steer: bool,
     as_json: bool,
 ) -> None:
     """Send a prompt to an agent and show its run. A PROMPT of - is read from standard input.
@@ -100,6 +102,8 @@ def run(
         raise click.UsageError("Give a PROMPT, a --state, or the --thread to go on with.")
     if attach and prompt is None:
         raise click.UsageError("--attach needs a PROMPT to go with the file.")
+    if steer and None in (prompt, thread):
+        raise click.UsageError("--steer needs a PROMPT, and the --thread that is running.")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     answers: dict[str, Any] = {key: json_or_text(value) for key, value in answer}
@@ -109,6 +113,8 @@ def run(
     message = {"role": "user", "content": [prompt, *map(_attachment, attach)] if attach else prompt}
     run_input = (state or {}) | ({} if prompt is None else {"messages": [message]})
     options = Options(thread_id=thread, context=context or {}, retry=retry)
+    if steer:
+        options["if_busy"] = "steer"
     while True:
         current = _show_run(
             client, target, screen, run_input, config, options | {"resume": answers}
@@ -235,7 +241,10 @@ def watch(client: Client, agent: str, thread: str, follow: bool, as_json: bool) 
 @click.argument("agent")
 @click.argument("thread")
 @click.argument("run_id", metavar="[RUN]", required=False)
-def abort(client: Client, agent: str, thread: str, run_id: str | None, as_json: bool) -> None:
+@click.option("--children", is_flag=True, help="Also stop the runs that it has started.")
+def abort(
+    client: Client, agent: str, thread: str, run_id: str | None, children: bool, as_json: bool
+) -> None:
     """Stop a run: by default, the thread's run in progress."""
-    ended = client.agent(agent).abort(thread, run_id)
+    ended = client.agent(agent).abort(thread, run_id, children=children)
     click.echo(json_line(ended) if as_json else f"{one_line(ended['runId'])}: {ended['status']}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from runwire.agui.approvals import origin
+from runwire.agui.approvals import MAY_HAVE_RUN, origin
 from runwire.agui.messages import Interrupt
 from runwire.sanitize import json_line, one_line, sanitize
 
@@ -13,14 +13,18 @@ from runwire.sanitize import json_line, one_line, sanitize
 def describe(interrupt: Interrupt) -> str:
     """All of an action's arguments, since that is what is approved."""
     about = origin(interrupt)
+    deadline = f" It expires at {one_line(interrupt.expires_at)}." if interrupt.expires_at else ""
     if about.kind == "question":
-        return sanitize(interrupt.message or json_line(about.value))
-    return f"Allow {one_line(about.tool or '')} {json_line(about.args)}?"
+        return sanitize(interrupt.message or json_line(about.value)) + deadline
+    warning = f"{MAY_HAVE_RUN} " if about.may_have_run else ""
+    return f"{warning}Allow {one_line(about.tool or '')} {json_line(about.args)}?{deadline}"
 
 
 def ask(interrupt: Interrupt) -> Any:
     click.echo(describe(interrupt), err=True)
     about = origin(interrupt)
+    if about.budget:
+        return {"approved": click.confirm("Go on", default=None, err=True)}
     if about.kind == "question":
         if interrupt.response_schema:
             click.echo(f"As JSON that fits {json_line(interrupt.response_schema)}", err=True)

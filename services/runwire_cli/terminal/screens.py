@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterable
 
 import click
@@ -13,6 +14,8 @@ from runwire.agui import events as ev
 from runwire.agui.messages import Message
 from runwire.sanitize import json_line, sanitize
 from runwire_cli.terminal.render import Drawing
+
+_WAITS_FOR = {"rate_limit": "has reached a rate limit", "overloaded": "is overloaded"}
 
 
 class Screen:
@@ -36,11 +39,18 @@ class Screen:
                 messages = self._drawing.view.messages
                 self._printed |= {message.id for message in messages if not self._waits(message)}
         self._drawing.apply(event)
+        if isinstance(event, ev.Custom) and event.name == ev.WAITING:
+            seconds = max(0, round(event.value["until"] / 1000 - time.time()))
+            cause = _WAITS_FOR.get(event.value["reason"], "is busy")
+            self._notice(f"The model's provider {cause}. The run goes on in {seconds} s.")
         if isinstance(event, ev.StepStarted | ev.Terminal):
             for message in self._whole():
                 if message.id not in self._printed:
                     self._printed.add(message.id)
                     self._print(message)
+
+    def _notice(self, text: str) -> None:
+        click.echo(text, err=True)
 
     def _whole(self) -> Iterable[Message]:
         """The agent's own messages, up to the first that is still being written."""
@@ -88,6 +98,9 @@ class LiveScreen(Screen):
         if (todos := list(self._drawing.todos())) != self._todos:
             self._todos = todos
             self._console.print(Group(*todos))
+
+    def _notice(self, text: str) -> None:
+        self._ready.append(Group(text))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:

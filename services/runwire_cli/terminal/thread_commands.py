@@ -51,7 +51,7 @@ def inbox(client: Client, as_json: bool) -> None:
             item["threadId"],
             _when(item["since"]),
             item["title"],
-            asks,
+            f"{item['userId']} asks: {asks}" if "userId" in item else asks,
         )
 
 

@@ -34,6 +34,11 @@ class Authenticator:
             log.warning(
                 "The keys of --api-keys follow Runwire's rules, and not the project's `auth`"
             )
+        if settings.needs_approver and not self.enabled:
+            raise SetupError(
+                "--needs-approver must tell an approver from a thread's user. Set"
+                " RUNWIRE_JWT_SECRET, RUNWIRE_JWKS_URL or RUNWIRE_API_KEYS."
+            )
         if not (self.enabled or settings.allow_unauthenticated or is_loopback(settings.host)):
             raise SetupError(
                 f"With no authentication, anyone who reaches {settings.host} could run your agents"

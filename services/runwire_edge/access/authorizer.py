@@ -8,6 +8,7 @@ make a grant, and threads, assistants, crons and the store are handed out only f
 | A user of the project's `auth`  | As its handlers decide        | The same    | The same        |
 | An admin                        | All                           | All         | All             |
 | Any other user, or an API key   | Those that they started       | Only read   | None            |
+| An approver                     | Also as `approvers.py` says   | Only read   | None            |
 | A read-only token               | Reads its one thread          | None        | None            |
 
 A graph's own request may use the store whoever its user is, unless the project has `auth`. If the
@@ -15,11 +16,13 @@ project's handlers guard assistants, an API key reads only each graph's own assi
 admin who has signed in may operate the deployment, or anyone under `runwire dev`.
 """
 
+from collections.abc import Collection
 from dataclasses import InitVar, dataclass
 from typing import Any
 
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
+from runwire_edge.access.approvers import ApproversView
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.metadata_filter import MetadataFilter
 from runwire_edge.access.permissions import Permission
@@ -41,6 +44,7 @@ class Grant:
     seal: InitVar[object]
     thread_id: str | None = None
     """The thread that it was asked for. It opens no other."""
+    approver: ApproversView | None = None
 
     def __post_init__(self, seal: object) -> None:
         if seal is not _SEAL:
@@ -56,7 +60,16 @@ class Grant:
         return self.filter is None or self.filter.matches(metadata)
 
     def sees(self, thread: Thread) -> bool:
-        """Whether the grant covers a thread. An id that is still free belongs to nobody."""
+        """Whether the grant covers a thread, if only for an approval."""
+        if self.owns(thread):
+            return True
+        if self.approver and self.permission is Permission.READ_THREAD:
+            return self.approver.may_read(thread)
+        is_run = self.permission is Permission.CREATE_RUN
+        return self.approver is not None and is_run and self.approver.may_answer(thread)
+
+    def owns(self, thread: Thread) -> bool:
+        """Whether the caller has a user's rights to it. An id that is free belongs to nobody."""
         caller = self.caller
         if caller.read_scope:
             return bool(thread.runs) and caller.read_scope.incarnation == thread.incarnation
@@ -68,7 +81,14 @@ class Grant:
 
 
 class Authorizer:
-    def __init__(self, project_auth: ProjectAuth | None, *, is_dev: bool = False) -> None:
+    def __init__(
+        self,
+        project_auth: ProjectAuth | None,
+        approvers_tools: Collection[str] = (),
+        *,
+        is_dev: bool = False,
+    ) -> None:
+        self._approvers_tools = approvers_tools
         self._is_dev = is_dev
         self._project_auth = project_auth
         self.has_project_auth = project_auth is not None
@@ -94,7 +114,10 @@ class Authorizer:
             raise refusal
         if permission in _FOR_EVERY_USER and not caller.admin and self._has_handler(permission):
             return Grant(caller, permission, _NOTHING, _SEAL)
-        return Grant(caller, permission, None, _SEAL, thread_id)
+        approver = None
+        if caller.is_approver and caller.identity and self._approvers_tools:
+            approver = ApproversView(caller.identity.sub, self._approvers_tools)
+        return Grant(caller, permission, None, _SEAL, thread_id, approver)
 
     def may_operate(self, caller: Caller) -> bool:
         """With no authentication everyone counts as an admin, which is too little for this."""

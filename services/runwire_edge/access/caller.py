@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from runwire.core.lineage import Lineage
 from runwire.core.records import Identity, Principal
 from runwire.errors import Refusal
 from runwire.project.user import user_of
@@ -34,6 +35,10 @@ class Caller:
     """The project's own code makes this request, as its user."""
     from_run: bool = False
     """That code is the graph of a run, which may then wait for the runs that it starts."""
+    lineage: Lineage | None = None
+    """For the runs that it starts."""
+    is_approver: bool = False
+    """They have signed in with the scope of approvers. A graph that acts for them is none."""
     declared: frozenset[Permission] = frozenset(Permission)
     """The permissions that the request's route has declared. No other may be asked for."""
 

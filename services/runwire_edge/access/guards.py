@@ -15,7 +15,7 @@ class Guards:
     def __init__(self, settings: EdgeSettings, project: EdgeProject, nats: NatsGuard) -> None:
         self.read_tokens = ReadTokens(nats)
         self.authenticator = Authenticator(settings, self.read_tokens, project)
-        self.authorizer = Authorizer(project.auth, is_dev=settings.dev)
+        self.authorizer = Authorizer(project.auth, settings.approvers_tools, is_dev=settings.dev)
         self.quotas = Quotas(settings)
         self.client_keys = ClientKeys(settings.client_keys)
         self.webhook_rules = WebhookRules(project.webhooks, disabled=project.http.disable_webhooks)

@@ -10,6 +10,7 @@ import aiohttp
 import jwt
 import msgspec
 
+from runwire.core.planning.approvals import APPROVE_SCOPE
 from runwire.core.records import Identity
 from runwire.errors import Refusal, SetupError
 from runwire.settings import EdgeSettings
@@ -113,7 +114,9 @@ class Jwts:
         )
         roles = _words(_claim(claims, settings.admin_claim)) if settings.admin_claim else []
         admin = settings.admin_scope in (*identity.scopes, *roles)
-        return Caller(identity, admin, expires=float(claims.get("exp", math.inf)))
+        is_approver = APPROVE_SCOPE in (*identity.scopes, *roles)
+        expires = float(claims.get("exp", math.inf))
+        return Caller(identity, admin, expires=expires, is_approver=is_approver)
 
     async def _key_for(self, header: dict[str, Any]) -> tuple[Any, str]:
         """The key decides the algorithm. The token only picks among the keys."""

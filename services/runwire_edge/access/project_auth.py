@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
+from runwire.core.planning.approvals import APPROVE_SCOPE
 from runwire.core.records import Identity
 from runwire.errors import Refusal, SetupError, quote
 from runwire.project.handlers import Handlers, context_for, is_http_exception
@@ -73,7 +74,8 @@ class ProjectAuth:
             if isinstance(returned, str | Mapping | tuple)
             else returned
         )
-        return Caller(identity, admin=self._admin_scope in scopes, project_user=user)
+        admin, is_approver = self._admin_scope in scopes, APPROVE_SCOPE in scopes
+        return Caller(identity, admin, project_user=user, is_approver=is_approver)
 
     def has_handler(self, permission: Permission) -> bool:
         return self._handlers.most_specific(permission.resource, permission.action) is not None

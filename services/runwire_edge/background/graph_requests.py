@@ -75,8 +75,10 @@ class GraphRequestServer:
             raise ConnectionResetError
         guards = self._edge.guards
         caller = guards.authenticator.acting_as(graph_request.principal)
+        from_run, lineage = graph_request.from_run, graph_request.lineage
         set_caller(
-            request, dataclasses.replace(caller, from_graph=True, from_run=graph_request.from_run)
+            request,
+            dataclasses.replace(caller, from_graph=True, from_run=from_run, lineage=lineage),
         )
         request[REQUEST_ID] = graph_request.id
         guards.quotas.count_request(caller)

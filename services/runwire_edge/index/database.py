@@ -14,11 +14,12 @@ from runwire.nats.journal import Entry
 from runwire.nats.positions import Position
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire.storage.threads.summary import DELETED, Summary
+from runwire_edge.index import lineages
 from runwire_edge.index.rows import ThreadRow, ids_in, row_after, run_record_in
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 5
+_VERSION = 6
 _READERS = 2
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
@@ -43,6 +44,8 @@ CREATE INDEX by_changed ON threads (changed);
 CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
 CREATE INDEX waiting_by_user ON threads (user, asked) WHERE {WAITING};
 {"".join(f"CREATE INDEX by_{'_'.join(on)} ON threads ({', '.join(on)});" for on in _ORDERED)}
+CREATE INDEX expiring ON threads (expires, asked_at) WHERE {WAITING};
+{lineages.SCHEMA}
 CREATE VIRTUAL TABLE terms USING fts5 (text, tokenize = ascii, columnsize = 0);
 PRAGMA user_version = {_VERSION};
 """
@@ -117,6 +120,7 @@ class Database:
         """`open_runs` has the runs that have not ended: those for later, and temporary ones too."""
         record, execute = run_record_in(entry), self._writer.execute
         of_thread, ids = "FROM open_runs WHERE agent = ? AND thread_id = ?", ids_in(entry)
+        lineages.track(self._writer, ids, record)
         if record.type in ("accepted", "scheduled"):
             execute(
                 "REPLACE INTO open_runs VALUES (?2, ?1, ?3, ?4, NULL)",

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,11 @@ _COLUMN = {"created": "id", "updated": "changed", "asked": "asked"}
 # With more matches than this, walking an ordered index soon fills a page. With fewer, sorting does.
 _FEW_MATCHES = 2000
 _NOT_HIDDEN = "agent NOT IN (SELECT value FROM json_each(:hidden))"
+_ASKS_ABOUT = (
+    "EXISTS (SELECT 1 FROM json_each(interrupts) AS asked"
+    " WHERE json_extract(asked.value, '$.metadata.runwire.tool')"
+    " IN (SELECT value FROM json_each(:tools)))"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Query:
     cursor: int | None = None
     limit: int = 50
     hidden_agents: Sequence[str] = ()
+    or_asking_about: Collection[str] = ()
+    """With `asked`: also the threads of other users that wait for an approval of these tools."""
 
     def cursor_at(self, row: ThreadRow) -> int:
         return int(getattr(row, _COLUMN[self.order]))
@@ -41,6 +48,8 @@ def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
     equal = {name: value for name, value in equal.items() if value is not None}
     source, order = f"threads INDEXED BY {_index_for(query)}", f"threads.{column}"
     where = [f"{name} = :{name}" for name in equal] + ([WAITING] if is_inbox else [])
+    if query.or_asking_about:
+        where[where.index("user = :user")] = f"(user = :user OR {_ASKS_ABOUT})"
     where += [_NOT_HIDDEN] if query.hidden_agents else []
     tags = [tag(name, equal[name]) for name in ("agent", "user") if name in equal]
     match = " AND ".join([*query.conditions, *tags])
@@ -60,6 +69,7 @@ def find(database: sqlite3.Connection, query: Query) -> list[ThreadRow]:
     )
     values = {**equal, "match": match, "cursor": query.cursor, "limit": query.limit}
     values["hidden"] = json.dumps(query.hidden_agents)
+    values["tools"] = json.dumps(list(query.or_asking_about))
     return [ThreadRow(*row) for row in database.execute(sql, values)]
 
 
@@ -128,6 +138,15 @@ def oldest_temporary(database: sqlite3.Connection, before: float) -> list[tuple[
     return database.execute(sql, (before,)).fetchall()
 
 
+def past_deadline(
+    database: sqlite3.Connection, now: float, asked_before: float
+) -> list[tuple[str, str]]:
+    """The agents and ids of the threads that have waited too long. Not all have a deadline."""
+    waiting = f"SELECT agent, thread_id FROM threads INDEXED BY expiring WHERE {WAITING}"
+    sql = f"{waiting} AND expires <= ? UNION ALL {waiting} AND expires IS NULL AND asked_at <= ?"
+    return database.execute(sql, (now, asked_before)).fetchall()
+
+
 def longest_idle(database: sqlite3.Connection, after: int, limit: int) -> list[ThreadRow]:
     sql = "SELECT * FROM threads INDEXED BY by_changed WHERE changed > ? ORDER BY changed LIMIT ?"
     return [ThreadRow(*row) for row in database.execute(sql, (after, limit))]
@@ -135,7 +154,7 @@ def longest_idle(database: sqlite3.Connection, after: int, limit: int) -> list[T
 
 def _index_for(query: Query) -> str:
     if query.order == "asked":
-        return "waiting" if query.user is None else "waiting_by_user"
+        return "waiting" if query.user is None or query.or_asking_about else "waiting_by_user"
     parts = ["agent", *(name for name in ("user", "status") if getattr(query, name) is not None)]
     return "_".join(["by", *parts, *(["changed"] if query.order == "updated" else [])])
 

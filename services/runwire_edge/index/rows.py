@@ -3,6 +3,7 @@
 This follows `Thread.apply`, but decodes only the few fields that a row needs.
 """
 
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 
 from runwire.agui.messages import Message
 from runwire.core.formats import in_current_format
-from runwire.core.records import CheckpointPosition
+from runwire.core.lineage import Lineage
+from runwire.core.records import NOTE_TYPES, CheckpointPosition
 from runwire.core.title import title_from
 from runwire.nats.journal import Entry, format_of
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER
@@ -50,6 +52,8 @@ class ThreadRow(msgspec.Struct):
     claimed_by: str | None = None
     """The version of the worker that has claimed a run last."""
     last_write: str = CheckpointPosition().last_write
+    expires: float | None = None
+    """The first deadline of its open interrupts."""
 
 
 class _Messages(msgspec.Struct):
@@ -107,6 +111,10 @@ class RunRecord(msgspec.Struct):
     version: str | None = None
     identity: _Identity | None = None
     accepted: "RunRecord | None" = None
+    at: float = 0
+    key: str = ""
+    lineage: Lineage | None = None
+    incarnations: list[str] = []
 
     @property
     def user(self) -> str | None:
@@ -141,7 +149,7 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         row = ThreadRow(entry.seq, *ids_in(entry), first.key, origin.user, origin.at)
         row.temporary, row.had_no_agent = first.temporary, first.origin is not None
         row.title, row.metadata = first.request.title(), _as_text(first.thread_metadata)
-    if record.type == "rated":
+    if record.type in NOTE_TYPES:
         return row
     row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
     _apply_api_status(row, record)
@@ -189,6 +197,8 @@ def _apply_change(row: ThreadRow, change: _Change) -> None:
     if before.isdisjoint(interrupt["id"] for interrupt in change.interrupts):
         row.asked, row.asked_at = row.changed, row.updated
     row.interrupts = _as_text(change.interrupts)
+    deadlines = filter(None, (interrupt.get("expiresAt") for interrupt in change.interrupts))
+    row.expires = min((datetime.fromisoformat(at).timestamp() for at in deadlines), default=None)
 
 
 def _as_text(value: Any) -> str:

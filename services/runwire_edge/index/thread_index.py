@@ -89,6 +89,10 @@ class ThreadIndex:
             self._note_broken(error)
             raise unavailable("This edge must build its index of threads again.") from None
 
+    async def ask_as_it_is(self, question: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Without catching up. The index is up to two seconds behind, unless it is being built."""
+        return await asyncio.to_thread(self._database.read, question)
+
     async def remove(self, agent: str, thread_id: str, incarnation: str) -> None:
         """Remove a thread that has no tombstone. A page with its records may be on its way."""
         with suppress(Refusal):

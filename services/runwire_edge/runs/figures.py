@@ -49,10 +49,12 @@ class Figures:
 
         Pricing a long conversation is slow, so it is done off the event loop.
         """
-        used = [(run, run.terminal.usage or []) for run in runs if run.terminal]
+        ended = [run for run in runs if run.ended]
+        return await asyncio.to_thread(lambda: {run.id: self._price(run) for run in ended})
 
-        def price_all() -> dict[str, float | None]:
-            estimate = self._prices.estimate
-            return {run.id: estimate(usage, int(run.accepted.at * 1000)) for run, usage in used}
-
-        return await asyncio.to_thread(price_all)
+    def _price(self, run: Run) -> float | None:
+        assert run.ended is not None and run.terminal is not None
+        at = int(run.accepted.at * 1000)
+        if run.ended.model_calls:
+            return self._prices.of_calls(run.ended.model_calls, at)
+        return self._prices.estimate(run.terminal.usage or [], at)

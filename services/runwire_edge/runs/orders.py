@@ -13,7 +13,7 @@ from runwire_edge.access.authorizer import Grant
 # New messages go to every viewer in one event, and the official client's limit is 10 MB.
 MAX_NEW_BYTES = 8 << 20
 
-IfBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
+IfBusy = Literal["enqueue", "reject", "interrupt", "rollback", "steer"]
 
 
 class Payload(Protocol):

@@ -10,29 +10,36 @@ import math
 import secrets
 import time
 from contextlib import AbstractAsyncContextManager
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from runwire.core.config import USER_ID, RunConfig, SentConfig, admit, with_values_of
+from runwire.core.lineage import Lineage
+from runwire.core.planning.planner import is_fork
 from runwire.core.records import Accepted, Record, Scheduled
-from runwire.core.requests import Request, StateUpdate, Turn
+from runwire.core.requests import GraphInput, Request, StateUpdate, Turn
 from runwire.core.thread import CREATED, Thread
 from runwire.errors import Refusal, quote
 from runwire.nats.connection import StoreFull
-from runwire.storage.outbox.usage import DAY, DailyUsage
+from runwire.storage.outbox.usage import DailyUsage, end_of_day, limit_reached
 from runwire.telemetry.spans import sending
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.guards import Guards
 from runwire_edge.access.permissions import Permission
 from runwire_edge.nats_guard import store_full
 from runwire_edge.resources import Resources
-from runwire_edge.runs.answering import as_asked_user
+from runwire_edge.runs.answering import as_mere_answer, check_answer, with_sender
 from runwire_edge.runs.handler_values import after_handlers, value_for_handlers
 from runwire_edge.runs.orders import AuthorizedRun, IfBusy, RunOrder
+from runwire_edge.threads.continuing import continues, settings_of_edge
 from runwire_edge.threads.creating import empty_thread, new_first_run
 from runwire_edge.threads.service import Threads
-from runwire_edge.threads.thread_access import NewThread, ThreadAccess, hidden_by_filter
+from runwire_edge.threads.thread_access import (
+    NewThread,
+    ThreadAccess,
+    hidden_by_filter,
+    only_an_approver,
+)
 
 START_RUN = (Permission.CREATE_RUN, Permission.CREATE_THREAD)
 """What a route that starts runs must declare."""
@@ -82,11 +89,15 @@ class Runs:
         new_thread = await self._permit_thread(access, run)
         async with self._resources.nats.guard():
             refusal = await self._lack_of_budget(access.caller, order.size)
+        if (lineage := access.caller.lineage) and not refusal:
+            refusal = await self._threads.children.admit(lineage, order.agent.name, order.thread_id)
         subjects = self._resources.bus.subjects
         with sending(subjects, Thread(access.agent, access.thread_id), order.run_id) as trace:
 
             def decide(thread: Thread) -> Record | None:
-                if _stored(thread, order.run_id):
+                if stored := _stored(thread, order.run_id):
+                    if not (run.grant.owns(thread) or stored.approver == access.caller.account):
+                        raise only_an_approver("Use a new id for the run.")
                     return None
                 _check_limits(thread, order.if_busy, self._settings.max_queued)
                 if refusal:
@@ -125,13 +136,9 @@ class Runs:
         """The refusal for a new run. A request that repeats an accepted run is not refused."""
         user, now = caller.identity.sub if caller.identity else None, time.time()
         limit = self._settings.daily_tokens
-        if limit and (spent := await self._usage.tokens(user, now)) > limit:
-            reset = (now // DAY + 1) * DAY
-            message = (
-                f"You have used {spent} tokens today, and the limit is {limit} (--daily-tokens)."
-                f" It resets at {datetime.fromtimestamp(reset, UTC):%Y-%m-%dT%H:%M:%SZ}."
-            )
-            return Refusal(429, "daily_tokens", message, retry_after=math.ceil(reset - now))
+        if limit and (spent := await self._usage.tokens(user, now)) >= limit:
+            message, seconds = limit_reached(spent, limit, now), math.ceil(end_of_day(now) - now)
+            return Refusal(429, "daily_tokens", message, retry_after=seconds)
         try:
             await self._resources.bus.capacity.admit_input(size)
         except StoreFull:
@@ -155,10 +162,6 @@ class Runs:
             options=order.options,
             metadata=run.metadata if run.grant.filter else {},
             headers=order.headers,
-            metered=bool(settings.daily_tokens),
-            notifies=bool(settings.webhook_url),
-            stores_values=settings.langgraph_api or order.options.assistant_id is not None,
-            start_by=now + settings.queue_timeout,
             trace=trace,
             supersedes=order.if_busy if order.if_busy in ("interrupt", "rollback") else None,
             identity=caller.identity,
@@ -168,8 +171,35 @@ class Runs:
             temporary=order.temporary and not thread.runs,
             # An update runs no node, and its client waits. So --user-share does not delay it.
             is_child=caller.from_run or is_update,
+            steers=order.if_busy == "steer" and _brings_message(request, thread),
+            lineage=caller.lineage or _inherited_lineage(request, thread),
+            **settings_of_edge(settings, now, order.options.assistant_id),
         )
-        return as_asked_user(accepted, thread, has_project_auth=self._authorizer.has_project_auth)
+        if not run.grant.owns(thread):
+            accepted = as_mere_answer(accepted, order, thread)
+        has_project_auth = self._authorizer.has_project_auth
+        accepted = with_sender(accepted, thread, caller, has_project_auth=has_project_auth)
+        if not (run.grant.owns(thread) or accepted.approves):
+            raise only_an_approver("You have asked for this call yourself.")
+        if order.delay:  # Its sender cannot know what will be asked by then.
+            return replace(accepted, approves=False)
+        check_answer(accepted, thread)
+        return accepted
+
+
+def _brings_message(request: Request, thread: Thread) -> bool:
+    """Any other request just waits its turn, since a client may steer with all that it sends."""
+    if isinstance(request, Turn):
+        return any(m.role == "user" and not thread.knows(m.id) for m in request.messages)
+    if not isinstance(request, GraphInput) or is_fork(thread, request):
+        return False
+    return isinstance(request.input, dict) and bool(request.input.get("messages"))
+
+
+def _inherited_lineage(request: Request, thread: Thread) -> Lineage | None:
+    """A person's answer to a child does not make it any less a child."""
+    lineage = thread.runs[-1].accepted.lineage if thread.runs else None
+    return lineage if lineage and continues(request, thread) else None
 
 
 def _with_kept_config(request: Request, thread: Thread) -> Request:
@@ -199,10 +229,10 @@ def _check_limits(thread: Thread, if_busy: IfBusy, max_queued: int) -> None:
     if thread.pending and if_busy == "reject":
         message = (
             f"The thread is busy with run {quote(thread.pending[0].id)}. Wait for it, or choose to"
-            " enqueue, interrupt or rollback: `if_busy` in AG-UI, else `multitask_strategy`."
+            " enqueue, steer, interrupt or rollback: `if_busy` in AG-UI, else `multitask_strategy`."
         )
         raise Refusal(409, "thread_busy", message)
     queued = sum(run.claim is None and not run.abort_at for run in thread.pending)
-    if if_busy == "enqueue" and queued + len(thread.scheduled) >= max_queued:
+    if if_busy in ("enqueue", "steer") and queued + len(thread.scheduled) >= max_queued:
         message = f"{max_queued} runs wait on this thread, which is the limit (--max-queued)."
         raise Refusal(429, "too_many_queued", message)

@@ -37,7 +37,7 @@ _RUN = "copied"
 async def copy_thread(threads: Threads, access: ThreadAccess, copy_id: str) -> None:
     """Copy a thread to a new id. It is safe to repeat with the same `copy_id`."""
     await access.refresh()
-    source = access.existing_thread()
+    source = access.own_thread()
     grant, new_thread = await threads.permit_new(access.caller, copy_id, source.metadata)
     if not grant.allows(new_thread.metadata):
         raise hidden_by_filter()
@@ -69,6 +69,7 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
     if position.seq and (values := stored_values(source)):
         record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
     title = source.title if source.is_renamed or not source.messages else None
+    record = replace(record, call_starts=source.call_starts)
     return replace(record, title=title, copied_from=source.incarnation, version=state.version)
 
 

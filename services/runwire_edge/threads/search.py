@@ -32,6 +32,8 @@ class ThreadSearch:
 
     async def page(self, grant: Grant, query: Query) -> Page[ThreadRow]:
         one_more = dataclasses.replace(await self._limited(grant, query), limit=query.limit + 1)
+        if grant.approver and one_more.user and query.order == "asked":
+            one_more = dataclasses.replace(one_more, or_asking_about=grant.approver.tools)
         rows = await self._store.index.ask(partial(find, query=one_more))
         shown = rows[: query.limit]
         return Page(shown, query.cursor_at(shown[-1]) if len(rows) > query.limit else None)

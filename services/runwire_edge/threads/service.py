@@ -21,6 +21,7 @@ from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import as_uuid, storable
 from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.resources import Resources
+from runwire_edge.threads.children import Children
 from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
 from runwire_edge.threads.forgetting import forget_thread
 from runwire_edge.threads.search import ThreadSearch
@@ -37,7 +38,10 @@ class Threads:
         self._agents = agents
         self._store = ThreadStore(resources)
         self.search = ThreadSearch(self._store, agents)
-        self.upkeep = Upkeep(self._store)
+        self.children = Children(self._store)
+        self.upkeep = Upkeep(
+            self._store, self.children, has_project_auth=authorizer.has_project_auth
+        )
         self.on_delete: list[Callable[[Thread], Awaitable[None]]] = []
         """What else must go when a thread is deleted on request."""
 
@@ -191,6 +195,8 @@ class Threads:
             for delete_related in self.on_delete:
                 await delete_related(thread)
         if tombstone:
+            if any(run.descendants or run.accepted.lineage for run in thread.runs):
+                self.children.look_now()
             self._resources.tasks.start("purge a thread", self._purge_soon(thread, tombstone))
         return None
 

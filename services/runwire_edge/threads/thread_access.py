@@ -96,6 +96,12 @@ class ThreadAccess:
             raise unknown_thread(thread.id)
         return thread
 
+    def own_thread(self) -> Thread:
+        """For what outlasts the request, such as a copy. An approver's view is too little."""
+        if not self.grant.owns(thread := self.existing_thread()):
+            raise only_an_approver()
+        return thread
+
     def run(self, run_id: str) -> Run:
         run = self.existing_thread().by_id.get(run_id)
         if run is None:
@@ -221,6 +227,11 @@ def _as_first(record: Record, new_thread: NewThread | None) -> Record:
 def unknown_thread(thread_id: str) -> Refusal:
     message = f"The agent has no thread {quote(thread_id)} that you can see."
     return Refusal(404, "unknown_thread", message)
+
+
+def only_an_approver(what: str = "") -> Refusal:
+    message = "An approver can only read another user's thread, and answer its approvals."
+    return Refusal(403, "forbidden", f"{message} {what}".strip())
 
 
 def hidden_by_filter() -> Refusal:

@@ -5,6 +5,8 @@ from functools import partial
 
 from runwire.storage.threads.unfinished_copies import sweep_copies_forever
 from runwire.tasks import Tasks
+from runwire_edge.threads.children import Children
+from runwire_edge.threads.deadlines import close_expired
 from runwire_edge.threads.expiry import expire_idle, expire_temporary
 from runwire_edge.threads.forgetting import follow_forgetting
 from runwire_edge.threads.store import ThreadStore
@@ -12,8 +14,8 @@ from runwire_edge.threads.stranded_runs import rescue_stranded_runs
 
 
 class Upkeep:
-    def __init__(self, store: ThreadStore) -> None:
-        self._store = store
+    def __init__(self, store: ThreadStore, children: Children, *, has_project_auth: bool) -> None:
+        self._store, self._children, self._has_project_auth = store, children, has_project_auth
 
     def opened(self) -> AbstractContextManager[None]:
         """Keep the files of the index open."""
@@ -27,6 +29,9 @@ class Upkeep:
         loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, store))
         loops.start_loop("forget threads", partial(follow_forgetting, store))
         loops.start_loop("sweep copies", partial(sweep_copies_forever, store.resources.bus))
+        loops.start_loop("stop orphans", self._children.stop_orphans)
+        closing = partial(close_expired, store, has_project_auth=self._has_project_auth)
+        loops.start_loop("close expired interrupts", closing)
         if store.resources.settings.thread_ttl:
             loops.start_loop("expire threads", partial(expire_idle, store))
 

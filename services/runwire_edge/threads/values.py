@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from runwire.core.graph_interrupts import annotated, budget_pauses, with_additions
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.core.values import GraphValues
@@ -36,7 +37,11 @@ def stored_values(thread: Thread, run: Run | None = None) -> GraphValues | None:
         return None if state.position.checkpoint_id else GraphValues()
     values = thread.values.stored_by(state.values_run)
     # A run that was stopped drops the interrupts that its checkpoint still has.
-    return values if state.interrupts else dataclasses.replace(values, interrupts={})
+    asked = values.interrupts if state.interrupts else {}
+    if additions := with_additions(state.interrupts):
+        asked = {task: annotated(some, additions) for task, some in asked.items()}
+        asked |= {pause["id"]: [pause] for pause in budget_pauses(additions)}
+    return dataclasses.replace(values, interrupts=asked)
 
 
 async def read_values(

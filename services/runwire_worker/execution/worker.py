@@ -18,6 +18,7 @@ from runwire.core.lifecycle import (
     CloseRun,
     ForceEnd,
     Leave,
+    Postpone,
     Probe,
     ProbeOwner,
     RunPhase,
@@ -33,11 +34,13 @@ from runwire.nats.fencing import Fenced
 from runwire.nats.journal import Journal
 from runwire.nats.positions import Reconnects
 from runwire.nats.pulling import Puller
+from runwire.prices import Prices, read_overrides
 from runwire.rpc.graph_client import acting_for
 from runwire.settings import WorkerSettings
 from runwire.storage.bus import Bus
 from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
 from runwire.storage.headers import DUE_HEADER
+from runwire.storage.outbox.usage import DailyUsage
 from runwire.storage.runs.scheduled import start_scheduled
 from runwire.storage.runs.takeover import (
     close_run_events,
@@ -92,6 +95,7 @@ class Worker:
         self._threads = ThreadCache(bus)
         self._checkpoints = CheckpointCache()
         self._prompts = PromptRecorder(bus) if settings.record_prompts else None
+        self._prices, self._usage = Prices(read_overrides(settings.prices)), DailyUsage(bus)
         self._unreadable: set[str] = set()
         """The incarnations of the threads that only a later release can read."""
         self._queries = QueryServer(
@@ -114,6 +118,8 @@ class Worker:
 
     async def start(self) -> None:
         self._bus.on_reconnect.add(self._reconnected)
+        if self._settings.max_run_cost:
+            await asyncio.to_thread(self._prices.load)
         if self._supervisor.launch.isolated:
             return
         await self._queries.start()
@@ -237,6 +243,7 @@ class Worker:
         """A delivery that is not acknowledged comes again, so an exception here loses nothing."""
         thread_log = self._threads.get(delivery.agent, delivery.thread_id)
         thread_log.offer(delivery.stored)
+        leave: Leave | Postpone
         if summary_of(delivery.stored).status == DELETED:
             if delivery.times_delivered == 1:
                 await delivery.receipt.give_back(PURGE_DELAY)
@@ -253,13 +260,15 @@ class Worker:
             await delivery.receipt.acknowledge()
         elif leave is Leave.GIVE_BACK:
             await delivery.receipt.give_back()
+        elif isinstance(leave, Postpone):
+            await delivery.receipt.give_back(max(0, min(leave.until - time.time(), _LONGEST_DELAY)))
         elif leave is Leave.DEFER and thread_log.thread.pending:
             delay = self._shares.defer(thread_log.thread.pending[0].user, time.monotonic())
             await delivery.receipt.give_back(delay)
 
     async def _take_steps(
         self, thread_log: ThreadLog, delivery: Delivery, adoption: Adopt | None
-    ) -> Leave:
+    ) -> Leave | Postpone:
         # A stale cache can only make a claim fail. Every other step needs a fresh thread.
         pending = thread_log.thread.pending
         if adoption or thread_log.behind or not pending or pending[0].claim:
@@ -299,7 +308,7 @@ class Worker:
                     if isinstance(outcome, Leave):
                         return outcome
                     probe = outcome
-                case Leave():
+                case Leave() | Postpone():
                     return step
 
     def _probe_from(self, adoption: Adopt, thread: Thread) -> Probe | None:
@@ -419,7 +428,16 @@ class Worker:
             thread_log,
             run,
             epoch,
-            AttemptResources(graph, self._ticker, loaded, current, self._settings, self._prompts),
+            AttemptResources(
+                graph,
+                self._ticker,
+                loaded,
+                current,
+                self._settings,
+                self._prompts,
+                self._prices,
+                self._usage,
+            ),
             wake,
         )
         self._attempts.add(attempt)
@@ -431,8 +449,9 @@ class Worker:
                 self._parents.add(attempt)
                 self._slot_freed.set()
 
+        lineage = thread.lineage_after(run)
         try:
-            with acting_for(run.accepted.principal, run.accepted.trace, lend_slot):
+            with acting_for(run.accepted.principal, run.accepted.trace, lend_slot, lineage):
                 await attempt.run()
         finally:
             self._attempts.remove(attempt)

@@ -16,6 +16,7 @@ from runwire.core.thread import Thread
 from runwire.core.values import GraphValues
 from runwire.rpc.worker_queries import WorkerQuery
 from runwire.storage.catalog.agents import AgentInfo
+from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.parts import GraphHistory, ModelCall, Namespace, Part, SavedWrite
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
@@ -42,11 +43,17 @@ class PromptRejected(Exception):
         """The provider refused the request. Otherwise the model's integration raised the error."""
 
 
-class InvalidInput(Exception):
-    """A client's value does not fit the graph. The text names it, and is safe to show."""
+class RunRefused(Exception):
+    """Runwire itself does not let the run go on. The text says why, and is safe to show."""
+
+    code: str
+    """The code of the `RUN_ERROR`."""
+
+
+class InvalidInput(RunRefused):
+    """A client's value does not fit the graph."""
 
     code = "invalid_input"
-    """The code of the `RUN_ERROR`."""
 
 
 class StepGone(InvalidInput):
@@ -86,6 +93,8 @@ class GraphShape:
     keys: PublicKeys
     tool_nodes: frozenset[str]
     has_model_node: bool
+    is_agent: bool
+    """It comes from `create_agent`, so it can be stopped before its model and given a message."""
     subgraphs: Mapping[tuple[str, ...], frozenset[str]]
     """For each subgraph that is a node, by its path, the keys that it shares with the root."""
     takes_messages: bool
@@ -153,6 +162,9 @@ class CallRule:
     args: dict[str, Any]
     refusal: str | None
     """The result that the call gets in place of running. None if it may run."""
+    approval: str | None = None
+    """The name of the approval that lets it run, once."""
+    by_approver: bool = False
 
 
 @dataclass(frozen=True)
@@ -237,7 +249,10 @@ class GraphSession(Protocol):
     def shape(self) -> GraphShape: ...
 
     def restrict(self, permissions: Permissions) -> None:
-        """Hold the invocations that follow to these permissions."""
+        """Hold the invocations to these permissions. Call it before the first."""
+
+    def steer(self, *, wanted: bool) -> None:
+        """Have an agent's invocations end before its own next model call, or take that back."""
 
     def stream_to(self, frames: FrameSink, *, show_errors: bool, takes_over: bool) -> None:
         """Have the invocations that follow give the stream modes that the run asks for.
@@ -356,7 +371,9 @@ class Graph(Protocol):
 
     async def describe(self) -> AgentInfo: ...
 
-    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> GraphSession:
+    async def open(
+        self, thread: Thread, run: Run, checkpoints: CheckpointLog, guards: RunGuards
+    ) -> GraphSession:
         """Raises `InvalidInput` for a context that does not fit, and what a factory raises."""
 
     async def purge_deleted(self, thread: Thread) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, TypedDict
 
-from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.agui.messages import Content
 
@@ -53,7 +52,7 @@ class GraphMessage:
     """Runwire has put notes in place of its attachments."""
     generated: bool = False
     """A model wrote it."""
-    usage: ev.Usage | None = None
+    usage: reports.CallUsage | None = None
 
 
 @dataclass(slots=True)
@@ -95,6 +94,15 @@ class BreakpointReached:
 
     id: str
     next: list[str]
+
+
+@dataclass(slots=True)
+class BudgetReached:
+    """The graph has stopped between two steps, because the run has spent its budget."""
+
+    id: str
+    value: dict[str, Any]
+    """The question, as the LangGraph API shows it."""
 
 
 @dataclass(slots=True)
@@ -193,6 +201,8 @@ class ModelCall:
     streams: bool
     """False if this call is to be kept from viewers."""
     caller: Caller = Caller.OTHER
+    path: Namespace = ()
+    """Its task, after those that it is nested in."""
     display: Display = field(default_factory=Display)
     prompt_ids: Collection[str] = ()
     """The ids of the messages that the model is given."""
@@ -201,7 +211,7 @@ class ModelCall:
     ended: float | None = None
     error: str | None = None
     tokens: dict[str, Any] = field(default_factory=dict)
-    """By the field of `Usage`."""
+    """By the field of `CallUsage`."""
     message_id: str | None = None
 
     def report(self) -> reports.ModelCall:
@@ -255,6 +265,7 @@ Part = (
     | CustomValue
     | Dispatched
     | BreakpointReached
+    | BudgetReached
     | StateValues
 )
 

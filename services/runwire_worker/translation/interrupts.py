@@ -3,13 +3,11 @@
 from itertools import starmap, zip_longest
 from typing import Any
 
-import msgspec
-
-from runwire.agui.approvals import InterruptOrigin, approval_schema
+from runwire.agui.approvals import InterruptOrigin, approval_schema, as_metadata
 from runwire.agui.messages import Interrupt, parse_args
 from runwire.agui.view import View
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.parts import BreakpointReached, GraphInterrupt
+from runwire_worker.graphs.parts import BreakpointReached, BudgetReached, GraphInterrupt
 
 
 def to_interrupts(
@@ -18,6 +16,8 @@ def to_interrupts(
     """`call` is the tool call that was running, if any."""
     value = to_json(raised.value)
     match value:
+        case {"runwire": {"mayHaveRun": True}, "action_requests": [action]}:
+            return [_asking_again(raised.id, action, view, subagent_id, call)]
         case {"action_requests": [*actions], "review_configs": [*reviews]}:
             if actions and all(starmap(_is_gated_call, zip_longest(actions, reviews))):
                 return _batch(raised.id, actions, reviews, view, subagent_id)
@@ -33,7 +33,7 @@ def to_interrupts(
         tool_call_id=call,
         response_schema=raised.schema,
         subagent_run_id=subagent_id,
-        metadata=_metadata(InterruptOrigin(kind="question", source=raised.id, value=value)),
+        metadata=as_metadata(InterruptOrigin(kind="question", source=raised.id, value=value)),
     )
     return [question]
 
@@ -44,8 +44,36 @@ def breakpoint_interrupt(reached: BreakpointReached) -> Interrupt:
     )
     message = f"The agent has paused before {', '.join(reached.next)}. Go on?"
     return Interrupt(
-        id=reached.id, reason="confirmation", message=message, metadata=_metadata(origin)
+        id=reached.id, reason="confirmation", message=message, metadata=as_metadata(origin)
     )
+
+
+def budget_interrupt(reached: BudgetReached) -> Interrupt:
+    origin = InterruptOrigin(kind="question", source=reached.id, value=reached.value, budget=True)
+    return Interrupt(
+        id=reached.id,
+        reason=reached.value["reason"],
+        message=reached.value["message"],
+        response_schema=approval_schema([]),
+        metadata=as_metadata(origin),
+    )
+
+
+def _asking_again(
+    source: str, action: Any, view: View, subagent_id: str | None, call_id: str | None
+) -> Interrupt:
+    """The running call can be that of an outer tool, which viewers see in place of this one."""
+    call, tool = view.call(call_id or ""), action["name"]
+    origin = InterruptOrigin(
+        kind="approval",
+        source=source,
+        tool=tool,
+        args=action["args"],
+        decisions=["approve", "reject"],
+        may_have_run=True,
+    )
+    own_call = call.id if call and call.function.name == tool else None
+    return _approval(source, origin, action["description"], own_call, subagent_id)
 
 
 def _is_gated_call(action: Any, review: Any) -> bool:
@@ -102,7 +130,7 @@ def _approval(
         tool_call_id=call,
         response_schema=approval_schema(origin.decisions),
         subagent_run_id=subagent_id,
-        metadata=_metadata(origin),
+        metadata=as_metadata(origin),
     )
 
 
@@ -113,7 +141,3 @@ def _question(value: Any) -> str | None:
         case {"__copilotkit_interrupt_value__": question}:
             return _question(question)
     return None
-
-
-def _metadata(origin: InterruptOrigin) -> dict[str, Any]:
-    return {"runwire": msgspec.to_builtins(origin)}

@@ -11,7 +11,11 @@ from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.parts import GraphMessage
 from runwire_worker.translation.dispatched import show_dispatched, show_written
 from runwire_worker.translation.history import History
-from runwire_worker.translation.interrupts import breakpoint_interrupt, to_interrupts
+from runwire_worker.translation.interrupts import (
+    breakpoint_interrupt,
+    budget_interrupt,
+    to_interrupts,
+)
 from runwire_worker.translation.model_calls import ModelCalls, ShownReply
 from runwire_worker.translation.nested import NestedHistories
 from runwire_worker.translation.retention import Provenance
@@ -68,6 +72,9 @@ class Translator:
                 self._dispatched(part)
             case parts.BreakpointReached():
                 self._raised[part.id] = [breakpoint_interrupt(part)]
+                self._reached_root.append(part.id)
+            case parts.BudgetReached():
+                self._raised[part.id] = [budget_interrupt(part)]
                 self._reached_root.append(part.id)
 
     def finish_invocation(self) -> list[Interrupt]:

@@ -33,6 +33,15 @@ class InterruptOrigin(AguiStruct, frozen=True, kw_only=True):
     value: Any = None
     breakpoint: bool = False
     """The question is whether to go on past a static breakpoint."""
+    budget: bool = False
+    """The question is whether a run that has spent its budget may spend as much again."""
+    may_have_run: bool = False
+    """The call has started before, and no result of it was saved."""
+
+    @property
+    def is_pause(self) -> bool:
+        """The graph stands between two steps, and no node has asked."""
+        return self.breakpoint or self.budget
 
 
 class Decision(AguiStruct, frozen=True, kw_only=True):
@@ -44,15 +53,36 @@ class Decision(AguiStruct, frozen=True, kw_only=True):
     args: dict[str, Any]
     value: dict[str, Any]
     """In the form that Deep Agents take."""
+    approval: str = ""
+    """Names this one act of approving. A release before 0.3.0 has stored none."""
+    by_approver: bool = False
+
+    @property
+    def lets_run(self) -> bool:
+        return self.value["type"] in ("approve", "edit")
+
+    @property
+    def tools(self) -> set[str]:
+        """The call's tool, and the one that an edit has made of it."""
+        return {self.tool, self.value.get("edited_action", {}).get("name", self.tool)}
 
 
 class AnswerProblem(NamedTuple):
     """Why an answer took no effect. Clients act on the code, and show the message."""
 
-    code: Literal["unanswered", "invalid_answer", "step_cancelled", "node_changed", "question_gone"]
+    code: Literal[
+        "unanswered",
+        "invalid_answer",
+        "needs_approver",
+        "step_cancelled",
+        "node_changed",
+        "question_gone",
+    ]
     message: str
 
 
+MAY_HAVE_RUN = "This call was started before and may have run, but no result was saved."
+_OUTCOME_UNKNOWN = f"{MAY_HAVE_RUN} Its outcome is unknown, and it was not run again."
 _UNANSWERED = AnswerProblem("unanswered", "It has no answer. Name its id in `resume`.")
 
 
@@ -82,6 +112,10 @@ class _Invalid(Exception):
 def origin(interrupt: Interrupt) -> InterruptOrigin:
     """Read the origin that Runwire stored in an interrupt's metadata."""
     return msgspec.convert((interrupt.metadata or {})["runwire"], InterruptOrigin)
+
+
+def as_metadata(about: InterruptOrigin) -> dict[str, Any]:
+    return {"runwire": msgspec.to_builtins(about)}
 
 
 def approval_schema(decisions: list[str] | None) -> dict[str, Any]:
@@ -145,7 +179,10 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None
     about = origin(interrupt)
     checked.has_cancellation |= answer.status == "cancelled"
     if about.kind != "question":
-        value = {"type": "reject"} if answer.status == "cancelled" else _decision(about, answer)
+        sent = answer.payload if isinstance(answer.payload, dict) else {}
+        value = rejection(sent) if answer.status == "cancelled" else _decision(about, answer)
+        if about.may_have_run and value["type"] == "reject":
+            value["message"] = f"{_OUTCOME_UNKNOWN} {value.get('message', '')}".strip()
         if answer.status == "cancelled" and "reject" not in (about.decisions or ["reject"]):
             checked.decisions[interrupt.id] = "cancel"
             checked.dismissed.add(about.source)
@@ -156,7 +193,7 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None
         checked.calls.append(
             Decision(source=about.source, call_id=call_id, tool=tool, args=args, value=value)
         )
-    elif answer.status == "cancelled" or (about.breakpoint and is_no(answer.payload)):
+    elif answer.status == "cancelled" or (about.is_pause and is_no(answer.payload)):
         checked.decisions[interrupt.id] = "cancel"
         checked.dismissed.add(about.source)
     else:

@@ -18,6 +18,7 @@ TOOL_STARTED = "runwire.tool_started"
 TOOL_RAISED = "runwire.tool_raised"
 CONTINUES = "runwire.continues"
 TAKEOVER = "runwire.takeover"
+WAITING = "runwire.waiting"
 LEFT_OUT = "runwire.left_out"
 
 

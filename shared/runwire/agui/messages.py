@@ -91,6 +91,7 @@ class Interrupt(AguiStruct, frozen=True, kw_only=True):
     message: str | None = None
     tool_call_id: str | None = None
     response_schema: dict[str, Any] | None = None
+    expires_at: str | None = None
     subagent_run_id: str | None = None
     metadata: dict[str, Any] | None = None
 

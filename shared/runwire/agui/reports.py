@@ -1,7 +1,7 @@
 """The values of the CUSTOM events that report on a run. Timelines and analytics read them."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,15 +12,30 @@ COUNTS = ev.Usage.__struct_fields__[2:]
 """The fields of `Usage` that hold tokens."""
 
 
-class ModelCall(ev.Usage, frozen=True, kw_only=True):
+class CallUsage(ev.Usage, frozen=True, kw_only=True):
+    """All that the price of one model call depends on."""
+
+    cache_write_hour_input_tokens: int | None = None
+    """Those of `cache_write_input_tokens` that are cached for an hour."""
+    service_tier: str | None = None
+    started_at: int | None = None
+
+
+class ModelCall(CallUsage, frozen=True, kw_only=True):
     """One model call. It has no times if its worker died before reporting them."""
 
     message_id: str | None = None
-    started_at: int | None = None
     duration_ms: float | None = None
     first_chunk_ms: float | None = None
     error: str | None = None
     """The type of the exception, or `cancelled`."""
+
+
+class Waiting(AguiStruct, frozen=True, kw_only=True):
+    """Why a run has left its worker, and when it goes on."""
+
+    reason: Literal["rate_limit", "overloaded"]
+    until: int
 
 
 class Call(AguiStruct, frozen=True, kw_only=True):
@@ -52,6 +67,15 @@ def model_calls(events: Iterable[ev.Event]) -> list[ModelCall]:
         msgspec.convert(event.value, ModelCall)
         for event in events
         if isinstance(event, ev.Custom) and event.name == ev.MODEL_CALL
+    ]
+
+
+def usage_by_call(calls: Iterable[ModelCall]) -> list[CallUsage]:
+    """Calls that reported no tokens are left out."""
+    counted = (call for call in calls if any(getattr(call, field) for field in COUNTS))
+    return [
+        CallUsage(**{name: getattr(call, name) for name in CallUsage.__struct_fields__})
+        for call in counted
     ]
 
 

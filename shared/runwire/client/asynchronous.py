@@ -60,8 +60,8 @@ class AsyncRun(RunScope[AsyncSubagent], _Awaited[AsyncSubagent]):
         """Answer this run's interrupts, by their ids. The answer is a new run."""
         return await self._agent.stream_events(thread_id=self.thread_id, resume=answers)
 
-    async def abort(self) -> None:
-        await self._agent.abort(self.thread_id, self.run_id)
+    async def abort(self, *, children: bool = False) -> None:
+        await self._agent.abort(self.thread_id, self.run_id, children=children)
 
     async def close(self) -> None:
         """Stop reading. The run goes on."""
@@ -108,11 +108,16 @@ class AsyncAgent:
                 for event in batch:
                     yield event
 
-    async def abort(self, thread_id: str, run_id: str | None = None) -> Json:
-        """Stop a run, by default the one in progress, and give it as it has ended."""
+    async def abort(
+        self, thread_id: str, run_id: str | None = None, *, children: bool = False
+    ) -> Json:
+        """Stop a run, by default the one in progress, and give it as it has ended.
+
+        With `children`, the runs that it has started stop too, even if it has ended itself.
+        """
         run_id = run_id or await self._current(thread_id)
         path = self._path("threads", thread_id, "runs", run_id, "abort")
-        return dict(await self._transport.json("POST", path))
+        return dict(await self._transport.json("POST", path + "?children=true" * children))
 
     async def thread(self, thread_id: str) -> Json:
         return dict(await self._transport.json("GET", self._path("threads", thread_id)))

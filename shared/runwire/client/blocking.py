@@ -86,8 +86,8 @@ class Run(RunScope[Subagent], _Waited[Subagent]):
         """Answer this run's interrupts, by their ids. The answer is a new run."""
         return self._agent.stream_events(thread_id=self.thread_id, resume=answers)
 
-    def abort(self) -> None:
-        self._agent.abort(self.thread_id, self.run_id)
+    def abort(self, *, children: bool = False) -> None:
+        self._agent.abort(self.thread_id, self.run_id, children=children)
 
     def close(self) -> None:
         """Stop reading. The run goes on."""
@@ -124,8 +124,8 @@ class Agent:
     def events(self, thread_id: str, *, follow: bool = True) -> Iterator[ev.Event]:
         return _each(self._inner.events(thread_id, follow=follow))
 
-    def abort(self, thread_id: str, run_id: str | None = None) -> Json:
-        return _block(self._inner.abort(thread_id, run_id))
+    def abort(self, thread_id: str, run_id: str | None = None, *, children: bool = False) -> Json:
+        return _block(self._inner.abort(thread_id, run_id, children=children))
 
     def thread(self, thread_id: str) -> Json:
         return _block(self._inner.thread(thread_id))

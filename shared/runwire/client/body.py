@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     retry: bool
     """Go on with the thread's last run, if it failed or was stopped."""
     forwarded_props: Any
-    if_busy: Literal["enqueue", "reject", "interrupt", "rollback"]
+    if_busy: Literal["enqueue", "reject", "interrupt", "rollback", "steer"]
 
 
 class Start(NamedTuple):

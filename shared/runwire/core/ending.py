@@ -17,6 +17,7 @@ from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import close_items, close_run, waiting_outcome
 from runwire.agui.messages import Interrupt, without
 from runwire.agui.view import View
+from runwire.core.planning.approvals import reopened
 from runwire.core.planning.planner import plan_run
 from runwire.core.planning.plans import GraphPlan
 from runwire.core.records import (
@@ -145,7 +146,8 @@ def _discard(
     position = thread.state.position
     if position.retry and position.retry.from_head:
         position = replace(position, retry=None)  # The head is now this run's.
-    return events, thread.change_to(view, thread.state.interrupts, position)
+    interrupts = reopened(thread.state.interrupts, run, thread.call_starts)
+    return events, thread.change_to(view, interrupts, position)
 
 
 def _withdraw_unconfirmed(thread: Thread, view: View) -> list[ev.Event]:

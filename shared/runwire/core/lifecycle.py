@@ -4,7 +4,7 @@
 |----------|----------------------------|---------------------------------|---------------------|
 | QUEUED   | "accepted"                 | claims it                       | ends it if overdue  |
 | RUNNING  | "claimed", with a lease    | claims it if its owner is dead  | ends it if overdue  |
-| RELEASED | "released"                 | claims it                       | ends it if overdue  |
+| RELEASED | "released"                 | claims it, after any wait       | ends it if overdue  |
 | ENDING   | "claimed", with no lease   | waits, then treats it as dead   | waits, then ends it |
 | ENDED    | "ended"                    | stores its closing events       | waits, then does so |
 | CLOSED   | its terminal event, stored |                                 |                     |
@@ -121,6 +121,13 @@ class Claim:
     spared: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Postpone:
+    """The run waits for a provider, so the delivery must come again at this time."""
+
+    until: float
+
+
 class Leave(Enum):
     """Nothing is left to do. A worker is also told what to do with its delivery."""
 
@@ -133,7 +140,7 @@ class Leave(Enum):
     """The run must wait for a slot that it may use, so the delivery comes again later."""
 
 
-Step = CloseRun | ForceEnd | ProbeOwner | Claim | Leave
+Step = CloseRun | ForceEnd | ProbeOwner | Claim | Postpone | Leave
 
 
 def next_step(thread: Thread, now: float, actor: AsWorker | AsEdge) -> Step:
@@ -175,6 +182,8 @@ def _worker_step(thread: Thread, now: float, worker: AsWorker) -> Step:
             f"The run was lost with its worker {run.counted_attempts} times, so it was given up."
         )
         return ForceEnd(run, ev.RunError(code="too_many_attempts", message=message))
+    if phase is RunPhase.RELEASED and run.wait and now < run.wait.until:
+        return Postpone(min(run.wait.until, run.end_by or run.wait.until))
     at_share = (
         phase is RunPhase.QUEUED and run.user is not None and run.user in worker.users_at_share
     )

@@ -1,6 +1,6 @@
 """The records of a thread's log, as they are stored. `formats.py` encodes and decodes them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -8,6 +8,8 @@ from runwire.agui.approvals import Decision
 from runwire.agui.events import Event
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.patch import Patch
+from runwire.agui.reports import CallUsage, Waiting
+from runwire.core.lineage import Lineage
 from runwire.core.requests import Request, RunOptions
 from runwire.core.stored import Stored
 from runwire.differences.difference import Range
@@ -138,6 +140,18 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """In a first run that 0.1.0 accepted, the sequences of its entries in the stream `listing`."""
     metered: bool = False
     """Its user has a daily limit, so its tokens must be counted before its end is shown."""
+    daily_tokens: int = 0
+    approval_timeout: float = 0
+    needs_approver: list[str] = []
+    """These three are the settings of the edge, which the worker applies."""
+    steers: bool = False
+    """An agent that is running ends before its next model call, so that this run comes first."""
+    approves: bool = False
+    """Its sender may approve the tools of `needs_approver` on this thread."""
+    is_deadline: bool = False
+    """An edge has sent it, to close interrupts that nobody answered in time."""
+    lineage: Lineage | None = None
+    """Set if another run's graph has started it."""
     metadata: dict[str, Any] = {}
     """What the project's auth handlers attached to the run."""
     thread_metadata: dict[str, Any] = {}
@@ -150,7 +164,7 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     user_id: Any = None
     """The `user_id` that the graph gets whatever its config says. None if the sender may set it."""
     approver: str | None = None
-    """The admin who sent this run, which goes on with another user's work as that user."""
+    """The admin or approver who sent this run, which goes on with another user's work."""
     origin: ThreadOrigin | None = None
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""
@@ -187,8 +201,51 @@ class Claimed(_Record, frozen=True, kw_only=True, tag="claimed"):
     records_prompts: bool = False
 
 
+class ProviderWait(Stored, frozen=True, kw_only=True):
+    """A run's wait for a busy provider."""
+
+    shown: Waiting
+    since: float
+    count: int
+    """When these waits began, and how many there were, with no good model call between them."""
+
+    @property
+    def until(self) -> float:
+        return self.shown.until / 1000
+
+
 class Released(_Record, frozen=True, kw_only=True, tag="released"):
     """The owner hands the run over."""
+
+    wait: ProviderWait | None = None
+
+
+class CallStarted(_Record, frozen=True, kw_only=True, tag="call_started"):
+    """A tool call that must not run twice is about to start. No rollback takes this back."""
+
+    call: str
+    """A digest of its id, tool and arguments."""
+    approval: str | None = None
+    """The approval that it uses up."""
+
+
+class CallPaused(_Record, frozen=True, kw_only=True, tag="call_paused"):
+    """That call has asked a question of its own. Going on from there is no second execution."""
+
+    call: str
+
+
+class ChildStarted(_Record, frozen=True, kw_only=True, tag="child_started"):
+    """The run, or one of its descendants, starts a run on another thread."""
+
+    child: str
+
+
+class ChildrenStopped(_Record, frozen=True, kw_only=True, tag="children_stopped"):
+    """A client asked to stop the run's descendants."""
+
+    key: str
+    """The run's key."""
 
 
 class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
@@ -225,6 +282,7 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     frames: int | None = None
     """How many frames the run has, if the worker that ran it has ended it."""
     values: StoredValues | None = None
+    model_calls: list[CallUsage] = []
     version: str | None = None
     """The version that wrote its checkpoints, if the last one that claimed it could not go on."""
 
@@ -240,6 +298,7 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
     """The incarnation of the thread that this one is a copy of."""
     version: str | None = None
     """The version of the agent that wrote the checkpoints."""
+    call_starts: list[CallStarted] = []
 
 
 class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):
@@ -265,6 +324,10 @@ class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     """The ids of the checkpoints that the thread was imported at."""
 
 
+Note = Rated | CallStarted | CallPaused | ChildStarted | ChildrenStopped
+"""These change neither a thread's status nor its time, and wake no worker."""
+NOTE_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Note))
+
 Record = (
     Accepted
     | Scheduled
@@ -274,6 +337,6 @@ Record = (
     | Ended
     | Imported
     | Patched
-    | Rated
+    | Note
     | Deleted
 )

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from runwire.agui import events as ev
 from runwire.agui.messages import Interrupt, Message
-from runwire.core.records import Accepted, CheckpointPosition, Claimed, Ended, Rated
+from runwire.agui.reports import Waiting
+from runwire.core.records import Accepted, CheckpointPosition, Claimed, Ended, ProviderWait, Rated
 from runwire.core.requests import Request, RunOptions
 from runwire.core.run_settings import RunSettings
 
@@ -44,6 +45,13 @@ class Run:
     epoch: int = 0
     """The sequence of its latest claim, or 0."""
     released: bool = False
+    wait: ProviderWait | None = None
+    """Set from a release for a busy provider, through the attempt that follows it."""
+    asked: list[Interrupt] = field(default_factory=list)
+    """The interrupts that were open when it was accepted. Its sender can have seen no others."""
+    descendants: frozenset[str] = frozenset()
+    """The threads that it has started, at any depth, if no other run has started it."""
+    stops_children: bool = False
     counted_attempts: int = 0
     """How many workers have claimed it, except after a release or a loss that it was spared."""
     losses: int = 0
@@ -92,6 +100,11 @@ class Run:
     @property
     def trace_id(self) -> str:
         return self.accepted.trace["traceparent"].split("-")[1]
+
+    @property
+    def waiting(self) -> Waiting | None:
+        """Set while no worker has it, because its provider is busy."""
+        return self.wait.shown if self.wait and self.released and not self.ended else None
 
     @property
     def terminal(self) -> ev.Terminal | None:

@@ -9,14 +9,20 @@ from runwire.agui import events as ev
 from runwire.agui import patch
 from runwire.agui.messages import Content, Interrupt, Message
 from runwire.agui.view import View
+from runwire.core.lineage import Lineage
 from runwire.core.records import (
     AbortAsked,
     Accepted,
+    CallPaused,
+    CallStarted,
     CheckpointPosition,
+    ChildrenStopped,
+    ChildStarted,
     Claimed,
     Deleted,
     Ended,
     Imported,
+    Note,
     Patched,
     Rated,
     Record,
@@ -66,6 +72,7 @@ class Thread:
         """Ended runs whose terminal event is not known to be stored."""
         self.spent_leases: set[int] = set()
         """Deliveries that their holder is about to acknowledge. No new claim may use them."""
+        self.call_starts: list[CallStarted] = []
         self.messages: list[Message] = []
         self.state = ThreadState()
         self.last_status: RunStatus = "success"
@@ -120,6 +127,23 @@ class Thread:
             checkpoints=[*last.checkpoints[-15:], *filter(None, [self.imported])],
         )
 
+    @property
+    def is_steered(self) -> bool:
+        """Whether a queued run wants the one in progress to end before its next model call."""
+        return any(run.accepted.steers and not run.abort_at for run in self.pending[1:])
+
+    def lineage_after(self, run: Run) -> Lineage:
+        """The lineage of the runs that a run of this thread starts."""
+        root = Lineage(agent=self.agent, thread_id=self.id, run_id=run.id, ancestors=[])
+        return (run.accepted.lineage or root).through((self.incarnation, run.key))
+
+    def asked_at(self, interrupt: Interrupt) -> float:
+        """When an open interrupt was first shown."""
+        ended = (run for run in reversed(self.runs) if run.ended)
+        run = next(run for run in ended if interrupt not in run.before.interrupts)
+        assert run.ended is not None
+        return run.ended.at
+
     def knows(self, message_id: str) -> bool:
         return message_id in self.added_by
 
@@ -128,7 +152,7 @@ class Thread:
         return self.by_id.get(run.id) is run and run.ended is None and run.epoch == epoch
 
     def apply(self, seq: int, record: Record) -> None:
-        if not isinstance(record, Deleted | Rated):
+        if not isinstance(record, Deleted | Note):
             self.updated = record.at
             self.status = self.status_after(
                 record.ended if isinstance(record, Imported) else record
@@ -144,12 +168,21 @@ class Thread:
                 self.scheduled[record.run] = record
             case Rated():
                 self.by_id[record.run].feedback = record
+            case CallStarted():
+                self.call_starts.append(record)
+            case CallPaused():
+                self.call_starts = without_last_start(self.call_starts, record.call)
+            case ChildStarted():
+                self.by_id[record.run].descendants |= {record.child}
+            case ChildrenStopped():
+                self.by_id[record.run].stops_children = True
             case Accepted():
                 self._accept(record)
             case Claimed():
                 self._claim(self.by_id[record.run], seq, record)
             case Released():
                 self.by_id[record.run].released = True
+                self.by_id[record.run].wait = record.wait
                 self._spend_lease(self.by_id[record.run])
             case AbortAsked():
                 self.by_id[record.run].abort_at = record.at
@@ -162,10 +195,10 @@ class Thread:
 
     def status_after(
         self,
-        record: Accepted | Claimed | Released | AbortAsked | Ended | Patched | Rated | Scheduled,
+        record: Accepted | Claimed | Released | AbortAsked | Ended | Patched | Note | Scheduled,
     ) -> RunStatus:
         """The status of the thread as a whole, once a record is applied."""
-        if isinstance(record, Patched | Rated | Scheduled):
+        if isinstance(record, Patched | Note | Scheduled):
             return self.status
         if not isinstance(record, Ended):
             running = isinstance(record, Claimed) or (self.pending and self.pending[0].claim)
@@ -242,6 +275,7 @@ class Thread:
         if record.options.assistant_id:
             self.metadata = self.metadata | {"assistant_id": record.options.assistant_id}
         run = Run(record, len(self.runs), settings_for(record.request, self.settings))
+        run.asked = self.state.interrupts
         self.runs.append(run)
         self.pending.append(run)
         self.by_id[run.id] = run
@@ -254,7 +288,7 @@ class Thread:
         if self.agent == NO_AGENT:
             self.mark_closed(run)  # Nobody can watch it.
         self._rename(record.title)
-        self.copied_from = record.copied_from
+        self.copied_from, self.call_starts = record.copied_from, [*record.call_starts]
         self.imported = None if record.copied_from else self.state.position.checkpoint_id
         # No checkpoint is known for the imported messages. So an edit of one starts from an empty
         # graph, which is given the whole state.
@@ -274,6 +308,7 @@ class Thread:
             run.losses += run.claim is not None and not run.released
         else:
             run.endings += 1
+        run.wait = run.wait if run.released else None
         run.claim, run.epoch, run.released = record, seq, False
         run.first_epoch = run.first_epoch or seq
         run.end_by = run.end_by or record.end_by
@@ -318,3 +353,8 @@ class Thread:
         for message_id in change.removed:
             self.added_by.setdefault(message_id, run)
             self.written_by.setdefault(message_id, run)
+
+
+def without_last_start(starts: list[CallStarted], call: str) -> list[CallStarted]:
+    last = next((start for start in reversed(starts) if start.call == call), None)
+    return [start for start in starts if start is not last]

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 from opentelemetry import propagate
 
+from runwire.core.lineage import Lineage
 from runwire.core.records import Principal
 from runwire.nats import calls
 from runwire.nats.connection import Unavailable
@@ -37,6 +38,7 @@ class _Acting:
     principal: Principal
     trace: dict[str, str]
     on_request: Callable[[], None] | None
+    lineage: Lineage | None
 
 
 _acting: ContextVar[_Acting | None] = ContextVar("runwire.loopback", default=None)
@@ -45,13 +47,16 @@ _decode = msgspec.msgpack.Decoder(ResponsePiece).decode
 
 @contextmanager
 def acting_for(
-    principal: Principal, trace: dict[str, str], on_request: Callable[[], None] | None = None
+    principal: Principal,
+    trace: dict[str, str],
+    on_request: Callable[[], None] | None = None,
+    lineage: Lineage | None = None,
 ) -> Iterator[None]:
     """`trace` is the headers of the trace that a request joins, if no span is open.
 
-    Only a run gives `on_request`, which is called before each request that its graph makes.
+    Only a run gives the last two. `on_request` is called before each request that its graph makes.
     """
-    token = _acting.set(_Acting(principal, trace, on_request))
+    token = _acting.set(_Acting(principal, trace, on_request, lineage))
     try:
         yield
     finally:
@@ -77,6 +82,7 @@ class GraphClient:
             id=str(uuid.uuid4()),
             principal=acting.principal if acting else Principal(),
             from_run=on_request is not None,
+            lineage=acting.lineage if acting else None,
             method=method,
             target=target,
             headers=headers,

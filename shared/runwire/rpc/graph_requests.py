@@ -6,6 +6,7 @@ worker fetches the rest, piece by piece.
 
 import msgspec
 
+from runwire.core.lineage import Lineage
 from runwire.core.records import Principal
 from runwire.nats.connection import Connection
 from runwire.rpc.claims import Ticket
@@ -20,6 +21,8 @@ class GraphRequest(msgspec.Struct, frozen=True, kw_only=True):
     principal: Principal
     from_run: bool = False
     """A run makes it. Otherwise a route of the project's own application does."""
+    lineage: Lineage | None = None
+    """For the runs that it starts. A worker of 0.2.0 sends none."""
     method: str
     target: str
     headers: dict[str, str]

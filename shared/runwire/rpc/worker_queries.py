@@ -9,6 +9,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from runwire.agui.messages import Interrupt
+from runwire.core.graph_interrupts import with_additions
 from runwire.core.records import CheckpointPosition, Principal
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
@@ -40,6 +42,8 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
     """Checkpoints after `position` count too."""
     is_waiting: bool
     """It has open interrupts. Otherwise those in its last checkpoint were dropped."""
+    additions: list[Interrupt] = []
+    """As `with_additions` gives them."""
     context: dict[str, Any] = {}
     """That of its last run. A factory may need it to build the graph that wrote the checkpoints."""
 
@@ -52,6 +56,7 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
             runs=len(thread.runs),
             is_running=bool(thread.pending and thread.pending[0].claim),
             is_waiting=bool(thread.state.interrupts),
+            additions=with_additions(thread.state.interrupts),
             context=thread.last_started.settings.config.context,
         )
 

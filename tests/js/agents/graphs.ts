@@ -68,7 +68,7 @@ const BODIES = {
     return "done";
   },
 };
-const tools = Object.entries(BODIES).map(([name, body]) =>
+export const tools = Object.entries(BODIES).map(([name, body]) =>
   tool(body, { name, description: name, schema: { type: "object", properties: {} } }),
 );
 

@@ -71,6 +71,12 @@ async function* perform(index: number, step) {
   else if (step.fail_once) {
     ledger().note(step.fail_once);
     if (ledger().count(step.fail_once) === 1) throw new Error(step.fail_once);
+  } else if (step.busy) {
+    ledger().note("busy");
+    const about = { status: step.status ?? 429, headers: { "retry-after": step.after ?? "0.05" } };
+    if (ledger().count("busy") <= step.busy) {
+      throw Object.assign(new Error(step.text ?? "busy"), about);
+    }
   } else if (step.die) process.kill(process.pid, "SIGKILL");
   else throw new Error(`unknown step ${JSON.stringify(step)}`);
 }

@@ -173,13 +173,14 @@ def _(answers):
                 ours[key] = theirs[key] = None
         if answers.kind == "thread" and theirs["status"] != ours["status"]:
             _settle_status(theirs, state, answers)
-        if is_odd:
+        if is_odd or (answers.kind == "search" and thread and thread.has_stale_status):
             theirs |= {"status": ours["status"], "error": ours["error"]}
         theirs.setdefault("error", None)
 
 
 def _settle_status(thread, state, answers):
-    last_write = next(a for a in reversed(answers.earlier) if a.kind not in ("state", "thread"))
+    reads = ("state", "thread", "search", "count")
+    last_write = next(a for a in reversed(answers.earlier) if a.kind not in reads)
     if thread["status"] in ("idle", "interrupted") or last_write.kind == "update":
         answers.has_stale_status = True
         thread |= {"status": "interrupted" if state.get("next") else "idle", "error": None}

@@ -7,6 +7,7 @@ from opentelemetry import trace
 from runwire.agui import events as ev
 from runwire.agui.catchup import RESET, align, catch_up, holds_result, state_snapshot
 from runwire.agui.closing import waiting_outcome
+from runwire.agui.reports import report
 from runwire.agui.view import View
 from runwire.core.cursor import Cursor
 from runwire.core.run import Run
@@ -119,7 +120,8 @@ def join_events(
     `with_queued` adds the user's messages of a run that still waits for a worker.
     """
     if cursor:
-        return catch_up(view, reset=reset), cursor
+        waits = [report(ev.WAITING, run.waiting) for run in thread.pending[:1] if run.waiting]
+        return [*catch_up(view, reset=reset), *waits], cursor
     past = thread.runs[: thread.pending[0].number] if thread.pending else thread.runs
     waiting = thread.pending[0].request.messages if with_queued and thread.pending else []
     queued = [m for m in waiting if m.role == "user" and not thread.knows(m.id)]

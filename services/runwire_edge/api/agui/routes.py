@@ -48,6 +48,7 @@ routes = RouteTable()
 _TTL, _DEFAULT_TTL = Count("ttl", 86_400), 900
 _FOLLOW = Choice("follow", ("true", "false"))
 _RESET = Choice("reset", ("false", "true"))
+_CHILDREN = Choice("children", ("false", "true"))
 _HISTORY = Choice("history", ("false", "true"))
 
 
@@ -115,8 +116,8 @@ async def get_thread_events(request: web.Request) -> web.StreamResponse:
 async def post_token(request: web.Request) -> web.Response:
     expires = math.ceil(time.time()) + (_TTL.read(request) or _DEFAULT_TTL)
     async with thread_of(request, Permission.READ_THREAD) as access:
-        thread = await read_thread(access)
-        token = await request.app[EDGE].guards.read_tokens.mint(thread, expires)
+        await read_thread(access)
+        token = await request.app[EDGE].guards.read_tokens.mint(access.own_thread(), expires)
     return json_response(TokenBody(token=token, expires_at=expires * 1000), status=201)
 
 
@@ -161,9 +162,16 @@ async def get_run_events(request: web.Request) -> web.StreamResponse:
 
 
 @routes.add(
-    f"POST {RUN}/abort", Permission.UPDATE_THREAD, "Stop a run", {200: RunBody, 202: RunBody}
+    f"POST {RUN}/abort",
+    Permission.UPDATE_THREAD,
+    "Stop a run",
+    {200: RunBody, 202: RunBody},
+    _CHILDREN,
 )
 async def post_abort(request: web.Request) -> web.Response:
+    with_children = _CHILDREN.read(request) == "true"
     async with thread_of(request, Permission.UPDATE_THREAD, abort_value()) as access:
+        if with_children:
+            await request.app[EDGE].threads.children.stop(access, path_id(request, "run"))
         run = await abort_run(access, path_id(request, "run"))
     return json_response(run_body(path_id(request, "thread"), run), 200 if run.ended else 202)

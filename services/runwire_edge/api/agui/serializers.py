@@ -7,13 +7,16 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from runwire.agui import events as ev
+from runwire.agui import reports
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
 from runwire.core.failure import Failure
+from runwire.core.planning.approvals import for_approvers
 from runwire.core.records import CallNote
 from runwire.core.run import Run, RunStatus
 from runwire.core.thread import Thread
 from runwire.storage.catalog.agents import AgentInfo
+from runwire_edge.access.authorizer import Grant
 from runwire_edge.api.http.responses import JsonBody, Problem
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.threads.search import Page
@@ -58,6 +61,7 @@ class RunBody(JsonBody, frozen=True, kw_only=True):
     agent_version: str | UnsetType = UNSET
     approver: str | UnsetType = UNSET
     started_at: int | UnsetType = UNSET
+    waiting: reports.Waiting | UnsetType = UNSET
     ended_at: int | UnsetType = UNSET
     usage: list[ev.Usage] | UnsetType = UNSET
     outcome: ev.Success | ev.Interrupted | ev.Cancelled | UnsetType = UNSET
@@ -91,6 +95,7 @@ class ThreadEntry(JsonBody, frozen=True, kw_only=True):
     created_at: int
     updated_at: int
     metadata: dict[str, Any]
+    user_id: str | UnsetType = UNSET
 
 
 class ThreadPage(JsonBody, frozen=True, kw_only=True):
@@ -108,6 +113,7 @@ class Waiting(JsonBody, frozen=True, kw_only=True):
     title: str
     since: int
     interrupts: list[Interrupt]
+    user_id: str | UnsetType = UNSET
 
 
 class Inbox(JsonBody, frozen=True, kw_only=True):
@@ -143,6 +149,7 @@ def run_body(thread_id: str, run: Run, failure: Failure | None = None) -> RunBod
         agent_version=run.version or UNSET,
         approver=run.accepted.approver or UNSET,
         started_at=int(run.starts[0] * 1000) if run.starts else UNSET,
+        waiting=run.waiting or UNSET,
         ended_at=int(run.ended.at * 1000) if run.ended else UNSET,
         usage=(terminal.usage or []) if terminal else UNSET,
         outcome=terminal.outcome if isinstance(terminal, ev.RunFinished) else UNSET,
@@ -201,7 +208,7 @@ def thread_entry(thread: Thread) -> ThreadEntry:
     )
 
 
-def thread_page(page: Page[ThreadRow]) -> ThreadPage:
+def thread_page(page: Page[ThreadRow], grant: Grant) -> ThreadPage:
     entries = [
         ThreadEntry(
             thread_id=row.thread_id,
@@ -210,24 +217,37 @@ def thread_page(page: Page[ThreadRow]) -> ThreadPage:
             created_at=int(row.created * 1000),
             updated_at=int(row.updated * 1000),
             metadata=msgspec.json.decode(row.metadata),
+            user_id=_shown_user(row, grant),
         )
         for row in page.items
     ]
     return ThreadPage(threads=entries, next_cursor=_next(page))
 
 
-def inbox(page: Page[ThreadRow]) -> Inbox:
+def inbox(page: Page[ThreadRow], grant: Grant) -> Inbox:
     waiting = [
         Waiting(
             agent=row.agent,
             thread_id=row.thread_id,
             title=row.title,
             since=int(row.asked_at * 1000),
-            interrupts=msgspec.json.decode(row.interrupts, type=list[Interrupt]),
+            interrupts=_shown_interrupts(row, grant),
+            user_id=_shown_user(row, grant),
         )
         for row in page.items
     ]
     return Inbox(waiting=waiting, next_cursor=_next(page))
+
+
+def _shown_user(row: ThreadRow, grant: Grant) -> str | UnsetType:
+    return row.user if row.user and (grant.caller.admin or grant.caller.is_approver) else UNSET
+
+
+def _shown_interrupts(row: ThreadRow, grant: Grant) -> list[Interrupt]:
+    interrupts = msgspec.json.decode(row.interrupts, type=list[Interrupt])
+    if grant.approver and not grant.caller.admin and row.user != grant.approver.user:
+        return for_approvers(interrupts, grant.approver.tools)
+    return interrupts
 
 
 def _next(page: Page[Any]) -> str | None:

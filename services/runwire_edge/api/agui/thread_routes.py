@@ -91,7 +91,7 @@ async def get_threads(request: web.Request) -> web.Response:
         limit=LIMIT.read(request) or DEFAULT_LIMIT,
     )
     grant = await edge.threads.authorize_search(request[CALLER], dict(wanted), query.limit)
-    return json_response(thread_page(await edge.threads.search.page(grant, query)))
+    return json_response(thread_page(await edge.threads.search.page(grant, query), grant))
 
 
 def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:
@@ -127,7 +127,7 @@ async def get_inbox(request: web.Request) -> web.Response:
     query = Query(order="asked", cursor=CURSOR.read(request), limit=limit)
     threads = request.app[EDGE].threads
     grant = await threads.authorize_search(request[CALLER], {}, limit)
-    return json_response(inbox(await threads.search.page(grant, query)))
+    return json_response(inbox(await threads.search.page(grant, query), grant))
 
 
 @routes.add(

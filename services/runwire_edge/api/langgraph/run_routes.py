@@ -76,6 +76,7 @@ routes = RouteTable()
 
 # What a project's handlers are told, when a search finds the runs to cancel.
 _SEARCH_LIMIT = 1000
+_CHILDREN = Flag("children")
 _CANCEL_ON_DISCONNECT, _WAIT = Flag("cancel_on_disconnect"), Flag("wait")
 _STREAM_MODE, _STREAM_MODES = Several("stream_mode"), Several("stream_modes")
 _SELECT = Several("select")
@@ -258,6 +259,7 @@ async def delete_run(request: web.Request) -> web.Response:
     "Stop a run",
     {200: dict, 202: ()},
     _WAIT,
+    _CHILDREN,
     query=CancelOne,
 )
 async def cancel(request: web.Request) -> web.Response:
@@ -266,8 +268,11 @@ async def cancel(request: web.Request) -> web.Response:
     if query.reason and discard:
         raise invalid("A `reason` goes only with the action `interrupt`.")
     async with thread_by_id(request, Permission.UPDATE_THREAD, abort_value(action)) as access:
-        if (run := listed_run(access, path_id(request, "run_id"))).ended:
+        run, with_children = listed_run(access, path_id(request, "run_id")), _CHILDREN.read(request)
+        if run.ended and (discard or not with_children):
             raise already_ended(run)
+        if with_children and run.id not in access.thread.scheduled:
+            await request.app[EDGE].threads.children.stop(access, run.id)
         await cancel_run(access, run.id, discard=discard, wait=wait, reason=query.reason)
     return answer({}) if wait else web.Response(status=202)
 

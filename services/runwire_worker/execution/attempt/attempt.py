@@ -10,6 +10,7 @@
 import asyncio
 import dataclasses
 import logging
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -19,17 +20,20 @@ from runwire.agui import reports
 from runwire.agui.closing import waiting_outcome
 from runwire.agui.messages import Interrupt
 from runwire.agui.view import View
+from runwire.core.deadlines import with_deadlines
 from runwire.core.ending import cancelled, store_damaged, undoing
 from runwire.core.lifecycle import reason_to_end
 from runwire.core.planning.planner import plan_run
-from runwire.core.planning.plans import GraphPlan, Refuse, Show
+from runwire.core.planning.plans import GraphPlan, Refuse, Show, UpdateState
 from runwire.core.planning.turns import empty_position
 from runwire.core.records import CheckpointPosition
 from runwire.core.run import Run
 from runwire.errors import NewerFormat, quote
 from runwire.nats.capacity import RunAllowance
 from runwire.nats.fencing import Fenced
+from runwire.prices import Prices
 from runwire.settings import WorkerSettings
+from runwire.storage.outbox.usage import DailyUsage
 from runwire.storage.runs.streams import EventsGone
 from runwire.storage.threads.checkpoints import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
@@ -48,12 +52,14 @@ from runwire_worker.execution.attempt.ending import (
 from runwire_worker.execution.attempt.failures import failure_of, log_failure, too_much_output
 from runwire_worker.execution.attempt.frame_buffer import FrameBuffer
 from runwire_worker.execution.attempt.ignored_input import warn_of_ignored_input
+from runwire_worker.execution.attempt.limits import LimitReached, RunLimits
 from runwire_worker.execution.attempt.prompt_recorder import PromptRecorder
 from runwire_worker.execution.attempt.run_writer import RunWriter
 from runwire_worker.execution.attempt.write_schedule import Ticker, WriteSchedule
 from runwire_worker.execution.resume.invocations import Dismissed, Done
 from runwire_worker.execution.runners.choice import runner_for
 from runwire_worker.execution.runners.runner import Listeners, Runner, RunnerInputs
+from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.interface import (
     Drained,
     Graph,
@@ -94,6 +100,8 @@ class AttemptResources:
     """Nobody has written a checkpoint since these were loaded."""
     settings: WorkerSettings
     prompts: PromptRecorder | None
+    prices: Prices
+    usage: DailyUsage
 
 
 @dataclass(frozen=True)
@@ -138,6 +146,9 @@ class Attempt:
             journal, thread.incarnation, epoch, resources.checkpoints, admit
         )
         self._session: GraphSession | None = None
+        self._limits = RunLimits(
+            run, resources.settings, resources.prices, resources.usage, wake.set
+        )
         self._recording = resources.prompts.begin(thread, run) if resources.prompts else None
 
     def hand_over(self, *, now: bool) -> None:
@@ -209,8 +220,9 @@ class Attempt:
 
     async def _open_session(self) -> Ending | None:
         """Get the graph. A factory can be slow to build it, so the run can end meanwhile."""
+        guards = RunGuards(self._limits, self._writer.note_call)
         opening = asyncio.create_task(
-            self._resources.graph.open(self._thread, self._run, self._checkpoints)
+            self._resources.graph.open(self._thread, self._run, self._checkpoints, guards)
         )
         try:
             stop = await self._supervise(opening)
@@ -249,11 +261,12 @@ class Attempt:
             return Unchanged(failure, transcript)
         if failure:
             return await self._cut_short(begun, failure, stopped=False)
-        if self._had_owner:
+        if self._had_owner and not self._run.wait:
             transcript.emit(reports.report(ev.TAKEOVER, {"attempt": len(self._run.starts)}))
         if self._earlier:
             translator.models.reports += reports.model_calls(self._earlier)
             await runner.recover(translator)
+            self._limits.count(translator.models.reports)
         return begun
 
     async def _leaves_questions_open(
@@ -272,6 +285,8 @@ class Attempt:
         """Return the error that keeps the run from starting, if there is one."""
         try:
             await runner.check()
+            if not isinstance(self._plan, UpdateState):
+                await self._limits.check_start()
             if not await session.has_foreign_thread():
                 return None
         except Exception as error:
@@ -316,9 +331,13 @@ class Attempt:
                 graph.cancel()
 
         listeners = Listeners(translator, receive, observer)
+        begun.session.steer(wanted=self._thread.is_steered)
         graph = asyncio.create_task(begun.runner.run(listeners, takes_over=bool(self._earlier)))
+        beside = [schedule.task for schedule in schedules]
+        if self._run.accepted.daily_tokens and not isinstance(self._plan, UpdateState):
+            beside.append(asyncio.create_task(self._limits.share_usage()))
         try:
-            stop = await self._supervise(graph, *(schedule.task for schedule in schedules))
+            stop = await self._supervise(graph, *beside)
             if not graph.done():
                 graph.cancel()
                 await asyncio.wait([graph], timeout=_CANCEL_TIMEOUT)
@@ -327,8 +346,8 @@ class Attempt:
             if frames and frame_writer:
                 await frame_writer.write(frames.take())
         finally:
-            for schedule in schedules:
-                schedule.task.cancel()
+            for task in beside:
+                task.cancel()
             graph.cancel()
             graph.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await self._conclude(begun, graph, stop or overflow)
@@ -346,11 +365,17 @@ class Attempt:
                 raise Fenced(run.id)
             if reason := reason_to_end(self._thread, run, time.time()):
                 return reason
+            cancel_at = self._limits.cancel_at or math.inf
+            if self._limits.stop and time.time() >= cancel_at:
+                return self._failure(self._limits.stop).terminal
+            if self._session:
+                self._session.steer(wanted=self._thread.is_steered)
             if self._log.behind or loop.time() >= refreshed + _REFRESH_EVERY:
                 await self._log.refresh()
                 refreshed = loop.time()
                 continue
-            timer = loop.call_later(min(_REFRESH_EVERY, run.end_by - time.time()), self._wake.set)
+            seconds = min(_REFRESH_EVERY, min(run.end_by, cancel_at) - time.time())
+            timer = loop.call_later(seconds, self._wake.set)
             await self._wake.wait()
             timer.cancel()
         return None
@@ -373,7 +398,9 @@ class Attempt:
             case Conclusion.FAIL, BaseException() as error:
                 return await self._cut_short(begun, self._failure(error), stopped=False)
             case Conclusion.HAND_OVER, _:
-                return HandOver(translator.transcript.take())
+                if wait := self._limits.wait:
+                    translator.transcript.emit(reports.report(ev.WAITING, wait.shown))
+                return HandOver(translator.transcript.take(), wait)
             case Conclusion.ABANDON, _:
                 translator.models.close_all()
                 return _changed(translator, stopped, None)
@@ -427,7 +454,9 @@ class Attempt:
         return f"Run {quote(self._run.id)} of thread {quote(self._thread.id)}"
 
     def _finished(self, view: View, interrupts: list[Interrupt], result: Any = None) -> Outcome:
-        outcome = waiting_outcome(view, interrupts)
+        timeout, before = self._run.accepted.approval_timeout, self._thread.state.interrupts
+        deadline = time.time() + timeout if timeout else None
+        outcome = waiting_outcome(view, with_deadlines(interrupts, before, deadline))
         finished = ev.RunFinished(
             thread_id=self._thread.id, run_id=self._run.id, outcome=outcome, result=result
         )
@@ -436,7 +465,9 @@ class Attempt:
     def _failure(self, error: BaseException) -> Outcome:
         if self._checkpoints.failure:
             raise self._checkpoints.failure
-        if not isinstance(error, InvalidInput):
+        if isinstance(error, LimitReached):
+            log.warning("%s ends: %s", self._name, error)
+        elif not isinstance(error, InvalidInput):
             log_failure(self._name, error)
         path = self._session.path_of_failure(error) if self._session else []
         return failure_of(error, path, show_errors=self._resources.settings.show_errors)

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.core.failure import Failure
-from runwire.core.records import CheckpointPosition
+from runwire.core.records import CheckpointPosition, ProviderWait
 from runwire.core.values import GraphValues
 from runwire_worker.graphs.interface import StepGone
 from runwire_worker.translation.transcript import Transcript
@@ -70,6 +70,7 @@ class HandOver:
     """The run goes on with another worker."""
 
     unstored: Sequence[ev.Event] = ()
+    wait: ProviderWait | None = None
 
 
 Ending = Unstarted | EndedBefore | Unchanged | Changed | HandOver

@@ -9,7 +9,7 @@ from runwire.core.failure import Failure
 from runwire.nats.connection import StoreFull
 from runwire.project.importing import users_traceback
 from runwire_worker.execution.attempt.ending import Outcome
-from runwire_worker.graphs.interface import InvalidInput, StepLimitReached
+from runwire_worker.graphs.interface import RunRefused, StepLimitReached
 from runwire_worker.graphs.json_values import clean
 
 log = logging.getLogger("runwire.worker")
@@ -23,7 +23,7 @@ def failure_of(error: BaseException, path: list[str], *, show_errors: bool) -> O
 
     `path` is the node that raised it, as in `Failure`.
     """
-    if isinstance(error, InvalidInput):
+    if isinstance(error, RunRefused):
         return Outcome(ev.RunError(code=error.code, message=f"{str(error)[:500]}."))
     if isinstance(error, StoreFull):
         return Outcome(store_full())

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,7 +9,7 @@ from runwire.agui import events as ev
 from runwire.agui import reports
 from runwire.agui.approvals import Decision
 from runwire.core.ending import call_notes, end_again, end_started, end_unchanged, end_unstarted
-from runwire.core.records import Ended, Record, Released, StoredValues
+from runwire.core.records import CallPaused, CallStarted, Ended, Record, Released, StoredValues
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.nats.fencing import Admit, Fenced
@@ -51,9 +50,9 @@ class RunWriter:
         """Raises `Fenced` if the run is lost to another owner."""
         run, events = self._run, self.output.events
         match ending:
-            case HandOver(unstored):
+            case HandOver(unstored, wait):
                 await self.output.write_events(unstored)
-                await self._append(lambda _: Released(run=run.id, at=time.time()))
+                await self._append(lambda _: Released(run=run.id, at=time.time(), wait=wait))
                 return
             case Changed():
                 await self._store_change(ending)
@@ -70,19 +69,21 @@ class RunWriter:
                 await self._end(lambda thread: end_again(thread, run, earlier), None)
         await close_ended(self._log)
 
+    async def note_call(self, record: CallStarted | CallPaused) -> None:
+        await self._append(lambda _: record)
+
     async def _store_change(self, ending: Changed) -> None:
         outcome, view = ending.outcome, ending.transcript.view
         terminal = replace(outcome.terminal, usage=reports.total_usage(ending.model_calls))
         tail = await self._small_tail(ending.transcript)
-        build = partial(
-            end_started,
-            run=self._run,
-            view=view,
-            terminal=terminal,
-            stored=self.output.events.count,
-            unstored=tail,
-            position=ending.position,
-        )
+        stored, position = self.output.events.count, ending.position
+
+        def build(thread: Thread) -> Ended:
+            record = end_started(
+                thread, self._run, view, terminal, stored=stored, unstored=tail, position=position
+            )
+            return replace(record, model_calls=reports.usage_by_call(ending.model_calls))
+
         values = None
         if ending.values:
             values = ending.values.stored_after(self._thread.values.json_before(self._run.number))

@@ -15,6 +15,7 @@ Deep Agents take decisions by position, and list the gated calls afresh on each 
 
 import json
 from collections.abc import Mapping, Set
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -99,7 +100,7 @@ def answered_questions(interrupts: list[Interrupt], answers: CheckedAnswers) -> 
     return [
         interrupt
         for interrupt in interrupts
-        if origin(interrupt).source in sources and not origin(interrupt).breakpoint
+        if origin(interrupt).source in sources and not origin(interrupt).is_pause
     ]
 
 
@@ -165,11 +166,16 @@ def call_rules(
     for decision in newest.values():
         call_id, value = decision.call_id and model_call_id(decision.call_id), decision.value
         refusal = None if value["type"] == "approve" else value.get("message") or _REJECTED
+        approval = decision.approval or f"{decision.source}:{call_id}"
+        allowing = partial(
+            CallRule, call_id, refusal=None, approval=approval, by_approver=decision.by_approver
+        )
         if edited := value.get("edited_action"):
-            rules.append(CallRule(call_id, edited["name"], edited["args"], None))
+            rules.append(allowing(edited["name"], edited["args"]))
             same = (edited["name"], edited["args"]) == (decision.tool, decision.args)
             refusal = None if same else _EDITED.format(json.dumps(edited))
-        rules.append(CallRule(call_id, decision.tool, decision.args, refusal))
+        own = decision.tool, decision.args
+        rules.append(CallRule(call_id, *own, refusal) if refusal else allowing(*own))
     decided = {decision.call_id for decision in decisions}
     for call_id, subagent_id in view.open_calls.items():
         call = view.call(call_id)
@@ -192,6 +198,7 @@ def _decision_for(
     interrupt: Interrupt, answers: CheckedAnswers, *, any_source: bool
 ) -> Decision | None:
     about = origin(interrupt)
+    any_source &= not about.may_have_run  # The approval that started the call is used up.
     for decision in answers.calls:
         same_call = (decision.call_id, decision.tool, decision.args) == (
             interrupt.tool_call_id,

@@ -12,7 +12,6 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
@@ -22,10 +21,13 @@ from langgraph.errors import GraphBubbleUp
 from runwire_worker.graphs.interface import CallObserver, PromptSink
 from runwire_worker.graphs.json_values import clean, text_or_none, to_json
 from runwire_worker.graphs.langgraph import internals, span_content
+from runwire_worker.graphs.langgraph.brakes import Brakes
 from runwire_worker.graphs.langgraph.content import text_and_reasoning
 from runwire_worker.graphs.langgraph.copilotkit import display_of
-from runwire_worker.graphs.langgraph.messages import has_attachments, token_counts
+from runwire_worker.graphs.langgraph.messages import has_attachments
 from runwire_worker.graphs.langgraph.prompts import lane_of, prompt_json
+from runwire_worker.graphs.langgraph.provider_errors import may_concern_content
+from runwire_worker.graphs.langgraph.token_counts import token_counts
 from runwire_worker.graphs.parts import (
     Caller,
     Dispatched,
@@ -35,35 +37,6 @@ from runwire_worker.graphs.parts import (
     ModelStarted,
     Part,
 )
-
-# An integration raises these for content that it cannot convert, among other causes.
-_CONVERSION_ERRORS = (
-    ModelInvalidRequestError,
-    ContextOverflowError,
-    ValueError,
-    TypeError,
-    LookupError,
-    NotImplementedError,
-)
-_REJECTING_STATUSES = (400, 413, 415, 422)
-
-
-def is_refusal(error: BaseException) -> bool:
-    """Whether a provider has refused a request for what is in it."""
-    return _status_of(error) in _REJECTING_STATUSES
-
-
-def _may_concern_content(error: BaseException) -> bool:
-    return is_refusal(error) or (isinstance(error, _CONVERSION_ERRORS) and not _status_of(error))
-
-
-def _status_of(error: BaseException) -> int | None:
-    """SDKs keep the HTTP status in different places, and LangChain may wrap their errors."""
-    for holder in (error, error.__cause__, getattr(error, "response", None)):
-        for name in ("status_code", "code"):
-            if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
-                return status
-    return None
 
 
 class Callbacks(BaseCallbackHandler):
@@ -76,8 +49,10 @@ class Callbacks(BaseCallbackHandler):
         self,
         receive: Callable[[Part], None],
         observer: CallObserver | None,
+        brakes: Brakes,
         prompts: PromptSink | None = None,
     ) -> None:
+        self._brakes = brakes
         self.prompt_sink = prompts
         self.tool_starts: dict[str, float] = {}
         self.rejection: BaseException | None = None
@@ -107,6 +82,7 @@ class Callbacks(BaseCallbackHandler):
         caller = caller or internals.caller_of_model(has_history=internals.has_history(prompt_ids))
         call = self._calls[run_id] = ModelCall(
             task=internals.task_id_of(about),
+            path=internals.task_path_of(about),
             provider=text_or_none(about.get("ls_provider")),
             model=text_or_none(about.get("ls_model_name")),
             streams=TAG_NOSTREAM not in (tags or ()) and caller is not Caller.MIDDLEWARE,
@@ -150,8 +126,10 @@ class Callbacks(BaseCallbackHandler):
         self._end_model(run_id, message if isinstance(message, AIMessage) else None, None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if _may_concern_content(error) and any(map(has_attachments, self._prompts.get(run_id, ()))):
+        if may_concern_content(error) and any(map(has_attachments, self._prompts.get(run_id, ()))):
             self.rejection = error
+        if call := self._calls.get(run_id):
+            self._brakes.model_failed(call, error)
         stopped = isinstance(error, asyncio.CancelledError | GeneratorExit)
         self._end_model(run_id, None, "cancelled" if stopped else type(error).__name__)
 
@@ -166,6 +144,7 @@ class Callbacks(BaseCallbackHandler):
     ) -> None:
         name, call_id = serialized["name"], kwargs.get("tool_call_id")
         self.tool_starts[call_id or ""] = time.time()
+        self._brakes.tool_started(name, internals.task_path_of(kwargs.get("metadata") or {}))
         if self._observer:
             self._observer.tool_started(run_id, name, call_id, inputs or {})
 
@@ -201,8 +180,10 @@ class Callbacks(BaseCallbackHandler):
             return
         call.ended, call.error = time.time(), error
         if message:
-            call.tokens = token_counts(message.usage_metadata) or call.tokens
+            counts = token_counts(message.usage_metadata, message.response_metadata)
+            call.tokens = counts or call.tokens
             call.message_id = call.message_id or message.id
+        self._brakes.model_ended(run_id, call, calls_tools=bool(message and message.tool_calls))
         self._send(ModelEnded(call))
         if self._observer:
             reply = span_content.reply(message, self._content) if message else None

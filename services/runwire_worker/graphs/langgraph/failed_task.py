@@ -1,5 +1,6 @@
 """Finds the node that an invocation's error came from, by the `tasks` parts of its stream."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from runwire_worker.graphs.parts import Namespace
@@ -9,6 +10,10 @@ class FailedTask:
     def __init__(self) -> None:
         self._errors: dict[Namespace, object] = {}
         """For each task that has not ended well, by its namespace: its error, or None so far."""
+
+    @property
+    def open_tasks(self) -> Iterable[Namespace]:
+        return self._errors.keys()
 
     def take(self, ns: Namespace, task: dict[str, Any]) -> None:
         own = (*ns, f"{task['name']}:{task['id']}")

@@ -6,6 +6,7 @@ there first.
 
 import copy
 import inspect
+import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, get_type_hints
@@ -92,6 +93,26 @@ COPY_CHECKPOINT = ((StateUpdate(None, "__copy__"),),)
 def task_id_of(metadata: Mapping[str, Any]) -> str:
     """The task that makes a model call, from the call's metadata."""
     return str(metadata.get("langgraph_checkpoint_ns", "")).rpartition(":")[2]
+
+
+def task_path_of(metadata: Mapping[str, Any]) -> Namespace:
+    """The task that makes a call, after those that it is nested in, from the call's metadata."""
+    return tuple(str(metadata.get("langgraph_checkpoint_ns", "")).split("|"))
+
+
+def is_node_run(tags: Iterable[str] | None) -> bool:
+    """Whether a callback is about a whole node, and not about something that the node runs."""
+    return any(tag.startswith("graph:step:") for tag in tags or ())
+
+
+def callback_is_awaited() -> bool:
+    """Whether LangChain could await the callback that it is getting. Call this from a property.
+
+    It would run an async callback of a sync tool on another event loop, and drop its errors.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    caller = next(itertools.islice(frames, 2, None))
+    return bool(caller.f_code.co_flags & inspect.CO_COROUTINE)
 
 
 def namespace_of(config: RunnableConfig) -> Namespace:

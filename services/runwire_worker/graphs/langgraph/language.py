@@ -4,7 +4,15 @@ Configs, snapshots, commands and the parts of a stream have the types of LangGra
 whichever language the graph is in.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Sequence,
+    Set,
+)
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -16,7 +24,6 @@ from langgraph.types import StateUpdate as NodeWrite
 
 from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
@@ -100,6 +107,9 @@ class Engine(Protocol):
     def drain(self) -> None:
         """Make `stream` raise `GraphDrained` once the tasks of the current step have finished."""
 
+    def stop_before(self, node: str, *, wanted: bool) -> None:
+        """Add a breakpoint to the root graph, or remove it. It holds for a running stream too."""
+
     async def state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot: ...
 
     def history(
@@ -150,7 +160,8 @@ class CompiledGraph(Protocol):
         self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None
     ) -> Engine: ...
 
-    def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper: ...
+    def refuse_early(self, permissions: Permissions) -> Set[tuple[str, str | None]]:
+        """Prepare to refuse calls before any middleware, and give the tools and ids of those."""
 
     def nodes_at(self, path: NodePath) -> Collection[str] | None:
         """The nodes of the subgraph in a node, or of the root. None if they cannot be seen."""

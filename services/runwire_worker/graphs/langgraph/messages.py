@@ -14,8 +14,8 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from runwire.agui import events as ev
 from runwire.agui.messages import Content, Message, Part, model_call_id, parse_args
+from runwire.agui.reports import CallUsage
 from runwire_worker.graphs.json_values import clean, text_or_none
 from runwire_worker.graphs.langgraph.content import (
     as_text,
@@ -26,6 +26,7 @@ from runwire_worker.graphs.langgraph.content import (
     read_text,
 )
 from runwire_worker.graphs.langgraph.internals import is_injected
+from runwire_worker.graphs.langgraph.token_counts import token_counts
 from runwire_worker.graphs.parts import GraphHistory, GraphMessage, GraphToolCall
 
 _MODEL_IDS = (LC_ID_PREFIX, "run-")
@@ -198,26 +199,10 @@ def _assistant(message: AIMessage, message_id: str) -> GraphMessage:
     converted = GraphMessage(message_id, "assistant", clean(text), clean(reasoning), calls)
     converted.provider_calls, converted.extras = list(provider_calls(blocks)), extras_of(blocks)
     converted.generated = bool(about or message.usage_metadata) or message_id.startswith(_MODEL_IDS)
-    if counts := token_counts(message.usage_metadata):
+    if counts := token_counts(message.usage_metadata, about):
         provider, model = (text_or_none(about.get(key)) for key in ("model_provider", "model_name"))
-        converted.usage = ev.Usage(provider=provider, model=model, **counts)
+        converted.usage = CallUsage(provider=provider, model=model, **counts)
     return converted
-
-
-def token_counts(usage: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The counts that a model reported. A reply from a cache may have none, or only some."""
-    if not usage:
-        return {}
-    inputs, outputs = (usage.get(f"{side}_token_details") or {} for side in ("input", "output"))
-    counts = {
-        "input_tokens": usage.get("input_tokens"),
-        "output_tokens": usage.get("output_tokens"),
-        "total_tokens": usage.get("total_tokens"),
-        "reasoning_tokens": outputs.get("reasoning"),
-        "cached_input_tokens": inputs.get("cache_read"),
-        "cache_write_input_tokens": inputs.get("cache_creation"),
-    }
-    return {key: n for key, n in counts.items() if isinstance(n, int) and 0 <= n < 1 << 53}
 
 
 class LazyMessages(Sequence[GraphMessage]):

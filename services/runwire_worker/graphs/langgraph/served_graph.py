@@ -18,6 +18,7 @@ from runwire.project.importing import explain
 from runwire.project.user import user_of
 from runwire.rpc.worker_queries import Describe, ReadState, UseStore, WorkerQuery
 from runwire.storage.catalog.agents import AgentInfo
+from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph import own_checkpointer
@@ -72,7 +73,9 @@ class ServedGraph:
         """The whole store, as no user's graph sees it."""
         return self._known.store if self._known else self._store
 
-    async def open(self, thread: Thread, run: Run, checkpoints: CheckpointLog) -> Session:
+    async def open(
+        self, thread: Thread, run: Run, checkpoints: CheckpointLog, guards: RunGuards
+    ) -> Session:
         if self._known and self._factory:
             # The factory would fail on a context that does not fit, and not say why.
             run_context(self.name, run, self._known.context_schema)
@@ -81,7 +84,7 @@ class ServedGraph:
             if self._factory:
                 self._check_changed_keys(built.compiled, thread, run)
             store = self._scoped(built.compiled.store, run.accepted.principal)
-            return Session(built, thread, run, checkpoints, store)
+            return Session(built, thread, run, checkpoints, store, guards)
         except Exception:
             await built.release(_CLOSE_TIMEOUT)
             raise

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, GraphRecursionError, InvalidUpdateError
 from langgraph.store.base import BaseStore
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt, StateSnapshot
 from langgraph.types import StateUpdate as NodeWrite
 
 from runwire.agui.messages import Message
@@ -18,6 +18,7 @@ from runwire.core.requests import PROTOCOL_MODE, GraphCommand, StateUpdate, Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.core.values import GraphValues
+from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.history_files import FILES, has_notes, without_notes
 from runwire_worker.graphs.interface import (
     AsSent,
@@ -42,10 +43,10 @@ from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
 from runwire_worker.graphs.langgraph.api.shapes import interrupts_by_task, place_of
 from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
 from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
-from runwire_worker.graphs.langgraph.callbacks import Callbacks, is_refusal
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.failed_task import FailedTask
 from runwire_worker.graphs.langgraph.frontend import FRONTEND
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
+from runwire_worker.graphs.langgraph.guarding import Guarding
 from runwire_worker.graphs.langgraph.inputs import TurnInput
 from runwire_worker.graphs.langgraph.language import Breakpoints, BuiltGraph
 from runwire_worker.graphs.langgraph.messages import (
@@ -57,10 +58,11 @@ from runwire_worker.graphs.langgraph.messages import (
 )
 from runwire_worker.graphs.langgraph.next_nodes import asking_code, step_changes
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP, root_of
+from runwire_worker.graphs.langgraph.provider_errors import is_refusal
 from runwire_worker.graphs.langgraph.run_config import OWN_KEYS, run_config, run_context
 from runwire_worker.graphs.langgraph.stream import StreamParser, parse_write
 from runwire_worker.graphs.langgraph.whole_values import as_state, values_of
-from runwire_worker.graphs.parts import BreakpointReached, Part, SavedWrite
+from runwire_worker.graphs.parts import BreakpointReached, BudgetReached, Part, SavedWrite
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
 
@@ -74,6 +76,7 @@ class Session:
         run: Run,
         checkpoints: CheckpointLog,
         store: BaseStore | None,
+        guards: RunGuards,
     ) -> None:
         self._compiled = compiled = built.compiled
         self.shape = compiled.shape
@@ -89,8 +92,8 @@ class Session:
         self._modes: FrameMaker | None = None
         self._prompts: PromptSink | None = None
         self._failed_task = FailedTask()
-        self._permissions = Permissions()
-        self._gatekeepers: list[Gatekeeper] = []
+        self._guarding = Guarding(guards, compiled, self._engine, thread, run, checkpoints)
+        self._is_steered = False
         self._noted: Set[str] = frozenset()
         self._asked: dict[str, list[dict[str, Any]]] = {}
         self._output: Any = None
@@ -115,9 +118,12 @@ class Session:
         self._config: RunnableConfig = {"configurable": options, "metadata": self._stamp}
 
     def restrict(self, permissions: Permissions) -> None:
-        self._permissions = permissions
-        refuses = any(rule.refusal for rule in permissions.calls)
-        self._gatekeepers = [self._compiled.new_gatekeeper(permissions)] if refuses else []
+        self._guarding.permissions = permissions
+
+    def steer(self, *, wanted: bool) -> None:
+        if self.shape.is_agent and wanted != self._is_steered:
+            self._is_steered = wanted
+            self._engine.stop_before(self._compiled.model_node, wanted=wanted)
 
     def stream_to(self, frames: FrameSink, *, show_errors: bool, takes_over: bool) -> None:
         run = self._run
@@ -173,16 +179,19 @@ class Session:
             if modes
             else []
         )
-        callbacks = Callbacks(receive, observer, self._prompts)
+        callbacks = Callbacks(receive, observer, self._guarding.brakes, self._prompts)
         parser = StreamParser(
             callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
         )
         self._failed_task, self._asked = parser.failed_task, {}
+        if state := await self._state_before_steering(session_input, name):
+            self._output = state.values
+            return receive(parser.values((), state.values))
         metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._engine.stream(
             await self._graph_input(session_input),
             config
-            | {"metadata": metadata, "callbacks": [*self._gatekeepers, callbacks, *handlers]},
+            | {"metadata": metadata, "callbacks": self._guarding.begin([callbacks, *handlers])},
             context=self._context,
             modes=[*{*internals.STREAM_MODES, *(modes.langgraph_modes if modes else ())}],
             interrupt_before=self._with_model_pause() if pause_before_model else None,
@@ -191,18 +200,20 @@ class Session:
         try:
             async with aclosing(stream):
                 async for raw in stream:
-                    if modes:
+                    if modes and not (self._is_steered and self._only_shows_steering(raw)):
                         modes.take(raw)
                     if raw["type"] in internals.STREAM_MODES and (part := parser.parse(raw)):
                         receive(part)
-        except GraphDrained as error:
-            raise Drained from error
+        except GraphDrained:
+            await self._guarding.end()
+            return receive(self._pause_after_drain(parser))
         except GraphRecursionError as error:
             raise StepLimitReached from error
         except Exception as error:
             if (rejection := callbacks.rejection) and rejection in (error, error.__cause__):
                 raise PromptRejected(by_provider=is_refusal(rejection)) from error
             raise
+        await self._guarding.end()
         self._output, self._output_seq = parser.output, self._checkpoints.index.seq
         self._asked = parser.asked
         if reached := await self._breakpoint_after(parser):
@@ -440,6 +451,42 @@ class Session:
         own = self._breakpoints.before
         return own if own == "*" else [*own, self._compiled.model_node]
 
+    def _pause_after_drain(self, parser: StreamParser) -> BudgetReached:
+        """Raises `Drained` if the run is not to wait for a person."""
+        limits, modes = self._guarding.limits, self._modes
+        if limits.pause:
+            self._guarding.brakes.check_pause(parser.failed_task.open_tasks)
+        if limits.stop:
+            raise limits.stop
+        if not (pause := limits.pause):
+            if modes and limits.wait:
+                modes.announce_wait(limits.wait.shown, attempt=len(self._run.starts))
+            raise Drained
+        if modes:
+            asked = (Interrupt(pause.value, pause.id),)
+            modes.take({"type": "updates", "ns": (), "data": {"__interrupt__": asked}})
+            modes.take({"type": "values", "ns": (), "data": parser.output, "interrupts": asked})
+        return pause
+
+    async def _state_before_steering(
+        self, session_input: SessionInput, name: str
+    ) -> StateSnapshot | None:
+        """The state, if a steered agent is to go on with its model. It would not stop there."""
+        if not self._is_steered:
+            return None
+        state = await self._engine.state(self._config)
+        match session_input:
+            case Resume():
+                goes_on = not (session_input.update or session_input.command or state.interrupts)
+            case _:
+                goes_on = internals.invocation_of(state) == name
+        return state if goes_on and state.next == (self._compiled.model_node,) else None
+
+    def _only_shows_steering(self, part: Any) -> bool:
+        """A client would take the stop before the model for a breakpoint."""
+        is_stop = part["type"] == "updates" and part["data"] == {"__interrupt__": ()}
+        return is_stop and not self._has_breakpoints
+
     async def _find_breakpoint(self) -> BreakpointReached | None:
         async def jumps_at(config: RunnableConfig) -> set[str]:
             saved = await self._saver.aget_tuple(config)
@@ -456,7 +503,8 @@ class Session:
         if isinstance(session_input, Start) and (await self.read_state()).invocation != name:
             return None
         reached = await self._find_breakpoint()
-        return reached if reached and reached.id not in self._permissions.breakpoints else None
+        answered = self._guarding.permissions.breakpoints
+        return reached if reached and reached.id not in answered else None
 
     async def _breakpoint_after(self, parser: StreamParser) -> BreakpointReached | None:
         if self._has_breakpoints and (reached := await self._find_breakpoint()):

@@ -18,7 +18,6 @@ from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
 from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.graphs.langgraph.run_config import OWN_KEYS
@@ -114,6 +113,7 @@ class NodeGraph:
             keys=schema.public_keys,
             tool_nodes=frozenset({"tools", *about["tools"]}),
             has_model_node=is_agent,
+            is_agent=is_agent,
             subgraphs=_shared_keys(about),
             takes_messages=schema.takes_messages,
             takes_frontend_tools=f"{MIDDLEWARE_NAME}.before_model" in about["nodes"]
@@ -136,8 +136,9 @@ class NodeGraph:
     def new_saver(self, checkpoints: CheckpointLog) -> JetStreamSaver:
         return JetStreamSaver(checkpoints, OpaqueSerializer())
 
-    def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
-        return Gatekeeper(permissions.calls)
+    def refuse_early(self, permissions: Permissions) -> set[tuple[str, str | None]]:
+        """An agent's middleware is hidden in a closure, so nothing can come before it."""
+        return set()
 
     def new_engine(
         self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None

@@ -15,10 +15,10 @@ from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.api.events import EventsMode
 from runwire_worker.graphs.langgraph.callbacks import Callbacks
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import Breakpoints, Supersteps, WrongValue
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.graphs.node.api_requests import ApiRequests
+from runwire_worker.graphs.node.guards import NodeGuards
 from runwire_worker.graphs.node.process import Exchange, NodeProcess
 from runwire_worker.graphs.node.replay import Replay, snapshot_of
 from runwire_worker.graphs.node.storage import use_saver, use_store
@@ -56,6 +56,7 @@ class NodeEngine:
         self._breakpoints = breakpoints
         self._refused_context = refused_context
         self._draining = False
+        self._stop_before: list[str] | None = None
         self._stream: Exchange | None = None
 
     async def stream(
@@ -70,7 +71,6 @@ class NodeEngine:
     ) -> AsyncGenerator[Json, None]:
         handlers = config["callbacks"]
         assert isinstance(handlers, list)
-        gatekeepers = [handler for handler in handlers if isinstance(handler, Gatekeeper)]
         options = {
             **{key: config.get(key) for key in ("configurable", "metadata", "tags")},
             "recursionLimit": config.get("recursion_limit"),
@@ -84,13 +84,13 @@ class NodeEngine:
         }
         request = self._handle.request("stream", input=graph_input, options=_present(options))
         request["task_inputs"] = with_task_inputs
-        request["gated"] = bool(gatekeepers)
+        request["controls"] = self._controls
         request["prompts"] = any(isinstance(h, Callbacks) and h.prompt_sink for h in handlers)
         request["events"] = any(isinstance(handler, EventsMode) for handler in handlers)
 
         async def answer(method: str, arguments: list[Any]) -> Any:
-            if method == "refusal":
-                return gatekeepers[0].refusal(*arguments)
+            if method == "guard":
+                return await guards.answer(*arguments)
             if method == "put" and (ns := internals.namespace_of(arguments[0])):
                 # A subagent's checkpoint names its call in Python, and a takeover needs that.
                 calls = (replay.calls.get(segment.rpartition(":")[2]) for segment in reversed(ns))
@@ -101,12 +101,13 @@ class NodeEngine:
 
         requests = ApiRequests()
         exchange = self._stream = self._handle.node.exchange(answer)
-        replay = Replay(handlers, exchange.values)
+        replay, guards = Replay(handlers, exchange.values), NodeGuards(handlers, exchange.values)
+        request |= guards.options
         try:
             async with aclosing(requests), aclosing(exchange.records(request)) as records:
                 async for record in records:
-                    if self._draining and not replay.has_begun:
-                        self.drain()
+                    if not replay.has_begun:  # Node may not have been listening yet.
+                        self._send_controls()
                     if part := replay.take(record):
                         yield part
         except JavaScriptError as error:
@@ -116,8 +117,19 @@ class NodeEngine:
 
     def drain(self) -> None:
         self._draining = True
-        if self._stream:
-            self._stream.send({"drain": True})
+        self._send_controls()
+
+    def stop_before(self, node: str, *, wanted: bool) -> None:
+        self._stop_before = [node] if wanted else []
+        self._send_controls()
+
+    def _send_controls(self) -> None:
+        if self._stream and (self._draining or self._stop_before is not None):
+            self._stream.send({"controls": self._controls})
+
+    @property
+    def _controls(self) -> Json:
+        return {"drain": self._draining, "stop_before": self._stop_before or []}
 
     async def state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return snapshot_of(await self._call("state", config=config, subgraphs=subgraphs))

@@ -1,8 +1,10 @@
 """Values as JSON for Node, and back. `child/values.mjs` is the other side."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from types import MappingProxyType
 from typing import Any
 
 from langchain_core import messages as lc
@@ -51,6 +53,10 @@ class JavaScriptError(Exception):
     """Its subclass has the name of the error in JavaScript."""
 
     status_code = 0
+    headers: Mapping[str, str | None] = MappingProxyType({})
+    """Those of a provider's response that say when to try again."""
+    body = ""
+    """A provider's codes for it."""
     stack = ""
     task_id: str | None = None
     """The root graph's task that it came from."""
@@ -83,6 +89,7 @@ class Decoder:
             error = self._errors[about["number"]] = _error_class(about["name"])(about["message"])
             error.status_code, error.stack = about["status"], about["stack"]
             error.is_schema_error, error.task_id = about["refuses_value"], about["task"]
+            error.headers, error.body = about["headers"], about["codes"]
             error.add_note(about["stack"])
             error.__cause__ = about["cause"] and self.error(about["cause"])
         return self._errors[about["number"]]

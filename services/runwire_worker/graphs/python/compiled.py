@@ -24,7 +24,7 @@ from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.langgraph import copilotkit, internals
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper, refuse_early
+from runwire_worker.graphs.langgraph.gatekeeper import refuse_early
 from runwire_worker.graphs.langgraph.internals import AnyPregel
 from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
@@ -96,9 +96,9 @@ class PythonGraph:
     def new_saver(self, checkpoints: CheckpointLog) -> Saver:
         return self.own_saver or JetStreamSaver(checkpoints, self._serde)
 
-    def new_gatekeeper(self, permissions: Permissions) -> Gatekeeper:
-        if not permissions.deployed:
-            return Gatekeeper(permissions.calls)
+    def refuse_early(self, permissions: Permissions) -> set[tuple[str, str | None]]:
+        if not (permissions.deployed and any(rule.refusal for rule in permissions.calls)):
+            return set()
         graphs = self._graphs()
         for graph in graphs:
             for node in internals.tool_nodes(graph).values():
@@ -109,7 +109,7 @@ class PythonGraph:
         }
         rules = permissions.calls
         edited = {(r.tool, r.call_id) for r in rules if not r.refusal and r.tool in gated}
-        return Gatekeeper(rules, {(rule.tool, rule.call_id) for rule in rules} - edited)
+        return {(rule.tool, rule.call_id) for rule in rules} - edited
 
     def new_engine(
         self, saver: Saver, breakpoints: Breakpoints, store: BaseStore | None
@@ -182,6 +182,7 @@ class PythonGraph:
             keys=schema.public_keys,
             tool_nodes=frozenset({"tools", *internals.tool_nodes(graph)}),
             has_model_node=internals.MODEL_NODE in graph.nodes,
+            is_agent=is_agent and internals.MODEL_NODE in graph.nodes,
             subgraphs=shared_keys(graph),
             takes_messages=schema.takes_messages,
             takes_frontend_tools=(

@@ -24,7 +24,10 @@ class PythonEngine:
     ) -> None:
         self._graph = graph = copy.copy(graph)
         graph.checkpointer, graph.store = saver, store
-        graph.interrupt_before_nodes = breakpoints.before
+        self._own_before = breakpoints.before
+        self._before = [] if breakpoints.before == "*" else [*breakpoints.before]
+        """LangGraph reads this very list before each step."""
+        graph.interrupt_before_nodes = "*" if breakpoints.before == "*" else self._before
         graph.interrupt_after_nodes = breakpoints.after
         self._control = RunControl()
 
@@ -55,6 +58,10 @@ class PythonEngine:
     def drain(self) -> None:
         self._control.request_drain()
 
+    def stop_before(self, node: str, *, wanted: bool) -> None:
+        if self._own_before != "*":
+            self._before[:] = [*self._own_before, node] if wanted else self._own_before
+
     async def state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return await self._graph.aget_state(config, subgraphs=subgraphs)
 
@@ -77,6 +84,8 @@ class PythonEngine:
         await with_open_start(self._graph).aupdate_state(config, values, as_node=START)
 
     def breakpoints_at(self, path: Sequence[str]) -> Breakpoints | None:
+        if not path:
+            return Breakpoints(self._own_before, self._graph.interrupt_after_nodes)
         return None if (graph := subgraph_at(self._graph, path)) is None else breakpoints_of(graph)
 
 

@@ -1,11 +1,13 @@
 """Turns the `resume` of a LangGraph command into answers, so that both APIs check them alike."""
 
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
 from runwire.agui.approvals import by_source, check_answers, origin
 from runwire.agui.input import Answer
 from runwire.agui.messages import Interrupt
+from runwire.core.requests import GraphCommand, Request, Turn
 from runwire.errors import quote
 
 # `@ag-ui/langgraph` sends several answers, or a cancellation, in these forms.
@@ -49,6 +51,16 @@ def problem_with(resume: Any, interrupts: list[Interrupt]) -> str | None:
         if problems
         else None
     )
+
+
+def answers_in(request: Request, interrupts: list[Interrupt]) -> list[Answer]:
+    """The answers that a request of any kind brings, as far as that is clear."""
+    if isinstance(request, Turn):
+        return request.resume
+    if isinstance(request, GraphCommand) and request.resume is not None and interrupts:
+        with suppress(UnclearResume):
+            return answers_from(request.resume, interrupts)
+    return []
 
 
 def only_breakpoints(interrupts: list[Interrupt]) -> bool:

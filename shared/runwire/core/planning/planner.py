@@ -8,9 +8,10 @@ the first rule that applies wins:
 2. It resumes an open interrupt, or goes on from a breakpoint: that is an answer, as in a turn. So
    it is checked, and bound to its call.
 3. It has no input, and the last run failed or was stopped: that is a retry.
-4. It has input: open questions and unfinished tasks are dropped, and each open call that the input
+4. It steers, and an interrupt is open: its messages wait for the answer, as in a turn.
+5. It has input: open questions and unfinished tasks are dropped, and each open call that the input
    does not answer gets a stand-in result. `goto: "__end__"` does the same, and runs nothing.
-5. Otherwise the graph gets it as it is.
+6. Otherwise the graph gets it as it is.
 """
 
 from collections.abc import Collection
@@ -54,6 +55,8 @@ def is_fork(thread: Thread, request: GraphInput | GraphCommand | StateUpdate) ->
 
 def _plan_input(thread: Thread, run: Run, request: GraphInput) -> Plan:
     position, interrupts = thread.state.position, thread.state.interrupts
+    if run.accepted.steers and interrupts:
+        return _hold_back(thread, run, request)
     if request.input is not None:
         return RunAsSent(*_start_over(thread, run, request.answered_calls), request)
     if interrupts and only_breakpoints(interrupts):
@@ -62,6 +65,17 @@ def _plan_input(thread: Thread, run: Run, request: GraphInput) -> Plan:
     if position.retry and not interrupts:
         return plan_retry(thread, run, position.retry)
     return _go_on(thread, run, request)
+
+
+def _hold_back(thread: Thread, run: Run, request: GraphInput) -> Plan:
+    """A message that steers must not drop a question. It reaches the graph after the answer."""
+    only_messages = isinstance(request.input, dict) and request.input.keys() == {"messages"}
+    if only_messages and request.messages:
+        return plan_answer(thread, run, Turn(messages=request.messages))
+    reason = (
+        "The thread waits for an answer, and only text can wait with it. Answer, then send this."
+    )
+    return Refuse([ev.run_started(thread.id, run.id)], thread.state.position, reason)
 
 
 def _plan_command(thread: Thread, run: Run, command: GraphCommand) -> Plan:

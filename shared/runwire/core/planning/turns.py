@@ -18,12 +18,13 @@ from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui import patch
-from runwire.agui.approvals import CheckedAnswers, check_answers, origin, resume_refused
+from runwire.agui.approvals import CheckedAnswers, origin, resume_refused
 from runwire.agui.catchup import snapshots, state_snapshot
 from runwire.agui.closing import missing_results, stand_in_id
-from runwire.agui.messages import FAILED, Interrupt, Message, without
+from runwire.agui.messages import FAILED, Message, without
 from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
+from runwire.core.planning.approvals import answered_among, check_answers_of, for_approvers
 from runwire.core.planning.client_changes import client_changes, earlier_changes
 from runwire.core.planning.plans import AnswerInterrupts, Plan, Retry, Show, StartTurn
 from runwire.core.records import CheckpointPosition, RetryPoint
@@ -99,9 +100,10 @@ def plan_answer(
     state, keys = _state_change(thread, run, current.values)
     opening = [ev.run_started(thread.id, run.id, waiting), *map(_result_event, results), *state]
     position = with_missing(current.position, waiting + results, keys)
-    named = {answer.interrupt_id for answer in turn.resume} if turn.partial else ()
-    answered = [i for i in current.interrupts if i.id in named] or current.interrupts
-    answers = check_answers(answered, turn.resume)
+    # An approver and the thread's user each answer their own part.
+    is_partial = turn.partial or for_approvers(current.interrupts, run.accepted.needs_approver)
+    answered = answered_among(current.interrupts, turn.resume if is_partial else ())
+    answers = check_answers_of(run, answered or current.interrupts, turn.resume)
     if results or not answers.problems:
         opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
     if not answers.problems:
@@ -236,7 +238,7 @@ def _continues(thread: Thread, run: Run, decisions: dict[str, str]) -> ev.Custom
         Answered(
             interrupt_id=interrupt.id,
             decision=decisions[interrupt.id],
-            waited_ms=max(0, int((run.accepted.at - _asked_at(thread, interrupt)) * 1000)),
+            waited_ms=max(0, int((run.accepted.at - thread.asked_at(interrupt)) * 1000)),
             tool_call_id=interrupt.tool_call_id,
             name=origin(interrupt).tool,
         )
@@ -245,13 +247,6 @@ def _continues(thread: Thread, run: Run, decisions: dict[str, str]) -> ev.Custom
     ]
     named = [Call(tool_call_id=call.id, name=call.function.name) for call in calls]
     return report(ev.CONTINUES, Continues(calls=named, answers=answers))
-
-
-def _asked_at(thread: Thread, interrupt: Interrupt) -> float:
-    ended = (run for run in reversed(thread.runs) if run.ended)
-    run = next(run for run in ended if interrupt not in run.before.interrupts)
-    assert run.ended is not None
-    return run.ended.at
 
 
 def with_missing(

@@ -1,15 +1,18 @@
 """The tokens that each user has spent on each UTC day. They outlive the user's threads.
 
-Whoever stores a run's closing events first adds a message with the run's key and its tokens. That
-can happen twice, so a reader counts each key once.
+Whoever stores a run's closing events first adds a message with the run's key and its tokens. Under
+a daily limit, its worker also adds one after each model call. A reader takes each key's highest.
 """
 
 import asyncio
+import math
+import time
 from datetime import UTC, datetime
 
 import msgspec
 from cachetools import LRUCache
 
+from runwire.agui import events as ev
 from runwire.core.run import Run
 from runwire.nats.journal import Journal, StoredMessage, check_format
 from runwire.nats.tail import Tail
@@ -24,12 +27,24 @@ def _subject(bus: Bus, user: str | None, at: float) -> str:
     return bus.subjects.of("usage", day, "_" if user is None else f"of-{user}")
 
 
+def tokens_in(usage: ev.Usage) -> int:
+    return usage.total_tokens or (usage.input_tokens or 0) + (usage.output_tokens or 0)
+
+
+def limit_reached(spent: int, limit: int, now: float) -> str:
+    return (
+        f"You have used {spent} tokens today, and the limit is {limit} (--daily-tokens)."
+        f" It resets at {datetime.fromtimestamp(end_of_day(now), UTC):%Y-%m-%dT%H:%M:%SZ}."
+    )
+
+
+def end_of_day(now: float) -> float:
+    return (now // DAY + 1) * DAY
+
+
 async def record_usage(bus: Bus, run: Run) -> None:
     assert run.ended is not None and run.terminal is not None
-    tokens = sum(
-        usage.total_tokens or (usage.input_tokens or 0) + (usage.output_tokens or 0)
-        for usage in run.terminal.usage or ()
-    )
+    tokens = sum(map(tokens_in, run.terminal.usage or ()))
     subject = _subject(bus, run.user, run.ended.at)
     data = msgspec.json.encode([run.key, tokens])
     if tokens and run.accepted.metered:
@@ -46,16 +61,24 @@ class _DayTotal:
         """By the key of each run."""
         self._tail = Tail(journal, self._take, self._start_over)
         self._reading = asyncio.Lock()
+        self._read_from = -math.inf
+        """When the last reading began."""
 
-    async def read(self) -> int:
+    async def read(self, apart_from: str) -> int:
+        """Readers that wait for a reading in progress share the next one."""
+        asked_at = time.monotonic()
         async with self._reading:
-            await self._tail.catch_up()
-        return sum(self._tokens.values())
+            if self._read_from < asked_at:
+                began = time.monotonic()
+                await self._tail.catch_up()
+                self._read_from = began
+        return sum(self._tokens.values()) - self._tokens.get(apart_from, 0)
 
     async def _take(self, page: list[StoredMessage]) -> None:
         for stored in page:
             check_format(stored)
-            self._tokens.setdefault(*msgspec.json.decode(stored.data, type=tuple[str, int]))
+            key, tokens = msgspec.json.decode(stored.data, type=tuple[str, int])
+            self._tokens[key] = max(tokens, self._tokens.get(key, 0))
 
     async def _start_over(self) -> None:
         self._tokens = {}
@@ -66,9 +89,13 @@ class DailyUsage:
         self._bus = bus
         self._days: LRUCache[str, _DayTotal] = LRUCache(_USERS_REMEMBERED)
 
-    async def tokens(self, user: str | None, now: float) -> int:
-        """The tokens of all the user's runs that have ended today."""
+    async def record_so_far(self, run: Run, tokens: int, now: float) -> None:
+        data = msgspec.json.encode([run.key, tokens])
+        await self._bus.store(_subject(self._bus, run.user, now), data)
+
+    async def tokens(self, user: str | None, now: float, *, apart_from: str = "") -> int:
+        """The tokens of the user's runs today, but for the run with the key `apart_from`."""
         subject = _subject(self._bus, user, now)
         if subject not in self._days:
             self._days[subject] = _DayTotal(Journal(self._bus, "usage", subject))
-        return await self._days[subject].read()
+        return await self._days[subject].read(apart_from)

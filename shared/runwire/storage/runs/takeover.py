@@ -20,7 +20,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from msgspec.structs import replace
 
 from runwire.agui.events import Terminal
-from runwire.agui.reports import model_calls, total_usage
+from runwire.agui.reports import model_calls, total_usage, usage_by_call
 from runwire.core.ending import cancelled, end_again, end_started, end_unstarted
 from runwire.core.lifecycle import Probe, ending_grace
 from runwire.core.planning.planner import plan_run
@@ -153,8 +153,9 @@ async def _end_claimed(
             return end_again(thread, run, events)
         rest = plan_run(thread, run).opening[len(events) :]
         view = thread.view_before(run).apply_all(events + rest)
-        counted = replace(terminal, usage=total_usage(model_calls(events)))
-        return end_started(thread, run, view, counted, stored=len(events), unstored=rest)
+        counted = replace(terminal, usage=total_usage(calls := model_calls(events)))
+        record = end_started(thread, run, view, counted, stored=len(events), unstored=rest)
+        return replace(record, model_calls=usage_by_call(calls))
 
     await thread_log.append(ended)
 

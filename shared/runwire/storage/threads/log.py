@@ -25,8 +25,8 @@ from runwire.core.records import (
     Deleted,
     Ended,
     Imported,
+    Note,
     Patched,
-    Rated,
     Record,
     Scheduled,
 )
@@ -181,7 +181,7 @@ class ThreadLog:
         if isinstance(record, Claimed):
             # A claim without a lease leaves nothing to redeliver if its owner dies.
             return record.lease is None
-        if isinstance(record, Imported | Patched | Rated):
+        if isinstance(record, Imported | Patched | Note):
             return False
         if isinstance(record, Ended):
             claim = self.thread.by_id[record.run].claim

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol, get_args
 
+import msgspec
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessageChunk, BaseMessageChunk, message_chunk_to_message
 from langgraph.types import StreamMode
 
+from runwire.agui.reports import Waiting
 from runwire.core.requests import RunOptions
 from runwire_worker.graphs.interface import FrameSink
 from runwire_worker.graphs.json_values import encode_json
@@ -52,6 +54,8 @@ class FrameMaker(Protocol):
 
     def announce_takeover(self, attempt: int) -> None:
         """Tell clients that what was in progress begins again."""
+
+    def announce_wait(self, waiting: Waiting, attempt: int) -> None: ...
 
     def begin(self, *, probes: bool) -> list[BaseCallbackHandler]:
         """Start an invocation. One that `probes` may reach interrupts that are already answered."""
@@ -107,6 +111,15 @@ class Modes:
         if "events" in self._wanted:
             ended = {"event": "on_chat_model_end", "name": "takeover", "run_id": run_id, "data": {}}
             self._frames.add("events", encode_json(ended | {"metadata": {"run_id": run_id}}))
+
+    def announce_wait(self, waiting: Waiting, attempt: int) -> None:
+        """Every client gets `metadata`, whatever its modes."""
+        about = {
+            "run_id": self._run_id,
+            "attempt": attempt,
+            "waiting": msgspec.to_builtins(waiting),
+        }
+        self._frames.add("metadata", encode_json(about), urgent=True)
 
     def begin(self, *, probes: bool) -> list[BaseCallbackHandler]:
         self._withheld = [] if probes else None

@@ -14,6 +14,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessageChunk
 from langgraph.types import StreamMode
 
+from runwire.agui.events import WAITING
+from runwire.agui.reports import Waiting
 from runwire_worker.graphs.interface import FrameSink
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph.api.content_blocks import BlockStream, is_last
@@ -46,6 +48,9 @@ class ProtocolEvents:
 
     def announce_takeover(self, attempt: int) -> None:
         self._send("lifecycle", (), protocol.LifecycleData(event="running"))
+
+    def announce_wait(self, waiting: Waiting, attempt: int) -> None:
+        self._send("custom", (), {"name": WAITING, "payload": msgspec.to_builtins(waiting)})
 
     def begin(self, *, probes: bool) -> list[BaseCallbackHandler]:
         return []

@@ -12,10 +12,11 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot
 
+from runwire.core.graph_interrupts import annotated, budget_pauses
 from runwire.errors import Refusal
 from runwire.nats.connection import StoreFull
 from runwire.rpc.worker_queries import ReadHistory, ReadState, ThreadPlace, UseStore
-from runwire_worker.graphs.json_values import encode_json
+from runwire_worker.graphs.json_values import encode_json, to_json
 from runwire_worker.graphs.langgraph.api.shapes import state_json
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.own_checkpointer import STAMP
@@ -108,6 +109,11 @@ class ThreadReader:
         is_last = state["checkpoint_id"] == place.position.checkpoint_id and not place.is_running
         if is_last and state["interrupts"] and not place.is_waiting:
             return state | {"next": [], "tasks": [], "interrupts": []}
+        if is_last and (additions := place.additions):
+            for holder in (state, *state["tasks"]):
+                holder["interrupts"] = annotated(to_json(holder["interrupts"]), additions)
+            for holder in (state, *state["tasks"][-1:]):
+                holder["interrupts"] += budget_pauses(additions)
         return state
 
 

@@ -13,8 +13,9 @@ function flushWaiting() {
 export class Exchange {
   values = new Encoder();
   aborter = new AbortController();
-  /** Called when the parent asks the graph to stop after its current step. */
-  onDrain = () => {};
+  /** Called when the parent asks the graph to stop, after its step or before a node.
+   * @type {(controls: {drain: boolean, stop_before: string[]}) => void} */
+  onControls = () => {};
   /** @type {any[][]} */
   #records = [];
   /** @type {Map<number, {resolve: (value: any) => void, reject: (error: Error) => void}>} */
@@ -63,7 +64,7 @@ export class Exchange {
 
   /** @param {any} message */
   receive(message) {
-    if (message.drain) return this.onDrain();
+    if (message.controls) return this.onControls(message.controls);
     if (message.abort) {
       this.aborter.abort();
       return this.close();

@@ -1,5 +1,6 @@
 // Runs a graph, and reports its stream and its callbacks to the parent.
 import { decodeWithEdits } from "./editing.mjs";
+import { guard, parsed } from "./guarding.mjs";
 import { placeOf } from "./storage.mjs";
 
 /** @typedef {import("./exchange.mjs").Exchange} Exchange */
@@ -8,7 +9,14 @@ import { placeOf } from "./storage.mjs";
 /** @param {any} graph @param {Library} library @param {any} request @param {Exchange} exchange */
 export async function stream(graph, library, request, exchange) {
   const control = library.graph.RunControl && new library.graph.RunControl();
-  exchange.onDrain = () => control?.requestDrain();
+  const own = request.options.interruptBefore ?? [];
+  // LangGraph reads this very array before each step.
+  const before = own === "*" ? own : [...own];
+  exchange.onControls = ({ drain, stop_before }) => {
+    if (drain) control?.requestDrain();
+    if (before !== "*") before.splice(own.length, Infinity, ...stop_before);
+  };
+  exchange.onControls(request.controls);
   letOverwritesPass(graph);
   const { configurable } = request.options;
   const input = await decodeWithEdits(request.input, graph, { configurable }, library);
@@ -18,8 +26,9 @@ export async function stream(graph, library, request, exchange) {
     durability: "sync",
     signal: exchange.aborter.signal,
     control,
+    interruptBefore: before,
     callbacks: [
-      ...(request.gated ? [gatekeeper(library, exchange)] : []),
+      guard(library, exchange, request),
       reporter(exchange, request.events, request.prompts),
     ],
   });
@@ -70,15 +79,6 @@ function reduced(mode, data, withInput) {
 function unwrapped(value, key) {
   const isWrapped = value?.[key] !== undefined && Object.keys(value).length === 1;
   return (isWrapped ? value[key] : value) ?? null;
-}
-
-/** @param {string} text */
-function parsed(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return { input: text };
-  }
 }
 
 /** @param {any} chunk */
@@ -145,20 +145,4 @@ function reporter(exchange, withChains, withParams) {
   // Without the preference, a model that is invoked gives no tokens.
   const options = { name: "Runwire", awaitHandlers: true, lc_prefer_streaming: true };
   return { ...options, ...always, ...(withChains ? chains : { ignoreChain: true }) };
-}
-
-/** Asks the parent before each tool starts. @param {Library} library @param {Exchange} exchange */
-function gatekeeper(library, exchange) {
-  /** @param {...any} given */
-  async function handleToolStart(...given) {
-    const [, input, , , , , name, id] = given;
-    const refusal = await exchange.ask("refusal", name, id, parsed(input));
-    if (!refusal) return;
-    // An agent makes this kind of error the call's result. Any other kind fails its run.
-    const agents = await library.load("langchain").catch(() => null);
-    const cause = new Error(refusal);
-    const error = agents ? new agents.ToolInvocationError(cause, { name, id, args: {} }) : cause;
-    throw Object.assign(error, { message: refusal, toString: () => refusal });
-  }
-  return { name: "RunwireGatekeeper", awaitHandlers: true, raiseError: true, handleToolStart };
 }

@@ -58,6 +58,13 @@ export class Encoder {
       message: String(error?.message ?? error),
       stack: String(error?.stack ?? ""),
       status: typeof error?.status === "number" ? error.status : 0,
+      headers: Object.fromEntries(
+        ["retry-after", "retry-after-ms"].map((name) => [
+          name,
+          String(error?.headers?.get?.(name) ?? error?.headers?.[name]),
+        ]),
+      ),
+      codes: [error?.code, error?.type, error?.error?.code, error?.error?.type].map(String).join(),
       task: error?.pregelTaskId ?? null,
       refuses_value:
         Array.isArray(error?.issues) || error?.lc_error_code === "MESSAGE_COERCION_FAILURE",

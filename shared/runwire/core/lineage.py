@@ -1,0 +1,23 @@
+"""The runs that led to a run, when a graph has started it through the LangGraph API."""
+
+from msgspec.structs import replace
+
+from runwire.core.stored import Stored
+
+Ancestor = tuple[str, str]
+"""A thread's incarnation, and the key of its run."""
+
+
+class Lineage(Stored, frozen=True, kw_only=True):
+    agent: str
+    thread_id: str
+    run_id: str
+    """These three name the root: the run that a client started. Its log counts the descendants."""
+    ancestors: list[Ancestor]
+    """The root comes first."""
+
+    def through(self, parent: Ancestor) -> "Lineage":
+        """The lineage of a child. Runs that go round the same threads do not make it longer."""
+        threads = [incarnation for incarnation, _ in self.ancestors]
+        end = threads.index(parent[0]) + 1 if parent[0] in threads else len(threads)
+        return replace(self, ancestors=[*self.ancestors[:end], parent])
