@@ -20,6 +20,7 @@ from runwire_edge.access.project import load_project, sdk_for_project
 from runwire_edge.app import build_app
 from runwire_edge.background.graph_requests import GraphRequestServer
 from runwire_edge.background.scheduler import Scheduler
+from runwire_edge.background.unknown_tools import report_unknown_tools
 from runwire_edge.background.webhooks import Webhooks
 from runwire_edge.edge import Edge
 
@@ -63,6 +64,8 @@ async def serve_edge(
         loops.start_loop("deliver webhooks", webhooks.run)
         loops.start_loop("audit the store", partial(audit_forever, bus))
         loops.start_loop("watch the store's size", partial(bus.capacity.watch, settings.replicas))
+        if tools := settings.approvers_tools:
+            loops.start_loop("check tools", partial(report_unknown_tools, edge.agents, tools))
         if settings.replicas > 1:
             loops.start("spread the leaders of the shards", spread_leaders(bus))
         if pushes_metrics():

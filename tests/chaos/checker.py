@@ -4,7 +4,7 @@ It shares no code with Runwire: it has its own reading of AG-UI, and its own fol
 """
 
 import json
-from collections import defaultdict
+from collections import Counter
 from itertools import islice, zip_longest
 
 import jsonpatch
@@ -147,7 +147,7 @@ def check_run(run, story):
 
 def check_repeats(ledger):
     """Once the model has been given a result, it is saved: no new owner may run that tool."""
-    given_by, keys = {}, defaultdict(set)
+    given_by, sent = {}, Counter()
     for number, entry in enumerate(ledger):
         if entry["kind"] == "model":
             for message in entry["messages"]:
@@ -159,9 +159,9 @@ def check_repeats(ledger):
             if entry["pid"] not in pids_before or entry["pid"] == first["pid"]:
                 yield 9, f"{entry['text']} ran again after its result was saved"
         if entry["kind"] == "send":
-            keys[entry["to"]].add(entry["key"])
-    if any(len(found) > 1 for found in keys.values()):
-        yield 9, "one approved call ran under two idempotency keys"
+            sent[entry["to"]] += 1
+    if any(count > 1 for count in sent.values()):
+        yield 14, "a call that was approved once ran twice"
 
 
 def check_writers(messages):

@@ -43,13 +43,14 @@ class Story:
         await self._json("DELETE", "", done=(204, 404))
 
     async def _turn(self, number, asked):
-        name, last = f"r{number}", number == RUNS_PER_THREAD - 1
+        name, left = f"r{number}", RUNS_PER_THREAD - 1 - number
         says = f"{name} says " + "".join(f"{n} " for n in range(30))
         run = {"id": name, "says": says, "approves": None, "may_end": ["success"]}
         talk = [{"think": name}, f"{name} says ", tokens(30, pause=0.02)]
-        kind = (
-            "resume" if asked else "plain" if last else self.rng.choice(["plain", "gated", "stop"])
-        )
+        if self.rng.random() < 0.2:
+            talk.insert(0, {"busy": len(self.thread.ledger.read("busy")) + 1})
+        # An approval can take two more runs, since a call that may have run is asked about again.
+        kind = "resume" if asked else self.rng.choice(["plain", "stop", "gated"][: left + 1])
         echo, resume = call("echo", text=f"{name} root"), []
         helpers = [task(call("echo", text=f"{name} {n}"), [tokens(10, pause=0.02)]) for n in "ab"]
         turns = [[echo, call("write_file", file_path=f"/{name}", content=name)], helpers, talk]
@@ -58,7 +59,7 @@ class Story:
             turns = [echo, self.rng.choice([send, task(send)])]
             run |= {"says": None, "may_end": ["interrupted"]}
         elif kind == "resume":
-            approved = self.rng.random() < 0.5
+            approved = self.rng.random() < 0.7 and not may_have_run(asked)
             resume = [answer(asked, {"approved": approved})]
             run["approves"] = f"r{number - 1}" if approved else None
         elif kind == "stop":
@@ -74,7 +75,10 @@ class Story:
         )
         run["replay"] = await self.stitch("GET", path + "/events", ends_run)
         self.runs.append(run)
-        return run["posted"][-1].get("outcome", {}).get("interrupts", [None])[0]
+        asked = run["posted"][-1].get("outcome", {}).get("interrupts", [None])[0]
+        if asked and run["approves"] and may_have_run(asked):
+            run["may_end"] = ["interrupted"]
+        return asked
 
     async def _post(self, body, run):
         events = await self.stitch("POST", None, ends_run, json=body)
@@ -147,3 +151,7 @@ class Story:
 
 def ends_run(events):
     return bool(events) and events[-1]["type"] in TERMINAL
+
+
+def may_have_run(interrupt):
+    return interrupt["metadata"]["runwire"].get("mayHaveRun", False)

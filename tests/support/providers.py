@@ -3,7 +3,9 @@
 Each answers a question with reasoning, text and two parallel calls, and tool results with text.
 """
 
+import asyncio
 import json
+import math
 import uuid
 
 from aiohttp import web
@@ -16,7 +18,9 @@ SIGNATURE = "c2lnbmF0dXJl"
 
 class Providers:
     async def __aenter__(self):
-        self.requests = []
+        self.requests, self.under_way = [], 0
+        self.at_once, self.refusal = math.inf, None
+        """How many calls it takes at once, and the status and the error for any other."""
         app = web.Application()
         app.router.add_post("/v1/messages", self._route(anthropic, named=True))
         app.router.add_post("/v1/chat/completions", self._route(chat_completions, named=False))
@@ -35,6 +39,17 @@ class Providers:
         async def handle(request):
             body = await request.json()
             self.requests.append({"headers": request.headers, **body})
+            if self.under_way >= self.at_once:
+                status, error = self.refusal
+                if status != 200:
+                    headers = {"Retry-After": "1", "x-should-retry": "false"}
+                    return web.json_response(error, status=status, headers=headers)
+                text = f"event: error\ndata: {json.dumps(error)}\n\n"
+                return web.Response(text=text, content_type="text/event-stream")
+            if self.refusal:
+                self.under_way += 1
+                await asyncio.sleep(0.05)
+                self.under_way -= 1
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
             await response.prepare(request)
             for event in events_for(body):

@@ -164,6 +164,10 @@ class Stream(Events):
         self.cursors, self.comments, self.size, self.cut = [], 0, 0, False
         self.task = asyncio.create_task(self._read())
 
+    @property
+    def interrupts(self):
+        return self.events[-1].get("outcome", {}).get("interrupts", [])
+
     async def _read(self):
         rest = b""
         try:

@@ -1,11 +1,14 @@
 """The real ChatAnthropic and ChatOpenAI classes, in a project as LangChain's guide lays it out."""
 
+import asyncio
 import json
+import math
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, eventually
 from tests.support.providers import SIGNATURE, Providers
 from tests.support.script import of_type, said, tool_result
 from tests.support.stack import Stack
@@ -158,3 +161,48 @@ async def test_frontend_tools_context_and_attachments(served, official, name):
     sent = json.dumps(providers.requests[-1], default=str)
     assert "Rain" in sent and sent.count(first) == sent.count(second) == 2
     assert said(run.messages) == ["Checking both.", "Both sunny."]
+
+
+def refusal(status, kind, code=None):
+    return status, {"type": "error", "error": {"type": kind, "code": code, "message": "Not now."}}
+
+
+@pytest.fixture
+def limited(served):
+    yield served
+    served[1].at_once, served[1].refusal = math.inf, None
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+@pytest.mark.both_languages
+@pytest.mark.parametrize(
+    ("name", "runs", "error"),
+    [
+        ("agent", 100, refusal(429, "rate_limit_error")),
+        ("agent", 12, refusal(529, "overloaded_error")),
+        ("agent", 12, refusal(200, "overloaded_error")),
+        ("completions", 100, refusal(429, "requests", "rate_limit_exceeded")),
+        ("responses", 12, refusal(503, "server_error")),
+    ],
+)
+async def test_all_runs_finish_on_a_provider_that_takes_three_at_once(limited, name, runs, error):
+    stack, providers = limited
+    providers.at_once, providers.refusal = 3, error
+    threads = [stack.thread(name) for _ in range(runs)]
+    await asyncio.gather(*(thread.submit("Weather?") for thread in threads))
+    for thread in threads:
+        await eventually(partial(has_ended, thread), 300)
+        assert said((await thread.get())["messages"]) == ["Checking both.", "Both sunny."]
+
+
+async def has_ended(thread):
+    return "endedAt" in (await thread.get())["runs"][0]
+
+
+@pytest.mark.both_languages
+async def test_a_spent_quota_fails_at_once(limited):
+    stack, providers = limited
+    providers.at_once, providers.refusal = 0, refusal(429, *["insufficient_quota"] * 2)
+    run = await stack.thread("completions").run("Weather?")
+    assert run.outcome == "agent_error" and "runwire.waiting" not in str(run.events)

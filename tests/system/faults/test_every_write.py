@@ -68,6 +68,7 @@ async def test_a_worker_dies_at_every_write(own, when):
 
     kinds = await each_write(case, when)
     wanted = {"claimed", "events", "checkpoint", "ended", "terminal", "acknowledgement"}
+    wanted.add("call_started")
     # Where a write falls in the count depends on the tick, so the sweep can miss a rare kind.
     for kind in wanted - kinds:
         assert f"dies {when} {kind}" in (await case(kind, f"{kind} {when}")).output
@@ -82,12 +83,19 @@ async def check_promises(thread, doomed):
     [interrupt] = asked.interrupts
     resumed = tab.run(resume=[approve(interrupt)])
     await eventually(lambda: has_runs(thread, 2))
-    queued = await thread.post("queued behind")
-    assert ((await resumed).outcome, (await queued).outcome) == ("success", "success")
-    await follower.until("RUN_FINISHED", 3)
+    behind = await thread.post()
+    resumed, approvals, _ = await resumed, 1, await behind
+    assert len(thread.ledger.read("send")) <= 1
+    for again in resumed.interrupts:
+        assert again["metadata"]["runwire"]["mayHaveRun"] and "dies" in doomed.output
+        resumed, approvals = await tab.run(resume=[approve(again)]), 2
+    assert 1 <= len(thread.ledger.read("send")) <= approvals
+    queued = await thread.run("later")
+    assert (resumed.outcome, queued.outcome) == ("success", "success")
+    await follower.until("RUN_FINISHED", approvals + 3)
     final = await thread.agrees(follower, queued)
     assert final.messages[:-2] == resumed.messages
-    assert len(of_type(follower.events, "RUN_FINISHED")) == 3
+    assert len(of_type(follower.events, "RUN_FINISHED")) == approvals + 3
     assert not of_type(follower.events, "SUBAGENT_ERROR")
     assert said(final.messages) == ["Starting.", "Done.", "ok"]
     assert said(final.messages, "reasoning") == ["plan"]

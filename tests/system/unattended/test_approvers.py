@@ -146,3 +146,9 @@ async def test_it_needs_authentication(quick):
     await quick.start(edges=0, workers=0)
     edge = quick.keep(quick.runwire("edge", "--port", 0, "--needs-approver", "send"))
     assert await edge.exited() != 0 and "RUNWIRE_JWT_SECRET" in edge.output
+
+
+async def test_a_misspelt_tool_is_reported(serve):
+    edge = await (await serve()).add_edge("--jwt-secret", SECRET, "--needs-approver", "snd,send")
+    await edge.says("names 'snd'")
+    assert "'send'" not in edge.output

@@ -110,7 +110,7 @@ async def _answering(request: web.Request, params: Json) -> Json:
     responses = msgspec.convert(params.get("responses", [params]), list[InterruptResponse])
     async with thread_by_id(request, Permission.READ_THREAD) as access:
         thread = access.existing_thread()
-    if not (thread.state.interrupts or thread.pending):
+    if not (thread.state.interrupts or thread.pending or thread.runs[-1].accepted.is_deadline):
         raise invalid("The thread waits for no answer.")
     assistants = filter(None, (run.options.assistant_id for run in reversed(thread.runs)))
     command = {key: params.get(key) for key in ("update", "goto")}

@@ -4,10 +4,16 @@ import pytest
 from msgspec.structs import replace
 
 from runwire.core.requests import GraphCommand, GraphInput, Turn
-from runwire_edge.runs.answering import as_asked_user
+from runwire_edge.access.caller import Caller
+from runwire_edge.runs.answering import with_sender
 from tests.support.thread_logs import Log, question, user
 
 ANSWER = GraphCommand(resume="yes")
+
+
+def as_asked_user(sent, thread, *, has_project_auth, **how):
+    caller = Caller(sent.identity, sent.admin, **how)
+    return with_sender(sent, thread, caller, has_project_auth=has_project_auth)
 
 
 def sent_by(name, request, **more):
@@ -39,3 +45,19 @@ def test_an_answer_that_waits_behind_several_runs_is_never_an_admins():
         ).identity.sub
         == "ann"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "admin", "how", "approves"),
+    [
+        ("bea", False, {"is_approver": True}, True),
+        ("root", True, {}, True),
+        ("bob", False, {}, False),
+        ("ann", True, {"is_approver": True}, False),
+        ("root", True, {"from_graph": True}, False),
+    ],
+)
+def test_nobody_approves_for_themselves_and_no_graph_does(name, admin, how, approves):
+    thread = Log().play("a", interrupts=[question("q")], messages=[user("u")], user="ann").thread
+    sent = sent_by(name, ANSWER, admin=admin, needs_approver=["send"])
+    assert as_asked_user(sent, thread, has_project_auth=False, **how).approves is approves

@@ -15,6 +15,8 @@ def test_an_error_of_a_schema_is_known_by_its_issues_and_not_by_its_name(name, r
         "stack": "",
         "status": 0,
         "cause": None,
+        "headers": {},
+        "codes": "",
     }
     assert (
         Decoder().error(about | {"refuses_value": refuses_value}).is_schema_error is refuses_value
