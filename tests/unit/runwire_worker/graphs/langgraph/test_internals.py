@@ -8,6 +8,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
@@ -347,3 +348,35 @@ async def test_a_checkpoint_names_the_nodes_that_are_next():
     assert await due_after(None) == set()
     assert internals.function_of(graph.nodes["a"]).__name__ == "<lambda>"
     assert list(filter(internals.is_state_key, graph.channels)) == ["messages"]
+
+
+async def test_callbacks_show_a_nodes_run_its_path_and_whether_they_are_awaited():
+    seen = []
+
+    class Watcher(BaseCallbackHandler):
+        run_inline = True
+
+        @property
+        def on_tool_start(self):
+            awaited = internals.callback_is_awaited()
+            return lambda *_, metadata, **__: seen.append(
+                (awaited, internals.task_path_of(metadata))
+            )
+
+        def on_chain_error(self, error, *, tags, **_):
+            seen.append(internals.is_node_run(tags))
+
+    @tool
+    def nothing() -> str:
+        """Do nothing."""
+        return ""
+
+    async def work(_):
+        await nothing.ainvoke({}), nothing.invoke({})
+        raise KeyError
+
+    graph = StateGraph(MessagesState).add_node(work).add_edge(START, "work").compile()
+    with pytest.raises(KeyError):
+        await graph.ainvoke({"messages": []}, {"callbacks": [Watcher()]})
+    (first, [task]), (second, _), *errors = seen
+    assert (first, second, errors, task.partition(":")[0]) == (True, False, [True, False], "work")
