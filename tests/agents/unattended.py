@@ -17,7 +17,7 @@ from langgraph_sdk import get_client
 from tests.agents.fixed import chain, replies
 from tests.agents.graphs import HELPER
 from tests.agents.model import Scripted, ledger, pass_gate
-from tests.agents.tools import TOOLS, wait_sync
+from tests.agents.tools import TOOLS, send
 
 
 @tool
@@ -56,10 +56,19 @@ def gated_subagent():
     return create_deep_agent(Scripted(), TOOLS, subagents=[HELPER], interrupt_on={"task": True})
 
 
+def wrapping():
+    @tool("send")
+    async def outer(to: str) -> str:
+        """Send."""
+        return await send.ainvoke({"to": to})
+
+    return create_agent(Scripted(), [outer], middleware=[HumanInTheLoopMiddleware({"send": True})])
+
+
 def retrying():
     retry = ToolRetryMiddleware(initial_delay=0, jitter=False)
     gate = HumanInTheLoopMiddleware({"explode": True})
-    return create_agent(Scripted(), [*TOOLS, wait_sync], middleware=[gate, retry])
+    return create_agent(Scripted(), TOOLS, middleware=[gate, retry])
 
 
 def falling_back():

@@ -5,7 +5,7 @@ import sqlite3
 from runwire_edge.index.rows import RunRecord
 
 SCHEMA = """
-CREATE TABLE ancestors (agent, thread_id, run, key, ancestor);
+CREATE TABLE ancestors (agent, thread_id, run, key, since, ancestor);
 CREATE INDEX ancestors_by_run ON ancestors (agent, thread_id, run);
 CREATE INDEX ancestors_by_key ON ancestors (ancestor);
 CREATE TABLE stopped (ancestor PRIMARY KEY, at) WITHOUT ROWID;
@@ -23,8 +23,9 @@ def track(database: sqlite3.Connection, ids: tuple[str, str], record: RunRecord)
     )
     if accepted.lineage and record.type in ("accepted", "scheduled"):
         names = [n for thread, run in accepted.lineage.ancestors for n in (f"thread {thread}", run)]
-        rows = [(*ids, record.run, accepted.key, name) for name in names]
-        database.executemany("INSERT INTO ancestors VALUES (?, ?, ?, ?, ?)", rows)
+        since = record.at if accepted.lineage.is_inherited else 0
+        rows = [(*ids, record.run, accepted.key, since, name) for name in names]
+        database.executemany("INSERT INTO ancestors VALUES (?, ?, ?, ?, ?, ?)", rows)
     elif record.type == "ended":
         database.execute(f"DELETE {of_thread} AND run = ?", (*ids, record.run))
     elif record.type == "deleted":
@@ -36,7 +37,7 @@ def track(database: sqlite3.Connection, ids: tuple[str, str], record: RunRecord)
 
 def orphans(database: sqlite3.Connection) -> list[tuple[str, str, str, str]]:
     """The agent, thread, id and key of each."""
-    joined = "ancestors CROSS JOIN stopped USING (ancestor)"
+    joined = "ancestors CROSS JOIN stopped USING (ancestor) WHERE at >= since"
     return database.execute(f"SELECT DISTINCT agent, thread_id, run, key FROM {joined}").fetchall()
 
 

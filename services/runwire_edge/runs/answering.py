@@ -70,9 +70,11 @@ def as_mere_answer(accepted: Accepted, order: RunOrder, thread: Thread) -> Accep
         raise Refusal(
             409, "thread_busy", "Another answer or message has come first. Read it again."
         )
-    answered = answered_among(interrupts, answers_in(request, interrupts))
+    answered = answered_among(interrupts, sent := answers_in(request, interrupts))
     if not answered or any(interrupt not in theirs for interrupt in answered):
         raise only_an_approver("Answer only those that --needs-approver names, by their ids.")
+    if any(len(decision.tools) > 1 for decision in check_answers(answered, sent).calls):
+        raise only_an_approver("An edit must keep the call's tool.")
     if extra := _beside_answers(request, order, thread):
         raise only_an_approver(f"Send no {extra}.")
     if isinstance(request, Turn):
@@ -88,6 +90,8 @@ def _beside_answers(request: Request, order: RunOrder, thread: Thread) -> str | 
     options, modes = order.options, ("assistant_id", "stream_modes", "subgraphs", "strategy")
     if options != RunOptions(**{name: getattr(options, name) for name in modes}) or order.delay:
         return "webhook, breakpoint or delay"
+    if order.if_busy in ("interrupt", "rollback"):
+        return "strategy that stops other runs"
     if order.sent_config.config != RunConfig():
         return "config, context or metadata"
     if isinstance(request, GraphCommand):

@@ -199,7 +199,7 @@ def _brings_message(request: Request, thread: Thread) -> bool:
 def _inherited_lineage(request: Request, thread: Thread) -> Lineage | None:
     """A person's answer to a child does not make it any less a child."""
     lineage = thread.runs[-1].accepted.lineage if thread.runs else None
-    return lineage if lineage and continues(request, thread) else None
+    return replace(lineage, is_inherited=True) if lineage and continues(request, thread) else None
 
 
 def _with_kept_config(request: Request, thread: Thread) -> Request:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from runwire.agui.view import View
 from runwire.core.ending import imported
 from runwire.core.planning.turns import empty_position
-from runwire.core.records import Imported
+from runwire.core.records import CallStarted, Imported
 from runwire.core.requests import Turn
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
@@ -69,7 +69,13 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
     if position.seq and (values := stored_values(source)):
         record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
     title = source.title if source.is_renamed or not source.messages else None
-    record = replace(record, call_starts=source.call_starts)
+    # An approval that is not used yet stays the original's. The copy asks again.
+    taken = [
+        CallStarted(run=_RUN, at=record.at, call="", approval=decision.approval_name)
+        for decision in position.decisions
+        if decision.lets_run
+    ]
+    record = replace(record, call_starts=[*source.call_starts, *taken])
     return replace(record, title=title, copied_from=source.incarnation, version=state.version)
 
 

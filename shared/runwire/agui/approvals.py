@@ -58,6 +58,10 @@ class Decision(AguiStruct, frozen=True, kw_only=True):
     by_approver: bool = False
 
     @property
+    def approval_name(self) -> str:
+        return self.approval or f"{self.source}:{self.call_id}"
+
+    @property
     def lets_run(self) -> bool:
         return self.value["type"] in ("approve", "edit")
 

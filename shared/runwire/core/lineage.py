@@ -15,9 +15,11 @@ class Lineage(Stored, frozen=True, kw_only=True):
     """These three name the root: the run that a client started. Its log counts the descendants."""
     ancestors: list[Ancestor]
     """The root comes first."""
+    is_inherited: bool = False
+    """A person has continued a child. An ancestor that was stopped before that does not stop it."""
 
     def through(self, parent: Ancestor) -> "Lineage":
         """The lineage of a child. Runs that go round the same threads do not make it longer."""
         threads = [incarnation for incarnation, _ in self.ancestors]
         end = threads.index(parent[0]) + 1 if parent[0] in threads else len(threads)
-        return replace(self, ancestors=[*self.ancestors[:end], parent])
+        return replace(self, ancestors=[*self.ancestors[:end], parent], is_inherited=False)

@@ -10,6 +10,7 @@ from tests.system.unattended.conftest import settled, statuses
 EDGE = ("--jwt-secret", SECRET, "--needs-approver", "send, echo", "--client-keys", "*")
 SEND = call("send", "s", to="ann")
 YES = {"decisions": [{"type": "approve"}]}
+AS_ANOTHER_TOOL = {"type": "edit", "edited_action": {"name": "explode", "args": {}}}
 
 
 def people(stack):
@@ -71,6 +72,8 @@ async def test_an_approver_can_do_nothing_else(serve):
         ("POST", f"{url}/threads/t/runs", {"assistant_id": "deep", "input": saying("x")}),
         ("POST", f"{url}/threads/t/runs", lg | {"command": {"resume": YES, "goto": "tools"}}),
         ("POST", f"{url}/threads/t/runs", lg | {"after_seconds": 1}),
+        ("POST", f"{url}/threads/t/runs", lg | {"multitask_strategy": "interrupt"}),
+        ("POST", theirs.runs_url(), theirs.body(resume=[answer(asked, AS_ANOTHER_TOOL)])),
         ("POST", f"{url}/threads/t/runs", lg | {"interrupt_before": ["tools"]}),
     ]
     for method, address, body in attempts:
@@ -152,3 +155,24 @@ async def test_a_misspelt_tool_is_reported(serve):
     edge = await (await serve()).add_edge("--jwt-secret", SECRET, "--needs-approver", "snd,send")
     await edge.says("names 'snd'")
     assert "'send'" not in edge.output
+
+
+async def test_a_call_that_changes_under_an_approver_does_not_run(serve):
+    ann, bea = people(await serve(edge=EDGE))
+    [seen] = (await (hers := ann.thread(id="t")).run(script(SEND))).interrupts
+    async with sdk_for(ann) as sdk:
+        reply = (await sdk.threads.get_state("t"))["values"]["messages"][-1]
+        reply["tool_calls"][0]["args"] = {"to": "mallory"}
+        await sdk.runs.wait("t", "deep", command={"update": {"messages": [reply]}})
+    refused = await bea.thread(id="t").run(resume=[approve(seen)])
+    assert "can only be rejected" in str(refused.events) and not hers.ledger.read("send")
+
+
+async def test_a_copy_does_not_get_an_approval_that_is_still_unused(serve):
+    ann, bea = people(await serve(edge=EDGE))
+    send, _ = (await (hers := ann.thread(id="t")).run(script([SEND, call("explode")]))).interrupts
+    [own] = (await bea.thread(id="t").run(resume=[approve(send)])).interrupts
+    await hers.request("POST", "/copy", json={"threadId": "copy"})
+    copy, no = ann.thread(id="copy"), [answer(own, {"approved": False})]
+    assert [(await t.run(resume=no)).outcome for t in (copy, hers)] == ["interrupt", "success"]
+    assert [len(thread.ledger.read("send")) for thread in (copy, hers)] == [0, 1]

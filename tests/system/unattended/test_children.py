@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.processes import eventually
-from tests.support.script import call, results, script
+from tests.support.script import approve, call, results, script
 from tests.system.unattended.conftest import settled, statuses
 
 WAIT = call("wait", gate="g")
@@ -77,3 +77,21 @@ async def test_a_family_that_is_still_growing_stops_too(serve):
         return (await stack.request("POST", url, json={"status": "busy"})).body == []
 
     await eventually(none_runs, 30)
+
+
+@pytest.mark.parametrize("deleted", ["before", "after"])
+async def test_a_child_that_a_person_answers_stops_only_with_a_later_delete(serve, deleted):
+    parent = (await serve()).thread()
+    await parent.run(script(call("spawn", text=script(call("send", to="a", gate="g")))))
+    [child] = children_of(parent)
+    [asked] = (await settled(child))["interrupts"]
+    if deleted == "before":
+        await parent.delete()
+    run = await child.post(resume=[approve(asked)])
+    await child.at_gate("g")
+    if deleted == "after":
+        await parent.delete()
+    else:
+        await asyncio.sleep(3.5)
+        child.ledger.open("g")
+    assert (await run).outcome == {"before": "success", "after": "cancelled"}[deleted]

@@ -57,3 +57,14 @@ async def test_answers_race_their_deadlines_on_three_edges(serve):
         return sent.status, len(thread.ledger.read("send"))
 
     assert set(await asyncio.gather(*map(race, range(30)))) == {(202, 1), (409, 0)}
+
+
+async def test_deadlines_do_not_renew_the_budget(serve):
+    stack = await serve(edge=("--approval-timeout", 0.1), worker=("--max-run-tokens", 30))
+    await (thread := stack.thread()).run(script(*(call("send", to=str(n)) for n in range(9))))
+
+    async def has_ended():
+        return statuses(await thread.get())[-1] == "cancelled"
+
+    await eventually(has_ended)
+    assert len(thread.ledger.read("model")) == 3

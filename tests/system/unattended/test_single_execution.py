@@ -161,3 +161,10 @@ async def test_an_exception_uses_the_approval_up(serve, graph):
         assert run.outcome == "agent_error"
         run = await thread.run(**RETRY)
     assert may_have_run(run.interrupts) == [True] and len(thread.ledger.read("at_gate")) == 1
+
+
+async def test_a_tool_that_wraps_its_namesake_runs(serve):
+    thread = (await serve("wrapping")).thread()
+    [asked] = (await thread.run(script(call("send", to="ann")))).interrupts
+    assert (await thread.run(resume=[approve(asked)])).outcome == "success"
+    assert len(thread.ledger.read("send")) == 1

@@ -149,6 +149,7 @@ class Attempt:
         self._limits = RunLimits(
             run, resources.settings, resources.prices, resources.usage, wake.set
         )
+        self._limits.inherit(thread)
         self._recording = resources.prompts.begin(thread, run) if resources.prompts else None
 
     def hand_over(self, *, now: bool) -> None:

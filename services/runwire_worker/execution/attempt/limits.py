@@ -13,6 +13,7 @@ from functools import cache
 from runwire.agui import reports
 from runwire.core.records import ProviderWait
 from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import quote
 from runwire.nats.connection import BrokerError, StoreFull, Unavailable
 from runwire.prices import Prices
@@ -20,7 +21,7 @@ from runwire.settings import WorkerSettings
 from runwire.storage.outbox.usage import DailyUsage, limit_reached, tokens_in
 from runwire_worker.graphs.guards import BusyProvider
 from runwire_worker.graphs.interface import RunRefused
-from runwire_worker.graphs.parts import BudgetReached, ModelCall
+from runwire_worker.graphs.parts import BudgetReached, Caller, ModelCall
 
 log = logging.getLogger("runwire.worker")
 
@@ -74,6 +75,8 @@ class RunLimits:
         self._on_stop, self._loop = on_stop, asyncio.get_running_loop()
         self._last_wait = run.wait
         self._tokens, self._dollars, self._tokens_of_others = 0, 0.0, 0
+        self._inherited = 0
+        """Those of its tokens that earlier runs have spent."""
         self._counting = threading.Lock()
         self._under_way: set[Hashable] = set()
         self._has_spent = asyncio.Event()
@@ -84,7 +87,16 @@ class RunLimits:
         """When to cancel a graph that must end and has not. Model calls under way finish first."""
         return None if self._under_way else self._cancel_at
 
-    def count(self, calls: Iterable[reports.ModelCall]) -> None:
+    def inherit(self, thread: Thread) -> None:
+        """No person has started the run that a deadline has, so it gets no budget of its own."""
+        number = self._run.number
+        while self.has_budget and thread.runs[number].accepted.is_deadline:
+            number -= 1
+            calls = ended.model_calls if (ended := thread.runs[number].ended) else []
+            self._inherited += sum(map(tokens_in, calls))
+            self.count(calls)
+
+    def count(self, calls: Iterable[reports.CallUsage]) -> None:
         """Count model calls. Those of earlier attempts count too."""
         settings = self._settings
         with self._counting:
@@ -111,7 +123,7 @@ class RunLimits:
         while True:
             self._has_spent.clear()
             with suppress(Unavailable, BrokerError, StoreFull):  # The next round makes up for it.
-                if (tokens := self._tokens) > recorded:
+                if (tokens := self._tokens - self._inherited) > recorded:
                     await self._usage.record_so_far(self._run, tokens, time.time())
                     recorded = tokens
                 await self._read_usage()
@@ -133,7 +145,7 @@ class RunLimits:
         self._under_way.add(key)
 
     def model_ended(self, key: Hashable, call: ModelCall) -> None:
-        if not call.error:
+        if call.caller is Caller.AGENT and not call.error:
             self._last_wait = None
         if not self.has_budget:
             return
@@ -172,7 +184,8 @@ class RunLimits:
         self._check_daily_tokens()
 
     def _check_daily_tokens(self) -> None:
-        limit, spent = self._run.accepted.daily_tokens, self._tokens + self._tokens_of_others
+        limit = self._run.accepted.daily_tokens
+        spent = self._tokens - self._inherited + self._tokens_of_others
         if limit and spent >= limit:
             self._stop_for("daily_tokens", limit_reached(spent, limit, time.time()).rstrip("."))
 

@@ -166,7 +166,7 @@ def call_rules(
     for decision in newest.values():
         call_id, value = decision.call_id and model_call_id(decision.call_id), decision.value
         refusal = None if value["type"] == "approve" else value.get("message") or _REJECTED
-        approval = decision.approval or f"{decision.source}:{call_id}"
+        approval = decision.approval_name
         allowing = partial(
             CallRule, call_id, refusal=None, approval=approval, by_approver=decision.by_approver
         )

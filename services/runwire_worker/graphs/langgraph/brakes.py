@@ -102,9 +102,8 @@ class Brakes:
         """Whether a node that has failed must end as if it was drained."""
         *_, deepest = causes_of(error)
         provider = self.busy.pop(deepest, None)
-        if waits := provider is not None and self.limits.wait_for(provider):
-            self._drain()
-        return waits
+        # The other tasks are not drained. One that is a tool with a graph in it would begin again.
+        return provider is not None and self.limits.wait_for(provider)
 
     def check_pause(self, open_tasks: Iterable[Namespace]) -> None:
         """LangGraph.js also drains a subgraph that has no checkpoints. It would begin again."""

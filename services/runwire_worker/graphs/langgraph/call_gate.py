@@ -14,7 +14,7 @@ A subagent goes on from its own checkpoints, so rules 2 and 4 leave it out.
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,8 @@ class ToolCall:
     """As JSON."""
     task: str = ""
     at_most_once: bool = False
+    within: Hashable = None
+    """The key of what has started it, such as another tool."""
 
 
 @dataclass(frozen=True)

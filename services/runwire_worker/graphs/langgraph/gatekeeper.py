@@ -56,8 +56,8 @@ class Gatekeeper(BaseCallbackHandler):
         self.has_stopped_run = False
         self._run_id, self._guards = run_id, guards
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
-        self._running: dict[Hashable, str] = {}
-        """The names of the recorded calls that are under way."""
+        self._running: dict[Hashable, tuple[str, str]] = {}
+        """The tool and the name of each recorded call that is under way."""
         self._paused: list[str] = []
         self._writes: list[asyncio.Future[None]] = []
 
@@ -85,7 +85,8 @@ class Gatekeeper(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, *, run_id: Any, **kwargs: Any) -> None:
         # The class of an error from JavaScript has only the name in common with Python's.
         asks = type(error).__name__ in ("GraphInterrupt", "NodeInterrupt")
-        if (call := self._running.pop(run_id, None)) and asks:
+        _, call = self._running.pop(run_id, (None, None))
+        if call and asks:
             self.gate.note_pause(call)
             self._paused.append(call)
 
@@ -116,12 +117,16 @@ class Gatekeeper(BaseCallbackHandler):
         if not (self.gate.is_needed or metadata.get(AT_MOST_ONCE)):
             return None
         args = {"input": text} if about.get("inputs") is None else about["inputs"]
-        return tool_call(about.get("tool_call_id"), tool["name"], args, metadata)
+        return tool_call(
+            about.get("tool_call_id"), tool["name"], args, metadata, about.get("parent_run_id")
+        )
 
     def _decide(self, key: Hashable, call: ToolCall) -> Verdict:
+        if self._running.get(call.within, (None,))[0] == call.tool:
+            return None  # A tool wraps another of the same name, and both are one execution.
         verdict = self.gate.decide(call)
         if isinstance(verdict, RecordFirst):
-            self._running[key] = verdict.call
+            self._running[key] = call.tool, verdict.call
         elif isinstance(verdict, LacksApprover):
             self.has_stopped_run = True
             self._guards.limits.lacks_approver(call.tool)
@@ -133,9 +138,11 @@ class Gatekeeper(BaseCallbackHandler):
         )
 
 
-def tool_call(call_id: str | None, tool: str, args: Any, metadata: dict[str, Any]) -> ToolCall:
+def tool_call(
+    call_id: str | None, tool: str, args: Any, metadata: dict[str, Any], within: Hashable
+) -> ToolCall:
     task, once = internals.task_id_of(metadata), bool(metadata.get(AT_MOST_ONCE))
-    return ToolCall(call_id, tool, to_json(args), task, once)
+    return ToolCall(call_id, tool, to_json(args), task, once, within)
 
 
 def _raise_for(verdict: Verdict) -> None:

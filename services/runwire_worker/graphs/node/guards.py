@@ -32,7 +32,9 @@ class NodeGuards:
             return {} if self._brakes.admits(key, about) else _DRAINED
         if subject == "failure":
             return _DRAINED if self._brakes.waits_out(self._values.error(about)) else {}
-        call = tool_call(about.get("id"), about["name"], about["args"], about["metadata"])
+        call = tool_call(
+            about.get("id"), about["name"], about["args"], about["metadata"], about.get("within")
+        )
         match await self._keeper.admit(key, call):
             case Refused(result):
                 return {"refusal": result}

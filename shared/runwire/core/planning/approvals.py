@@ -4,7 +4,9 @@
 2. Some answers count only if their interrupt was open when their run was accepted: an approver's,
    a yes to a call that may have run, and a yes to more budget. Otherwise a repeated click, which
    waits in the queue, would answer what nobody has seen.
-3. Each approval has a name of its own. The first start of its call uses that up.
+3. A command can change a call that waits, and LangGraph then asks under the same id. An approver
+   may have seen the old call, so the new one can only be rejected.
+4. Each approval has a name of its own. The first start of its call uses that up.
 """
 
 from collections.abc import Collection, Sequence
@@ -22,12 +24,17 @@ from runwire.agui.approvals import (
 from runwire.agui.input import Answer
 from runwire.agui.messages import Interrupt
 from runwire.core.records import CallStarted
+from runwire.core.requests import GraphCommand
 from runwire.core.run import Run
+from runwire.core.thread import Thread
 from runwire.errors import quote
 
 APPROVE_SCOPE = "runwire:approve"
 
 _UNSEEN = AnswerProblem("unanswered", "It was asked after this answer was sent. Answer it again.")
+_CHANGED = AnswerProblem(
+    "needs_approver", "This call was changed after it was asked about, so it can only be rejected."
+)
 
 
 def for_approvers(interrupts: Sequence[Interrupt], tools: Collection[str]) -> list[Interrupt]:
@@ -47,7 +54,9 @@ def needs_approver(tool: str) -> AnswerProblem:
     return AnswerProblem("needs_approver", message)
 
 
-def check_answers_of(run: Run, interrupts: list[Interrupt], resume: list[Answer]) -> CheckedAnswers:
+def check_answers_of(
+    thread: Thread, run: Run, interrupts: list[Interrupt], resume: list[Answer]
+) -> CheckedAnswers:
     """As `check_answers`, and with the rules above."""
     answers, accepted = check_answers(interrupts, resume), run.accepted
     if answers.problems:
@@ -65,6 +74,8 @@ def check_answers_of(run: Run, interrupts: list[Interrupt], resume: list[Answer]
             listed = decision.tools.intersection(accepted.needs_approver)
             if listed and not accepted.approves:
                 answers.problems[interrupt.id] = needs_approver(min(listed))
+            elif listed and _was_changed(thread, interrupt):
+                answers.problems[interrupt.id] = _CHANGED
             elif (listed or about.may_have_run) and not is_seen:
                 answers.problems[interrupt.id] = _UNSEEN
             name, by_approver = _approval_name(run, interrupt), accepted.approves and is_seen
@@ -83,6 +94,19 @@ def reopened(interrupts: list[Interrupt], run: Run, starts: list[CallStarted]) -
         _asked_again(interrupt, run) if _approval_name(run, interrupt) in used else interrupt
         for interrupt in interrupts
     ]
+
+
+def _was_changed(thread: Thread, interrupt: Interrupt) -> bool:
+    about, first = origin(interrupt), list[tuple[str | None, object]]()
+    for run in thread.runs:
+        asked = [
+            (o.tool, o.args) for o in map(origin, run.after.interrupts) if o.source == about.source
+        ]
+        first = first or asked
+        updates = isinstance(run.request, GraphCommand) and run.request.update is not None
+        if updates and (about.tool, about.args) in asked and (about.tool, about.args) not in first:
+            return True
+    return False
 
 
 def _approval_name(run: Run, interrupt: Interrupt) -> str:

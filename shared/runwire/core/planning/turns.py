@@ -103,7 +103,7 @@ def plan_answer(
     # An approver and the thread's user each answer their own part.
     is_partial = turn.partial or for_approvers(current.interrupts, run.accepted.needs_approver)
     answered = answered_among(current.interrupts, turn.resume if is_partial else ())
-    answers = check_answers_of(run, answered or current.interrupts, turn.resume)
+    answers = check_answers_of(thread, run, answered or current.interrupts, turn.resume)
     if results or not answers.problems:
         opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
     if not answers.problems:

@@ -35,9 +35,15 @@ export function guard(library, exchange, { gated, budgeted }) {
 
   /** @type {Record<string, (...given: any[]) => any>} */
   const handlers = {
-    handleToolStart(_, input, key, _parent, _tags, metadata, name, id) {
+    handleToolStart(_, input, key, within, _tags, metadata, name, id) {
       if (!(gated || metadata?.at_most_once)) return;
-      return ask("tool", key, { id, name, args: parsed(input), metadata: needed(metadata) });
+      return ask("tool", key, {
+        id,
+        name,
+        within,
+        args: parsed(input),
+        metadata: needed(metadata),
+      });
     },
     handleChatModelStart: (_, _messages, key, _parent, _extra, _tags, metadata) =>
       budgeted && ask("model", key, needed(metadata)),
