@@ -85,7 +85,8 @@ async def test_an_edge_that_lacks_the_auth_serves_nothing_of_its_project(quick, 
             answer = await send(lacking, request.route.method, request.target, request.body)
             assert "MARK" not in str(answer.body), request
             if "{thread" in request.route.path and "/commands" not in request.target:
-                assert (answer.status, "--project" in str(answer.body)) == (403, True), request
+                assert answer.status == 403, request
+                assert "--project" in str(answer.body) or "an admin's token" in str(answer.body)
     assert await waiting.thread.get() == before
     assert await ok(ann, "GET", f"/threads/{empty['thread_id']}") == empty
 

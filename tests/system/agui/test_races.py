@@ -53,7 +53,7 @@ async def test_roll_back_a_run_that_answered_an_approval_then_reject_it(thread):
     run = await thread.run(resume=[no], query="?if_busy=rollback")
     assert ((await approved).outcome, run.outcome) == ("cancelled", "success")
     assert len(thread.ledger.read("send")) == 1
-    assert "rejected" in thread.model_saw()[-1]
+    assert "outcome is unknown" in thread.model_saw()[-1]
     await thread.agrees(run)
 
 

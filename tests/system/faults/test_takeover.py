@@ -91,13 +91,14 @@ async def test_killed_in_a_resume_the_old_answer_does_not_answer_the_next_questi
 
 
 @pytest.mark.both_languages(slow=True)
-async def test_killed_in_an_approved_tool_the_approval_holds(own):
+async def test_killed_in_an_approved_tool_it_runs_again_only_on_request_and_with_the_same_key(own):
     await own.start(workers=2)
     thread = own.thread()
     tab = thread.tab()
     [interrupt] = (await tab.run(script(call("send", "s", to="ann", gate="g")))).interrupts
     run = tab.run(resume=[approve(interrupt)])
     await kill_at(thread)
+    run = tab.run(resume=list(map(approve, (await run).interrupts)))
     assert results((await run).messages) == {"s": "sent to ann"}
     assert len({entry["key"] for entry in thread.ledger.read("send")}) == 1
 

@@ -156,7 +156,7 @@ async def test_a_run_for_later_holds_up_no_other_and_outlives_every_process(quic
 
 
 async def test_a_cron_runs_as_its_user_and_within_their_budget(quick):
-    quick.env |= {"RUNWIRE_API_KEYS": "ops:k:admin", "RUNWIRE_DAILY_TOKENS": "1"}
+    quick.env |= {"RUNWIRE_API_KEYS": "ops:k:admin", "RUNWIRE_DAILY_TOKENS": "13"}
     await quick.start(workers=0, edge=API)
     await quick.add_worker(*SERVED)
     admin, given = with_token(quick, "k"), saying(script(call("whoami")))
@@ -164,7 +164,7 @@ async def test_a_cron_runs_as_its_user_and_within_their_budget(quick):
         thread = await opened(sdk, quick)
         await sdk.crons.create_for_thread(thread.id, "caller", schedule=EVERY_SECOND, input=given)
         await quick.edges[0].says("did not start its run: You have used")
-        values = (await sdk.threads.get(thread.id))["values"]
+        values = (await sdk.threads.get_state(thread.id))["values"]
     assert values["messages"][2]["content"].startswith("key:ops sees")
     page = (await admin.request("GET", quick.edges[0].url + "/metrics")).body
     assert b"runwire_cron_failures" in page and b"runwire_cron_delay" in page

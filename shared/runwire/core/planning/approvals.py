@@ -10,6 +10,7 @@
 """
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from runwire.agui.approvals import (
     CheckedAnswers,
     as_metadata,
     check_answers,
+    is_no,
     origin,
 )
 from runwire.agui.input import Answer
@@ -44,6 +46,20 @@ def for_approvers(interrupts: Sequence[Interrupt], tools: Collection[str]) -> li
 def answered_among(interrupts: list[Interrupt], resume: Sequence[Answer]) -> list[Interrupt]:
     named = {answer.interrupt_id for answer in resume}
     return [interrupt for interrupt in interrupts if interrupt.id in named]
+
+
+def with_current_ids(interrupts: list[Interrupt], resume: list[Answer]) -> list[Answer]:
+    """A no still holds for an interrupt that `reopened` has given a new id. A yes does not."""
+
+    def current(answer: Answer) -> Answer:
+        if answer.status == "cancelled" or is_no(answer.payload):
+            for interrupt in interrupts:
+                is_renamed = interrupt.id.startswith(f"{answer.interrupt_id}-")
+                if is_renamed and origin(interrupt).may_have_run:
+                    return replace(answer, interrupt_id=interrupt.id)
+        return answer
+
+    return list(map(current, resume))
 
 
 def needs_approver(tool: str) -> AnswerProblem:
@@ -87,7 +103,7 @@ def check_answers_of(
 def reopened(interrupts: list[Interrupt], run: Run, starts: list[CallStarted]) -> list[Interrupt]:
     """The interrupts after a rollback of the run that answered them.
 
-    One whose call has started gets a new id, so that no old answer names it.
+    One whose call has started gets a new id, so that no old yes names it.
     """
     used = {start.approval for start in starts}
     return [
@@ -97,7 +113,7 @@ def reopened(interrupts: list[Interrupt], run: Run, starts: list[CallStarted]) -
 
 
 def _was_changed(thread: Thread, interrupt: Interrupt) -> bool:
-    about, first = origin(interrupt), list[tuple[str | None, object]]()
+    about, first = origin(interrupt), list[tuple[str | None, dict[str, Any] | None]]()
     for run in thread.runs:
         asked = [
             (o.tool, o.args) for o in map(origin, run.after.interrupts) if o.source == about.source

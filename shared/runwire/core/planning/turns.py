@@ -24,7 +24,12 @@ from runwire.agui.closing import missing_results, stand_in_id
 from runwire.agui.messages import FAILED, Message, without
 from runwire.agui.reports import Answered, Call, Continues, report
 from runwire.agui.view import View, result_message
-from runwire.core.planning.approvals import answered_among, check_answers_of, for_approvers
+from runwire.core.planning.approvals import (
+    answered_among,
+    check_answers_of,
+    for_approvers,
+    with_current_ids,
+)
 from runwire.core.planning.client_changes import client_changes, earlier_changes
 from runwire.core.planning.plans import AnswerInterrupts, Plan, Retry, Show, StartTurn
 from runwire.core.records import CheckpointPosition, RetryPoint
@@ -102,8 +107,9 @@ def plan_answer(
     position = with_missing(current.position, waiting + results, keys)
     # An approver and the thread's user each answer their own part.
     is_partial = turn.partial or for_approvers(current.interrupts, run.accepted.needs_approver)
-    answered = answered_among(current.interrupts, turn.resume if is_partial else ())
-    answers = check_answers_of(thread, run, answered or current.interrupts, turn.resume)
+    resume = with_current_ids(current.interrupts, turn.resume)
+    answered = answered_among(current.interrupts, resume if is_partial else ())
+    answers = check_answers_of(thread, run, answered or current.interrupts, resume)
     if results or not answers.problems:
         opening.append(_continues(thread, run, {} if answers.problems else answers.decisions))
     if not answers.problems:
