@@ -372,11 +372,11 @@ async def test_callbacks_show_a_nodes_run_its_path_and_whether_they_are_awaited(
         return ""
 
     async def work(_):
-        await nothing.ainvoke({}), nothing.invoke({})
+        await echo.ainvoke({"text": ""}), nothing.invoke({})
         raise KeyError
 
     graph = StateGraph(MessagesState).add_node(work).add_edge(START, "work").compile()
     with pytest.raises(KeyError):
-        await graph.ainvoke({"messages": []}, {"callbacks": [Watcher()]})
+        await graph.ainvoke({"messages": []}, CONFIG | {"callbacks": [Watcher()]})
     (first, [task]), (second, _), *errors = seen
     assert (first, second, errors, task.partition(":")[0]) == (True, False, [True, False], "work")
