@@ -9,13 +9,9 @@
 |                                      | middleware has had its turn, and no other task is cut off |
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
-
-from langchain_core.callbacks import BaseCallbackHandler
-from langgraph.errors import GraphDrained
 
 from runwire_worker.graphs.guards import BusyProvider, Limits
 from runwire_worker.graphs.interface import SUBAGENT_TOOL, GraphShape
@@ -23,9 +19,6 @@ from runwire_worker.graphs.json_values import text_or_none
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.provider_errors import busy_provider, causes_of
 from runwire_worker.graphs.parts import Caller, ModelCall, Namespace
-
-# A graph whose model calls are refused this often catches the refusal in a loop.
-_MOST_REFUSALS = 1000
 
 
 class Brakes:
@@ -125,40 +118,3 @@ class Brakes:
             if not ((is_subagent and saved is not False) or (is_subgraph and saved)):
                 return False
         return True
-
-
-class BrakeHandler(BaseCallbackHandler):
-    """Applies the brakes in Python. For JavaScript, Node asks for them itself."""
-
-    run_inline = raise_error = True
-    ignore_llm = ignore_agent = True
-
-    def __init__(self, brakes: Brakes) -> None:
-        self.brakes = brakes
-
-
-class BeforeModel(BrakeHandler):
-    """It comes first, so that no other handler sees a call that it refuses."""
-
-    ignore_chain = True
-
-    def on_chat_model_start(
-        self, *_: Any, run_id: Any, metadata: dict[str, Any] | None = None, **kwargs: Any
-    ) -> None:
-        if not self.brakes.admits(run_id, metadata or {}):
-            is_loop = self.brakes.refusals > _MOST_REFUSALS
-            raise asyncio.CancelledError if is_loop else GraphDrained("budget")
-
-
-class AfterNode(BrakeHandler):
-    """It comes last, so that the other handlers see the node's own error."""
-
-    ignore_chat_model = True
-
-    @property
-    def ignore_chain(self) -> bool:
-        return not self.brakes.busy
-
-    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
-        if internals.is_node_run(kwargs.get("tags")) and self.brakes.waits_out(error):
-            raise GraphDrained("busy provider") from error

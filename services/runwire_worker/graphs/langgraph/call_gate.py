@@ -105,6 +105,8 @@ class CallGate:
 
     def note_reply(self, calls: Collection[tuple[str | None, str]]) -> None:
         """Take the ids and tools of a model's calls. An old rule does not hold for a new call."""
+        if not calls:
+            return
         self._new.update(calls)
         tools = {name for _, name in calls}
         self._rules = [

@@ -24,6 +24,7 @@ from runwire_worker.graphs.langgraph import internals, span_content
 from runwire_worker.graphs.langgraph.brakes import Brakes
 from runwire_worker.graphs.langgraph.content import text_and_reasoning
 from runwire_worker.graphs.langgraph.copilotkit import display_of
+from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.messages import has_attachments
 from runwire_worker.graphs.langgraph.prompts import lane_of, prompt_json
 from runwire_worker.graphs.langgraph.provider_errors import may_concern_content
@@ -50,9 +51,10 @@ class Callbacks(BaseCallbackHandler):
         receive: Callable[[Part], None],
         observer: CallObserver | None,
         brakes: Brakes,
+        keeper: Gatekeeper,
         prompts: PromptSink | None = None,
     ) -> None:
-        self._brakes = brakes
+        self.brakes, self.keeper = brakes, keeper
         self.prompt_sink = prompts
         self.tool_starts: dict[str, float] = {}
         self.rejection: BaseException | None = None
@@ -121,6 +123,10 @@ class Callbacks(BaseCallbackHandler):
             self._send(ModelChunk(call, text, "", ()))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        replies = (getattr(made, "message", None) for some in response.generations for made in some)
+        self.keeper.gate.note_reply(
+            [(call["id"], call["name"]) for m in replies for call in getattr(m, "tool_calls", ())]
+        )
         first = next((made for prompt in response.generations for made in prompt), None)
         message = first.message if isinstance(first, ChatGeneration) else None
         self._end_model(run_id, message if isinstance(message, AIMessage) else None, None)
@@ -129,7 +135,7 @@ class Callbacks(BaseCallbackHandler):
         if may_concern_content(error) and any(map(has_attachments, self._prompts.get(run_id, ()))):
             self.rejection = error
         if call := self._calls.get(run_id):
-            self._brakes.model_failed(call, error)
+            self.brakes.model_failed(call, error)
         stopped = isinstance(error, asyncio.CancelledError | GeneratorExit)
         self._end_model(run_id, None, "cancelled" if stopped else type(error).__name__)
 
@@ -144,11 +150,12 @@ class Callbacks(BaseCallbackHandler):
     ) -> None:
         name, call_id = serialized["name"], kwargs.get("tool_call_id")
         self.tool_starts[call_id or ""] = time.time()
-        self._brakes.tool_started(name, internals.task_path_of(kwargs.get("metadata") or {}))
+        self.brakes.tool_started(name, internals.task_path_of(kwargs.get("metadata") or {}))
         if self._observer:
             self._observer.tool_started(run_id, name, call_id, inputs or {})
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        self.keeper.tool_ended(run_id, None)
         if self._observer is None:
             return
         if isinstance(output, ToolMessage) and output.status == "error":
@@ -158,6 +165,7 @@ class Callbacks(BaseCallbackHandler):
             self._observer.tool_ended(run_id, "success", result=result)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self.keeper.tool_ended(run_id, error)
         if self._observer is None:
             return
         if isinstance(error, GraphBubbleUp):
@@ -183,7 +191,7 @@ class Callbacks(BaseCallbackHandler):
             counts = token_counts(message.usage_metadata, message.response_metadata)
             call.tokens = counts or call.tokens
             call.message_id = call.message_id or message.id
-        self._brakes.model_ended(run_id, call, calls_tools=bool(message and message.tool_calls))
+        self.brakes.model_ended(run_id, call, calls_tools=bool(message and message.tool_calls))
         self._send(ModelEnded(call))
         if self._observer:
             reply = span_content.reply(message, self._content) if message else None

@@ -2,15 +2,13 @@
 
 from functools import cached_property, partial
 
-from langchain_core.callbacks import BaseCallbackHandler
-
 from runwire.agui.approvals import origin
 from runwire.core.requests import GraphCommand, Turn
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.interface import Permissions
-from runwire_worker.graphs.langgraph.brakes import AfterNode, BeforeModel, Brakes
+from runwire_worker.graphs.langgraph.brakes import Brakes
 from runwire_worker.graphs.langgraph.call_gate import CallGate
 from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.langgraph.language import CompiledGraph, Engine
@@ -36,21 +34,19 @@ class Guarding:
             self.limits, compiled.shape, compiled.model_node, engine.drain, is_saved
         )
 
-    def begin(self, others: list[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
-        """Start an invocation, and give all its callbacks."""
+    def begin(self) -> None:
+        """Start an invocation."""
         self.brakes.begin()
-        self._keeper.gate.begin()
-        first = [BeforeModel(self.brakes)] if self.limits.has_budget else []
-        return [*first, self._keeper, *others, AfterNode(self.brakes)]
+        self.keeper.gate.begin()
 
     async def end(self) -> None:
         """End an invocation. A graph that has caught a refusal and gone on fails all the same."""
-        await self._keeper.end_invocation()
-        if self.limits.stop and (self.brakes.refusals or self._keeper.has_stopped_run):
+        await self.keeper.end_invocation()
+        if self.limits.stop and (self.brakes.refusals or self.keeper.has_stopped_run):
             raise self.limits.stop
 
     @cached_property
-    def _keeper(self) -> Gatekeeper:
+    def keeper(self) -> Gatekeeper:
         run, thread = self._run, self._thread
         rules, listed = self.permissions.calls, run.accepted.needs_approver
         gate = CallGate(rules, thread.call_starts, listed, _approved_unread(thread, run))

@@ -24,6 +24,7 @@ from langgraph.types import StateUpdate as NodeWrite
 
 from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 
@@ -140,6 +141,8 @@ class CompiledGraph(Protocol):
     tools: list[str]
     metadata: Json
     """What its author has told Runwire with `with_config(metadata=...)`."""
+    callbacks: type[Callbacks]
+    """In Python they apply the guards too. Node asks for those itself."""
     model_node: str
     """The name of the node in which an agent of this language calls its model."""
     result_key: str

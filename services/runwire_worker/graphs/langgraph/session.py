@@ -43,7 +43,6 @@ from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
 from runwire_worker.graphs.langgraph.api.shapes import interrupts_by_task, place_of
 from runwire_worker.graphs.langgraph.as_sent import apply_supersteps, command_of, input_of
 from runwire_worker.graphs.langgraph.breakpoints import breakpoint_at, find_breakpoint
-from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.failed_task import FailedTask
 from runwire_worker.graphs.langgraph.frontend import FRONTEND
 from runwire_worker.graphs.langgraph.guarding import Guarding
@@ -179,7 +178,9 @@ class Session:
             if modes
             else []
         )
-        callbacks = Callbacks(receive, observer, self._guarding.brakes, self._prompts)
+        self._guarding.begin()
+        brakes, keeper = self._guarding.brakes, self._guarding.keeper
+        callbacks = self._compiled.callbacks(receive, observer, brakes, keeper, self._prompts)
         parser = StreamParser(
             callbacks.tool_starts, self._as_state, is_whole=self._compiled.schema.is_whole
         )
@@ -190,8 +191,7 @@ class Session:
         metadata = self._run_config["metadata"] | internals.invocation_metadata(name)
         stream = self._engine.stream(
             await self._graph_input(session_input),
-            config
-            | {"metadata": metadata, "callbacks": self._guarding.begin([callbacks, *handlers])},
+            config | {"metadata": metadata, "callbacks": [callbacks, *handlers]},
             context=self._context,
             modes=[*{*internals.STREAM_MODES, *(modes.langgraph_modes if modes else ())}],
             interrupt_before=self._with_model_pause() if pause_before_model else None,

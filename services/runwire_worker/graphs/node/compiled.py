@@ -16,6 +16,7 @@ from runwire.errors import quote
 from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions, PublicKeys
 from runwire_worker.graphs.json_values import dump_json
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
 from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
@@ -86,6 +87,7 @@ class NodeSchema:
 class NodeGraph:
     """Implements `CompiledGraph`."""
 
+    callbacks = Callbacks
     model_node = MODEL_NODE
     result_key = "structuredResponse"
     shares_writer = True

@@ -71,6 +71,7 @@ class NodeEngine:
     ) -> AsyncGenerator[Json, None]:
         handlers = config["callbacks"]
         assert isinstance(handlers, list)
+        callbacks = next(handler for handler in handlers if isinstance(handler, Callbacks))
         options = {
             **{key: config.get(key) for key in ("configurable", "metadata", "tags")},
             "recursionLimit": config.get("recursion_limit"),
@@ -85,7 +86,7 @@ class NodeEngine:
         request = self._handle.request("stream", input=graph_input, options=_present(options))
         request["task_inputs"] = with_task_inputs
         request["controls"] = self._controls
-        request["prompts"] = any(isinstance(h, Callbacks) and h.prompt_sink for h in handlers)
+        request["prompts"] = callbacks.prompt_sink is not None
         request["events"] = any(isinstance(handler, EventsMode) for handler in handlers)
 
         async def answer(method: str, arguments: list[Any]) -> Any:
@@ -101,7 +102,7 @@ class NodeEngine:
 
         requests = ApiRequests()
         exchange = self._stream = self._handle.node.exchange(answer)
-        replay, guards = Replay(handlers, exchange.values), NodeGuards(handlers, exchange.values)
+        replay, guards = Replay(handlers, exchange.values), NodeGuards(callbacks, exchange.values)
         request |= guards.options
         try:
             async with aclosing(requests), aclosing(exchange.records(request)) as records:

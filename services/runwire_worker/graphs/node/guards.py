@@ -1,13 +1,10 @@
 """Answers what `child/guarding.mjs` asks before a call starts, and after a node has failed."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
-
-from runwire_worker.graphs.langgraph.brakes import BrakeHandler
 from runwire_worker.graphs.langgraph.call_gate import AskAgain, LacksApprover, Refused
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper, tool_call
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
+from runwire_worker.graphs.langgraph.gatekeeper import tool_call
 from runwire_worker.graphs.node.values import Decoder
 
 Json = dict[str, Any]
@@ -16,10 +13,8 @@ _DRAINED = {"drained": True}
 
 
 class NodeGuards:
-    def __init__(self, handlers: Sequence[BaseCallbackHandler], values: Decoder) -> None:
-        self._keeper = next(handler for handler in handlers if isinstance(handler, Gatekeeper))
-        self._brakes = next(h.brakes for h in handlers if isinstance(h, BrakeHandler))
-        self._values = values
+    def __init__(self, callbacks: Callbacks, values: Decoder) -> None:
+        self._keeper, self._brakes, self._values = callbacks.keeper, callbacks.brakes, values
 
     @property
     def options(self) -> Json:

@@ -10,9 +10,7 @@ from langgraph.types import Interrupt, PregelTask, StateSnapshot
 
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.graphs.langgraph.api.modes import TOOL_EVENTS
-from runwire_worker.graphs.langgraph.brakes import BrakeHandler
 from runwire_worker.graphs.langgraph.callbacks import Callbacks
-from runwire_worker.graphs.langgraph.gatekeeper import Gatekeeper
 from runwire_worker.graphs.node.process import NodeRecord
 from runwire_worker.graphs.node.values import Decoder, with_approval_keys
 from runwire_worker.graphs.parts import Caller, Namespace
@@ -22,7 +20,6 @@ Json = dict[str, Any]
 MODEL_NODE = "model_request"
 """The node in which `createAgent` calls its model."""
 
-_FOR_GATEKEEPER = ("on_llm_end", "on_tool_end", "on_tool_error")
 _TOOL_EVENTS = {name: (event, theirs, ours) for event, (name, ours, theirs) in TOOL_EVENTS.items()}
 
 
@@ -31,7 +28,7 @@ class Replay:
         self.calls: dict[str, str] = {}
         """The tool call that each task runs."""
         self.has_begun = False
-        self._handlers = [h for h in handlers if not isinstance(h, BrakeHandler)]
+        self._handlers = handlers
         self._values = values
         self._states: dict[Namespace, Any] = {}
         self._message_ids: dict[str, str] = {}
@@ -75,9 +72,7 @@ class Replay:
 
     def _call(self, method: str, /, *arguments: Any, **named: Any) -> None:
         for handler in self._handlers:
-            # Node asks a gatekeeper itself, before the tool starts.
-            if not isinstance(handler, Gatekeeper) or method in _FOR_GATEKEEPER:
-                getattr(handler, method)(*arguments, **named)
+            getattr(handler, method)(*arguments, **named)
 
     def _part(self, ns: Namespace, mode: str, data: Any) -> Json:
         match mode, data:

@@ -22,9 +22,9 @@ from runwire.rpc.worker_queries import Describe
 from runwire_worker.graphs.interface import GraphShape, Permissions
 from runwire_worker.graphs.json_values import dump_json
 from runwire_worker.graphs.langgraph import copilotkit, internals
+from runwire_worker.graphs.langgraph.callbacks import Callbacks
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.frontend import MIDDLEWARE_NAME
-from runwire_worker.graphs.langgraph.gatekeeper import refuse_early
 from runwire_worker.graphs.langgraph.internals import AnyPregel
 from runwire_worker.graphs.langgraph.language import Breakpoints, NodePath, StateSchema
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
@@ -32,6 +32,7 @@ from runwire_worker.graphs.langgraph.whole_values import values_of
 from runwire_worker.graphs.python.code_digest import code_digest
 from runwire_worker.graphs.python.describing import describe_graph
 from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of, subgraph_at
+from runwire_worker.graphs.python.guarded_callbacks import GuardedCallbacks, refuse_early
 from runwire_worker.graphs.python.state_schema import PythonSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
@@ -46,6 +47,7 @@ _A_TOOL = {"name": "tool", "description": "", "parameters": {}}
 class PythonGraph:
     """Implements `CompiledGraph`."""
 
+    callbacks: type[Callbacks] = GuardedCallbacks
     model_node = internals.MODEL_NODE
     result_key = "structured_response"
     shares_writer = False
