@@ -37,7 +37,7 @@ test-lowest: setup
 	$(BIN)/uv pip compile -q pyproject.toml --extra all --resolution lowest-direct \
 		--python $(LOWEST) --no-header --no-annotate -o $(LOWEST)/lowest.txt
 	$(BIN)/uv pip install -q --python $(LOWEST) -c $(LOWEST)/lowest.txt -e '.[all]' \
-		hypothesis mcp psutil pytest pytest-asyncio pytest-timeout testcontainers
+		hypothesis langchain-openai mcp psutil pytest pytest-asyncio pytest-timeout testcontainers
 	$(LOWEST)/bin/pytest tests/unit tests/system/agui/test_commands.py::test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running \
 		tests/system/access/test_authentication.py
 
