@@ -19,7 +19,7 @@ EXAMPLE := examples/copilotkit/node_modules/.installed
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
 
-setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(CLIENTS)
+setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS) $(CLIENTS)
 
 # The tests start hundreds of processes, which need not each compile the source.
 test: MARKED := not slow

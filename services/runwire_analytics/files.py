@@ -22,6 +22,7 @@ from runwire_analytics.schema import FORMAT_VERSION, SCHEMAS
 _FULL_ROWS = 100_000
 _FULL_BYTES = 4 << 20
 _ROWS_AT_ONCE = 8192
+_WHOSE = ("agent", "thread_id", "run_ended_at", "user_id")
 
 
 class Place(NamedTuple):
@@ -100,6 +101,18 @@ def add_rows(folder: Path, kind: str, table: str, rows: list[tuple[Place, Row]])
             SCHEMAS[table],
             placed_rows,
         )
+
+
+def remove_rows(folder: Path, path: Path, pick: Callable[[pa.Table], list[bool]]) -> int:
+    """`pick` is given the columns that say whose a row is. The file keeps its format and place."""
+    with pq.ParquetFile(path) as file:
+        names = [name for name in _WHOSE if name in file.schema_arrow.names]
+        picked = pick(file.read(names, use_threads=False))
+        if not any(picked):
+            return 0
+        kept = file.read(use_threads=False).filter([not goes for goes in picked])
+    _replace(folder, path, lambda draft: pq.write_table(kept, draft, compression="zstd"))
+    return sum(picked)
 
 
 def _add_to_day(

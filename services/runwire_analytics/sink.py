@@ -27,6 +27,7 @@ from runwire.storage.outbox.feedback import Feedback
 from runwire.storage.runs.streams import Batch, Batcher, batches_until, ids_of
 from runwire.tasks import until_first_ends, until_stopped
 from runwire_analytics import files
+from runwire_analytics.erasing import Eraser
 from runwire_analytics.rows import FinishedRun, rows_of
 from runwire_analytics.settings import SinkSettings
 from runwire_analytics.stream_reader import StreamReader
@@ -58,7 +59,10 @@ async def serve(settings: SinkSettings, stop: asyncio.Event) -> None:
             for shard in bus.shards["events"]:
                 sinks.append(RunReader(bus, folder, shard, prices, content=settings.content))
             sinks.append(FeedbackReader(bus, folder, "feedback"))
-            await until_first_ends(*(sink.follow() for sink in sinks), bus.until_closed())
+            followers = [sink.follow() for sink in sinks]
+            await until_first_ends(
+                *followers, Eraser(bus, folder, sinks).follow(), bus.until_closed()
+            )
 
         try:
             async with serve_probes(settings, lambda: bus.connected):

@@ -39,6 +39,9 @@ class StreamReader(ABC):
         self._row_bytes = 0
         self._written: tuple[int, int | None] | None = None
         self._written_at = 0.0
+        self._reached = asyncio.Condition()
+        self._passes = 0
+        """How often it has come to the end of its stream."""
 
     @abstractmethod
     async def _take(self, stored: StoredMessage) -> None:
@@ -70,7 +73,17 @@ class StreamReader(ABC):
             if progress.seq is None:
                 await self._check_for_gap([])
             self._write_if_due()
+            async with self._reached:
+                self._passes += 1
+                self._reached.notify_all()
             await asyncio.sleep(_IDLE_WAIT)
+
+    async def write_all(self) -> None:
+        """Wait until the files have all that the stream holds now."""
+        enough = self._passes + 2  # The pass in progress may end at an earlier message.
+        async with self._reached:
+            await self._reached.wait_for(lambda: self._passes >= enough)
+        self.write()
 
     async def _take_page(self, page: list[StoredMessage]) -> None:
         await self._check_for_gap(page)

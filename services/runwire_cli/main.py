@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import keyword
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -19,7 +20,11 @@ from runwire_cli.settings import DevSettings
 _ELSEWHERE = {
     "analytics": "runwire_cli.analytics",
     "rehearse": "runwire_cli.rehearse",
-    **dict.fromkeys(("versions", "rollout", "prompts"), "runwire_cli.terminal.admin_commands"),
+    **dict.fromkeys(
+        ("versions", "rollout", "prompts", "erase-user"), "runwire_cli.terminal.admin_commands"
+    ),
+    **dict.fromkeys(("export", "restore"), "runwire_cli.archives"),
+    "import": "runwire_cli.importing",
     **dict.fromkeys(("run", "watch", "abort"), "runwire_cli.terminal.commands"),
     **dict.fromkeys(
         ("threads", "inbox", "runs", "rename", "copy", "delete", "token", "feedback"),
@@ -36,7 +41,8 @@ class _LazyGroup(click.Group):
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name in _ELSEWHERE:
-            self.add_command(getattr(importlib.import_module(_ELSEWHERE[name]), name))
+            function = name.replace("-", "_") + "_" * keyword.iskeyword(name)
+            self.add_command(getattr(importlib.import_module(_ELSEWHERE[name]), function), name)
         return self.commands.get(name)
 
 
@@ -131,44 +137,6 @@ def check(targets: tuple[str, ...], as_json: bool) -> None:
         click.echo(msgspec.json.encode(checked) if as_json else "\n".join(checked.lines()))
 
     run_service(LogSettings(log_level="error"), lambda stop: until_stopped(report(), stop))
-
-
-@main.command("import")
-@click.argument("targets", nargs=-1, required=True, metavar="TARGET")
-@click.option("--agent", envvar="RUNWIRE_AGENT", help="Which agent, if the target has several.")
-@click.option("--owner", envvar="RUNWIRE_OWNER", help="The `sub` that will own the threads.")
-@click.option("--owner-key", envvar="RUNWIRE_OWNER_KEY", help="A metadata key that names it.")
-@click.option("--thread", "threads", envvar="RUNWIRE_THREAD", multiple=True, help="Only this one.")
-@options_of(BusSettings)
-def import_(
-    targets: tuple[str, ...],
-    agent: str | None,
-    owner: str | None,
-    owner_key: str | None,
-    threads: tuple[str, ...],
-    **values: Any,
-) -> None:
-    """Bring the threads of a graph's own checkpointer into the log, each with an owner."""
-    need_worker_extra()
-    if not (owner or owner_key):
-        raise click.UsageError("Each thread needs an owner. Give --owner, --owner-key or both.")
-    settings = settings_from(BusSettings, values)
-
-    async def bring_in() -> None:
-        from runwire_cli.projects import read_project
-
-        project = read_project(targets)
-        from runwire_worker.thread_import import UserSource, import_threads, opened
-
-        failures = 0
-        async with opened(project, agent, settings) as (bus, served):
-            async for done in import_threads(bus, served, UserSource(owner_key, owner), threads):
-                click.echo(f"{quote(done.thread_id)}: {done.text}")
-                failures += done.failed
-        if failures:
-            raise SetupError(f"{failures} of the threads were not imported.")
-
-    run_service(settings, lambda stop: until_stopped(bring_in(), stop))
 
 
 @main.command("scope-store")

@@ -1,11 +1,9 @@
 """`runwire rehearse`."""
 
-import asyncio
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -14,9 +12,9 @@ import msgspec
 from runwire.errors import SetupError, quote
 from runwire.sanitize import json_line, one_line
 from runwire.settings import ConnectionSettings
-from runwire.tasks import until_first_ends
 from runwire_cli.options import need_worker_extra, options_of, settings_from
-from runwire_cli.service import run_service
+from runwire_cli.progress import progress_bar
+from runwire_cli.service import run_to_the_end
 
 if TYPE_CHECKING:
     from runwire_worker.rehearsal.rehearse import Rehearsal, Verdict
@@ -55,33 +53,22 @@ def rehearse(targets: tuple[str, ...], sample: int, as_json: bool, **values: Any
                     await _carry_out(prepared, report)
             report.show()
 
-    async def to_the_end(stop: asyncio.Event) -> None:
-        await until_first_ends(open_threads(), stop.wait())
-        if stop.is_set():
-            raise SetupError("The rehearsal was stopped before its end.")
-
-    run_service(settings, to_the_end)
+    run_to_the_end(settings, open_threads, "The rehearsal was stopped before its end.")
 
 
 async def _carry_out(rehearsal: "Rehearsal", report: "_Report") -> None:
     for agent in rehearsal.new_agents:
         click.echo(f"This deployment has never served {quote(agent)}.", err=True)
     last = await rehearsal.last_record()
-    with _progress("Finding threads", last) as advance:
-        await rehearsal.select(last, advance)
-    with _progress("Opening threads", len(rehearsal.selection)) as advance:
+    with progress_bar("Finding threads", last) as advance:
+        await rehearsal.select(advance)
+    with progress_bar("Opening threads", len(rehearsal.selection)) as advance:
 
         def take(verdict: "Verdict") -> None:
             report.add(verdict)
             advance(1)
 
         await rehearsal.open_each(take)
-
-
-@contextmanager
-def _progress(label: str, length: int) -> Iterator[Callable[[int], None]]:
-    with click.progressbar(length=length, label=label, file=sys.stderr, show_pos=True) as bar:
-        yield bar.update
 
 
 class _Report:

@@ -6,15 +6,15 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NoReturn
 
 import click
 import uvloop
 
 from runwire.errors import NewerFormat, SetupError
 from runwire.settings import LogSettings
-from runwire.tasks import Tasks
+from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry.logs import set_up_logs
 from runwire_cli import open_files
 
@@ -52,6 +52,19 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
         log.exception("Stopped by a failure")
         _exit(1)
     _exit(0)
+
+
+def run_to_the_end(
+    logs: LogSettings, command: Callable[[], Coroutine[Any, Any, None]], if_stopped: str
+) -> NoReturn:
+    """Run a command that must not seem to have succeeded if a signal stops it."""
+
+    async def unless_stopped(stop: asyncio.Event) -> None:
+        await until_stopped(command(), stop)
+        if stop.is_set():
+            raise SetupError(if_stopped)
+
+    run_service(logs, unless_stopped)
 
 
 def _exit(code: int) -> NoReturn:

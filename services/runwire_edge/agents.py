@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from cachetools import LRUCache, TTLCache
 
+from runwire.core.expiry import Ttl
 from runwire.errors import Refusal, quote
 from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
 from runwire.storage.catalog.presence import live_workers
@@ -84,6 +85,12 @@ class Agents:
                         agents = await self._registry.all()
             self._all = time.monotonic(), agents
         return agents
+
+    async def ttl_for_unbound(self, graph_id: object) -> Ttl | None:
+        """A thread with no run gets that of the graph it names, or else the one that all have."""
+        agents = await self.all()
+        ttls = {agent.ttl for agent in [a for a in agents if a.name == graph_id] or agents}
+        return ttls.pop() if len(ttls) == 1 else None
 
     async def count_workers(self) -> Counter[str]:
         """Count the live workers of each agent."""

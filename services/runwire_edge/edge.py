@@ -11,6 +11,7 @@ from runwire_edge.catalog.assistants import Assistants
 from runwire_edge.catalog.crons import Crons
 from runwire_edge.catalog.items import Items
 from runwire_edge.catalog.versions import Versions
+from runwire_edge.erasure import Erasures
 from runwire_edge.fanout.viewers import Viewers
 from runwire_edge.resources import Resources
 from runwire_edge.runs.figures import Figures
@@ -35,6 +36,9 @@ class Edge:
             resources.nats, guards.authorizer, self.agents, self.assistants, self.threads
         )
         self.items = Items(resources, guards.authorizer, self.agents)
+        self.erasures = Erasures(
+            resources, self.agents, self.threads.deleter, self.crons, self.items
+        )
         self.versions = Versions(resources.nats, self.threads.search)
         self.figures = Figures(resources)
 

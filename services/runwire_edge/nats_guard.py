@@ -45,12 +45,12 @@ class NatsGuard:
         self._opened = True
 
     @asynccontextmanager
-    async def guard(self) -> AsyncIterator[None]:
+    async def guard(self, timeout: float = _TIMEOUT) -> AsyncIterator[None]:
         """Wrap NATS calls that a client waits for. A timeout or a failure becomes a `Refusal`."""
         if not self.available:
             raise unavailable("This edge is not connected to NATS.")
         try:
-            async with asyncio.timeout(_TIMEOUT):
+            async with asyncio.timeout(timeout):
                 yield
         except TimeoutError:
             raise unavailable("NATS did not answer in time.") from None

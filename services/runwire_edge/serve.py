@@ -62,6 +62,7 @@ async def serve_edge(
         loops.start_loop("serve graphs", GraphRequestServer(edge).serve)
         loops.start_loop("start the runs of crons", Scheduler(edge).run)
         loops.start_loop("deliver webhooks", webhooks.run)
+        loops.start_loop("finish erasures", edge.erasures.finish_abandoned)
         loops.start_loop("audit the store", partial(audit_forever, bus))
         loops.start_loop("watch the store's size", partial(bus.capacity.watch, settings.replicas))
         if tools := settings.approvers_tools:

@@ -1,10 +1,11 @@
 """The limits on any JSON that a client stores."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from runwire.agui.input import invalid
+from runwire.core.expiry import Strategy, Ttl
 from runwire.errors import Refusal
 
 _METADATA_BYTES = 64 << 10
@@ -29,3 +30,20 @@ def check_metadata(metadata: dict[str, Any], depth: int) -> None:
     check_values("metadata", metadata, depth)
     if len(msgspec.json.encode(metadata)) > _METADATA_BYTES:
         raise Refusal(413, "too_large", f"`metadata` can take at most {_METADATA_BYTES} bytes.")
+
+
+class SentTtl(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    ttl: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+    """In minutes."""
+    strategy: Strategy | None = None
+
+
+def ttl_from(sent: Any) -> Ttl | None:
+    """A thread's time to live, from a request or a handler. A number stands for `delete`."""
+    if sent is None or sent == {}:
+        return None
+    try:
+        ttl = msgspec.convert(sent if isinstance(sent, dict | SentTtl) else {"ttl": sent}, SentTtl)
+    except msgspec.ValidationError as error:
+        raise invalid(f"`ttl` is wrong: {error}.") from None
+    return Ttl(minutes=ttl.ttl, strategy=ttl.strategy or "delete")

@@ -75,6 +75,7 @@ class EdgeSettings(ServiceSettings):
     webhook_secret: str = Field("", description="Signs clients' webhooks. Spaces separate several.")
     operator_webhook_secret: str = Field("", description="Signs those to --webhook-url likewise.")
     jwt_secret: str = Field("", description="Accept JWTs signed with this, by HS256.")
+    jwt_previous_secret: str = Field("", description="Accept those too, during a rotation.")
     jwks_url: str = Field("", description="Accept JWTs signed by the keys at this URL.")
     jwt_issuer: str = Field("", description="The `iss` that a JWT must have.")
     jwt_audience: str = Field("", description="The `aud` that a JWT must have.")

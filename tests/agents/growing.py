@@ -63,3 +63,19 @@ def flooding():
         await pass_gate("never")
 
     return chain(Tracked, flood)
+
+
+class Gauge(TypedDict, total=False):
+    note: str
+    count: int
+    reading: str
+
+
+def gauge():
+    """Its state keeps its size, however many runs it has."""
+
+    def read(state):
+        count = state.get("count", 0) + 1
+        return {"count": count, "reading": noise(count, 2000)}
+
+    return StateGraph(Gauge).add_node(read).add_edge(START, "read").compile()

@@ -122,9 +122,9 @@ async def test_import(quick, graph):
     await graph.ainvoke({"messages": [script(call("send", to="a"))]}, config("waits", user="bob"))
     await graph.ainvoke({"messages": ["hello"]}, config("nobody's"))
     output = await run_import(quick, "--owner-key", "user", code=1)
-    assert output.count("imported for") == 2 and "names no owner" in output
+    assert "2 threads imported" in output and "names no owner" in output
     output = await run_import(quick, "--owner-key", "user", "--owner", "ann")
-    assert output.count("already in the log") == 2
+    assert "2 threads there already" in output
 
     ann, bob = as_user(quick, "ann"), as_user(quick, "bob")
     assert [listed["threadId"] for listed in await ann.listing()] == ["nobody's", "done"]

@@ -5,7 +5,7 @@ import random
 import msgspec
 import pytest
 
-from runwire_worker.persistence.shared_bytes import SharedBytes
+from runwire.storage.checkpoints.shared_bytes import SharedBytes
 from tests.support.network import FaultyProxy, jetstream, stored
 from tests.support.processes import eventually
 from tests.support.script import call, results, script, task

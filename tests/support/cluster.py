@@ -8,6 +8,7 @@ from tests.support.network import jetstream
 from tests.support.processes import ROOT, Nats, free_port
 
 CLUSTER_NATS = ROOT / ".tools/cluster/nats-server"
+NEWEST_NATS = ROOT / ".tools/newest/nats-server"
 
 NO_PEERS = 10005
 

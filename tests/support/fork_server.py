@@ -33,7 +33,11 @@ EXPECTS = "Nats-Expected-Last-Subject-Sequence"
 def kind_of(subject, data):
     match subject.split(".")[1]:
         case "threads":
-            return json.loads(data)["type"]
+            return json.loads(data)["type"] if data.endswith(b"}") else "piece"
+        case "erasures" | "erased" | "store" | "crons" as stream if os.environ.get(
+            "TEST_DIE_AT", ""
+        ).startswith(stream):
+            return stream
         case "events" | "checkpoints" as stream if not data:
             return f"{stream} fence"
         case "events":

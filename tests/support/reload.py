@@ -6,7 +6,7 @@ import sys
 
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
-from runwire.storage.threads.checkpoints import checkpoint_journal
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.persistence.saver import JetStreamSaver

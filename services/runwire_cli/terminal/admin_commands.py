@@ -83,3 +83,43 @@ def prompts(client: Client, agent: str, thread: str, run_id: str, as_json: bool)
     for prompt in client.agent(agent).prompts(thread, run_id):
         readable = json.dumps(prompt, indent=2, ensure_ascii=False)
         click.echo(json_line(prompt) if as_json else sanitize(readable))
+
+
+@client_command
+@click.argument("user")
+@click.option(
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    help="Also the store items under it, as in memories.ann. Repeat it for more.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+def erase_user(
+    client: Client, user: str, namespaces: tuple[str, ...], dry_run: bool, as_json: bool
+) -> None:
+    """Remove a user's threads, crons, webhooks, usage, feedback and analytics rows.
+
+    It is safe to repeat. Once it has begun, the edges finish it even if this command is stopped.
+    """
+
+    def show_progress(report: dict[str, Any]) -> None:
+        if not report["done"]:
+            waits = f" It waits: {report['waitsFor']}" if report["waitsFor"] else ""
+            click.echo(sanitize(f"So far: {_counts(report)}.{waits}"), err=True)
+
+    labels = [namespace.split(".") for namespace in namespaces]
+    report = client.erase_user(user, namespaces=labels, dry_run=dry_run, progress=show_progress)
+    if as_json:
+        click.echo(json_line(report))
+        return
+    click.echo(f"{'Would remove' if dry_run else 'Removed'} for {quote(user)}: {_counts(report)}.")
+    no_items = [] if namespaces else ["The store was left alone. Name items with --namespace."]
+    for note in [*no_items, *report["notes"]]:
+        click.echo(sanitize(note))
+
+
+def _counts(report: dict[str, Any]) -> str:
+    names = {"feedback": "ratings", "usageDays": "days of usage", "items": "store items"}
+    return ", ".join(
+        f"{count} {names.get(kind, kind)}" for kind, count in report["removed"].items()
+    )

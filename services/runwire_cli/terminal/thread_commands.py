@@ -25,6 +25,7 @@ def _when(milliseconds: int) -> str:
 @click.argument("agent", required=False)
 @click.option("--limit", type=click.IntRange(1), default=50, help="Threads of each agent.")
 @click.option("--status", type=click.Choice(get_args(RunStatus)), help="Only those with it.")
+@click.option("--user", help="Only those that this user started. For admins.")
 @click.option("--search", "-q", "q", help="Words of the title.")
 @click.option("--metadata", type=JsonObject(), help="Values that their metadata must have.")
 @click.option("--sort", type=click.Choice(["created", "updated"]), help="Default created.")

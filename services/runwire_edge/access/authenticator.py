@@ -20,6 +20,8 @@ class Authenticator:
     def __init__(
         self, settings: EdgeSettings, read_tokens: ReadTokens, project: EdgeProject
     ) -> None:
+        if settings.jwt_previous_secret and not settings.jwt_secret:
+            raise SetupError("--jwt-previous-secret needs --jwt-secret, which is the new one.")
         self._project = project
         self._read_tokens = read_tokens
         self._keys = ApiKeys(settings)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -79,20 +80,7 @@ class Jwts:
     async def verify(self, token: str) -> Caller:
         settings = self._settings
         try:
-            key, algorithm = await self._key_for(jwt.get_unverified_header(token))
-            claims = jwt.decode(
-                token,
-                key,
-                [algorithm],
-                # A provider's clock may be ahead, and some give `sub` as a number.
-                {
-                    "verify_aud": False,
-                    "verify_nbf": False,
-                    "verify_iat": False,
-                    "verify_sub": False,
-                },
-                issuer=settings.jwt_issuer or None,
-            )
+            claims = self._claims_of(token, *await self._keys_for(jwt.get_unverified_header(token)))
             _check_audience(claims, settings.jwt_audience)
             if float(claims.get("nbf", 0)) > time.time() + _LEEWAY:
                 raise jwt.ImmatureSignatureError
@@ -118,14 +106,33 @@ class Jwts:
         expires = float(claims.get("exp", math.inf))
         return Caller(identity, admin, expires=expires, is_approver=is_approver)
 
-    async def _key_for(self, header: dict[str, Any]) -> tuple[Any, str]:
+    async def _keys_for(self, header: dict[str, Any]) -> tuple[list[Any], str]:
         """The key decides the algorithm. The token only picks among the keys."""
         if self._published and header.get("alg") != "HS256":
             key = await self._published.get(header.get("kid"))
-            return key, key.algorithm_name
+            return [key], key.algorithm_name
         if not self._settings.jwt_secret:
             raise jwt.InvalidAlgorithmError
-        return self._settings.jwt_secret, "HS256"
+        secrets = self._settings.jwt_secret, self._settings.jwt_previous_secret
+        return [secret for secret in secrets if secret], "HS256"
+
+    def _claims_of(self, token: str, keys: list[Any], algorithm: str) -> dict[str, Any]:
+        for key in keys:
+            with suppress(jwt.InvalidSignatureError):
+                return jwt.decode(
+                    token,
+                    key,
+                    [algorithm],
+                    # A provider's clock may be ahead, and some give `sub` as a number.
+                    {
+                        "verify_aud": False,
+                        "verify_nbf": False,
+                        "verify_iat": False,
+                        "verify_sub": False,
+                    },
+                    issuer=self._settings.jwt_issuer or None,
+                )
+        raise jwt.InvalidSignatureError
 
 
 def _check_audience(claims: dict[str, Any], wanted: str) -> None:

@@ -44,7 +44,7 @@ class Scheduler:
         self._queue: list[tuple[float, str]] = []
         """A heap of due times and cron ids. An entry can be out of date."""
         self._wake = asyncio.Event()
-        self._crons = edge.crons.for_scheduler()
+        self._crons = edge.crons.unchecked()
         self._crons.changed = self._note
 
     async def run(self) -> None:

@@ -105,13 +105,18 @@ class Assistants:
         return changed
 
     async def delete(self, caller: Caller, name: str) -> None:
-        def nothing(old: Assistant) -> None:
-            if is_default(old):
-                raise Refusal(
-                    409, "default_assistant", "A graph's own assistant cannot be deleted."
-                )
+        await self._change(caller, name, Permission.DELETE_ASSISTANT, {}, _refuse_default)
 
-        await self._change(caller, name, Permission.DELETE_ASSISTANT, {}, nothing)
+    async def check_delete(self, caller: Caller, name: str) -> str:
+        """Refuse as `delete` would, but change nothing. Return the assistant's id."""
+
+        def unchanged(old: Assistant) -> Assistant:
+            _refuse_default(old)
+            return old
+
+        assistant = await self._change(caller, name, Permission.DELETE_ASSISTANT, {}, unchanged)
+        assert assistant is not None
+        return assistant.id
 
     async def _change(
         self,
@@ -153,6 +158,11 @@ class Assistants:
                 if name in (agent.name, assistant_id_of(agent.name)):
                     return default_assistant(agent)
         return None
+
+
+def _refuse_default(assistant: Assistant) -> None:
+    if is_default(assistant):
+        raise Refusal(409, "default_assistant", "A graph's own assistant cannot be deleted.")
 
 
 def is_default(assistant: Assistant) -> bool:

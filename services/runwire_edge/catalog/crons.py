@@ -43,7 +43,7 @@ class Crons:
         self._nats, self._authorizer = nats, authorizer
         self._agents, self._assistants, self._threads = agents, assistants, threads
         self._stored = Documents(nats.bus, "crons", Cron)
-        threads.on_delete.append(self._delete_of_thread)
+        threads.deleter.on_delete.append(self._delete_of_thread)
 
     async def create(self, caller: Caller, cron: Cron, check: Callable[[Cron], None]) -> Cron:
         """`cron.assistant_id` may be an agent's name. It is safe to repeat with the same id.
@@ -147,7 +147,7 @@ class Crons:
             return False
         return any(is_thread_of(cron, thread) for thread in threads)
 
-    def for_scheduler(self) -> Documents[Cron]:
+    def unchecked(self) -> Documents[Cron]:
         """All crons, with no check of access."""
         return self._stored
 

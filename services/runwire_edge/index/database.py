@@ -2,6 +2,7 @@
 
 import queue
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,18 +10,27 @@ from typing import TypeVar
 
 import msgspec
 
+from runwire.core.formats import is_rewritten
 from runwire.core.thread import NO_AGENT
 from runwire.nats.journal import Entry
 from runwire.nats.positions import Position
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire.storage.threads.summary import DELETED, Summary
-from runwire_edge.index import lineages
-from runwire_edge.index.rows import ThreadRow, ids_in, row_after, run_record_in
+from runwire_edge.index import holdings, lineages, purges
+from runwire_edge.index.rows import (
+    RunRecord,
+    ThreadRow,
+    entries_in,
+    ids_in,
+    row_after,
+    run_record_in,
+)
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 6
+_VERSION = 7
 _READERS = 2
+_MERGE_PAGES = 200
 WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
 _ORDERED = [
@@ -45,7 +55,8 @@ CREATE INDEX waiting ON threads (asked) WHERE {WAITING};
 CREATE INDEX waiting_by_user ON threads (user, asked) WHERE {WAITING};
 {"".join(f"CREATE INDEX by_{'_'.join(on)} ON threads ({', '.join(on)});" for on in _ORDERED)}
 CREATE INDEX expiring ON threads (expires, asked_at) WHERE {WAITING};
-{lineages.SCHEMA}
+CREATE INDEX by_due ON threads (due) WHERE due NOT NULL;
+{lineages.SCHEMA}{holdings.SCHEMA}{purges.SCHEMA}
 CREATE VIRTUAL TABLE terms USING fts5 (text, tokenize = ascii, columnsize = 0);
 PRAGMA user_version = {_VERSION};
 """
@@ -58,7 +69,9 @@ class Database:
     def __init__(self, folder: Path, *, fresh: bool) -> None:
         """Open the index in a folder. With `fresh`, or if it cannot be used, begin a new one."""
         self._path = folder / "index.sqlite"
-        if fresh or not self._is_usable():
+        self.has_remains = not fresh and self._is_usable()
+        """The files may hold text of a deleted thread. An edge can have died before it went."""
+        if not self.has_remains:
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             folder.mkdir(parents=True, exist_ok=True)
@@ -89,13 +102,21 @@ class Database:
         before: dict[tuple[str, str], ThreadRow | None] = {}
         after: dict[tuple[str, str], ThreadRow | None] = {}
         deleted = []
-        for entry in entries:
-            if (ids := ids_in(entry)) not in before:
-                before[ids] = after[ids] = self._row(*ids)
-            after[ids] = row_after(after[ids], entry)
-            if Summary.parse(entry.headers[SUMMARY_HEADER]).status == DELETED:
-                deleted.append(ids)
         with self._writer:
+            for entry in entries:
+                if (ids := ids_in(entry)) not in before:
+                    before[ids] = after[ids] = self._row(*ids)
+                summary, parts = Summary.parse(entry.headers[SUMMARY_HEADER]), [entry]
+                if summary.status == DELETED:
+                    deleted.append(ids)
+                elif is_rewritten(entry.data):
+                    after[ids], parts = None, entries_in(entry)
+                    self._track_rewriting(ids, entry.seq, summary.incarnation)
+                for part in parts:
+                    after[ids] = row_after(after[ids], part)
+                    record = run_record_in(part)
+                    self._track_runs(ids, record)
+                    self._track_data(ids, record, summary.incarnation, entry.seq * (part is entry))
             for ids, row in after.items():
                 self._replace(before[ids], None if row and row.temporary else row)
             for row in filter(None, after.values()):
@@ -106,20 +127,72 @@ class Database:
                     self._replace(self._row(NO_AGENT, row.thread_id), None)
             sql = "DELETE FROM temporary WHERE agent = ? AND thread_id = ?"
             self._writer.executemany(sql, [ids for ids in deleted if after[ids] is None])
-            for entry in entries:
-                self._track_runs(entry)
             self._writer.execute("UPDATE position SET seq = ?, write = ?", position)
         self.position = position
+
+    def drop_holding(self, holding: holdings.Holding) -> None:
+        with self._writer:
+            holdings.drop(self._writer, holding)
+
+    def settle_purge(self, seq: int) -> None:
+        with self._writer:
+            purges.settle(self._writer, seq)
+
+    def merge_terms(self, *, is_first_step: bool) -> bool:
+        """Do a part of the work that drops the words of deleted threads. False once it is done.
+
+        The full-text index only marks those as deleted, until it merges all of its segments.
+        """
+        self.has_remains &= not is_first_step
+        before, pages = self._writer.total_changes, _MERGE_PAGES * (-1 if is_first_step else 1)
+        with self._writer:
+            self._writer.execute("INSERT INTO terms (terms, rank) VALUES ('merge', ?)", (pages,))
+        return self._writer.total_changes - before >= 2
+
+    def empty_wal(self) -> None:
+        """The write-ahead log has earlier versions of the pages. A long query can be in the way."""
+        is_busy = self._writer.execute("PRAGMA wal_checkpoint (TRUNCATE)").fetchone()[0]
+        self.has_remains |= bool(is_busy)
 
     def remove(self, agent: str, thread_id: str, incarnation: str) -> None:
         if (row := self._row(agent, thread_id)) and row.incarnation == incarnation:
             with self._writer:
                 self._replace(row, None)
+                holdings.remove(self._writer, (agent, thread_id))
+            self.has_remains = True
 
-    def _track_runs(self, entry: Entry) -> None:
+    def _track_rewriting(self, ids: tuple[str, str], seq: int, incarnation: str) -> None:
+        self._writer.execute("DELETE FROM open_runs WHERE agent = ? AND thread_id = ?", ids)
+        holdings.remove(self._writer, ids, apart_from=incarnation)
+        if purges.note_record(self._writer, ids):
+            purges.owe(self._writer, purges.OwedPurge(seq, *ids, time.time()))
+            self.has_remains = True
+
+    def _track_data(
+        self, ids: tuple[str, str], record: RunRecord, incarnation: str, seq: int
+    ) -> None:
+        """`seq` is 0 for a record inside a "rewritten" one."""
+        if record.type == "deleted":
+            holdings.remove(self._writer, ids)
+            needs_purge = purges.note_tombstone(self._writer, ids) and not record.moved
+            self.has_remains |= needs_purge
+        else:
+            purges.note_record(self._writer, ids)
+            needs_purge = bool(seq and record.old_key)
+        if (
+            record.type in ("accepted", "imported")
+            and (record.accepted or record).key == incarnation
+        ):
+            holdings.add(self._writer, ids, record)
+        if needs_purge:
+            purges.owe(self._writer, purges.OwedPurge(seq, *ids, time.time()))
+
+    def _track_runs(self, ids: tuple[str, str], record: RunRecord) -> None:
         """`open_runs` has the runs that have not ended: those for later, and temporary ones too."""
-        record, execute = run_record_in(entry), self._writer.execute
-        of_thread, ids = "FROM open_runs WHERE agent = ? AND thread_id = ?", ids_in(entry)
+        execute, of_thread = (
+            self._writer.execute,
+            "FROM open_runs WHERE agent = ? AND thread_id = ?",
+        )
         lineages.track(self._writer, ids, record)
         if record.type in ("accepted", "scheduled"):
             execute(
@@ -158,7 +231,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, check_same_thread=False)
         # A power cut can lose the newest transactions, which are then read from NATS again.
-        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;")
+        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;")
         connection.execute("SELECT 1 FROM sqlite_master").fetchall()
         return connection
 

@@ -152,6 +152,17 @@ def longest_idle(database: sqlite3.Connection, after: int, limit: int) -> list[T
     return [ThreadRow(*row) for row in database.execute(sql, (after, limit))]
 
 
+def past_ttl(
+    database: sqlite3.Connection, now: float, after: tuple[float, int], limit: int
+) -> list[ThreadRow]:
+    """`after` is the `due` and the `id` of the last row of the page before."""
+    sql = (
+        "SELECT * FROM threads INDEXED BY by_due WHERE due <= ? AND (due, id) > (?, ?)"
+        " ORDER BY due, id LIMIT ?"
+    )
+    return [ThreadRow(*row) for row in database.execute(sql, (now, *after, limit))]
+
+
 def _index_for(query: Query) -> str:
     if query.order == "asked":
         return "waiting" if query.user is None or query.or_asking_about else "waiting_by_user"

@@ -11,18 +11,23 @@ import msgspec
 from msgspec.structs import replace
 
 from runwire.agui.messages import Message
-from runwire.core.formats import in_current_format
+from runwire.core.expiry import Expiry
+from runwire.core.formats import decode_record, in_current_format
 from runwire.core.lineage import Lineage
-from runwire.core.records import NOTE_TYPES, CheckpointPosition
+from runwire.core.records import NOTE_TYPES, CheckpointPosition, records_in
+from runwire.core.thread import Thread
 from runwire.core.title import title_from
+from runwire.nats.headers import FORMAT, FORMAT_HEADER
 from runwire.nats.journal import Entry, format_of
 from runwire.storage.headers import AGENT_HEADER, SUMMARY_HEADER, THREAD_HEADER
-from runwire.storage.threads.summary import DELETED, Summary
+from runwire.storage.threads.summary import DELETED, Summary, summary_after
+
+_SEQ_BITS = 20
 
 
 class ThreadRow(msgspec.Struct):
     id: int
-    """The sequence of the thread's first record."""
+    """The `order_key` of the thread's creation."""
     agent: str
     thread_id: str
     incarnation: str
@@ -34,10 +39,12 @@ class ThreadRow(msgspec.Struct):
     status: str = "queued"
     updated: float = 0
     changed: int = 0
+    """The `order_key` of `updated`."""
+    seq: int = 0
     """The sequence of the record that `updated` comes from."""
     interrupts: str = "[]"
     asked: int = 0
-    """The sequence of the record that first had one of the open interrupts."""
+    """The `order_key` of the record that first had one of the open interrupts."""
     asked_at: float = 0
     temporary: bool = False
     had_no_agent: bool = False
@@ -54,6 +61,15 @@ class ThreadRow(msgspec.Struct):
     last_write: str = CheckpointPosition().last_write
     expires: float | None = None
     """The first deadline of its open interrupts."""
+    expiry: str = "null"
+    """Its `Expiry`, as JSON."""
+    due: float | None = None
+    """When that is due."""
+
+
+def order_key(at: float, seq: int) -> int:
+    """Sorts by time, since a restored thread has a new sequence. The sequence settles a tie."""
+    return max(0, int(at * 1000)) << _SEQ_BITS | seq % (1 << _SEQ_BITS)
 
 
 class _Messages(msgspec.Struct):
@@ -86,6 +102,7 @@ class _Record(msgspec.Struct):
     """The fields of all kinds of record together."""
 
     type: str = ""
+    at: float = 0
     key: str = ""
     run: str = ""
     discard: bool = False
@@ -96,6 +113,8 @@ class _Record(msgspec.Struct):
     origin: _Origin | None = None
     temporary: bool = False
     thread_metadata: dict[str, Any] = {}
+    expiry: Expiry | None = None
+    seq: int = 0
     change: _Change | None = None
     title: str | None = None
     metadata: dict[str, Any] = {}
@@ -115,6 +134,11 @@ class RunRecord(msgspec.Struct):
     key: str = ""
     lineage: Lineage | None = None
     incarnations: list[str] = []
+    origin: _Origin | None = None
+    moved: bool = False
+    old_key: str = ""
+    copied_from: str | None = None
+    copied_users: list[str] = []
 
     @property
     def user(self) -> str | None:
@@ -123,6 +147,7 @@ class RunRecord(msgspec.Struct):
 
 
 _decode = msgspec.json.Decoder(_Record).decode
+_decode_expiry = msgspec.json.Decoder(Expiry | None).decode
 _decode_run_record = msgspec.json.Decoder(RunRecord).decode
 
 
@@ -132,6 +157,18 @@ def run_record_in(entry: Entry) -> RunRecord:
 
 def ids_in(entry: Entry) -> tuple[str, str]:
     return unquote(entry.headers[AGENT_HEADER]), unquote(entry.headers[THREAD_HEADER])
+
+
+def entries_in(rewritten: Entry) -> list[Entry]:
+    """The records of a "rewritten" one, as if each had been stored by itself."""
+    whole = decode_record(rewritten.data, format_of(rewritten))
+    thread, entries = Thread(*ids_in(rewritten)), []
+    for record in records_in(whole):
+        own = {SUMMARY_HEADER: str(summary_after(thread, record)), FORMAT_HEADER: str(FORMAT)}
+        thread.apply(rewritten.seq, record)
+        data = msgspec.json.encode(record)
+        entries.append(replace(rewritten, headers=rewritten.headers | own, data=data))
+    return entries
 
 
 def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
@@ -145,13 +182,19 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         if first.request is None or first.key != summary.incarnation:
             return None
         user = first.identity.sub if first.identity else None
-        origin = first.origin or _Origin(summary.at, user)
-        row = ThreadRow(entry.seq, *ids_in(entry), first.key, origin.user, origin.at)
+        origin = first.origin or _Origin(first.at or summary.at, user)
+        created = order_key(origin.at, entry.seq)
+        row = ThreadRow(created, *ids_in(entry), first.key, origin.user, origin.at)
         row.temporary, row.had_no_agent = first.temporary, first.origin is not None
         row.title, row.metadata = first.request.title(), _as_text(first.thread_metadata)
+    row = _with_expiry(row, record)
+    if record.type == "pruned" and record.key:
+        _, *rest = row.last_write.split(" ")
+        row = replace(row, last_write=" ".join([str(record.seq), *rest]))
     if record.type in NOTE_TYPES:
         return row
-    row = replace(row, status=summary.status, updated=summary.at, changed=entry.seq)
+    changed = order_key(summary.at, entry.seq)
+    row = replace(row, status=summary.status, updated=summary.at, changed=changed, seq=entry.seq)
     _apply_api_status(row, record)
     _apply_version(row, record)
     if record.options and record.options.assistant_id:
@@ -163,6 +206,21 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
     if record.type == "patched":
         _add_metadata(row, record.metadata)
     return row
+
+
+def _with_expiry(row: ThreadRow, record: _Record) -> ThreadRow:
+    old = expiry = _decode_expiry(row.expiry)
+    if record.type == "patched":
+        expiry = record.expiry or old
+    elif record.type in ("accepted", "imported"):
+        expiry = old or (record.accepted or record).expiry
+    elif old and record.type == "ended" and record.change:
+        expiry = old.after_run(record.at)
+    elif old and record.type == "pruned":
+        expiry = old.after_pruning()
+    if expiry is None or expiry == old:
+        return row
+    return replace(row, expiry=_as_text(expiry), due=expiry.due)
 
 
 def _add_metadata(row: ThreadRow, metadata: dict[str, Any]) -> None:

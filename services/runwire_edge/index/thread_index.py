@@ -18,6 +18,7 @@ import asyncio
 import logging
 import sqlite3
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,6 +33,7 @@ from runwire.nats.positions import Position
 from runwire.nats.tail import Tail
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire_edge.index.database import Database
+from runwire_edge.index.holdings import Holding
 from runwire_edge.nats_guard import NatsGuard, unavailable
 
 log = logging.getLogger("runwire.edge")
@@ -39,6 +41,7 @@ log = logging.getLogger("runwire.edge")
 _CATCH_UP_EVERY = 2.0
 _PATIENCE = 3.0
 _PAGE = 500
+_SCRUB_EVERY, _SCRUB_REST = 3.0, 10
 
 Result = TypeVar("Result")
 
@@ -98,6 +101,29 @@ class ThreadIndex:
         with suppress(Refusal):
             await self.ask(lambda _: None)
         await self._in_thread(partial(self._database.remove, agent, thread_id, incarnation))
+
+    def hurry(self) -> None:
+        """Catch up now, without waiting for it."""
+        self._wanted.set()
+
+    async def drop_holding(self, holding: Holding) -> None:
+        await self._in_thread(partial(self._database.drop_holding, holding))
+
+    async def settle_purge(self, seq: int) -> None:
+        await self._in_thread(partial(self._database.settle_purge, seq))
+
+    async def scrub_forever(self) -> None:
+        """Overwrite what deleted threads have left in the files. That takes longer the larger the
+        index is, so it is done for many deletes together, and in steps."""
+        while True:
+            began, database = time.monotonic(), self._database
+            if database.has_remains:
+                with suppress(sqlite3.Error):  # `follow` builds a broken index again.
+                    step = partial(database.merge_terms, is_first_step=True)
+                    while await self._in_thread(step):
+                        step = partial(database.merge_terms, is_first_step=False)
+                    await self._in_thread(database.empty_wal)
+            await asyncio.sleep(max(_SCRUB_EVERY, _SCRUB_REST * (time.monotonic() - began)))
 
     async def follow(self) -> None:
         while True:

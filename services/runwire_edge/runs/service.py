@@ -14,6 +14,7 @@ from contextlib import AbstractAsyncContextManager
 from msgspec.structs import replace
 
 from runwire.core.config import USER_ID, RunConfig, SentConfig, admit, with_values_of
+from runwire.core.expiry import Expiry, Ttl
 from runwire.core.lineage import Lineage
 from runwire.core.planning.planner import is_fork
 from runwire.core.records import Accepted, Record, Scheduled
@@ -130,7 +131,7 @@ class Runs:
         metadata = new_thread.metadata | (names if by_project or by_assistant else {})
         if not access.grant.allows(metadata):
             raise hidden_by_filter()
-        return NewThread(metadata)
+        return dataclasses.replace(new_thread, metadata=metadata)
 
     async def _lack_of_budget(self, caller: Caller, size: int) -> Refusal | None:
         """The refusal for a new run. A request that repeats an accepted run is not refused."""
@@ -172,6 +173,7 @@ class Runs:
             # An update runs no node, and its client waits. So --user-share does not delay it.
             is_child=caller.from_run or is_update,
             steers=order.if_busy == "steer" and _brings_message(request, thread),
+            expiry=_default_expiry(order.agent.ttl, thread, now),
             lineage=caller.lineage or _inherited_lineage(request, thread),
             **settings_of_edge(settings, now, order.options.assistant_id),
         )
@@ -185,6 +187,12 @@ class Runs:
             return replace(accepted, approves=False)
         check_answer(accepted, thread)
         return accepted
+
+
+def _default_expiry(ttl: Ttl | None, thread: Thread, now: float) -> Expiry | None:
+    """As on LangGraph's server, a project's `delete` is only for the threads that come after it."""
+    applies = ttl and not thread.expiry and (not thread.runs or ttl.strategy == "keep_latest")
+    return ttl.starting(now) if ttl and applies else None
 
 
 def _brings_message(request: Request, thread: Thread) -> bool:
@@ -217,7 +225,7 @@ def _record_for(thread: Thread, order: RunOrder, accepted: Accepted) -> Record:
         due = accepted.at + order.delay
         return Scheduled(run=order.run_id, at=accepted.at, due=due, accepted=accepted)
     first = new_first_run(CREATED, Turn(), accepted.identity)
-    return empty_thread(thread, replace(first, temporary=order.temporary))
+    return empty_thread(thread, replace(first, temporary=order.temporary, expiry=accepted.expiry))
 
 
 def _stored(thread: Thread, run_id: str) -> Accepted | None:

@@ -1,10 +1,11 @@
-"""What people add to a thread and its runs: a title, metadata and feedback."""
+"""What people add to a thread and its runs: a title, metadata, a time to live and feedback."""
 
 import time
 from typing import Any
 
 import msgspec
 
+from runwire.core.expiry import Ttl
 from runwire.core.records import Patched, Rated
 from runwire.core.run import Run
 from runwire.core.thread import Thread
@@ -16,7 +17,9 @@ from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.value_checks import check_metadata
 
 
-async def patch_thread(access: ThreadAccess, title: str | None, metadata: dict[str, Any]) -> Thread:
+async def patch_thread(
+    access: ThreadAccess, title: str | None, metadata: dict[str, Any], ttl: Ttl | None = None
+) -> Thread:
     access.grant.require(Permission.UPDATE_THREAD)
 
     def record(_: Thread) -> Patched | None:
@@ -25,9 +28,11 @@ async def patch_thread(access: ThreadAccess, title: str | None, metadata: dict[s
         check_metadata(merged, access.resources.settings.max_depth)
         if not access.grant.allows(merged):
             raise Refusal(403, "forbidden", "With that `metadata` the thread would not be yours.")
-        if title is None and merged == thread.metadata:
+        if title is None and ttl is None and merged == thread.metadata:
             return None
-        return Patched(at=time.time(), title=title, metadata=metadata)
+        now = time.time()
+        expiry = ttl.starting(now) if ttl else None
+        return Patched(at=now, title=title, metadata=metadata, expiry=expiry)
 
     await _admit(access, [title, metadata])
     await access.append(record)

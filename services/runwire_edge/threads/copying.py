@@ -1,7 +1,7 @@
 """Copying a thread as its last ended run left it.
 
 The checkpoints are copied first. One "imported" record then creates the new thread, so it either
-exists whole or not at all. `unfinished_copies.py` removes what an edge that dies has left.
+exists whole or not at all. `staging.py` removes what an edge that dies has left.
 """
 
 from collections.abc import AsyncIterator
@@ -18,8 +18,8 @@ from runwire.core.requests import Turn
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.nats.journal import Conflict
-from runwire.storage.threads.copying import copy_checkpoints
-from runwire.storage.threads.unfinished_copies import CopyNote
+from runwire.storage.checkpoints.copying import copy_checkpoints
+from runwire.storage.checkpoints.staging import Staging
 from runwire_edge.nats_guard import unavailable
 from runwire_edge.threads.creating import create_once, new_first_run
 from runwire_edge.threads.service import Threads
@@ -64,7 +64,7 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
         position = empty_position(view)
     request = Turn(tools=last.tools, context=last.context, props=last.props, config=last.config)
     first = new_first_run(_RUN, request, copy.caller.identity or source.runs[0].accepted.identity)
-    first = replace(first, by_project=copy.caller.principal.by_project)
+    first = replace(first, by_project=copy.caller.principal.by_project, expiry=source.expiry)
     record = imported(source.agent, copy.thread_id, first, view, state.interrupts, position)
     if position.seq and (values := stored_values(source)):
         record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
@@ -76,6 +76,8 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
         if decision.lets_run
     ]
     record = replace(record, call_starts=[*source.call_starts, *taken])
+    users = sorted({*source.copied_users, *filter(None, [source.user])})
+    record = replace(record, copied_users=users)
     return replace(record, title=title, copied_from=source.incarnation, version=state.version)
 
 
@@ -90,7 +92,7 @@ async def _store(
     if not (until := change.position.seq):
         await create_once(copy, lambda _: record, new_thread)
         return
-    note, is_settled = CopyNote(bus, source.agent, *ids), True
+    note, is_settled = Staging(bus, source.agent, *ids), True
 
     @asynccontextmanager
     async def each_step() -> AsyncIterator[None]:

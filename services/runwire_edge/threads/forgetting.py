@@ -15,7 +15,7 @@ from runwire.core.records import Deleted
 from runwire.core.thread import Thread
 from runwire.nats.connection import StoreFull
 from runwire.nats.fast_client import Incoming
-from runwire.storage.threads.purge import purge_thread
+from runwire.storage.threads.purge import Purge
 from runwire_edge.threads.store import ThreadStore
 
 _TRY_EVERY = 1.0
@@ -24,7 +24,7 @@ _TRY_EVERY = 1.0
 async def forget_thread(store: ThreadStore, thread: Thread) -> None:
     bus, ids = store.resources.bus, (thread.agent, thread.id)
     log, owed = store.logs.get(*ids), thread.tombstone_at(time.time())
-    await purge_thread(bus, *ids, log.seq + 1)
+    await Purge(bus, *ids).all_before(log.seq + 1)
     store.resources.tasks.start("store a tombstone", _store_tombstone(store, thread, owed))
     await bus.publish(_subject(store), msgspec.json.encode([*ids, thread.incarnation]))
     await _drop(store, *ids, thread.incarnation)

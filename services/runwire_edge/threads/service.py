@@ -1,20 +1,21 @@
 """Hands out threads, each only for a `Grant`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+import time
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import msgspec
 
+from runwire.core.expiry import Ttl
 from runwire.core.records import Imported
 from runwire.core.requests import Turn
 from runwire.core.thread import CREATED, NO_AGENT, Thread
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Incoming
 from runwire.nats.subjects import subject_token
-from runwire.storage.runs.takeover import delete_thread
-from runwire.storage.threads.purge import PURGE_DELAY, purge_thread
+from runwire.storage.threads.pruning import prune_thread
 from runwire_edge.access.authorizer import Authorizer, Grant
 from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
@@ -23,12 +24,14 @@ from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.resources import Resources
 from runwire_edge.threads.children import Children
 from runwire_edge.threads.creating import create_once, empty_thread, new_first_run
-from runwire_edge.threads.forgetting import forget_thread
+from runwire_edge.threads.deleting import Deleter
 from runwire_edge.threads.search import ThreadSearch
 from runwire_edge.threads.store import ThreadStore
 from runwire_edge.threads.thread_access import NewThread, ThreadAccess, unknown_thread
 from runwire_edge.threads.upkeep import Upkeep
-from runwire_edge.value_checks import check_metadata
+from runwire_edge.value_checks import check_metadata, ttl_from
+
+_PRUNE_TIMEOUT = 60.0
 
 
 class Threads:
@@ -39,11 +42,10 @@ class Threads:
         self._store = ThreadStore(resources)
         self.search = ThreadSearch(self._store, agents)
         self.children = Children(self._store)
+        self.deleter = Deleter(self._store, self.children)
         self.upkeep = Upkeep(
-            self._store, self.children, has_project_auth=authorizer.has_project_auth
+            self._store, self.children, self.deleter, has_project_auth=authorizer.has_project_auth
         )
-        self.on_delete: list[Callable[[Thread], Awaitable[None]]] = []
-        """What else must go when a thread is deleted on request."""
 
     async def authorize(
         self,
@@ -134,14 +136,24 @@ class Threads:
             yield access
 
     async def permit_new(
-        self, caller: Caller, thread_id: str, metadata: dict[str, Any], if_exists: str = "raise"
+        self,
+        caller: Caller,
+        thread_id: str,
+        metadata: dict[str, Any],
+        if_exists: str = "raise",
+        ttl: Ttl | None = None,
     ) -> tuple[Grant, NewThread]:
-        """Decide whether a caller may create a thread. The project's handlers can add metadata."""
+        """Decide whether a caller may create a thread. The project's handlers can add metadata.
+
+        They can also set the `ttl`.
+        """
         value: dict[str, Any] = {"metadata": dict(metadata), "if_exists": if_exists}
+        value |= {"ttl": {"ttl": ttl.minutes, "strategy": ttl.strategy}} if ttl else {}
         grant = await self.authorize(caller, Permission.CREATE_THREAD, thread_id, value)
         metadata = storable(value["metadata"])
         check_metadata(metadata, self._resources.settings.max_depth)
-        return grant, NewThread(metadata)
+        ttl = ttl_from(value.get("ttl"))
+        return grant, NewThread(metadata, expiry=ttl.starting(time.time()) if ttl else None)
 
     async def permit_binding(self, access: ThreadAccess) -> NewThread | None:
         """If the id of an agent's new thread is that of an unbound one, what it takes over."""
@@ -151,7 +163,7 @@ class Threads:
         if not access.grant.sees(unbound):
             raise unknown_thread(unbound.id)
         await self._check_guarded(access.grant, unbound)
-        return NewThread(unbound.metadata, unbound.origin)
+        return NewThread(unbound.metadata, unbound.origin, unbound.expiry)
 
     async def create_unbound(
         self, grant: Grant, thread_id: str, new_thread: NewThread, *, is_random: bool = False
@@ -166,6 +178,8 @@ class Threads:
             size = len(msgspec.json.encode(new_thread.metadata))
             await self._resources.bus.capacity.admit_input(size)
         first, created = new_first_run(CREATED, Turn(), grant.caller.identity), list[Thread]()
+        if ttl := await self._agents.ttl_for_unbound(new_thread.metadata.get("graph_id")):
+            first = msgspec.structs.replace(first, expiry=ttl.starting(first.at))
 
         def record(thread: Thread) -> Imported:
             created[:] = [thread]
@@ -175,30 +189,22 @@ class Threads:
             return created[0] if await create_once(access, record, new_thread) else None
 
     async def delete(self, access: ThreadAccess) -> None:
-        """Store the tombstone, and purge in the background. If this edge dies, a worker purges."""
         access.grant.require(Permission.DELETE_THREAD)
-        nats = self._resources.nats
         await access.refresh()
         thread = access.thread if access.thread.damaged else access.existing_thread()
-        try:
-            tombstone = await delete_thread(access.log, thread, "edge", nats.guard)
-        except Refusal as refusal:
-            if refusal.code != "store_full" or not thread.runs:
-                raise
-            async with nats.guard():
-                return await forget_thread(self._store, thread)
-        if tombstone is None and thread.agent == NO_AGENT:  # Its first run may have moved it.
-            return await self.delete(access)
-        async with nats.guard():
-            if thread.runs and thread.agent != NO_AGENT:
-                await self._store.remove_unbound(thread)  # An edge may have died before that.
-            for delete_related in self.on_delete:
-                await delete_related(thread)
-        if tombstone:
-            if any(run.descendants or run.accepted.lineage for run in thread.runs):
-                self.children.look_now()
-            self._resources.tasks.start("purge a thread", self._purge_soon(thread, tombstone))
-        return None
+        if not await self.deleter.delete(access.log, thread) and thread.agent == NO_AGENT:
+            await self.delete(access)  # Its first run may have moved it.
+
+    async def prune(self, access: ThreadAccess) -> None:
+        """Remove all checkpoints but the latest."""
+        access.grant.require(Permission.DELETE_THREAD)
+        await access.refresh()
+        access.existing_thread()
+        async with self._resources.nats.guard(_PRUNE_TIMEOUT):
+            if not await prune_thread(access.log):
+                message = f"The thread {quote(access.thread_id)} has a run in progress."
+                raise Refusal(409, "thread_busy", f"{message} Prune it once that has ended.")
+        self._store.index.hurry()
 
     async def _refuse_unguarded(self, agent: str) -> None:
         if agent != NO_AGENT and await self._agents.is_refused(agent):
@@ -210,10 +216,6 @@ class Threads:
         if thread.agent == NO_AGENT and thread.user != grant.caller.account:
             for agent in await self._agents.refused_for_all():
                 raise auth_not_applied(agent)
-
-    async def _purge_soon(self, thread: Thread, tombstone: int) -> None:
-        await asyncio.sleep(PURGE_DELAY)
-        await purge_thread(self._resources.bus, thread.agent, thread.id, tombstone)
 
 
 def _require_for(grant: Grant, thread_id: str) -> None:

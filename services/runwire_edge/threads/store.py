@@ -2,7 +2,8 @@
 
 A thread of the LangGraph API has no agent until its first run. Until then it is unbound: it is
 stored as a thread of `NO_AGENT`, with an empty history. Its first run creates the agent's thread
-with the same owner, metadata and time of creation, and only then is the unbound one removed.
+with the same owner, metadata and time of creation, and only then does the unbound one get its
+tombstone. Its records stay until the thread is purged, since overwriting them costs far more.
 """
 
 import time
@@ -10,13 +11,15 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
+from runwire.core.expiry import Expiry
 from runwire.core.records import Deleted, Patched
 from runwire.core.thread import NO_AGENT, Thread
 from runwire.nats.journal import Journal
 from runwire.nats.subjects import subject_token
 from runwire.storage.headers import AGENT_HEADER
 from runwire.storage.threads.cache import ThreadCache
-from runwire.storage.threads.purge import purge_unbound
 from runwire_edge.index.thread_index import ThreadIndex
 from runwire_edge.resources import Resources
 from runwire_edge.threads.watch import ThreadWatches
@@ -58,25 +61,26 @@ class ThreadStore:
         """Remove the unbound thread that this one began as, if it is still there."""
         log, first = self.logs.get(NO_AGENT, bound.id), bound.runs[0].accepted
         late_metadata: dict[str, Any] = {}
-        last = 0
+        late_expiry: Expiry | None = None
 
         def tombstone(unbound: Thread) -> Deleted | None:
-            nonlocal late_metadata, last
+            nonlocal late_metadata, late_expiry
             if not unbound.runs or unbound.origin != first.origin:
                 return None
-            taken, last = first.thread_metadata.items(), log.seq
+            taken = first.thread_metadata.items()
+            late_expiry = None if unbound.expiry == first.expiry else unbound.expiry
             late_metadata = dict(item for item in unbound.metadata.items() if item not in taken)
-            return unbound.tombstone_at(time.time())
+            return replace(unbound.tombstone_at(time.time()), moved=True)
 
         def patch(thread: Thread) -> Patched | None:
             """Someone changed the unbound thread just as its first run was stored."""
-            return Patched(at=time.time(), metadata=late_metadata) if thread is bound else None
+            late = Patched(at=time.time(), metadata=late_metadata, expiry=late_expiry)
+            return late if thread is bound else None
 
         if first.origin and await log.append(tombstone):
             late_metadata = {k: v for k, v in late_metadata.items() if k not in _SET_BY_FIRST_RUN}
-            if late_metadata:
+            if late_metadata or late_expiry:
                 await self.logs.get(bound.agent, bound.id).append(patch)
-            await purge_unbound(self.resources.bus, bound.id, last)
 
     async def _agents_with(self, thread_id: str) -> list[str]:
         bus = self.resources.bus

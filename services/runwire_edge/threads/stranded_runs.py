@@ -51,7 +51,7 @@ async def _check(store: ThreadStore, rescued: dict[str, int]) -> None:
 def _newest_open_record(agent: str, floor: int, database: sqlite3.Connection) -> int:
     """Among the threads with an open run and no record above `floor`, the newest record, or 0."""
     sql = (
-        "SELECT max(changed) FROM threads INDEXED BY by_agent_status_changed"
-        " WHERE agent = ? AND status IN ('queued', 'running') AND changed <= ?"
+        "SELECT max(seq) FROM threads INDEXED BY by_agent_status_changed"
+        " WHERE agent = ? AND status IN ('queued', 'running') AND seq <= ?"
     )
     return database.execute(sql, (agent, floor)).fetchone()[0] or 0

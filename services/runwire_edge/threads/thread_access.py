@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from runwire.core.expiry import Expiry
 from runwire.core.records import Accepted, Imported, Record, ThreadOrigin
 from runwire.core.run import Run
 from runwire.core.thread import NO_AGENT, Thread
@@ -35,6 +36,7 @@ class NewThread:
     metadata: dict[str, Any]
     origin: ThreadOrigin | None = None
     """Set if the thread exists already, unbound."""
+    expiry: Expiry | None = None
 
 
 class FeedOpener(Protocol):
@@ -216,12 +218,15 @@ class ThreadAccess:
 def _as_first(record: Record, new_thread: NewThread | None) -> Record:
     if new_thread is None:
         raise unavailable("The thread was deleted just now.")
-    metadata, origin = new_thread.metadata, new_thread.origin
-    if isinstance(record, Imported):
-        first = replace(record.accepted, thread_metadata=metadata, origin=origin)
-        return replace(record, accepted=first)
-    assert isinstance(record, Accepted)
-    return replace(record, thread_metadata=metadata, origin=origin)
+    first = record.accepted if isinstance(record, Imported) else record
+    assert isinstance(first, Accepted)
+    first = replace(
+        first,
+        thread_metadata=new_thread.metadata,
+        origin=new_thread.origin,
+        expiry=new_thread.expiry or first.expiry,
+    )
+    return replace(record, accepted=first) if isinstance(record, Imported) else first
 
 
 def unknown_thread(thread_id: str) -> Refusal:

@@ -11,7 +11,7 @@ _CACHE_BYTES = 128 << 20
 
 class CheckpointCache:
     def __init__(self) -> None:
-        # By incarnation: the checkpoints, and the epoch of the run that last wrote them.
+        # By their key: the checkpoints, and the epoch of the run that last wrote them.
         self._threads: LRUCache[str, tuple[LoadedCheckpoints, int]] = LRUCache(
             _CACHE_BYTES, lambda kept: min(kept[0].memory, _CACHE_BYTES)
         )
@@ -21,19 +21,20 @@ class CheckpointCache:
 
         They leave the cache, because an attempt that fails can leave them half updated.
         """
-        loaded, written_at = self._threads.pop(thread.incarnation, (LoadedCheckpoints(), 0))
+        loaded, written_at = self._threads.pop(thread.checkpoint_key, (LoadedCheckpoints(), 0))
         previous = next((r.epoch for r in reversed(thread.runs[: run.number]) if r.epoch), 0)
-        is_copy = thread.copied_from is not None and not written_at
-        return loaded, run.epoch == run.first_epoch and written_at == previous and not is_copy
+        # A copy, a restore and a pruning store checkpoints that no run has written.
+        is_unread = thread.state.position.seq != 0 and not written_at
+        return loaded, run.epoch == run.first_epoch and written_at == previous and not is_unread
 
-    def peek(self, incarnation: str) -> LoadedCheckpoints | None:
-        return self._threads.get(incarnation, (None, 0))[0]
+    def peek(self, key: str) -> LoadedCheckpoints | None:
+        return self._threads.get(key, (None, 0))[0]
 
     def put(self, thread: Thread, loaded: LoadedCheckpoints, epoch: int) -> None:
-        self._threads[thread.incarnation] = (loaded, epoch)
+        self._threads[thread.checkpoint_key] = (loaded, epoch)
 
-    def forget(self, incarnation: str) -> None:
-        self._threads.pop(incarnation, None)
+    def forget(self, key: str) -> None:
+        self._threads.pop(key, None)
 
     def clear(self) -> None:
         self._threads.clear()

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from runwire.core.run import Run
 from runwire.nats.connection import BrokerError
-from runwire.storage.threads.checkpoints import checkpoint_journal
+from runwire.storage.checkpoints.index import CheckpointIndex
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
 from runwire.storage.threads.purge import purge_late_writes
 from runwire.storage.threads.segments import pack_segment
-from runwire_worker.persistence.checkpoint_index import CheckpointIndex
 from runwire_worker.persistence.checkpoint_log import LoadedCheckpoints
 from runwire_worker.persistence.checkpoint_snapshots import SNAPSHOT_EVERY, store_snapshot
 

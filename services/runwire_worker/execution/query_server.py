@@ -40,7 +40,7 @@ class QueryServer:
         self._recent: TTLCache[tuple[int, str, int], LoadedCheckpoints] = TTLCache(
             _KEPT_BYTES, _KEPT_FOR, getsizeof=lambda loaded: min(loaded.memory, _KEPT_BYTES)
         )
-        """By the count of connects to NATS, the thread's incarnation and its position."""
+        """By the count of connects to NATS, the key of the checkpoints, and the position."""
         self._show_errors = show_errors
         self._tasks = Tasks()
         self._unsubscribes: list[Unsubscribe] = []
@@ -78,9 +78,9 @@ class QueryServer:
 
     @asynccontextmanager
     async def _checkpoints(self, agent: str, place: ThreadPlace) -> AsyncIterator[CheckpointLog]:
-        cached = self._cache.peek(place.incarnation)
+        cached = self._cache.peek(place.checkpoint_key)
         is_warm = cached is not None and cached.index.seq == place.position.seq
-        key = self._bus.connects, place.incarnation, place.position.seq
+        key = self._bus.connects, place.checkpoint_key, place.position.seq
         cached = cached if is_warm else self._recent.get(key)
         current = cached if place.is_at_position else None
         yield (checkpoints := await read_checkpoints(self._bus, agent, place, current))

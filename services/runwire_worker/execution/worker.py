@@ -50,7 +50,7 @@ from runwire.storage.runs.takeover import (
 )
 from runwire.storage.threads.cache import ThreadCache
 from runwire.storage.threads.log import ThreadLog
-from runwire.storage.threads.purge import PURGE_DELAY, purge_late_writes, purge_thread
+from runwire.storage.threads.purge import purge_late_writes
 from runwire.storage.threads.summary import DELETED, summary_of
 from runwire.storage.threads.version_queue import Ticket, version_queue
 from runwire.storage.threads.work_queue import Delivery, work_queue
@@ -245,9 +245,6 @@ class Worker:
         thread_log.offer(delivery.stored)
         leave: Leave | Postpone
         if summary_of(delivery.stored).status == DELETED:
-            if delivery.times_delivered == 1:
-                await delivery.receipt.give_back(PURGE_DELAY)
-                return
             leave = await self._purge(thread_log, delivery)
         elif DUE_HEADER in delivery.stored.headers:
             await start_scheduled(thread_log, lambda scheduled: scheduled.due <= time.time())
@@ -319,12 +316,12 @@ class Worker:
         return None
 
     async def _purge(self, thread_log: ThreadLog, delivery: Delivery) -> Leave:
+        """Remove a deleted thread from a graph's own checkpointer. Edges remove it from NATS."""
         with self._supervisor.holding(delivery, time.time() + self._settings.run_timeout):
             thread = await thread_log.refresh()
             for incarnation in thread.tombstone.incarnations if thread.tombstone else ():
                 self._checkpoints.forget(incarnation)
             await self._graphs[thread.agent].purge_deleted(thread)
-            await purge_thread(self._bus, thread.agent, thread.id, delivery.stored.seq)
         return Leave.ACKNOWLEDGE
 
     async def _force_end(

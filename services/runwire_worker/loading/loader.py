@@ -78,7 +78,8 @@ def _about(source: Source, code: str, version: str) -> About:
         return About(source.name, source.description, "", code, version)
     checkpointer = source.file.declared.checkpointer
     serde = checkpointer.serde if checkpointer else None
-    return About(source.name, source.description, source.file.auth_path, code, version, serde)
+    auth, ttl = source.file.auth_path, source.file.thread_ttl
+    return About(source.name, source.description, auth, code, version, serde, ttl)
 
 
 def _scopes_of(config: ProjectFile) -> StoreScopes | None:

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from runwire.core.records import CheckpointPosition
 from runwire.nats.fencing import Admit, Fenced, FencedWriter
 from runwire.nats.journal import Assembler, Journal
-from runwire_worker.persistence.checkpoint_index import (
+from runwire.storage.checkpoints.index import (
     Change,
     CheckpointIndex,
     Revert,

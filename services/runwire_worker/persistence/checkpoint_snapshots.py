@@ -1,7 +1,7 @@
 """Stores a snapshot of a thread's checkpoints on a subject beside their log.
 
 A snapshot is a copy, and can be deleted at any time. It is used only if the log still has the very
-record that it ends with. The log is never cut, so every turn can still be edited.
+record that it ends with.
 """
 
 import asyncio
@@ -11,8 +11,8 @@ import msgspec
 
 from runwire.nats.headers import WRITE_HEADER
 from runwire.nats.journal import Assembler, Journal
+from runwire.storage.checkpoints.index import Snapshot
 from runwire.storage.threads.segments import SNAPSHOT
-from runwire_worker.persistence.checkpoint_index import Snapshot
 
 SNAPSHOT_EVERY = 16
 """Runs. A cold worker reads at most this many runs' checkpoints one by one."""
@@ -25,7 +25,9 @@ _decode = msgspec.msgpack.Decoder(Snapshot).decode
 async def store_snapshot(log: Journal, snapshot: Snapshot) -> None:
     if last := await log.at(snapshot.seq):
         data = await asyncio.to_thread(zlib.compress, msgspec.msgpack.encode(snapshot), 1)
-        await log.beside(SNAPSHOT).replace(data, {_WRITE_AT_END: last.headers[WRITE_HEADER]})
+        headers = {_WRITE_AT_END: last.headers[WRITE_HEADER]}
+        # A later delete of the thread could not reach the snapshot that this one replaces.
+        await log.beside(SNAPSHOT).replace(data, headers, overwrites=True)
 
 
 async def read_snapshot(log: Journal) -> tuple[Snapshot, int] | None:

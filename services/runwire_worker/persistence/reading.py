@@ -4,7 +4,7 @@ import sys
 
 from runwire.rpc.worker_queries import ThreadPlace
 from runwire.storage.bus import Bus
-from runwire_worker.persistence.checkpoint_index import Revert
+from runwire.storage.checkpoints.index import Revert
 from runwire_worker.persistence.checkpoint_log import CheckpointLog, LoadedCheckpoints
 from runwire_worker.persistence.checkpoint_snapshots import SNAPSHOT_EVERY
 
@@ -13,9 +13,9 @@ async def read_checkpoints(
     bus: Bus, agent: str, place: ThreadPlace, current: LoadedCheckpoints | None = None
 ) -> CheckpointLog:
     """With `current`, they are in memory already."""
-    journal = bus.journal("checkpoints", agent, place.thread_id, place.incarnation)
+    journal = bus.journal("checkpoints", agent, place.thread_id, place.checkpoint_key)
     checkpoints = CheckpointLog(
-        journal, place.incarnation, sys.maxsize, current or LoadedCheckpoints()
+        journal, place.checkpoint_key, sys.maxsize, current or LoadedCheckpoints()
     )
     checkpoints.refuse_writes()
     if current is None:

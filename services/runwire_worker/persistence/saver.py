@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from runwire_worker.persistence.checkpoint_index import (
+from runwire.storage.checkpoints.index import (
     CheckpointNamespace,
     Forget,
     Put,
@@ -28,8 +28,8 @@ from runwire_worker.persistence.checkpoint_index import (
     Typed,
     Writes,
 )
+from runwire.storage.checkpoints.splice import splice
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
-from runwire_worker.persistence.splice import splice
 
 
 def _place(config: RunnableConfig) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 import msgspec
 
 from runwire.core.thread import Thread
-from runwire.errors import NewerFormat, SetupError, quote
+from runwire.errors import NewerFormat
 from runwire.nats.journal import Journal
 from runwire.nats.versions import AgentVersion
 from runwire.project.importing import explain
@@ -17,6 +17,7 @@ from runwire.storage.bus import Bus
 from runwire.storage.catalog.agents import AgentInfo, AgentRegistry, Layout
 from runwire.storage.catalog.presence import live_workers
 from runwire.storage.threads.log import ThreadLog
+from runwire.storage.visiting import visiting
 from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.loading.loader import load
 from runwire_worker.loading.targets import Project
@@ -26,7 +27,6 @@ from runwire_worker.rehearsal.reasons import Reason, reasons_for
 from runwire_worker.rehearsal.selection import Selection
 
 _THREADS_AT_ONCE = 16
-_CONNECT_TIMEOUT = 10.0
 
 
 class Verdict(msgspec.Struct, frozen=True, rename="camel"):
@@ -58,8 +58,8 @@ class Rehearsal:
     async def last_record(self) -> int:
         return await Journal.of_stream(self._bus, "threads").last_seq()
 
-    async def select(self, until: int, advance: Callable[[int], None]) -> None:
-        await self.selection.scan(self._bus, until, advance)
+    async def select(self, advance: Callable[[int], None]) -> None:
+        await self.selection.scan(self._bus, advance)
 
     async def open_each(self, report: Callable[[Verdict], None]) -> None:
         async def open_next(threads: Iterator[tuple[str, str]]) -> None:
@@ -106,24 +106,8 @@ async def rehearsal(
     async with AsyncExitStack() as resources:
         bus = Bus(settings, "worker")
         agents = await load(project, resources, ReadOnlyStore(bus))
-        resources.push_async_callback(bus.close)
-        await _connect(bus)
+        await resources.enter_async_context(visiting(bus))
         live = {version for worker in await live_workers(bus) for version in worker.versions}
         made = Rehearsal(bus, agents, await AgentRegistry(bus).all(), live, sample)
         with closing(made.selection):
             yield made
-
-
-async def _connect(bus: Bus) -> None:
-    """A rehearsal that found no deployment must fail, or a wrong address would pass any code."""
-    try:
-        async with asyncio.timeout(_CONNECT_TIMEOUT):
-            await bus.connect()
-            if not await bus.has_stream("checkpoints"):
-                prefix = quote(bus.settings.prefix)
-                raise SetupError(f"This NATS has no deployment with the --prefix {prefix}.")
-            await bus.find_shards("checkpoints")
-    except TimeoutError:
-        raise SetupError(
-            f"No JetStream has answered at --nats for {_CONNECT_TIMEOUT:g} s."
-        ) from None

@@ -2,11 +2,9 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
-from urllib.parse import unquote
 
-from runwire.nats.journal import Journal
 from runwire.storage.bus import Bus
-from runwire.storage.headers import AGENT_HEADER, THREAD_HEADER
+from runwire.storage.threads.scanning import scan_logs
 from runwire.storage.threads.summary import DELETED, summary_of
 
 
@@ -21,21 +19,11 @@ class Selection:
             "CREATE TABLE threads (agent, id, status, seq, PRIMARY KEY (agent, id)) WITHOUT ROWID"
         )
 
-    async def scan(self, bus: Bus, until: int, advance: Callable[[int], None]) -> None:
-        """Read the thread log's headers up to a sequence. `advance` is told of each stretch."""
-        journal, after, more = Journal.of_stream(bus, "threads"), 0, True
-        while more and after < until:
-            page, more = await journal.page(after, bodies=False, until=until)
-            for stored in page:
-                agent, thread_id = (
-                    unquote(stored.headers[h]) for h in (AGENT_HEADER, THREAD_HEADER)
-                )
-                if agent in self._agents and not stored.unfinished:
-                    row = agent, thread_id, summary_of(stored).status, stored.seq
-                    self._database.execute("REPLACE INTO threads VALUES (?, ?, ?, ?)", row)
-            reached = page[-1].seq if page else until
-            advance(reached - after)
-            after = reached
+    async def scan(self, bus: Bus, advance: Callable[[int], None]) -> None:
+        async for agent, thread_id, stored in scan_logs(bus, advance):
+            if agent in self._agents and not stored.unfinished:
+                row = agent, thread_id, summary_of(stored).status, stored.seq
+                self._database.execute("REPLACE INTO threads VALUES (?, ?, ?, ?)", row)
         self._database.execute("DELETE FROM threads WHERE status = ?", (DELETED,))
         for agent in self._agents:
             settled = "FROM threads WHERE agent = ?1 AND status = 'success'"

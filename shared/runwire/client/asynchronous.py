@@ -1,10 +1,13 @@
 """The async client."""
 
+import asyncio
 import json
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import urlencode
 from weakref import WeakSet
 
 from runwire.agui import events as ev
@@ -22,6 +25,8 @@ Json = dict[str, Any]
 
 class ThreadFilters(TypedDict, total=False):
     status: str | None
+    user: str | None
+    """For admins: the id of the user who started them."""
     q: str | None
     """Words of the title."""
     metadata: Mapping[str, Any] | None
@@ -241,6 +246,31 @@ class AsyncClient:
     def inbox(self) -> AsyncGenerator[Json, None]:
         """The threads that wait for this caller's answer, over all agents, oldest first."""
         return self._transport.pages("/inbox", "waiting", {})
+
+    async def erase_user(
+        self,
+        user: str,
+        *,
+        namespaces: Sequence[Sequence[str]] = (),
+        dry_run: bool = False,
+        progress: Callable[[Json], None] = lambda report: None,
+    ) -> Json:
+        """For admins: remove a user's data, and the store items under `namespaces`.
+
+        It returns the report once all is removed. `progress` is given the report so far.
+        """
+        if any(isinstance(labels, str) or "." in "".join(labels) for labels in namespaces):
+            raise ValueError('A namespace is a list of labels with no dots: ["memories", "ann"].')
+        options = [("namespace", ".".join(labels)) for labels in namespaces]
+        path = path_of("users", user) + "?" + urlencode([*options, ("dry_run", int(dry_run))])
+        removed = Counter[str]()
+        while True:
+            report = await self._transport.json("DELETE", path)
+            removed.update(report["removed"])
+            progress(report := report | {"removed": dict(removed)})
+            if report["done"]:
+                return dict(report)
+            await asyncio.sleep(1 if report["waitsFor"] else 0)
 
     async def close(self) -> None:
         """Stop reading all runs. They go on."""

@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, Self, TypeVar, Unpack
 
@@ -189,6 +189,18 @@ class Client:
 
     def inbox(self) -> Iterator[Json]:
         return _each(self._inner.inbox())
+
+    def erase_user(
+        self,
+        user: str,
+        *,
+        namespaces: Sequence[Sequence[str]] = (),
+        dry_run: bool = False,
+        progress: Callable[[Json], None] = lambda report: None,
+    ) -> Json:
+        return _block(
+            self._inner.erase_user(user, namespaces=namespaces, dry_run=dry_run, progress=progress)
+        )
 
     def close(self) -> None:
         _block(self._inner.close())

@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from runwire.core.records import Ended, Record
+from runwire.core.records import Ended, Record, Rewritten
 from runwire.differences.difference import Difference, find_difference
 from runwire.differences.rope import Rope
 
@@ -46,7 +46,21 @@ class _ChangeAsStored(msgspec.Struct):
     change: msgspec.Raw
 
 
+class _RewrittenAsStored(msgspec.Struct, tag_field="type", tag="rewritten"):
+    at: float
+    dropped_runs: int
+    records: list[msgspec.Raw]
+    """Each as `encode_record` gives it."""
+
+
+def is_rewritten(data: bytes) -> bool:
+    return data.startswith(b'{"type":"rewritten"')
+
+
 def encode_record(record: Record) -> bytes:
+    if isinstance(record, Rewritten):
+        records = [msgspec.Raw(encode_record(inner)) for inner in record.records]
+        return _encode(_RewrittenAsStored(record.at, record.dropped_runs, records))
     if (
         isinstance(record, Ended)
         and (values := record.values)
@@ -58,6 +72,10 @@ def encode_record(record: Record) -> bytes:
 
 
 def decode_record(data: bytes, stored_format: int) -> Record:
+    if is_rewritten(data):
+        stored = msgspec.json.decode(data, type=_RewrittenAsStored)
+        records = [decode_record(bytes(inner), stored_format) for inner in stored.records]
+        return Rewritten(at=stored.at, dropped_runs=stored.dropped_runs, records=records)
     record = _decoder.decode(in_current_format(data, stored_format))
     if isinstance(record, Ended) and (values := record.values) and values.quotes:
         change = bytes(msgspec.json.decode(data, type=_ChangeAsStored).change)

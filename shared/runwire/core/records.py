@@ -9,6 +9,7 @@ from runwire.agui.events import Event
 from runwire.agui.messages import Interrupt, Message
 from runwire.agui.patch import Patch
 from runwire.agui.reports import CallUsage, Waiting
+from runwire.core.expiry import Expiry
 from runwire.core.lineage import Lineage
 from runwire.core.requests import Request, RunOptions
 from runwire.core.stored import Stored
@@ -166,6 +167,8 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     approver: str | None = None
     """The admin or approver who sent this run, which goes on with another user's work."""
     origin: ThreadOrigin | None = None
+    expiry: Expiry | None = None
+    """It applies if the thread has none yet."""
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""
     is_child: bool = False
@@ -296,15 +299,18 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
     """Set if someone had chosen the title."""
     copied_from: str | None = None
     """The incarnation of the thread that this one is a copy of."""
+    copied_users: list[str] = []
+    """The users of that thread, and of those that it was copied from in turn."""
     version: str | None = None
     """The version of the agent that wrote the checkpoints."""
     call_starts: list[CallStarted] = []
 
 
 class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):
-    """Someone renamed the thread, merged keys into its metadata, or deleted a run's entry."""
+    """Someone changed the thread's title, metadata or time to live, or deleted a run's entry."""
 
     title: str | None = None
+    expiry: Expiry | None = None
     metadata: dict[str, Any] = {}
     unlisted_run: str | None = None
 
@@ -322,9 +328,33 @@ class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     incarnations: list[str] = []
     checkpoints: list[str] = []
     """The ids of the checkpoints that the thread was imported at."""
+    moved: bool = False
+    """The thread has an agent now, and goes on in that agent's log. It is purged with that."""
 
 
-Note = Rated | CallStarted | CallPaused | ChildStarted | ChildrenStopped
+class Pruned(_Timed, frozen=True, kw_only=True, tag="pruned"):
+    """The thread's latest checkpoints are now under another key, and the earlier ones are gone."""
+
+    key: str = ""
+    """Empty if there was nothing to prune."""
+    seq: int = 0
+    """The thread's position under the new key."""
+    old_key: str = ""
+
+
+class Rewritten(_Timed, frozen=True, kw_only=True, tag="rewritten"):
+    """A whole thread with no open run, which takes the place of all records before it.
+
+    A restore or an import writes it with a new incarnation. A pruning keeps the incarnation, and
+    leaves out the oldest runs. It is one record, so that a thread is never seen in part.
+    """
+
+    records: "list[Record]"
+    dropped_runs: int = 0
+    """By how much the number of each run would be higher if no run had ever been left out."""
+
+
+Note = Rated | CallStarted | CallPaused | ChildStarted | ChildrenStopped | Pruned
 """These change neither a thread's status nor its time, and wake no worker."""
 NOTE_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Note))
 
@@ -339,4 +369,9 @@ Record = (
     | Patched
     | Note
     | Deleted
+    | Rewritten
 )
+
+
+def records_in(record: Record) -> list[Record]:
+    return record.records if isinstance(record, Rewritten) else [record]

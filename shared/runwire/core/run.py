@@ -71,6 +71,8 @@ class Run:
     """A client deleted it from the list of runs. What it did to the thread stays."""
     is_import: bool = False
     """It only stands for the history that its thread began with. No graph ran."""
+    is_rewritten: bool = False
+    """It came in a "rewritten" record. If its events are missing, nobody is to store them again."""
     before: ThreadState = field(default_factory=ThreadState)
     after: ThreadState = field(default_factory=ThreadState)
     replaced: list[Message] = field(default_factory=list)

@@ -3,12 +3,16 @@
 `storage/threads/log.py` has the rules of the log, and `lifecycle.py` the phases of a run.
 """
 
+import dataclasses
 from typing import Any
+
+from msgspec.structs import replace
 
 from runwire.agui import events as ev
 from runwire.agui import patch
 from runwire.agui.messages import Content, Interrupt, Message
 from runwire.agui.view import View
+from runwire.core.expiry import Expiry
 from runwire.core.lineage import Lineage
 from runwire.core.records import (
     AbortAsked,
@@ -24,9 +28,11 @@ from runwire.core.records import (
     Imported,
     Note,
     Patched,
+    Pruned,
     Rated,
     Record,
     Released,
+    Rewritten,
     Scheduled,
     ThreadChange,
     ThreadOrigin,
@@ -55,6 +61,14 @@ class Thread:
         self.imported: str | None = None
         """The checkpoint that it was imported at."""
         self.copied_from: str | None = None
+        self.copied_users: list[str] = []
+        self.expiry: Expiry | None = None
+        self.pruned: Pruned | None = None
+        """The last pruning that removed any checkpoints."""
+        self.pruned_runs = 0
+        """The runs below this number began at checkpoints that are gone."""
+        self.dropped_runs = 0
+        self.last_record_at = 0.0
         self.title = ""
         self.is_renamed = False
         self.updated = 0.0
@@ -87,6 +101,11 @@ class Thread:
     def incarnation(self) -> str:
         """A random key that tells this thread from a deleted or later one with the same id."""
         return self.runs[0].key
+
+    @property
+    def checkpoint_key(self) -> str:
+        """The last token of the subject of its checkpoints."""
+        return self.pruned.key if self.pruned else self.incarnation
 
     @property
     def user(self) -> str | None:
@@ -152,6 +171,10 @@ class Thread:
         return self.by_id.get(run.id) is run and run.ended is None and run.epoch == epoch
 
     def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Rewritten):
+            self._rebuild(seq, record)
+            return
+        self.last_record_at = record.at
         if not isinstance(record, Deleted | Note):
             self.updated = record.at
             self.status = self.status_after(
@@ -161,6 +184,7 @@ class Thread:
             case Patched():
                 self._rename(record.title)
                 self.metadata = self.metadata | record.metadata
+                self.expiry = record.expiry or self.expiry
                 if record.unlisted_run:
                     self.by_id[record.unlisted_run].unlisted = True
             case Scheduled():
@@ -192,6 +216,8 @@ class Thread:
                 self._end(self.by_id[record.run], record)
             case Imported():
                 self._import(record)
+            case Pruned():
+                self._prune(record)
 
     def status_after(
         self,
@@ -270,6 +296,7 @@ class Thread:
     def _accept(self, record: Accepted) -> None:
         if not self.runs:
             self.title, self.metadata = title_from(record.request.messages), record.thread_metadata
+        self.expiry = self.expiry or record.expiry
         if self.scheduled.pop(record.run, None) is None:
             self._supersede(record)
         if record.options.assistant_id:
@@ -289,11 +316,32 @@ class Thread:
             self.mark_closed(run)  # Nobody can watch it.
         self._rename(record.title)
         self.copied_from, self.call_starts = record.copied_from, [*record.call_starts]
+        self.copied_users = record.copied_users
+        self.expiry = record.accepted.expiry  # No graph has run.
         self.imported = None if record.copied_from else self.state.position.checkpoint_id
         # No checkpoint is known for the imported messages. So an edit of one starts from an empty
         # graph, which is given the whole state.
         state = self.state.values
         run.before = ThreadState(state, position=CheckpointPosition(missing_keys=list(state)))
+
+    def _rebuild(self, seq: int, record: Rewritten) -> None:
+        for inner in record.records:
+            self.apply(seq, inner)
+        self.dropped_runs, self.unclosed = record.dropped_runs, []
+        self.spent_leases.clear()
+        for run in self.runs:
+            run.is_rewritten = True
+        if not self.state.position.seq and not self.copied_from:
+            # A graph's own checkpointer may know the thread under another incarnation.
+            self.imported = self.state.position.checkpoint_id
+
+    def _prune(self, record: Pruned) -> None:
+        self.expiry = self.expiry and self.expiry.after_pruning()
+        if record.key:
+            self.pruned = record
+            self.pruned_runs = self.pending[0].number if self.pending else len(self.runs)
+            position = replace(self.state.position, seq=record.seq)
+            self.state = dataclasses.replace(self.state, position=position)
 
     def _claim(self, run: Run, seq: int, record: Claimed) -> None:
         if record.lease is not None:
@@ -326,6 +374,7 @@ class Thread:
         self.unclosed.append(run)
         if change := record.change:
             self._splice(run, change)
+            self.expiry = self.expiry and self.expiry.after_run(record.at)
             last = next((m.id for m in reversed(self.messages) if m.for_model), None)
             state = patch.apply(self.state.values, without_edits(self.state.values, change.state))
             kept = self.state.values_run if self._is_at(change.position) else None
@@ -358,3 +407,10 @@ class Thread:
 def without_last_start(starts: list[CallStarted], call: str) -> list[CallStarted]:
     last = next((start for start in reversed(starts) if start.call == call), None)
     return [start for start in starts if start is not last]
+
+
+def thread_from(agent: str, thread_id: str, records: list[Record]) -> Thread:
+    thread = Thread(agent, thread_id)
+    for record in records:
+        thread.apply(1, record)
+    return thread

@@ -108,6 +108,12 @@ class Connection:
         version = self._client.connected_server_version
         return version.major, version.minor, version.patch
 
+    @property
+    def cluster_addresses(self) -> list[tuple[str, int]]:
+        """The hosts and ports of all servers that the client knows, if it knows more than one."""
+        urls = self._client.servers
+        return [(url.hostname or "", url.port or 0) for url in urls] if len(urls) > 1 else []
+
     async def connect(self) -> None:
         """Wait for the server, however long that takes."""
         servers = [url.strip() for url in self.settings.nats.split(",")]

@@ -7,13 +7,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 import msgspec
+from cachetools import TTLCache
 
 from runwire.errors import SetupError
 from runwire.nats.connection import BrokerError, Connection, NoResponders, StoreFull, Unavailable
 from runwire.nats.headers import FORMAT, FORMAT_HEADER, WRITE_HEADER
+from runwire.nats.overwriting import depends_on_stream, has_plain_blocks, versions_of
 
 log = logging.getLogger("runwire.bus")
 
@@ -22,6 +25,7 @@ _NAME_IN_USE = 10058
 _SUBJECTS_OVERLAP = 10065
 _NO_PEERS = 10005
 _MAX_BYTES_REQUIRED = 10113
+_OVERWRITABLE_FOR = 5.0
 
 free_some_room: ContextVar[Callable[[], Awaitable[bool]] | None] = ContextVar(
     "runwire.free_some_room", default=None
@@ -31,6 +35,23 @@ free_some_room: ContextVar[Callable[[], Awaitable[bool]] | None] = ContextVar(
 
 class JetStream(Connection, ABC):
     _checked_at = 0.0
+
+    @cached_property
+    def _overwritable(self) -> TTLCache[tuple[str, int], bool]:
+        """By the kind of stream, and the count of connects."""
+        return TTLCache(1024, _OVERWRITABLE_FOR)
+
+    async def can_overwrite(self, kind: str) -> bool:
+        """Whether it is safe to overwrite messages of a stream. `overwriting.py` says when."""
+        if (is_safe := self._overwritable.get(key := (kind, self.connects))) is None:
+            # Every replica overwrites, and during an upgrade they are of different releases.
+            versions = [self.server_version, *await versions_of(self.cluster_addresses)]
+            is_safe = not any(map(depends_on_stream, versions))
+            if not is_safe:
+                info = await self.api(f"STREAM.INFO.{self.subjects.stream(kind)}")
+                is_safe = has_plain_blocks(kind, info["config"])
+            self._overwritable[key] = is_safe
+        return is_safe
 
     @abstractmethod
     async def ensure_streams(self) -> None:

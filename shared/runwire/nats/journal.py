@@ -131,10 +131,6 @@ class Assembler:
         return Entry(pieces[0].seq, stored.seq, headers, b"".join(p.data for p in pieces))
 
 
-def purge_frees_room(bus: JetStream) -> bool:
-    return bus.server_version >= _PURGE_FREES_ROOM
-
-
 class Journal:
     """Every method waits out an outage. A caller that cannot wait sets a timeout."""
 
@@ -157,7 +153,9 @@ class Journal:
         """The journal whose subject has one more token."""
         return Journal(self.bus, self._kind, f"{self.subject}.{token}")
 
-    async def replace(self, data: bytes, headers: dict[str, str]) -> None:
+    async def replace(
+        self, data: bytes, headers: dict[str, str], *, overwrites: bool = False
+    ) -> None:
         """Store a write, and remove the earlier ones once it is complete."""
         waited_for = None
         while True:
@@ -172,7 +170,9 @@ class Journal:
             except Conflict:
                 await asyncio.sleep(random.uniform(0, 0.02))
                 continue
-            if last:
+            if last and overwrites:
+                await self.overwrite_each(await self.seqs_before(last.seq + 1))
+            elif last:
                 await self.purge(before=last.seq + 1)
             return
 
@@ -296,42 +296,59 @@ class Journal:
             pieces.append(earlier)
         return [assembler.feed(piece) for piece in reversed(pieces)][-1]
 
-    async def delete(self, seq: int) -> None:
-        """Remove one message, if it is still there."""
-        request = {"seq": seq, "no_erase": True}
+    async def seqs_before(self, before: int) -> list[int]:
+        seqs: list[int] = []
+        after, more = 0, True
+        while more and after < before - 1:
+            # Most subjects have one earlier message, and a single read finds that.
+            page, more = await self.page(
+                after, 1000 if after else 0, bodies=False, until=before - 1
+            )
+            seqs += [stored.seq for stored in page if stored.seq < before]
+            after = page[-1].seq if page else after
+        return seqs
+
+    async def all_seqs(self) -> list[int]:
+        return await self.seqs_before(last.seq + 1) if (last := await self.last()) else []
+
+    async def overwrite(self, seq: int) -> bool:
+        """Remove one message, and where that is safe its bytes on disk. False if it was gone.
+
+        NATS may write a block of 8 MB for it, and holds up the stream's other writers meanwhile.
+        """
+        return await self.delete(seq, overwrites=await self.bus.can_overwrite(self._kind))
+
+    async def overwrite_each(self, seqs: Sequence[int]) -> None:
+        for seq in seqs:
+            await self.overwrite(seq)
+
+    async def delete(self, seq: int, *, overwrites: bool = False) -> bool:
+        """Remove one message. False if it was gone."""
+        request = {"seq": seq, "no_erase": not overwrites}
         try:
             await self.bus.api(f"STREAM.MSG.DELETE.{self._stream}", request)
         except BrokerError as error:
             if error.code not in _GONE:
                 raise
+            return False
+        return True
 
     async def delete_each(self, seqs: Sequence[int]) -> None:
         """Unlike a purge, this makes no durable consumer on NATS 2.9 skip messages."""
         for start in range(0, len(seqs), _DELETES_AT_ONCE):
             await asyncio.gather(*map(self.delete, seqs[start : start + _DELETES_AT_ONCE]))
 
-    async def purge(self, before: int, *, for_good: bool = False) -> None:
-        """Remove the messages before a sequence.
-
-        NATS 2.9 either frees their room, or has them stay away after a crash: `for_good`.
-        """
-        if for_good or purge_frees_room(self.bus):
+    async def purge(self, before: int) -> None:
+        """Remove the messages before a sequence. Their bytes stay on disk for some time."""
+        if self.bus.server_version >= _PURGE_FREES_ROOM:
             request = {"filter": self.subject, "seq": before}
             await self.bus.api(f"STREAM.PURGE.{self._stream}", request)
-            return
-        after, more = 0, True
-        while more:
-            # Most subjects have one earlier message, and a single read finds that.
-            page, more = await self.page(
-                after, 1000 if after else 0, bodies=False, until=before - 1
-            )
-            await self.delete_each([stored.seq for stored in page if stored.seq < before])
-            after = page[-1].seq if page else after
-            more = more and after < before - 1
+        else:
+            await self.delete_each(await self.seqs_before(before))
 
-    async def clear(self, *, for_good: bool = False) -> None:
-        if last := await self.last():
-            await self.purge(before=last.seq + 1, for_good=for_good)
+    async def clear(self) -> None:
+        """Remove and overwrite every message."""
+        await self.overwrite_each(await self.all_seqs())
 
     async def _get(self, query: dict[str, Any]) -> StoredMessage | None:
         """Read from the leader. Direct gets are faster, and now and then stale."""

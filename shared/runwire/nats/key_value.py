@@ -30,8 +30,8 @@ class KeyValue:
                 await journal.append(new, last.seq, headers)
                 await journal.purge(before=last.seq + 1)
 
-    async def delete(self, subject: str, *, needs_room: bool = False) -> None:
-        await Journal(self._bus, self._kind, subject).clear(for_good=not needs_room)
+    async def delete(self, subject: str) -> None:
+        await Journal(self._bus, self._kind, subject).clear()
 
     async def create(
         self, subject: str, value: bytes, headers: dict[str, str] | None = None

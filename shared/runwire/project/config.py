@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from dotenv import dotenv_values
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from runwire.core.expiry import Ttl
 from runwire.errors import SetupError, quote
 
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx")
@@ -110,7 +111,14 @@ class SerdeSection(Section):
     pickle_fallback: bool = False
 
 
+class ThreadTtlSection(Section):
+    default_ttl: float | None = Field(None, gt=0, le=1e9)
+    """In minutes."""
+    strategy: Literal["delete", "keep_latest"] | None = None
+
+
 class CheckpointerSection(Section):
+    ttl: ThreadTtlSection | None = None
     serde: SerdeSection | None = None
 
 
@@ -157,6 +165,13 @@ class ProjectFile:
     def auth_path(self) -> str:
         """Where the project's `Auth` is. It is empty if there is none."""
         return (self.declared.auth and self.declared.auth.path) or ""
+
+    @property
+    def thread_ttl(self) -> Ttl | None:
+        section = self.declared.checkpointer.ttl if self.declared.checkpointer else None
+        if section is None or section.default_ttl is None:
+            return None
+        return Ttl(minutes=section.default_ttl, strategy=section.strategy or "delete")
 
     @property
     def concerns_edge(self) -> bool:

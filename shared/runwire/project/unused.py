@@ -25,12 +25,14 @@ _ABOUT_IMAGES = frozenset(
 _ALREADY_SO = frozenset(
     {"auth.disable_studio_auth", "http.disable_ui", "http.disable_mcp", "http.disable_a2a"}
 )
+_ABOUT_SWEEPS = frozenset(
+    {"checkpointer.ttl.sweep_interval_minutes", "checkpointer.ttl.sweep_limit"}
+)
 _LOST = {
     "auth.cache": "`authenticate` is called for every request",
     "auth.openapi": "/openapi.json does not describe your security scheme",
     "checkpointer.backend": "checkpoints are stored in NATS",
     "checkpointer.path": "checkpoints are stored in NATS, unless you compile the graph with yours",
-    "checkpointer.ttl": "threads do not expire, unless an edge has --thread-ttl",
     "http.logging_headers": "no request header is logged",
     "http.mount_prefix": "routes stay at the root. Let a proxy add the prefix",
     "priority": "runs start in the order in which they came",
@@ -48,6 +50,9 @@ def describe_keys(project: ProjectFile) -> dict[str, str]:
         served["auth"] = "it has no `path`, so it guards nothing"
     if declared.checkpointer and declared.checkpointer.serde:
         served["checkpointer.serde"] = "workers apply it to the checkpoints of Python graphs"
+    if declared.checkpointer and declared.checkpointer.ttl:
+        has_ttl = project.thread_ttl is not None
+        served["checkpointer.ttl"] = "edges apply it" if has_ttl else "it has no `default_ttl`"
     if declared.http and declared.http.app:
         served["http.app"] = "that edge serves it. Graphs do not see what its lifespan opens"
     return served | {key: _effect_of(key) for key, _ in _undeclared(declared, "")}
@@ -58,7 +63,7 @@ def unused_keys(project: ProjectFile) -> list[str]:
     unused = {
         key: _effect_of(key)
         for key, value in _undeclared(project.declared, "")
-        if value and key not in _ABOUT_IMAGES | _ALREADY_SO
+        if value and key not in _ABOUT_IMAGES | _ALREADY_SO | _ABOUT_SWEEPS
     }
     webhooks = project.declared.webhooks
     if webhooks and webhooks.headers and not webhooks.url.allowed_domains:
@@ -71,6 +76,8 @@ def unused_keys(project: ProjectFile) -> list[str]:
 def _effect_of(key: str) -> str:
     if key in _ABOUT_IMAGES:
         return "is not needed: it is for editors, or for building LangGraph's image"
+    if key in _ABOUT_SWEEPS:
+        return "is not needed: each thread expires within seconds of its time"
     if key in _ALREADY_SO:
         return "is not needed: Runwire does not serve what it turns off"
     return f"has no effect: {_LOST.get(key, 'Runwire does not know it')}"

@@ -35,6 +35,7 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
 
     thread_id: str
     incarnation: str
+    pruned_key: str | None = None
     position: CheckpointPosition
     """Where its last ended run left them."""
     runs: int
@@ -52,6 +53,7 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
         return cls(
             thread_id=thread.id,
             incarnation=thread.incarnation,
+            pruned_key=thread.pruned.key if thread.pruned else None,
             position=thread.state.position,
             runs=len(thread.runs),
             is_running=bool(thread.pending and thread.pending[0].claim),
@@ -59,6 +61,10 @@ class ThreadPlace(msgspec.Struct, frozen=True, kw_only=True):
             additions=with_additions(thread.state.interrupts),
             context=thread.last_started.settings.config.context,
         )
+
+    @property
+    def checkpoint_key(self) -> str:
+        return self.pruned_key or self.incarnation
 
     @property
     def is_at_position(self) -> bool:

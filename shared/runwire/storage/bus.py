@@ -16,6 +16,7 @@ from runwire.errors import SetupError
 from runwire.nats.capacity import Capacity
 from runwire.nats.jetstream import JetStream
 from runwire.nats.journal import Journal
+from runwire.nats.overwriting import compression_options
 from runwire.nats.positions import Reconnects
 from runwire.nats.subjects import Subjects
 from runwire.nats.versions import LiveVersions
@@ -24,7 +25,6 @@ from runwire.settings import BusSettings, ConnectionSettings
 log = logging.getLogger("runwire.bus")
 
 _SAFE_REPLICAS = (2, 10, 27)
-_COMPRESSES = (2, 10, 0)
 
 TICKET_SECONDS = 3600
 """How long a ticket is kept, and the queue of a version that has no worker."""
@@ -137,7 +137,7 @@ def _shards_of(kind: str, config: dict[str, Any]) -> list[str]:
 def _stream_options(
     subjects: Subjects, settings: BusSettings, server: tuple[int, int, int]
 ) -> dict[str, dict[str, Any]]:
-    compressed = {"compression": "s2"} if server >= _COMPRESSES else {}
+    compressed = compression_options(server)
     max_age = int(settings.retention * 1e9)
     return {
         "threads": {**compressed, "republish": subjects.under("log")},
@@ -152,6 +152,8 @@ def _stream_options(
         "feedback": {"max_age": max_age},
         "usage": {"max_age": _USAGE_DAYS * 86_400 * 10**9},
         "keys": {},
+        "erasures": {},
+        "erased": {},
         "rollouts": {"republish": subjects.under("rolloutlog")},
         "tickets": {
             "retention": "workqueue",

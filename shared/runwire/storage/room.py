@@ -22,8 +22,8 @@ from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
 from runwire.nats.jetstream import free_some_room
 from runwire.nats.journal import Journal, StoredMessage
 from runwire.storage.bus import Bus
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.runs.streams import kinds_of, stream_of
-from runwire.storage.threads.checkpoints import checkpoint_journal
 from runwire.storage.threads.segments import SEGMENTS, SNAPSHOT
 
 log = logging.getLogger("runwire.bus")
@@ -61,7 +61,8 @@ async def data_of_thread(bus: Bus, thread: Thread) -> Steps:
             yield
     for run in thread.runs:
         for kind in reversed(kinds_of(run)):
-            async for _ in _remove(stream_of(bus, thread, run, kind).journal, _written_for(run)):
+            journal = stream_of(bus, thread, run, kind).journal
+            async for _ in _remove(journal, _written_for(run), overwrites=True):
                 yield
 
 
@@ -84,7 +85,8 @@ async def unsettled_data_of_run(bus: Bus, thread: Thread, run: Run) -> Steps:
         async for _ in _remove_newest(checkpoints, after, is_needless):
             yield
         for kind in kinds_of(run)[1:]:
-            async for _ in _remove(stream_of(bus, thread, run, kind).journal, _written_for(run)):
+            journal = stream_of(bus, thread, run, kind).journal
+            async for _ in _remove(journal, _written_for(run), overwrites=True):
                 yield
 
 
@@ -115,13 +117,15 @@ async def _steps(bus: Bus, needless: Steps | None) -> Steps:
             yield
 
 
-async def _remove(journal: Journal, wanted: Callable[[StoredMessage], bool]) -> Steps:
+async def _remove(
+    journal: Journal, wanted: Callable[[StoredMessage], bool], *, overwrites: bool = False
+) -> Steps:
     after, more = 0, True
     while more:
         page, more = await journal.page(after, _PAGE, bodies=False)
         after = page[-1].seq if page else after
         if seqs := [stored.seq for stored in page if wanted(stored)]:
-            await journal.delete_each(seqs)
+            await (journal.overwrite_each if overwrites else journal.delete_each)(seqs)
             yield
 
 
@@ -137,5 +141,5 @@ async def _remove_newest(
         after = page[-1].seq if page else after
     while seqs:
         for _ in range(min(_PAGE, len(seqs))):
-            await journal.delete(seqs.pop())
+            await journal.overwrite(seqs.pop())
         yield

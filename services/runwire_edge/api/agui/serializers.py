@@ -202,7 +202,7 @@ def thread_entry(thread: Thread) -> ThreadEntry:
         thread_id=thread.id,
         title=thread.title,
         status=thread.status,
-        created_at=int(thread.runs[0].accepted.at * 1000),
+        created_at=int(thread.origin.at * 1000),
         updated_at=int(thread.updated * 1000),
         metadata=thread.metadata,
     )

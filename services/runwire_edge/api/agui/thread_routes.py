@@ -12,7 +12,7 @@ from runwire.core.run import RunStatus
 from runwire.errors import Refusal
 from runwire_edge.access.permissions import Permission
 from runwire_edge.access.project_auth import storable
-from runwire_edge.api.agui.opening import RUN, THREAD, thread_of
+from runwire_edge.api.agui.opening import RUN, THREAD, admin_grant, thread_of
 from runwire_edge.api.agui.serializers import (
     CopyBody,
     Inbox,
@@ -51,6 +51,7 @@ CURSOR = Count("cursor", 1 << 62, opaque=True)
 _STATUS = Choice("status", ("", *get_args(RunStatus)))
 _SORT = Choice[Order]("sort", ("created", "updated"))
 _WORDS = Text("q", 500)
+_USER = Text("user", 1024)
 _METADATA = Prefixed("metadata.")
 _MOST_FILTERS = 32
 
@@ -72,10 +73,10 @@ class FeedbackRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @routes.add(
     "GET /agents/{agent}/threads",
-    Permission.SEARCH_THREADS,
+    (Permission.SEARCH_THREADS, Permission.OPERATE),
     "Threads, newest first",
     {200: ThreadPage},
-    *(LIMIT, CURSOR, _STATUS, _WORDS, _SORT, _METADATA),
+    *(LIMIT, CURSOR, _STATUS, _WORDS, _SORT, _USER, _METADATA),
     filters=True,
 )
 async def get_threads(request: web.Request) -> web.Response:
@@ -84,6 +85,7 @@ async def get_threads(request: web.Request) -> web.Response:
     conditions = [match_any_of(key, _readings(key, text, depth)) for key, text in wanted]
     query = Query(
         agent=(await edge.agents.get(path_id(request, "agent"))).name,
+        user=await _user_filter(request),
         status=_STATUS.read(request) or None,
         conditions=[*match_words(_WORDS.read(request)), *conditions],
         order=_SORT.read(request),
@@ -92,6 +94,15 @@ async def get_threads(request: web.Request) -> web.Response:
     )
     grant = await edge.threads.authorize_search(request[CALLER], dict(wanted), query.limit)
     return json_response(thread_page(await edge.threads.search.page(grant, query), grant))
+
+
+async def _user_filter(request: web.Request) -> str | None:
+    if _USER.name not in request.query:
+        return None
+    await admin_grant(request)
+    if not (user := _USER.read(request)):
+        raise Refusal(400, "invalid_option", "`user` is empty. Leave it out to list all threads.")
+    return user
 
 
 def _metadata_filters(request: web.Request) -> list[tuple[str, str]]:

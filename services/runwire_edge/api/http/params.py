@@ -132,6 +132,21 @@ class Several:
 
 
 @dataclass(frozen=True)
+class Repeated:
+    """A query option that can be given many times. Each value is any text."""
+
+    name: str
+
+    def read(self, request: web.Request) -> list[str]:
+        return [
+            text.encode(errors="replace").decode() for text in request.query.getall(self.name, [])
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        return Several(self.name).describe()
+
+
+@dataclass(frozen=True)
 class Prefixed:
     """Any number of query options whose names start with `name`, which ends with a dot."""
 
@@ -153,7 +168,7 @@ class Prefixed:
         return {"name": f"{self.name}KEY", "in": "query", "schema": {"type": "string"}}
 
 
-Option = Choice[Any] | Count | Text | Header | Flag | Several | Prefixed
+Option = Choice[Any] | Count | Text | Header | Flag | Several | Repeated | Prefixed
 
 
 def _invalid_option(name: str, text: str, allowed: str) -> Refusal:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from runwire.agui import events as ev
+from runwire.core.expiry import Expiry, Strategy
 from runwire.core.requests import GraphCommand, GraphInput, Nodes
 from runwire.core.run import Run, RunStatus
 from runwire.core.thread import Thread
@@ -81,6 +82,12 @@ class ApiRun(msgspec.Struct, frozen=True, kw_only=True):
         return {"cancel_reason": None}
 
 
+class ApiTtl(msgspec.Struct, frozen=True, kw_only=True):
+    strategy: Strategy
+    ttl_minutes: float
+    expires_at: str | None
+
+
 class ApiThread(msgspec.Struct, frozen=True, kw_only=True):
     thread_id: str
     status: ThreadStatus
@@ -94,6 +101,7 @@ class ApiThread(msgspec.Struct, frozen=True, kw_only=True):
     updated_at: str
     state_updated_at: str
     extracted: Json | UnsetType = UNSET
+    ttl: ApiTtl | UnsetType = UNSET
 
     def only_if_selected(self) -> Json:
         return {"context": {}}
@@ -223,6 +231,11 @@ def api_thread(thread: Thread, values: GraphValues) -> ApiThread:
         updated_at=iso(thread.updated),
         state_updated_at=iso(last.ended.at if last and last.ended else thread.origin.at),
     )
+
+
+def api_ttl(expiry: Expiry) -> ApiTtl:
+    due = None if expiry.due is None else iso(expiry.due)
+    return ApiTtl(strategy=expiry.ttl.strategy, ttl_minutes=expiry.ttl.minutes, expires_at=due)
 
 
 def api_version(assistant: Assistant, version: AssistantVersion) -> ApiAssistantVersion:

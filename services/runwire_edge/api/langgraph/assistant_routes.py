@@ -10,6 +10,7 @@ from aiohttp import web
 
 from runwire.agui.input import invalid
 from runwire.core.config import admit, parse
+from runwire.errors import Refusal
 from runwire.rpc.worker_queries import Describe, ask_worker
 from runwire.storage.catalog.assistants import AssistantVersion
 from runwire_edge.access.caller import Caller
@@ -32,14 +33,15 @@ from runwire_edge.api.langgraph.exchange import (
     new_id,
     page_answer,
     read_body,
-    unsupported,
 )
+from runwire_edge.api.langgraph.searching import Searching, ThreadSearchBody
 from runwire_edge.catalog.assistants import config_of, mirrored
 from runwire_edge.value_checks import check_values
 
 routes = RouteTable()
 
 _ASSISTANT = "/assistants/{assistant_id}"
+_THREADS_AT_ONCE = 200
 _DELETE_THREADS, _RECURSE, _XRAY = Flag("delete_threads"), Flag("recurse"), Text("xray", 5)
 
 
@@ -184,12 +186,38 @@ async def patch_assistant(request: web.Request) -> web.Response:
     return answer(api_assistant(await edge.assistants.update(*_named(request), changes)))
 
 
-@routes.add(f"DELETE {_ASSISTANT}", Permission.DELETE_ASSISTANT, "Delete an assistant", {204: ()})
+@routes.add(
+    f"DELETE {_ASSISTANT}",
+    (Permission.DELETE_ASSISTANT, Permission.SEARCH_THREADS, Permission.DELETE_THREAD),
+    "Delete an assistant",
+    {204: ()},
+    _DELETE_THREADS,
+)
 async def delete_assistant(request: web.Request) -> web.Response:
+    assistants = request.app[EDGE].assistants
     if _DELETE_THREADS.read(request):
-        raise unsupported("`delete_threads`", "Search its threads by metadata, and delete those.")
-    await request.app[EDGE].assistants.delete(*_named(request))
+        # The threads go first, so that a request that was cut short can be sent again.
+        await _delete_threads_of(request, await assistants.check_delete(*_named(request)))
+    await assistants.delete(*_named(request))
     return web.Response(status=204)
+
+
+async def _delete_threads_of(request: web.Request, assistant_id: str) -> None:
+    """Only those that the caller can both find and delete."""
+    threads, caller, spared = request.app[EDGE].threads, request[CALLER], 0
+    searching = await Searching.of(
+        request, ThreadSearchBody(metadata={"assistant_id": assistant_id})
+    )
+    while rows := await searching.rows(_THREADS_AT_ONCE, spared):
+        for row in rows:
+            try:
+                grant = await threads.authorize(caller, Permission.DELETE_THREAD, row.thread_id)
+                async with threads.open(grant, row.agent, row.thread_id) as access:
+                    await threads.delete(access)
+            except Refusal as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+                spared += await threads.is_taken(row.thread_id)
 
 
 @routes.add(

@@ -1,8 +1,8 @@
 """Reading this API's requests, and writing its answers."""
 
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -108,3 +108,13 @@ def contains(value: Any, wanted: Any) -> bool:
 
 def unsupported(option: str, instead: str = "") -> Refusal:
     return invalid(f"Runwire does not support {option}. {instead}".strip())
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    """For a request about many threads, which skips those that the caller cannot see."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.status != 404:
+            raise

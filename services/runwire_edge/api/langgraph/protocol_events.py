@@ -98,7 +98,7 @@ class ProtocolFramer:
 async def play_protocol_run(
     access: ThreadAccess, viewer: Viewer, run: Run, wanted: Subscription
 ) -> None:
-    framer = ProtocolFramer(wanted, run.id, run.number)
+    framer = ProtocolFramer(wanted, run.id, access.thread.dropped_runs + run.number)
     running = protocol.LifecycleData(event="running", graph_name=access.agent)
     await viewer.send(framer.root_event(1, "lifecycle", running, run.accepted.at))
     has_sent_values = False

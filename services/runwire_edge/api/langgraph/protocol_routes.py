@@ -76,7 +76,7 @@ async def post_command(request: web.Request) -> web.Response:
         start = run_start_of(request, msgspec.convert(params, RunCreate), [PROTOCOL_MODE])
         edge = request.app[EDGE]
         async with start_run(edge, await authorize_run(edge, request[CALLER], start)) as access:
-            number = listed_run(access, start.run_id).number
+            number = access.thread.dropped_runs + listed_run(access, start.run_id).number
     except msgspec.ValidationError as error:
         return failure("invalid_argument", f"{error}.")
     except Refusal as refusal:
@@ -149,4 +149,5 @@ async def stream_events(request: web.Request) -> web.StreamResponse:
 def _first_run(thread: Thread, since: int | None) -> int:
     """With no `since`, the replay begins with the last run that has ended."""
     last_ended = len(thread.runs) - len(thread.pending) - 1
-    return max(0, last_ended if since is None else min(since // RUN_SPAN, len(thread.runs)))
+    first = last_ended if since is None else since // RUN_SPAN - thread.dropped_runs
+    return max(0, min(first, len(thread.runs)))

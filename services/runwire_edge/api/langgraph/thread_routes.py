@@ -17,11 +17,11 @@ from runwire_edge.api.http.params import (
     EDGE,
     REQUEST_ID,
     Header,
+    Several,
     checked_id,
-    path_id,
 )
 from runwire_edge.api.http.route_table import RouteTable
-from runwire_edge.api.langgraph.answers import ApiThread, api_thread
+from runwire_edge.api.langgraph.answers import ApiThread, api_thread, api_ttl
 from runwire_edge.api.langgraph.exchange import (
     THREAD,
     Json,
@@ -32,6 +32,7 @@ from runwire_edge.api.langgraph.exchange import (
     read_body,
     selected,
     thread_by_id,
+    unless_missing,
     unsupported,
 )
 from runwire_edge.api.langgraph.searching import Searching, ThreadSearchBody, with_extracts
@@ -47,10 +48,12 @@ from runwire_edge.threads.thread_access import (
     thread_exists,
 )
 from runwire_edge.threads.values import values_of_thread
+from runwire_edge.value_checks import SentTtl, ttl_from
 
 routes = RouteTable()
 
 _PREFER = Header("Prefer")
+_INCLUDE = Several("include")
 
 
 class Superstep(msgspec.Struct, frozen=True):
@@ -62,11 +65,9 @@ class ThreadWrite(msgspec.Struct, frozen=True):
     metadata: Json | None = None
     if_exists: Literal["raise", "do_nothing"] | None = None
     supersteps: list[Superstep] | None = None
-    ttl: Any = None
+    ttl: SentTtl | float | None = None
 
     def __post_init__(self) -> None:
-        if self.ttl:
-            raise unsupported("`ttl`", "An edge's --thread-ttl applies to all threads.")
         if any(write.command for step in self.supersteps or () for write in step.updates):
             raise unsupported("`command` in `supersteps`", "Send `values`.")
 
@@ -80,9 +81,12 @@ class Pruned(msgspec.Struct, frozen=True):
     pruned_count: int
 
 
-async def _thread_answer(access: ThreadAccess) -> web.Response:
+async def _thread_answer(access: ThreadAccess, *, with_ttl: bool = False) -> web.Response:
     thread = await read_thread(access)
-    return answer(api_thread(thread, await values_of_thread(access)))
+    body = api_thread(thread, await values_of_thread(access))
+    if with_ttl and thread.expiry:
+        body = msgspec.structs.replace(body, ttl=api_ttl(thread.expiry))
+    return answer(body)
 
 
 @routes.add(
@@ -97,7 +101,8 @@ async def post_thread(request: web.Request) -> web.Response:
     thread_id = checked_id(request, "thread_id", body.thread_id or new_id(request))
     if_exists = body.if_exists or ("raise" if body.thread_id else "do_nothing")
     threads = edge.threads
-    grant, new_thread = await threads.permit_new(caller, thread_id, body.metadata or {}, if_exists)
+    metadata, ttl = body.metadata or {}, ttl_from(body.ttl)
+    grant, new_thread = await threads.permit_new(caller, thread_id, metadata, if_exists, ttl)
     if body.supersteps:
         grant_to_update = await _permit_supersteps(request, thread_id, new_thread)
     is_random = not body.thread_id and REQUEST_ID not in request
@@ -177,49 +182,46 @@ async def count_threads(request: web.Request) -> web.Response:
 @routes.add(
     "POST /threads/prune",
     Permission.DELETE_THREAD,
-    "Delete several threads",
+    "Delete several threads, or their older checkpoints",
     {200: Pruned},
     body=ThreadPrune,
 )
 async def prune_threads(request: web.Request) -> web.Response:
     body, count = await read_body(request, ThreadPrune), 0
-    if body.strategy != "delete":
-        raise unsupported(
-            "the strategy `keep_latest`", "Checkpoints are kept as long as their thread."
-        )
-    for thread_id in body.thread_ids:
-        try:
-            await _delete(request, checked_id(request, "thread_ids", thread_id))
+    threads = request.app[EDGE].threads
+    carry_out = threads.delete if body.strategy == "delete" else threads.prune
+    for thread_id in [checked_id(request, "thread_ids", sent) for sent in body.thread_ids]:
+        with unless_missing():
+            async with thread_by_id(
+                request, Permission.DELETE_THREAD, thread_id=thread_id
+            ) as access:
+                await carry_out(access)
             count += 1
-        except Refusal as refusal:
-            if refusal.status != 404:
-                raise
     return answer(Pruned(count))
 
 
-async def _delete(request: web.Request, thread_id: str) -> None:
-    async with thread_by_id(request, Permission.DELETE_THREAD, thread_id=thread_id) as access:
-        await request.app[EDGE].threads.delete(access)
-
-
-@routes.add(f"GET {THREAD}", Permission.READ_THREAD, "A thread", {200: ApiThread})
+@routes.add(f"GET {THREAD}", Permission.READ_THREAD, "A thread", {200: ApiThread}, _INCLUDE)
 async def get_thread(request: web.Request) -> web.Response:
     async with thread_by_id(request, Permission.READ_THREAD) as access:
-        return await _thread_answer(access)
+        return await _thread_answer(access, with_ttl="ttl" in _INCLUDE.read(request))
 
 
 @routes.add(
     f"PATCH {THREAD}",
-    Permission.UPDATE_THREAD,
-    "Merge keys into a thread's metadata",
+    (Permission.UPDATE_THREAD, Permission.DELETE_THREAD),
+    "Merge keys into a thread's metadata, or set its time to live",
     {200: ApiThread, 204: ()},
     _PREFER,
     body=ThreadWrite,
 )
 async def patch_one_thread(request: web.Request) -> web.Response:
-    value = {"metadata": (await read_body(request, ThreadWrite)).metadata or {}}
+    body = await read_body(request, ThreadWrite)
+    value, ttl = {"metadata": body.metadata or {}}, ttl_from(body.ttl)
     async with thread_by_id(request, Permission.UPDATE_THREAD, value) as access:
-        await patch_thread(access, None, storable(value["metadata"]))
+        if ttl:  # Otherwise whoever may only rename a thread could have it deleted.
+            async with thread_by_id(request, Permission.DELETE_THREAD) as deletable:
+                deletable.existing_thread()
+        await patch_thread(access, None, storable(value["metadata"]), ttl)
         if "return=minimal" in _PREFER.read(request):
             return web.Response(status=204)
         return await _thread_answer(access)
@@ -227,7 +229,8 @@ async def patch_one_thread(request: web.Request) -> web.Response:
 
 @routes.add(f"DELETE {THREAD}", Permission.DELETE_THREAD, "Delete a thread", {204: ()})
 async def delete_one_thread(request: web.Request) -> web.Response:
-    await _delete(request, path_id(request, "thread_id"))
+    async with thread_by_id(request, Permission.DELETE_THREAD) as access:
+        await request.app[EDGE].threads.delete(access)
     return web.Response(status=204)
 
 

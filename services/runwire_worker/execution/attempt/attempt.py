@@ -33,9 +33,9 @@ from runwire.nats.capacity import RunAllowance
 from runwire.nats.fencing import Fenced
 from runwire.prices import Prices
 from runwire.settings import WorkerSettings
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.outbox.usage import DailyUsage
 from runwire.storage.runs.streams import EventsGone
-from runwire.storage.threads.checkpoints import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
 from runwire_worker.execution.attempt.ending import (
     Changed,
@@ -143,7 +143,7 @@ class Attempt:
         self._output = self._writer.output
         journal = checkpoint_journal(thread_log.bus, thread)
         self._checkpoints = CheckpointLog(
-            journal, thread.incarnation, epoch, resources.checkpoints, admit
+            journal, thread.checkpoint_key, epoch, resources.checkpoints, admit
         )
         self._session: GraphSession | None = None
         self._limits = RunLimits(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from runwire.core.expiry import Ttl
 from runwire.errors import SetupError, quote
 from runwire.project.config import SerdeSection
 from runwire.storage.catalog.agents import AgentInfo, Layout
@@ -39,6 +40,7 @@ class About:
     version: str = ""
     """The version that the operator gave it."""
     serde: SerdeSection | None = None
+    ttl: Ttl | None = None
 
 
 def describe(about: About, version: str, compiled: CompiledGraph | None) -> AgentInfo:
@@ -48,6 +50,7 @@ def describe(about: About, version: str, compiled: CompiledGraph | None) -> Agen
         name=about.name,
         description=about.description,
         auth=about.auth,
+        ttl=about.ttl,
         state={},
         tools=[],
         capabilities=_CAPABILITIES | {"identity": identity},

@@ -9,7 +9,7 @@ from runwire_worker.persistence.store.store import JetStreamStore
 class ReadOnlyStore(JetStreamStore):
     """A factory can read it. Its writes, and the renewal and expiry of items, are left out."""
 
-    async def _put(self, op: PutOp) -> None:
+    async def _put(self, op: PutOp, times: object = None) -> None:
         pass
 
     async def _renew(self, item: StoredItem) -> None:

@@ -29,7 +29,7 @@ from langgraph.store.base import (
 from msgspec.structs import replace
 
 from runwire.nats.connection import StoreFull
-from runwire.nats.journal import Journal, format_of, purge_frees_room
+from runwire.nats.journal import Journal, format_of
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
 from runwire.tasks import Tasks, run_from_thread
@@ -109,6 +109,16 @@ class JetStreamStore(BaseStore):
             else:
                 await self._values.create(subject, data, headers_of(moved))
 
+    async def import_item(self, item: Item) -> bool:
+        """Store an item from elsewhere with its own times. False if this store's is as new."""
+        op = PutOp(
+            item.namespace, item.key, item.value, ttl=(self.ttl_config or {}).get("default_ttl")
+        )
+        if (old := await self._get(op)) and old.updated_at >= item.updated_at:
+            return False
+        await self._put(op, (item.created_at, item.updated_at))
+        return True
+
     async def _run(self, op: Op) -> Result:
         match op:
             case GetOp():
@@ -134,27 +144,18 @@ class JetStreamStore(BaseStore):
         item = None if value is None else decode_item(value)
         return item if item and item.is_live(time.time()) else None
 
-    async def _put(self, op: PutOp) -> None:
+    async def _put(self, op: PutOp, times: tuple[datetime, datetime] | None = None) -> None:
         subject = self._subject(op)
         if op.value is None:
-            needs_room = (
-                not purge_frees_room(self._bus) and await self._bus.capacity.is_nearly_full()
-            )
-            await self._values.delete(subject, needs_room=needs_room)
+            await self._values.delete(subject)
             lengths = range(min(len(op.namespace), LEVELS) + 1)
             for kind, length in itertools.product((Mirror, NamespaceMirror), lengths):
                 if mirror := self._mirrors.get((kind, op.namespace[:length])):
                     mirror.forget(subject)
             return
         vectors, old, now = await self._embed(op), await self._get(op), datetime.now(UTC)
-        item = StoredItem(
-            op.namespace,
-            op.key,
-            dict(op.value),
-            old.created_at if old else now,
-            now,
-            vectors=vectors,
-        )
+        created, updated = times or (old.created_at if old else now, now)
+        item = StoredItem(op.namespace, op.key, dict(op.value), created, updated, vectors=vectors)
         if op.ttl is not None:
             item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
             self._start_sweeping()

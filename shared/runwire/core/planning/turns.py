@@ -8,7 +8,8 @@
 
 A rewind returns to the `CheckpointPosition` from before the run that added the message, and gives
 the graph the messages between there and the target. That is enough because every run records the
-position it ended at, and checkpoints are kept as long as their thread.
+position it ended at. If that checkpoint was pruned, the graph starts empty, and is given all that
+viewers had then.
 `persistence/checkpoint_log.py` in the worker has the rules for going back.
 """
 
@@ -183,6 +184,9 @@ def _rewind(thread: Thread, run: Run, turn: Turn, target: Message) -> StartTurn:
         waiting=[],
         needs_seal=base.position.needs_seal or bool(base.interrupts),
     )
+    if source.number < thread.pruned_runs:
+        keys = sorted(base.values | changes)
+        return StartTurn(opening, replace(empty_position(view), missing_keys=keys))
     unsaved = [message for message in view.messages if message.id not in saved]
     return StartTurn(opening, with_missing(position, unsaved, list(changes)))
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from runwire.core.expiry import Ttl
 from runwire.nats.key_value import KeyValue
 from runwire.storage.bus import Bus
 
@@ -40,6 +41,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """It works on messages, and runs only when it gets a new one."""
     auth: str = ""
     """The `auth.path` of its project."""
+    ttl: Ttl | None = None
+    """The `checkpointer.ttl` of its project."""
     layouts: list[Layout] = []
     """Those of the versions that announced it last, the newest first."""
     provisional: bool = False
@@ -60,7 +63,7 @@ class AgentRegistry:
     async def announce(self, agent: AgentInfo) -> None:
         known = await self.get(agent.name)
         if known and agent.provisional:
-            agent = replace(known, description=agent.description, auth=agent.auth)
+            agent = replace(known, description=agent.description, auth=agent.auth, ttl=agent.ttl)
         elif known:
             own = {layout.version for layout in agent.layouts}
             others = [layout for layout in known.layouts if layout.version not in own]

@@ -1,4 +1,4 @@
-"""Small JSON documents that edges change by compare-and-swap: assistants, crons and rollouts.
+"""Small JSON documents that edges change by compare-and-swap: assistants and crons, for example.
 
 Each has a subject, whose last write is its value. An empty write says that it is deleted, so a
 process keeps its copy of all of them current by reading only what is new.
@@ -27,10 +27,19 @@ _MOST_BYTES = 256 << 20
 
 class Documents(Generic[Document]):
     def __init__(
-        self, bus: Bus, kind: str, shape: type[Document], *, is_vital: bool = False
+        self,
+        bus: Bus,
+        kind: str,
+        shape: type[Document],
+        *,
+        is_vital: bool = False,
+        is_private: bool = False,
     ) -> None:
-        """A document that `is_vital` is stored even if the store is nearly full."""
-        self._is_vital = is_vital
+        """A document that `is_vital` is stored even if the store is nearly full.
+
+        A delete overwrites the last value on disk. With `is_private`, so does each change.
+        """
+        self._is_vital, self._is_private = is_vital, is_private
         self.changed: Callable[[Document], None] = lambda _: None
         """Called with each value that is read into the copy."""
         self._bus, self._kind = bus, kind
@@ -54,7 +63,9 @@ class Documents(Generic[Document]):
                 return new
             with suppress(Conflict):
                 await self._store(journal, seq, old, new)
-                if seq:
+                if seq and (new is None or self._is_private):
+                    await journal.overwrite_each(await journal.seqs_before(seq + 1))
+                elif seq:
                     await journal.purge(before=seq + 1)
                 return new
 

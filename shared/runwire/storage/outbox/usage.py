@@ -15,16 +15,27 @@ from cachetools import LRUCache
 from runwire.agui import events as ev
 from runwire.core.run import Run
 from runwire.nats.journal import Journal, StoredMessage, check_format
+from runwire.nats.subjects import subject_token
 from runwire.nats.tail import Tail
 from runwire.storage.bus import Bus
 
 DAY = 86_400
 _USERS_REMEMBERED = 10_000
+_CHECK_EVERY = 1.0
 
 
 def _subject(bus: Bus, user: str | None, at: float) -> str:
     day = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"
-    return bus.subjects.of("usage", day, "_" if user is None else f"of-{user}")
+    return bus.subjects.of("usage", day, _name_of(user))
+
+
+def _name_of(user: str | None) -> str:
+    return "_" if user is None else f"of-{user}"
+
+
+def usage_journal(bus: Bus, user: str) -> Journal:
+    """All days of one user."""
+    return Journal(bus, "usage", f"{bus.subjects.of('usage')}.*.{subject_token(_name_of(user))}")
 
 
 def tokens_in(usage: ev.Usage) -> int:
@@ -59,6 +70,7 @@ class _DayTotal:
     def __init__(self, journal: Journal) -> None:
         self._tokens: dict[str, int] = {}
         """By the key of each run."""
+        self._journal, self._first_seq, self._checked_at = journal, 0, -math.inf
         self._tail = Tail(journal, self._take, self._start_over)
         self._reading = asyncio.Lock()
         self._read_from = -math.inf
@@ -70,18 +82,27 @@ class _DayTotal:
         async with self._reading:
             if self._read_from < asked_at:
                 began = time.monotonic()
+                await self._notice_erasure(began)
                 await self._tail.catch_up()
                 self._read_from = began
         return sum(self._tokens.values()) - self._tokens.get(apart_from, 0)
 
+    async def _notice_erasure(self, now: float) -> None:
+        if self._first_seq and now > self._checked_at + _CHECK_EVERY:
+            self._checked_at = now
+            if await self._journal.at(self._first_seq) is None:
+                self._tail.start_again()
+                await self._start_over()
+
     async def _take(self, page: list[StoredMessage]) -> None:
         for stored in page:
+            self._first_seq = self._first_seq or stored.seq
             check_format(stored)
             key, tokens = msgspec.json.decode(stored.data, type=tuple[str, int])
             self._tokens[key] = max(tokens, self._tokens.get(key, 0))
 
     async def _start_over(self) -> None:
-        self._tokens = {}
+        self._tokens, self._first_seq = {}, 0
 
 
 class DailyUsage:

@@ -3,10 +3,13 @@
 That can happen twice, and the receiver can tell by the delivery's id.
 """
 
+from collections.abc import AsyncIterator
+
 import msgspec
 
 from runwire.core.run import Run
 from runwire.core.thread import Thread
+from runwire.nats.journal import Journal
 from runwire.storage.bus import Bus
 
 
@@ -41,3 +44,10 @@ async def queue_webhooks(bus: Bus, thread: Thread, run: Run) -> None:
         )
         subject = bus.subjects.of("webhooks", "due")
         await bus.store(subject, msgspec.json.encode(due), {"Nats-Msg-Id": due.id})
+
+
+async def pending_webhooks(bus: Bus) -> AsyncIterator[tuple[int, DueWebhook]]:
+    """Each with its sequence. A work queue allows no second consumer, so they are read singly."""
+    journal, after = Journal.of_stream(bus, "webhooks"), 0
+    while stored := await journal.next(after):
+        yield (after := stored.seq), msgspec.json.decode(stored.data, type=DueWebhook)

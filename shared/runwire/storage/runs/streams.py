@@ -209,7 +209,7 @@ class RunEvents(RunStream):
         """
         ended, total = self.run.ended, self.run.event_count
         assert ended is not None and total is not None
-        if time.time() - ended.at > self.bus.retention / 2:
+        if self.run.is_rewritten or time.time() - ended.at > self.bus.retention / 2:
             return
         after, count = known or await self._closing_start()
         if count < total:

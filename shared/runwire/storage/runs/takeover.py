@@ -30,14 +30,16 @@ from runwire.core.thread import Thread
 from runwire.nats.fencing import Fenced
 from runwire.nats.headers import EPOCH_HEADER, KEY_HEADER
 from runwire.nats.journal import Conflict
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.headers import OFFSET_HEADER
 from runwire.storage.room import data_of_thread, making_room, unsettled_data_of_run
 from runwire.storage.runs.lease import Ownership, ask_owner
 from runwire.storage.runs.streams import EventsGone, RunEvents, kinds_of, stream_of
 from runwire.storage.runs.writers import RunOutput
-from runwire.storage.threads.checkpoints import checkpoint_journal
 from runwire.storage.threads.log import ThreadLog
 from runwire.storage.threads.purge import purge_late_writes
+
+EachStep = Callable[[], AbstractAsyncContextManager[None]]
 
 
 async def probe_owner(thread_log: ThreadLog, run: Run) -> Probe:
@@ -160,16 +162,25 @@ async def _end_claimed(
     await thread_log.append(ended)
 
 
-async def delete_thread(
-    thread_log: ThreadLog,
-    thread: Thread,
-    worker_id: str,
-    each_step: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
-) -> int | None:
-    """End a thread's runs, and store its tombstone. None if someone else deleted it first.
+async def end_all_runs(
+    thread_log: ThreadLog, thread: Thread, worker_id: str, each_step: EachStep = nullcontext
+) -> None:
+    """Cancel a thread's open runs, and store their closing events.
 
     There can be many runs, so a caller's time limit goes around `each_step`.
     """
+    # The last first, so that no worker starts a queued one.
+    for run in reversed(thread.pending.copy()):
+        async with each_step():
+            await force_end(thread_log, run, cancelled(thread, run), worker_id)
+    async with each_step():
+        await close_ended(thread_log)
+
+
+async def delete_thread(
+    thread_log: ThreadLog, thread: Thread, worker_id: str, each_step: EachStep = nullcontext
+) -> int | None:
+    """End a thread's runs, and store its tombstone. None if someone else deleted it first."""
 
     def tombstone(current: Thread) -> Deleted | None:
         idle = current is thread and not thread.pending and not thread.unclosed
@@ -177,12 +188,11 @@ async def delete_thread(
 
     with making_room(thread_log.bus, data_of_thread(thread_log.bus, thread)):
         while not thread.deleted:
-            # The last first, so that no worker starts a queued one.
-            for run in reversed(thread.pending.copy()):
-                async with each_step():
-                    await force_end(thread_log, run, cancelled(thread, run), worker_id)
+            await end_all_runs(thread_log, thread, worker_id, each_step)
             async with each_step():
-                await close_ended(thread_log)
                 if seq := await thread_log.append(tombstone):
                     return seq
+            successor = thread_log.thread
+            if thread.runs and successor.runs and successor.incarnation == thread.incarnation:
+                thread = successor  # A pruning may have rewritten it.
     return None

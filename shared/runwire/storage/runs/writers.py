@@ -8,6 +8,7 @@ from runwire.core.thread import Thread
 from runwire.nats.fencing import Admit, Fenced, FencedWriter
 from runwire.nats.journal import StoredMessage
 from runwire.storage.bus import Bus
+from runwire.storage.checkpoints.journals import checkpoint_journal
 from runwire.storage.headers import OFFSET_HEADER
 from runwire.storage.runs.streams import (
     EventsGone,
@@ -17,7 +18,6 @@ from runwire.storage.runs.streams import (
     kinds_of,
     pack,
 )
-from runwire.storage.threads.checkpoints import checkpoint_journal
 
 
 class LineWriter:
@@ -73,7 +73,9 @@ class RunOutput:
         await self.events.fence()
         if self.frames:
             await self.frames.fence()
-        checkpoints = FencedWriter(checkpoint_journal(bus, thread), thread.incarnation, self._epoch)
+        checkpoints = FencedWriter(
+            checkpoint_journal(bus, thread), thread.checkpoint_key, self._epoch
+        )
         await checkpoints.fence(lambda _: {})
         events, _ = await self._stored.read()
         if self.events.count and not events:

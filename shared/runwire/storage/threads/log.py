@@ -28,7 +28,9 @@ from runwire.core.records import (
     Note,
     Patched,
     Record,
+    Rewritten,
     Scheduled,
+    records_in,
 )
 from runwire.core.thread import Thread
 from runwire.nats.fast_client import Incoming, Unsubscribe
@@ -181,7 +183,7 @@ class ThreadLog:
         if isinstance(record, Claimed):
             # A claim without a lease leaves nothing to redeliver if its owner dies.
             return record.lease is None
-        if isinstance(record, Imported | Patched | Note):
+        if isinstance(record, Imported | Patched | Note | Rewritten):
             return False
         if isinstance(record, Ended):
             claim = self.thread.by_id[record.run].claim
@@ -207,12 +209,18 @@ class ThreadLog:
     def _apply(self, seq: int, record: Record, size: int) -> None:
         if isinstance(record, Deleted):
             self._start_over(record)
+        elif isinstance(record, Rewritten):
+            self._start_over()
+            self._take(seq, record, size)
         elif not self.thread.damaged:
-            self.thread.apply(seq, record)
-            # Values are held as text and as the joined JSON, and NATS may have only quotes of them.
-            values = record.values if isinstance(record, Ended) else None
-            self._resize(self.size + size + (2 * len(values.text) if values else 0))
+            self._take(seq, record, size)
         self._notify()
+
+    def _take(self, seq: int, record: Record, size: int) -> None:
+        self.thread.apply(seq, record)
+        # Values are held as text and as the joined JSON, and NATS may have only quotes of them.
+        values = (r.values for r in records_in(record) if isinstance(r, Ended) and r.values)
+        self._resize(self.size + size + 2 * sum(len(stored.text) for stored in values))
 
     def _start_over(self, tombstone: Deleted | None = None) -> Thread:
         old = self.thread
@@ -238,3 +246,19 @@ class ThreadLog:
             self._start_over()
             self._bookmark.position = START
             self._notify()
+
+
+class RecordedLog(ThreadLog):
+    """A log that also keeps its thread's records, for those who write them elsewhere."""
+
+    def __init__(self, bus: Bus, agent: str, thread_id: str) -> None:
+        super().__init__(bus, agent, thread_id)
+        self.records: list[Record] = []
+
+    def _take(self, seq: int, record: Record, size: int) -> None:
+        super()._take(seq, record, size)
+        self.records += records_in(record)
+
+    def _start_over(self, tombstone: Deleted | None = None) -> Thread:
+        self.records = []
+        return super()._start_over(tombstone)

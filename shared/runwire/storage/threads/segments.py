@@ -53,6 +53,8 @@ async def pack_segment(bus: Bus, thread: Thread) -> None:
     records = await log.read(packed or 0)
     if not records or summary_of(records[-1]).incarnation != thread.incarnation:
         return
+    # The records of a deleted thread with this id may not be purged yet.
+    records = [record for record in records if summary_of(record).incarnation == thread.incarnation]
     slim = [
         (
             record.seq,

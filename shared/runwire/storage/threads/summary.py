@@ -5,8 +5,8 @@ The index, the work queues and the run counts read it, and so need not load the 
 
 from typing import NamedTuple
 
-from runwire.core.records import Accepted, Deleted, Ended, Imported, Record
-from runwire.core.thread import Thread
+from runwire.core.records import Accepted, Deleted, Ended, Imported, Record, Rewritten
+from runwire.core.thread import Thread, thread_from
 from runwire.nats.journal import StoredMessage, check_format
 from runwire.storage.headers import SUMMARY_HEADER
 
@@ -32,6 +32,9 @@ class Summary(NamedTuple):
 def summary_after(thread: Thread, record: Record) -> Summary:
     if isinstance(record, Deleted):
         return Summary("-", DELETED, record.at, 0, 0)
+    if isinstance(record, Rewritten):
+        whole = thread_from(thread.agent, thread.id, record.records)
+        return Summary(whole.incarnation, whole.status, record.at, 0, 0)
     if isinstance(record, Imported):
         return Summary(record.accepted.key, thread.status_after(record.ended), record.at, 0, 0)
     first = thread.runs[0].accepted if thread.runs else record

@@ -4,7 +4,9 @@ A delivery is not a job. It only tells a worker to run `next_step` on that threa
 be deleted and created again at any time, as long as it starts before the oldest open run.
 """
 
+import itertools
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +23,7 @@ from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_d
 from runwire.nats.receipts import Receipt
 from runwire.nats.subjects import subject_token
 from runwire.storage.bus import Bus
-from runwire.storage.headers import THREAD_HEADER, WAKE_HEADER
+from runwire.storage.headers import DUE_HEADER, THREAD_HEADER, WAKE_HEADER
 from runwire.storage.threads.summary import summary_of
 
 log = logging.getLogger("runwire.bus")
@@ -87,6 +89,8 @@ async def _start_of_open_runs(bus: Bus, agent: str) -> dict[str, Any]:
     last = await journal.last_seq()
     read, more = max(0, last - _RECORDS_SEARCHED), True
     busy_since: dict[str, int] = {}
+    scheduled: defaultdict[str, dict[int, float]] = defaultdict(dict)
+    """For each thread, when its runs for later are due, by sequence."""
     while more and read < last:
         page, more = await journal.page(read, bodies=False)
         for stored in page:
@@ -96,7 +100,13 @@ async def _start_of_open_runs(bus: Bus, agent: str) -> dict[str, Any]:
                     busy_since.setdefault(stored.subject, read)
                 else:
                     busy_since.pop(stored.subject, None)
-    first = min([last + 1, *busy_since.values()])
+                if due := stored.headers.get(DUE_HEADER):
+                    scheduled[stored.subject][read] = float(due)
+                elif summary.queued and (waiting := scheduled.get(stored.subject)):
+                    scheduled[stored.subject] = {
+                        s: at for s, at in waiting.items() if at > summary.at
+                    }
+    first = min([last + 1, *busy_since.values(), *itertools.chain(*scheduled.values())])
     return {"deliver_policy": "by_start_sequence", "opt_start_seq": first}
 
 

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from runwire.differences.rope import Rope
-from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
-from runwire_worker.persistence.splice import Splice
+from runwire.storage.checkpoints.shared_bytes import Pieces, SharedBytes
+from runwire.storage.checkpoints.splice import Splice
 
 Typed = tuple[str, bytes]
 """A value as LangGraph's serializer gives it."""
@@ -52,7 +52,24 @@ class Forget(msgspec.Struct, tag="forget", frozen=True):
     thread: str
 
 
-Change = Put | Writes | Revert | Forget
+class History(msgspec.Struct, frozen=True):
+    """What a channel with no value of its own is built from."""
+
+    seed: Stored | None
+    writes: list[tuple[str, Stored]]
+    """Each with its task, oldest first."""
+
+
+class Ancestors(msgspec.Struct, tag="ancestors", frozen=True):
+    """All that a checkpoint needs of those before it, which were pruned or were not loaded."""
+
+    thread: str
+    ns: str
+    checkpoint: str
+    histories: dict[str, History]
+
+
+Change = Put | Writes | Revert | Forget | Ancestors
 
 encode_changes = msgspec.msgpack.Encoder().encode
 decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
@@ -73,20 +90,16 @@ class Write(NamedTuple):
     value: Stored
 
 
-class History(msgspec.Struct, frozen=True):
-    """What a channel with no value of its own is built from."""
-
-    seed: Stored | None
-    writes: list[tuple[str, Stored]]
-    """Each with its task, oldest first."""
-
-
 class Head(msgspec.Struct, frozen=True):
     """A namespace's latest checkpoint, with all that it needs of its ancestors."""
 
     put: Put
     writes: list[Writes]
     histories: dict[str, History]
+
+    def as_changes(self) -> list[Change]:
+        put = self.put
+        return [put, *self.writes, Ancestors(put.thread, put.ns, put.id, self.histories)]
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -115,8 +128,7 @@ class CheckpointNamespace:
     """The checkpoints of the root graph, or of one subgraph call."""
 
     shared: SharedBytes = field(default_factory=SharedBytes)
-    base: Head | None = None
-    """Stands for the checkpoints before it, if they were not loaded."""
+    base: Ancestors | None = None
     puts: dict[str, Put] = field(default_factory=dict)
     latest: str = ""
     newest: dict[str, Version] = field(default_factory=dict)
@@ -174,7 +186,7 @@ class CheckpointNamespace:
         writes: list[tuple[str, Stored]] = []
         put = self.puts.get(checkpoint)
         while put:
-            if self.base and put.id == self.base.put.id:
+            if self.base and put.id == self.base.checkpoint:
                 older = self.base.histories.get(channel, History(None, []))
                 return History(older.seed, older.writes + writes[::-1])
             if put := self.puts.get(put.parent or ""):
@@ -283,11 +295,26 @@ class CheckpointIndex:
         heads = [space.head(kept) for (_, ns), space in spaces if ":" not in ns and space.puts]
         return Snapshot(self.seq, heads, largest)
 
+    def latest_only(self, *, with_subgraph_calls: bool) -> list[Change]:
+        """The changes of a new log that has only the newest checkpoint of each namespace."""
+        changes: list[Change] = []
+        kept = SharedBytes()
+        for (_, ns), space in self.namespaces.items():
+            if space.puts and (with_subgraph_calls or ":" not in ns):
+                head = space.head(kept)
+                for change in replace(head, put=replace(head.put, parent=None)).as_changes():
+                    changes.append(change)
+                    for data in values_in(change):
+                        kept.add(data)
+        return changes
+
     def _index(self, change: Change) -> None:
         match change:
             case Put() | Writes():
                 key = change.thread, change.ns
                 self.namespaces.setdefault(key, self.namespace(*key)).add(change)
+            case Ancestors():
+                self.namespaces[change.thread, change.ns].base = change
             case Forget():
                 for key in [key for key in self.namespaces if key[0] == change.thread]:
                     del self.namespaces[key]
@@ -297,10 +324,8 @@ class CheckpointIndex:
     def _start_from_heads(self) -> None:
         self.namespaces.clear()
         for head in self._heads:
-            self._index(head.put)
-            for writes in head.writes:
-                self._index(writes)
-            self.namespaces[head.put.thread, head.put.ns].base = head
+            for change in head.as_changes():
+                self._index(change)
 
     def _revert(self, limit: int) -> None:
         counting: list[Change] = []

@@ -8,7 +8,7 @@ import msgspec
 
 from runwire.differences.difference import longest
 from runwire.differences.rope import Rope
-from runwire_worker.persistence.shared_bytes import Pieces, SharedBytes
+from runwire.storage.checkpoints.shared_bytes import Pieces, SharedBytes
 
 _WORTH_IT = 512
 # A container's length comes first, and its encoding grows with it.

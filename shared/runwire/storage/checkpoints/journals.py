@@ -1,4 +1,4 @@
-"""Where a thread's checkpoints are stored. `persistence/` in the worker has their records."""
+"""Where a thread's checkpoints are stored."""
 
 from runwire.core.thread import Thread
 from runwire.nats.journal import Journal
@@ -6,4 +6,4 @@ from runwire.storage.bus import Bus
 
 
 def checkpoint_journal(bus: Bus, thread: Thread) -> Journal:
-    return bus.journal("checkpoints", thread.agent, thread.id, thread.incarnation)
+    return bus.journal("checkpoints", thread.agent, thread.id, thread.checkpoint_key)

@@ -3,8 +3,8 @@
 import random
 
 from runwire.differences.rope import Rope
-from runwire_worker.persistence.shared_bytes import SharedBytes
-from runwire_worker.persistence.splice import splice
+from runwire.storage.checkpoints.shared_bytes import SharedBytes
+from runwire.storage.checkpoints.splice import splice
 
 
 def test_a_splice_holds_only_what_changed():

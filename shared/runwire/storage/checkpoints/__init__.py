@@ -1,0 +1,1 @@
+"""A thread's checkpoints as they are stored. Nothing here needs LangGraph to read them."""
