@@ -65,7 +65,7 @@ lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench $(ARGS)
 
-bench-growth: .venv/.for-tests $(NATS) $(CLUSTER_NATS)
+bench-growth: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS)
 	$(BIN)/python -m bench --growth $(ARGS)
 
 bench-recovery: .venv/.for-tests $(NATS)

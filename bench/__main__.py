@@ -12,6 +12,7 @@ import uvloop
 from bench import (
     console,
     cost,
+    data,
     earlier,
     frames,
     growth,
@@ -56,6 +57,8 @@ GROWTH = {
     "sink": telemetry.sink,
     "syncing": syncing.measure,
     "rehearsal": rehearsal.measure,
+    "moving-data": data.moving,
+    "erasing": data.erasing,
     "crons": langgraph_api.crons,
 }
 PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure, "earlier": earlier.measure}

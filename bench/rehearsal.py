@@ -25,7 +25,7 @@ async def measure(report, options):
             )
             await thread.run(script(call("echo", text="a"), call("send", to="ann")))
             for count in _COUNTS:
-                await _copy(thread, count - made)
+                await copy_often(thread, count - made)
                 made = count
                 results.append(await _rehearse(stack, count))
     report.table(
@@ -37,7 +37,7 @@ async def measure(report, options):
     report.judged("Peak MB, and their ratio", *memory, value=memory[-1][0] / memory[0][0], most=1.2)
 
 
-async def _copy(thread, count):
+async def copy_often(thread, count):
     left = iter(range(count))
 
     async def one_after_another():

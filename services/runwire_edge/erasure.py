@@ -46,11 +46,11 @@ from runwire_edge.threads.deleting import Deleter
 log = logging.getLogger("runwire.edge")
 
 _THREADS_AT_ONCE, _ITEMS_AT_ONCE = 100, 50
-_REQUEST_SECONDS = 10.0
+_REQUEST_SECONDS = 20.0
 _ABANDONED_AFTER, _LOOK_EVERY = 15.0, 5.0
 _STEP_TIMEOUT = 60.0
 # Between two threads, an erasure rests this many times as long as the first one took.
-_REST_PER_WORK, _LONGEST_REST = 1.0, 0.1
+_REST_PER_WORK, _LONGEST_REST = 2.0, 0.1
 
 Kind = Literal["threads", "runs", "feedback", "crons", "webhooks", "usage_days", "items"]
 

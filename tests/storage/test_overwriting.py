@@ -15,7 +15,7 @@ from tests.support.disk import files_with
 from tests.support.network import jetstream
 from tests.support.processes import Nats, eventually, nats_program
 from tests.support.script import call, said, script, task
-from tests.support.sdk import API, saying, sdk_for, texts
+from tests.support.sdk import API, collect, saying, sdk_for, texts
 
 MARK = "xylophonezebra"
 SERVERS = {"oldest": None, "2.10": CLUSTER_NATS, "newest": NEWEST_NATS}
@@ -55,7 +55,7 @@ async def test_no_file_of_nats_or_of_the_index_holds_the_text(quick, server):
     async with sdk_for(ann) as sdk:
         doomed = ann.thread(id=(await sdk.threads.create(metadata={"note": MARK}))["thread_id"])
         kept = ann.thread()
-        await sdk.runs.wait(doomed.id, "deep", input=saying(f"{MARK} is the title"))
+        await collect(sdk.runs.stream(doomed.id, "deep", input=saying(f"{MARK} is the title")))
     for turn in range(33):  # That makes two snapshots, and the second replaces the first.
         run = await doomed.run(script([f"{MARK} {turn}"]))
         await kept.run(script([f"kept {turn}"]))

@@ -11,9 +11,13 @@ from typing import NamedTuple
 
 SCHEMA = """
 CREATE TABLE logs (agent, thread_id, PRIMARY KEY (agent, thread_id)) WITHOUT ROWID;
-CREATE TABLE purges (seq INTEGER PRIMARY KEY, agent, thread_id, noticed);
+CREATE TABLE purges (seq INTEGER PRIMARY KEY, agent, thread_id, noticed, in_bulk);
+CREATE INDEX purges_by_lane ON purges (in_bulk, seq);
 """
 """`logs` has the threads with a record since their last tombstone."""
+
+# A purge is one of a bulk if this many others are owed from the last so many seconds.
+_BULK_COUNT, _BULK_SECONDS = 4, 5.0
 
 
 class OwedPurge(NamedTuple):
@@ -35,7 +39,10 @@ def note_tombstone(database: sqlite3.Connection, ids: tuple[str, str]) -> bool:
 
 
 def owe(database: sqlite3.Connection, purge: OwedPurge) -> None:
-    database.execute("REPLACE INTO purges VALUES (?, ?, ?, ?)", purge)
+    sql = "SELECT noticed FROM purges ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    earlier = database.execute(sql, (_BULK_COUNT - 1,)).fetchone()
+    in_bulk = earlier is not None and earlier[0] > purge.noticed - _BULK_SECONDS
+    database.execute("REPLACE INTO purges VALUES (?, ?, ?, ?, ?)", (*purge, in_bulk))
 
 
 def settle(database: sqlite3.Connection, seq: int) -> None:
@@ -43,11 +50,11 @@ def settle(database: sqlite3.Connection, seq: int) -> None:
 
 
 def next_owed(
-    database: sqlite3.Connection, *, newest: bool, apart_from: Collection[int], before: float
+    database: sqlite3.Connection, *, in_bulk: bool, apart_from: Collection[int], before: float
 ) -> OwedPurge | None:
     sql = (
-        "SELECT * FROM purges WHERE noticed <= ? AND seq NOT IN (SELECT value FROM json_each(?))"
-        f" ORDER BY seq {'DESC' if newest else 'ASC'} LIMIT 1"
+        "SELECT seq, agent, thread_id, noticed FROM purges WHERE in_bulk = ? AND noticed <= ?"
+        " AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT 1"
     )
-    row = database.execute(sql, (before, json.dumps(list(apart_from)))).fetchone()
+    row = database.execute(sql, (in_bulk, before, json.dumps(list(apart_from)))).fetchone()
     return OwedPurge(*row) if row else None

@@ -48,12 +48,12 @@ async def current_view(access: ThreadAccess) -> tuple[View, Cursor | None]:
         run = thread.pending[0] if thread.pending else None
         if run and run.claim:
             events, last = await RunEvents(access.resources.bus, thread, run).read()
-            if thread.deleted:
+            if thread.deleted or run.ended:  # The events that were read may lack the run's end.
                 continue
             view = thread.view_before(run).apply_all(events)
             if last and view.run:
                 return view, Cursor(run.key, last.first - 1, last.end)
-            if last or run.ended:
+            if last:
                 await access.refresh()
                 continue
         view = View(thread.messages, thread.state.values)

@@ -19,7 +19,7 @@ class Upkeep:
     def __init__(
         self, store: ThreadStore, children: Children, deleter: Deleter, *, has_project_auth: bool
     ) -> None:
-        self._expirer, self._purger = Expirer(store, deleter), Purger(store)
+        self._expirer = Expirer(store, deleter)
         self._store, self._children, self._has_project_auth = store, children, has_project_auth
 
     def opened(self) -> AbstractContextManager[None]:
@@ -33,8 +33,8 @@ class Upkeep:
         loops.start_loop("expire temporary threads", self._expirer.expire_temporary)
         loops.start_loop("apply times to live", self._expirer.apply_ttls)
         loops.start_loop("scrub the index", store.index.scrub_forever)
-        for newest in (False, True):
-            loops.start_loop("purge threads", partial(self._purger.purge_forever, newest=newest))
+        loops.start_loop("purge threads", Purger(store, in_bulk=False).run)
+        loops.start_loop("purge threads in bulk", Purger(store, in_bulk=True).run)
         loops.start_loop("rescue stranded runs", partial(rescue_stranded_runs, store))
         loops.start_loop("forget threads", partial(follow_forgetting, store))
         loops.start_loop("sweep checkpoints", partial(sweep_staged_forever, store.resources.bus))

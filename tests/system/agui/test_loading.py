@@ -170,7 +170,5 @@ def test_each_key_that_has_no_effect_gets_a_warning_that_says_what_is_lost(tmp_p
         "graphs.a.colour",
         "auth.cache",
         "http.mount_prefix",
-        "checkpointer.ttl",
         "webhooks.headers",
     }
-    assert "--thread-ttl" in found["checkpointer.ttl"]

@@ -203,7 +203,7 @@ CALLBACKS = {"callbacks": [{"name": "tracer"}]}
         ("POST", "/assistants", {"graph_id": "steps", "config": CALLBACKS}, 422, "callbacks"),
         ("POST", "/threads/none/runs", {"assistant_id": "steps"}, 404, "none"),
         ("GET", "/threads/none/runs/none/stream", None, 404, "none"),
-        ("POST", "/threads", {"ttl": {"ttl": 5}}, 422, "ttl"),
+        ("POST", "/threads", {"ttl": {"ttl": -5}}, 422, "ttl"),
         ("POST", "/threads/search", {"limit": 0}, 422, "limit"),
         ("POST", "/mcp", {}, 404, "/mcp"),
     ],
