@@ -81,6 +81,7 @@ oracle: setup
 oracle-api: setup $(REFERENCES)/python/.installed $(REFERENCES)/javascript/.installed
 	$(BIN)/python -m tests.oracle.api --references $(REFERENCES)/$(GRAPHS) \
 		--language $(GRAPHS) $(ARGS)
+	$(BIN)/python -m tests.oracle.api.moving_in --references $(REFERENCES)/python
 
 $(REFERENCES)/python/.installed: tests/oracle/api/references.txt
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)

@@ -31,22 +31,13 @@ async def test_the_tutorials_frontend(demo):
     assert "Pretended to publish" in output and output.count("'completed'") == 3
 
 
-async def test_the_tutorials_agent_and_the_copy_of_its_thread(quick):
+async def test_the_tutorials_agent(quick):
     agent, client = samples("tutorial.md", "python")
     write(quick.folder, {"agent.py": agent, "langgraph.json": samples("tutorial.md", "json")[0]})
     await quick.start(workers=0, edge=["--langgraph-api"])
     await quick.add_worker(str(quick.folder))
-    await quick.add_edge("--langgraph-api", "--prefix", "new")
-    await quick.add_worker(str(quick.folder), "--prefix", "new")
-    copying = (
-        f"new = get_sync_client(url='{quick.edges[1].url}')\n"
-        "copy_thread(client, new, thread, 'greeter', 'greet')\n"
-        "copied = new.threads.get_state(thread)\n"
-        "print([message['content'] for message in copied['values']['messages']], copied['next'])"
-    )
-    program = client + samples("from-langgraph.md", "python")[0] + copying
-    output = await run_sample(quick, program, sys.executable, "-c")
-    assert output == "What is your name?\nHello, Ada.\n['Hi', 'Hello, Ada.'] []\n"
+    output = await run_sample(quick, client, sys.executable, "-c")
+    assert output == "What is your name?\nHello, Ada.\n"
 
 
 async def test_the_testing_page(own):
