@@ -97,7 +97,10 @@ class ServerImport:
             return None
         if graph not in self._agents:
             return _left_out("assistant", assistant_id, f"The project has no graph {quote(graph)}.")
-        listed = {v["version"]: v async for v in self._server.versions(assistant_id)}
+        try:
+            listed = {v["version"]: v async for v in self._server.versions(assistant_id)}
+        except NotServed as refusal:
+            return _left_out("assistant", assistant_id, str(refusal))
         listed.setdefault(source["version"], source)
         if sorted(listed) != list(range(1, len(listed) + 1)):
             return _left_out("assistant", assistant_id, "The server lacks some of its versions.")

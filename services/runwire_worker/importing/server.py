@@ -56,8 +56,13 @@ class Server:
     def assistants(self) -> AsyncIterator[Json]:
         return self._pages("/assistants/search", {"sort_by": "assistant_id", "sort_order": "asc"})
 
-    def versions(self, assistant_id: str) -> AsyncIterator[Json]:
-        return self._pages(f"/assistants/{escape(assistant_id, safe='')}/versions", {})
+    async def versions(self, assistant_id: str) -> AsyncIterator[Json]:
+        """`langgraph dev` answers 404 for an empty page, so none is asked for after version 1."""
+        path = f"/assistants/{escape(assistant_id, safe='')}/versions"
+        async for version in self._pages(path, {}):
+            yield version
+            if version["version"] == 1:  # The newest comes first.
+                return
 
     def crons(self) -> AsyncIterator[Json]:
         return self._pages("/runs/crons/search", {"sort_by": "cron_id", "sort_order": "asc"})
