@@ -7,6 +7,8 @@ NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
 CLUSTER_NATS := .tools/cluster/nats-server
 NEWEST_NATS := .tools/newest/nats-server
 LOWEST := .tools/lowest
+# `langchain-mcp-adapters` needs mcp 1, and the other tests have mcp 2.
+MCP_1 := .tools/mcp-1
 REFERENCES := .tools/references
 GRAPHS ?= python
 CLIENTS := tests/js/node_modules/.installed
@@ -19,7 +21,7 @@ EXAMPLE := examples/copilotkit/node_modules/.installed
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
 
-setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS) $(CLIENTS)
+setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS) $(CLIENTS) $(MCP_1)/.installed
 
 # The tests start hundreds of processes, which need not each compile the source.
 test: MARKED := not slow
@@ -122,6 +124,11 @@ $(CLUSTER_NATS):
 
 $(NEWEST_NATS):
 	deploy/fetch-nats.sh --newest $@
+
+$(MCP_1)/.installed: tests/system/protocols/mcp-1.txt .venv/.installed
+	rm -rf $(@D)
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python --no-deps --target $(@D) -r $<
+	touch $@
 
 $(CLIENTS): tests/js/package.json $(wildcard clients/js/*.js clients/js/*.ts clients/js/package.json)
 	rm -rf tests/js/node_modules/@runwire tests/js/node_modules/.package-lock.json

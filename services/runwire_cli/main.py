@@ -18,6 +18,7 @@ from runwire_cli.service import run_service
 from runwire_cli.settings import DevSettings
 
 _ELSEWHERE = {
+    "acp": "runwire_cli.acp.command",
     "analytics": "runwire_cli.analytics",
     "rehearse": "runwire_cli.rehearse",
     **dict.fromkeys(

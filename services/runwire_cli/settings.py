@@ -4,10 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from runwire.extras import is_installed
+
 DEV_DEFAULTS: dict[str, Any] = {
     "cors_origins": "local",
     "client_keys": "*",
     "langgraph_api": True,
+    "a2a": is_installed("a2a"),
+    "mcp": is_installed("mcp"),
     "artifacts": True,
     "show_errors": True,
     "record_prompts": True,

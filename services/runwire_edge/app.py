@@ -8,16 +8,26 @@ starts and streams a run.
 from aiohttp import web
 
 from runwire_edge.api import operator_routes
+from runwire_edge.api.a2a import api as a2a
 from runwire_edge.api.agui import api as agui
 from runwire_edge.api.copilotkit import routes as copilotkit
 from runwire_edge.api.http.application import new_application
 from runwire_edge.api.http.authentication import authenticate
 from runwire_edge.api.http.origins import ORIGINS, Origins
 from runwire_edge.api.langgraph import api as langgraph
+from runwire_edge.api.mcp import api as mcp
 from runwire_edge.console import routes as console
 from runwire_edge.edge import Edge
 
-ALL_APIS = (agui.API, copilotkit.API, langgraph.API, operator_routes.API, console.API)
+ALL_APIS = (
+    agui.API,
+    copilotkit.API,
+    langgraph.API,
+    a2a.API,
+    mcp.API,
+    operator_routes.API,
+    console.API,
+)
 
 
 def build_app(edge: Edge) -> web.Application:

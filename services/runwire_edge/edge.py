@@ -12,6 +12,7 @@ from runwire_edge.catalog.crons import Crons
 from runwire_edge.catalog.items import Items
 from runwire_edge.catalog.versions import Versions
 from runwire_edge.erasure import Erasures
+from runwire_edge.fanout.relay import Relay
 from runwire_edge.fanout.viewers import Viewers
 from runwire_edge.resources import Resources
 from runwire_edge.runs.figures import Figures
@@ -31,6 +32,7 @@ class Edge:
         self.threads = Threads(resources, guards.authorizer, self.agents)
         self.runs = Runs(resources, guards, self.threads)
         self.viewers = Viewers(resources, guards.quotas)
+        self.relay = Relay(resources.nats)
         self.assistants = Assistants(resources.nats, guards.authorizer, self.agents)
         self.crons = Crons(
             resources.nats, guards.authorizer, self.agents, self.assistants, self.threads

@@ -71,6 +71,8 @@ class EdgeSettings(ServiceSettings):
     )
 
     langgraph_api: bool = Field(False, description="Serve the LangGraph server API at the root.")
+    a2a: bool = Field(False, description="Serve each agent over A2A, at /a2a/{agent}.")
+    mcp: bool = Field(False, description="Serve each agent as an MCP tool, at /mcp.")
     webhook_url: str = Field("", description="Gets each run that fails or waits for a person.")
     webhook_secret: str = Field("", description="Signs clients' webhooks. Spaces separate several.")
     operator_webhook_secret: str = Field("", description="Signs those to --webhook-url likewise.")

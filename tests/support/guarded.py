@@ -3,8 +3,9 @@
 import uuid
 
 from tests.support.access import SECRET, as_user, with_token
+from tests.support.jsonrpc import modern_headers, modern_meta, rpc
 from tests.support.processes import ROOT
-from tests.support.sdk import API, saying
+from tests.support.sdk import API, PROTOCOLS, saying
 
 GUARDED = ROOT / "tests/system/access/guarded"
 PROJECTS = ["tokens", "threads", "all"]
@@ -17,7 +18,7 @@ async def start_guarded(stack, project):
     flags = ["--project", GUARDED / f"{project}.json", "--client-keys", "*", "--max-rate", "0"]
     flags += ["--api-keys", f"ci:{KEY},ops:{ADMIN_KEY}:admin"]
     flags += ["--jwt-secret", SECRET] if project == "tokens" else []
-    await stack.start(workers=0, edge=(*API, *flags))
+    await stack.start(workers=0, edge=(*API, *PROTOCOLS, *flags))
     await stack.add_worker(GUARDED / f"{project}.json")
     return stack
 
@@ -109,4 +110,52 @@ class OverCommands(Starter):
         return 200
 
 
-STARTERS = [OverAgui, OverCopilotKit, OverLegacyAgui, OverLangGraph, OverCommands]
+class OverA2a(Starter):
+    async def run(self, text=None, headers=None, **props):
+        return await self._send(
+            {"contextId": self.thread.id, "parts": [{"text": text}]}, headers, props
+        )
+
+    async def answer(self, payload):
+        first = (await self.thread.get())["runs"][-1]["runId"]
+        return await self._send(
+            {"taskId": f"{self.thread.id}:{first}", "parts": [{"data": payload}]}
+        )
+
+    async def _send(self, fields, headers=None, props=None):
+        message = {"messageId": str(uuid.uuid4()), "role": "ROLE_USER", **fields}
+        body = rpc("SendMessage", message=message, metadata=props or {})
+        response = await send(
+            self.stack, "POST", f"/a2a/{self.thread.agent}", body, **headers or {}
+        )
+        code = response.body.get("error", {}).get("code")
+        return {-32001: 404, -32602: 400}.get(code, response.status)
+
+
+class OverMcp(Starter):
+    async def run(self, text=None, headers=None, **props):
+        meta = {f"runwire/{key}": value for key, value in props.items()}
+        return await self._call(saying(text), meta, headers)
+
+    async def answer(self, payload):
+        """The question takes a string."""
+        meta = modern_meta({"elicitation": {}})
+        headers = modern_headers("tools/call", self.thread.agent)
+        if (status := await self._call({}, meta, headers)) != 200:
+            return status
+        response = {"action": "accept", "content": {"answer": str(payload)}}
+        more = {
+            "requestState": self._result["requestState"],
+            "inputResponses": {"answers": response},
+        }
+        return await self._call({}, meta, headers, **more)
+
+    async def _call(self, arguments, meta, headers=None, **more):
+        arguments |= {"thread_id": self.thread.id}
+        body = rpc("tools/call", name=self.thread.agent, arguments=arguments, _meta=meta, **more)
+        self._result = (await ok(self.stack, "POST", "/mcp", body, **headers or {}))["result"]
+        code = self._result.get("_meta", {}).get("runwire/code")
+        return {"forbidden": 403, "unknown_thread": 404, "invalid_input": 400}.get(code, 200)
+
+
+STARTERS = [OverAgui, OverCopilotKit, OverLegacyAgui, OverLangGraph, OverCommands, OverA2a, OverMcp]

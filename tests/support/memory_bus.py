@@ -66,7 +66,7 @@ class MemoryBus(Bus):
                 wanted = self._matching(messages, query.get("subjects_filter", ">"))
                 subjects = Counter(message.subject for message in wanted)
                 state = {"last_seq": self._last_seq[kind], "subjects": subjects}
-                return {"state": state, "total": len(subjects)}
+                return {"config": {}, "state": state, "total": len(subjects)}
             case "STREAM.MSG.DELETE":
                 messages.pop(query["seq"], None)
                 return {}

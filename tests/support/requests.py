@@ -8,6 +8,9 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from runwire_edge.api.a2a.routes import METHODS
+from runwire_edge.api.mcp.place import Place
+from tests.support.jsonrpc import rpc
 from tests.support.routes import all_routes
 from tests.support.sdk import saying
 
@@ -16,6 +19,7 @@ class Request(NamedTuple):
     route: typing.Any
     target: str
     body: typing.Any
+    headers: dict
 
     def __str__(self):
         variant = self.body.get("method", "") if isinstance(self.body, dict) else ""
@@ -26,7 +30,7 @@ def requests_about(ids, webhook):
     """A request to each route, about the things in `ids`. Those that delete come last."""
     routes = sorted((route for _, route in all_routes()), key=_order)
     return [
-        Request(route, _target(route, ids), body)
+        Request(route, _target(route, ids), body, _headers(route, ids))
         for route in routes
         for body in _bodies(route, ids, webhook)
     ]
@@ -34,7 +38,7 @@ def requests_about(ids, webhook):
 
 def _order(route):
     deletes = route.method == "DELETE" or route.path.endswith("/prune")
-    return deletes, deletes and -len(route.path), route.method != "GET"
+    return "/users/" in route.path, deletes, deletes and -len(route.path), route.method != "GET"
 
 
 def _target(route, ids):
@@ -42,7 +46,15 @@ def _target(route, ids):
     path = re.sub(r"{(\w+)}", lambda match: names.get(match[1], "x"), route.path)
     in_query = {"key": "note", "namespace": ".".join(ids["items"])}
     query = urlencode(_fill(route.query, in_query)) if route.query else ""
+    if path.startswith("/.well-known"):
+        query = urlencode({"assistant_id": ids["assistant_id"]})
     return f"{path}?{query}" if query else path
+
+
+def _headers(route, ids):
+    if (route.method, route.path) != ("GET", "/mcp"):
+        return {}
+    return {"Last-Event-ID": str(Place(ids["agent"], ids["thread_id"], ids["run_id"], 7))}
 
 
 def _fill(struct, values):
@@ -70,6 +82,8 @@ def _bodies(route, ids, webhook):
             params = {"agentId": agent, "threadId": thread_id}
             methods = ("agent/connect", "agent/run", "agent/stop")
             return [{"method": method, "params": params, "body": turn} for method in methods]
+        case "RpcMessage":
+            return _mcp_calls(ids) if route.path == "/mcp" else _a2a_calls(ids, webhook)
         case "CommandRequest":
             params = run | {"interrupt_id": ids["interrupt"], "response": "theirs"}
             return [
@@ -88,3 +102,30 @@ def _bodies(route, ids, webhook):
             return [{"values": {"seen": "theirs"}, "as_node": "node"}]
     changes = {"metadata": {"theirs": 1}} if route.method == "PATCH" else {}
     return [_fill(route.body, values | changes)]
+
+
+def _mcp_calls(ids):
+    thread = {"thread_id": ids["thread_id"]}
+    state = str(Place(ids["agent"], ids["thread_id"], ids["run_id"], 7, asked_by=ids["run_id"]))
+    response = {"answers": {"action": "accept", "content": {"answer": "theirs"}}}
+    return [
+        rpc("tools/list"),
+        rpc("tools/call", name=ids["agent"], arguments=thread),
+        rpc("tools/call", name=ids["agent"], requestState=state, inputResponses=response),
+        rpc("tools/call", name=ids["agent"], arguments=thread | saying("theirs")),
+    ]
+
+
+def _a2a_calls(ids, webhook):
+    """Each method gets every field that can name the task."""
+    task = f"{ids['thread_id']}:{ids['run_id']}"
+    config = {"id": task, "taskId": task, "url": webhook or "http://127.0.0.1:9/hook"}
+    message = {"messageId": str(uuid.uuid4()), "role": "ROLE_USER", "parts": [{"text": "theirs"}]}
+    push = {"configuration": {"taskPushNotificationConfig": config}} if webhook else {}
+    sent = [
+        {"message": message | named, **push}
+        for named in ({"taskId": task}, {"contextId": ids["thread_id"]})
+    ]
+    listings = [{"includeArtifacts": True}, {"contextId": ids["thread_id"]}]
+    params = {"SendMessage": sent, "SendStreamingMessage": sent, "ListTasks": listings}
+    return [rpc(method, **one) for method in METHODS for one in params.get(method, [config])]

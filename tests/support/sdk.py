@@ -6,6 +6,7 @@ from tests.support.processes import eventually
 from tests.support.stack import targets
 
 API = ("--langgraph-api",)
+PROTOCOLS = ("--a2a", "--mcp")
 SERVED = [
     *targets("deep", "plain", "front"),
     "looping=tests.agents.growing:looping",

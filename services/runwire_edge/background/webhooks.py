@@ -27,6 +27,7 @@ from yarl import URL
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import Refusal, SetupError, quote
+from runwire.extras import is_installed
 from runwire.nats.fast_client import Incoming
 from runwire.nats.journal import check_format, delivered
 from runwire.nats.pulling import Puller, consumer_info, delete_durable, ensure_durable, is_ahead
@@ -193,10 +194,13 @@ class Webhooks:
             return None
         if due.url and (problem := edge.guards.webhook_rules.problem_with(url)):
             return Failure(problem)
+        if due.of_chain and not is_installed("a2a"):
+            return Failure("this edge lacks Runwire's [a2a] extra")
         held = 0
         try:
-            if (body := await self._body(due)) is None:
+            if (content := await self._content(due)) is None:
                 return None
+            body, own_headers = content
             if len(body) > _LARGE_BODY:
                 if self._body_bytes and self._body_bytes + len(body) > _BODY_BYTES:
                     return Failure(f"this edge is sending {_BODY_BYTES} bytes of other webhooks")
@@ -204,7 +208,8 @@ class Webhooks:
             signer = self._client_signer if due.url else self._operator_signer
             headers = {"Content-Type": "application/json"} | signer.headers(due.id, now, body)
             session = self._guarded if due.url else self._open
-            headers = edge.guards.webhook_rules.headers | headers if due.url else headers
+            if due.url:
+                headers = own_headers | edge.guards.webhook_rules.headers | headers
             async with session.post(
                 as_written(url), data=io.BytesIO(body), headers=headers, allow_redirects=False
             ) as response:
@@ -215,8 +220,8 @@ class Webhooks:
         finally:
             self._body_bytes -= held
 
-    async def _body(self, due: DueWebhook) -> bytes | None:
-        """The JSON to send, or None if the run's thread has been deleted."""
+    async def _content(self, due: DueWebhook) -> tuple[bytes, dict[str, str]] | None:
+        """The JSON and the headers that its client wants. None if it is no longer wanted."""
         edge = self._edge
         grant = await edge.threads.authorize(UNRESTRICTED, Permission.READ_THREAD, due.thread_id)
         async with self._reading, edge.threads.open(grant, due.agent, due.thread_id) as access:
@@ -225,10 +230,23 @@ class Webhooks:
         run = thread.by_id.get(due.run_id)
         if run is None or run.key != due.run_key or run.ended is None:
             return None
+        if due.of_chain:
+            # Only an edge that serves A2A needs its package.
+            from runwire_edge.api.a2a.push import notification
+
+            first, webhook_id = due.of_chain
+            webhook = thread.webhooks.get(first, {}).get(webhook_id)
+            if webhook is None or webhook.url != due.url:
+                return None
+            return notification(await edge.agents.get(thread.agent), thread, webhook)
         if due.url is None:
-            return msgspec.json.encode(_for_operator(thread, run))
+            return msgspec.json.encode(_for_operator(thread, run)), {}
+        return await self._for_client(thread, run), {}
+
+    async def _for_client(self, thread: Thread, run: Run) -> bytes:
+        assert run.ended is not None
         caller = Caller.acting_as(run.accepted.principal)
-        values = await read_values(edge.resources.bus, caller, thread, run)
+        values = await read_values(self._edge.resources.bus, caller, thread, run)
         cancelled = RunFailure("Cancelled", "The run was cancelled.")
         error = cancelled if run.status == "cancelled" else error_of(run)
         more = {

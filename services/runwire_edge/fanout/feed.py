@@ -17,7 +17,7 @@ another. A lost message is revealed by the next one, or by rule 4 if it was the 
 import asyncio
 import sys
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cached_property, partial
 
 from runwire.core.cursor import Cursor
@@ -117,6 +117,19 @@ class RunFeed:
                 if shared.batch.ends_run:
                     return shared
         return None
+
+    async def read(self, viewer: Viewer) -> AsyncIterator[bytes]:
+        """All lines, batch by batch, for a viewer whose frames are its own. Raises `EventsGone`."""
+        cursor, taken = Cursor(self.stream.run.key, 0, 0), self._received_bytes
+        viewer.backlog = lambda: self._received_bytes - taken
+        while cursor.seen != self.stream.length and (batches := await self.batches_after(cursor)):
+            for shared in batches:
+                if shared.start.seen != cursor.seen:
+                    raise EventsGone(cursor.key)
+                cursor, taken = shared.end, self._received_bytes
+                yield shared.batch.lines
+                if shared.batch.ends_run:
+                    return
 
     async def batches_after(self, cursor: Cursor) -> list[SharedBatch]:
         """Wait for the batches that go on from a cursor. The first may begin before it.

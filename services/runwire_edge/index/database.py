@@ -16,7 +16,8 @@ from runwire.nats.journal import Entry
 from runwire.nats.positions import Position
 from runwire.storage.headers import SUMMARY_HEADER
 from runwire.storage.threads.summary import DELETED, Summary
-from runwire_edge.index import holdings, lineages, purges
+from runwire_edge.index import chains, holdings, lineages, purges
+from runwire_edge.index.queries import WAITING
 from runwire_edge.index.rows import (
     RunRecord,
     ThreadRow,
@@ -28,10 +29,9 @@ from runwire_edge.index.rows import (
 from runwire_edge.index.terms import terms_of
 
 # A file of another version is built again.
-_VERSION = 7
+_VERSION = 8
 _READERS = 2
 _MERGE_PAGES = 200
-WAITING = "status = 'interrupted' AND interrupts != '[]'"
 
 _ORDERED = [
     ("agent", *filters, *order)
@@ -56,7 +56,7 @@ CREATE INDEX waiting_by_user ON threads (user, asked) WHERE {WAITING};
 {"".join(f"CREATE INDEX by_{'_'.join(on)} ON threads ({', '.join(on)});" for on in _ORDERED)}
 CREATE INDEX expiring ON threads (expires, asked_at) WHERE {WAITING};
 CREATE INDEX by_due ON threads (due) WHERE due NOT NULL;
-{lineages.SCHEMA}{holdings.SCHEMA}{purges.SCHEMA}
+{chains.SCHEMA}{lineages.SCHEMA}{holdings.SCHEMA}{purges.SCHEMA}
 CREATE VIRTUAL TABLE terms USING fts5 (text, tokenize = ascii, columnsize = 0);
 PRAGMA user_version = {_VERSION};
 """
@@ -116,6 +116,7 @@ class Database:
                     after[ids] = row_after(after[ids], part)
                     record = run_record_in(part)
                     self._track_runs(ids, record)
+                    chains.track(self._writer, ids, record, part)
                     self._track_data(ids, record, summary.incarnation, entry.seq * (part is entry))
             for ids, row in after.items():
                 self._replace(before[ids], None if row and row.temporary else row)
@@ -159,11 +160,13 @@ class Database:
             with self._writer:
                 self._replace(row, None)
                 holdings.remove(self._writer, (agent, thread_id))
+                chains.remove(self._writer, (agent, thread_id))
             self.has_remains = True
 
     def _track_rewriting(self, ids: tuple[str, str], seq: int, incarnation: str) -> None:
         self._writer.execute("DELETE FROM open_runs WHERE agent = ? AND thread_id = ?", ids)
         holdings.remove(self._writer, ids, apart_from=incarnation)
+        chains.remove(self._writer, ids)
         if purges.note_record(self._writer, ids):
             purges.owe(self._writer, purges.OwedPurge(seq, *ids, time.time()))
             self.has_remains = True

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from runwire_edge.index.database import WAITING
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.index.terms import tag
 
 Order = Literal["created", "updated", "asked"]
 
+WAITING = "status = 'interrupted' AND interrupts != '[]'"
 _COLUMN = {"created": "id", "updated": "changed", "asked": "asked"}
 # With more matches than this, walking an ordered index soon fills a page. With fewer, sorting does.
 _FEW_MATCHES = 2000
@@ -86,7 +86,7 @@ class Search:
     hidden_agents: Sequence[str] = ()
 
     def rows(self, database: sqlite3.Connection, limit: int, offset: int) -> list[ThreadRow]:
-        source, values = self._source(database)
+        source, values = self.source(database)
         order = f"{self.column} {'DESC' if self.descending else 'ASC'}"
         sql = f"SELECT * FROM {source} ORDER BY {order} LIMIT :limit OFFSET :offset"
         return [
@@ -95,7 +95,7 @@ class Search:
         ]
 
     def count(self, database: sqlite3.Connection) -> int:
-        source, values = self._source(database)
+        source, values = self.source(database)
         return int(database.execute(f"SELECT count(*) FROM {source}", values).fetchone()[0])
 
     def with_open_runs(self, database: sqlite3.Connection) -> list[tuple[str, str]]:
@@ -103,7 +103,7 @@ class Search:
 
         Temporary threads are among them. Of all conditions, only the user is applied to those.
         """
-        source, values = self._source(database)
+        source, values = self.source(database)
         same = "thread_id = open.thread_id AND agent = open.agent"
         sql = (
             "SELECT DISTINCT agent, thread_id FROM open_runs AS open"
@@ -113,7 +113,8 @@ class Search:
         )
         return database.execute(sql, values).fetchall()
 
-    def _source(self, database: sqlite3.Connection) -> tuple[str, dict[str, Any]]:
+    def source(self, database: sqlite3.Connection) -> tuple[str, dict[str, Any]]:
+        """What follows FROM in a query for these threads, and the values that it names."""
         match, where = " AND ".join(self.conditions), ["1"]
         if self.user is not None:
             where.append("user = :user")

@@ -1,20 +1,25 @@
-"""What people add to a thread and its runs: a title, metadata, a time to live and feedback."""
+"""What people add to a thread and its runs: a title, metadata, feedback, webhooks and so on."""
 
 import time
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from runwire.core.chains import Chain
 from runwire.core.expiry import Ttl
-from runwire.core.records import Patched, Rated
+from runwire.core.records import Patched, Rated, WebhookSet
 from runwire.core.run import Run
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.storage.outbox.feedback import publish_feedback
+from runwire.storage.outbox.webhooks import queue_for_chain
 from runwire.storage.room import making_room
 from runwire_edge.access.permissions import Permission
 from runwire_edge.threads.thread_access import ThreadAccess
 from runwire_edge.value_checks import check_metadata
+
+_MOST_WEBHOOKS = 10
 
 
 async def patch_thread(
@@ -55,6 +60,26 @@ async def rate_run(
     async with access.resources.nats.guard():
         await publish_feedback(access.resources.bus, access.thread, access.run(run_id), rated)
     return access.run(run_id)
+
+
+async def set_webhook(access: ThreadAccess, webhook: WebhookSet) -> None:
+    """Add, replace or remove a webhook of a chain. If no run is open, it is due at once."""
+    access.grant.require(Permission.UPDATE_THREAD, Permission.CREATE_RUN)
+
+    def record(_: Thread) -> WebhookSet | None:
+        known = access.own_thread().webhooks.get(access.run(webhook.run).id, {})
+        if webhook.url and len(known.keys() | {webhook.id}) > _MOST_WEBHOOKS:
+            message = f"It has {_MOST_WEBHOOKS} webhooks, which is the limit. Remove one."
+            raise Refusal(409, "too_many_webhooks", message)
+        old = known.get(webhook.id, WebhookSet(run=webhook.run, id=webhook.id, at=0))
+        return None if replace(old, at=webhook.at) == webhook else webhook
+
+    await _admit(access, webhook)
+    await access.append(record)
+    chain = Chain.starting_with(access.thread, access.run(webhook.run))
+    if webhook.url and chain.settled and not chain.open_run:
+        async with access.resources.nats.guard():
+            await queue_for_chain(access.resources.bus, chain.thread, chain.runs[-1], webhook)
 
 
 async def unlist_run(access: ThreadAccess, run: Run) -> None:

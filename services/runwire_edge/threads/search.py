@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
+from runwire.core.chains import Chain
 from runwire.core.thread import NO_AGENT, Thread
 from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.agents import Agents
+from runwire_edge.index.chains import ChainQuery, ChainRow
 from runwire_edge.index.queries import Query, Search, find
 from runwire_edge.index.rows import ThreadRow
 from runwire_edge.index.terms import match_filter
@@ -44,6 +46,18 @@ class ThreadSearch:
 
     async def count(self, grant: Grant, search: Search) -> int:
         return await self._store.index.ask((await self._limited(grant, search)).count)
+
+    async def chains(
+        self, grant: Grant, threads: Search, query: ChainQuery
+    ) -> tuple[list[ChainRow], int]:
+        return await self._store.index.ask(partial(query.ask, await self._limited(grant, threads)))
+
+    async def chain_of(self, grant: Grant, agent: str, row: ChainRow) -> Chain | None:
+        """The chain that a search has found. None if it has gone, or changed hands, since."""
+        grant.require(Permission.SEARCH_THREADS)
+        thread = await self._store.read(agent, row.thread_id)
+        first = thread.by_id.get(row.run)
+        return Chain.starting_with(thread, first) if first and grant.sees(thread) else None
 
     async def with_open_runs(self, grant: Grant) -> AsyncIterator[Thread]:
         """The threads that have a run which has not ended, also for later or with no thread."""

@@ -85,6 +85,8 @@ class AnswerProblem(NamedTuple):
     message: str
 
 
+END_TURN = "endTurn"
+"""In the payload of a cancellation: the model is not called again to hear of it."""
 MAY_HAVE_RUN = "This call was started before and may have run, but no result was saved."
 _OUTCOME_UNKNOWN = f"{MAY_HAVE_RUN} Its outcome is unknown, and it was not run again."
 _UNANSWERED = AnswerProblem("unanswered", "It has no answer. Name its id in `resume`.")
@@ -100,7 +102,7 @@ class CheckedAnswers:
     batches: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The answers that came as `{"decisions": [...]}`, whole, by LangGraph's id."""
     dismissed: set[str] = field(default_factory=set)
-    """The LangGraph ids of what was cancelled and cannot be rejected. They get no value."""
+    """The LangGraph ids of what was cancelled, and not rejected. They get no value."""
     has_cancellation: bool = False
     """An answer has the status `cancelled`, even if that stands for a rejection."""
     problems: dict[str, AnswerProblem] = field(default_factory=dict)
@@ -187,7 +189,8 @@ def _take(checked: CheckedAnswers, interrupt: Interrupt, answer: Answer) -> None
         value = rejection(sent) if answer.status == "cancelled" else _decision(about, answer)
         if about.may_have_run and value["type"] == "reject":
             value["message"] = f"{_OUTCOME_UNKNOWN} {value.get('message', '')}".strip()
-        if answer.status == "cancelled" and "reject" not in (about.decisions or ["reject"]):
+        ends_turn = sent.get(END_TURN) is True or "reject" not in (about.decisions or ["reject"])
+        if answer.status == "cancelled" and ends_turn:
             checked.decisions[interrupt.id] = "cancel"
             checked.dismissed.add(about.source)
         else:

@@ -322,6 +322,18 @@ class Rated(_Record, frozen=True, kw_only=True, tag="rated"):
     comment: str | None = None
 
 
+class WebhookSet(_Record, frozen=True, kw_only=True, tag="webhook_set"):
+    """A client wants a webhook whenever the chain that begins with this run ends or waits."""
+
+    id: str
+    url: str | None = None
+    """None removes the one that has this id."""
+    token: str = ""
+    scheme: str = ""
+    credentials: str = ""
+    """The receiver gets these three back, and can tell by them that a delivery is meant for it."""
+
+
 class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     """The tombstone. Its fields let a worker find the thread in a graph's own checkpointer."""
 
@@ -354,7 +366,7 @@ class Rewritten(_Timed, frozen=True, kw_only=True, tag="rewritten"):
     """By how much the number of each run would be higher if no run had ever been left out."""
 
 
-Note = Rated | CallStarted | CallPaused | ChildStarted | ChildrenStopped | Pruned
+Note = Rated | CallStarted | CallPaused | ChildStarted | ChildrenStopped | Pruned | WebhookSet
 """These change neither a thread's status nor its time, and wake no worker."""
 NOTE_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Note))
 

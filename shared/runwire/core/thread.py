@@ -36,6 +36,7 @@ from runwire.core.records import (
     Scheduled,
     ThreadChange,
     ThreadOrigin,
+    WebhookSet,
 )
 from runwire.core.run import Run, RunStatus, ThreadState, status_of
 from runwire.core.run_settings import RunSettings, settings_for
@@ -87,6 +88,8 @@ class Thread:
         self.spent_leases: set[int] = set()
         """Deliveries that their holder is about to acknowledge. No new claim may use them."""
         self.call_starts: list[CallStarted] = []
+        self.webhooks: dict[str, dict[str, WebhookSet]] = {}
+        """By the first run of their chain, and then by their own ids."""
         self.messages: list[Message] = []
         self.state = ThreadState()
         self.last_status: RunStatus = "success"
@@ -192,6 +195,10 @@ class Thread:
                 self.scheduled[record.run] = record
             case Rated():
                 self.by_id[record.run].feedback = record
+            case WebhookSet(url=None):
+                self.webhooks.get(record.run, {}).pop(record.id, None)
+            case WebhookSet():
+                self.webhooks.setdefault(record.run, {})[record.id] = record
             case CallStarted():
                 self.call_starts.append(record)
             case CallPaused():

@@ -66,6 +66,8 @@ class HttpSection(Section):
     disable_runs: bool = False
     disable_store: bool = False
     disable_webhooks: bool = False
+    disable_a2a: bool = False
+    disable_mcp: bool = False
 
 
 class WebhookUrlSection(Section):

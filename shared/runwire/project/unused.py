@@ -22,9 +22,7 @@ _ABOUT_IMAGES = frozenset(
     | {"_INTERNAL_docker_tag"}
 )
 # Each of these turns off something that Runwire does not serve in any case.
-_ALREADY_SO = frozenset(
-    {"auth.disable_studio_auth", "http.disable_ui", "http.disable_mcp", "http.disable_a2a"}
-)
+_ALREADY_SO = frozenset({"auth.disable_studio_auth", "http.disable_ui"})
 _ABOUT_SWEEPS = frozenset(
     {"checkpointer.ttl.sweep_interval_minutes", "checkpointer.ttl.sweep_limit"}
 )

@@ -76,7 +76,9 @@ async def _fill(old):
     await old.crons.create(assistant["assistant_id"], **yearly)
     await old.crons.create_for_thread(ids["chat"], "deep", **yearly)
     for number in range(120):
-        await old.store.put_item(["notes", "ann" if number % 2 else "bob"], str(number), {"n": number})
+        await old.store.put_item(
+            ["notes", "ann" if number % 2 else "bob"], str(number), {"n": number}
+        )
     return ids, assistant["assistant_id"]
 
 
@@ -105,7 +107,9 @@ async def check(stack, project, url):
         async with sdk_for(with_token(stack, ADMIN_KEY)) as new:
             for thread_id in (ids[name] for name in ids if name != "waiting"):
                 ours, theirs = await new.threads.get(thread_id), await old.threads.get(thread_id)
-                assert _same(ours, theirs) and theirs["metadata"].items() <= ours["metadata"].items()
+                assert (
+                    _same(ours, theirs) and theirs["metadata"].items() <= ours["metadata"].items()
+                )
                 state = await new.threads.get_state(thread_id)
                 assert state["values"] == (await old.threads.get_state(thread_id))["values"]
                 assert not state["next"]
@@ -121,7 +125,9 @@ async def check(stack, project, url):
             chat = as_user(stack, "bob").thread(id=ids["chat"])
             assert (await as_user(stack, "ann").thread(id=chat.id).request("GET")).status == 404
             await chat.run(script(call("read_file", file_path="/a.txt")))
-            assert "kept" in chat.model_saw()[-1] and said((await chat.get())["messages"])[0] == "said"
+            assert (
+                "kept" in chat.model_saw()[-1] and said((await chat.get())["messages"])[0] == "said"
+            )
 
             await old.runs.wait(ids["waiting"], "steps", command={"resume": "yes"})
             await old.runs.wait(ids["trail"], "steps", input={"trail": ["again"]})
@@ -130,7 +136,9 @@ async def check(stack, project, url):
             assert "2 threads imported" in output and "1 thread kept" in output, output
             assert "on the old one" not in texts((await new.threads.get(chat.id))["values"])
             trail = (await new.runs.wait(ids["trail"], "steps", input={"trail": ["new"]}))["trail"]
-            assert trail == [w for word in ("start", "again", "new") for w in (word, "first", "last")]
+            assert trail == [
+                w for word in ("start", "again", "new") for w in (word, "first", "last")
+            ]
 
 
 async def main(references):

@@ -25,9 +25,9 @@ async def status(stack, token=None, path="/agents/deep/threads", **headers):
 
 
 async def test_every_route_but_health_needs_a_token(guarded):
-    document = openapi_document(all_routes(langgraph_api=False))
+    document = openapi_document(all_routes(langgraph_api=False, a2a=False, mcp=False))
     for path, operations in document["paths"].items():
-        url = guarded.edges[0].url + path.format(agent="deep", thread="t", run="r")
+        url = guarded.edges[0].url + path.format(agent="deep", thread="t", run="r", user="u")
         for method in operations:
             response = await guarded.request(method, url)
             assert response.status == (200 if path in ("/healthz", "/readyz") else 401), path

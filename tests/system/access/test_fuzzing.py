@@ -146,7 +146,7 @@ async def test_routes(quick):
 
 
 async def test_the_document_has_every_route():
-    settings = EdgeSettings(console=False, langgraph_api=True)
+    settings = EdgeSettings(console=False, langgraph_api=True, a2a=True, mcp=True)
     app = build_app(Edge(Bus(settings, "test"), settings, EdgeProject()))
     served = {(r.method.lower(), r.resource.canonical.rstrip("/")) for r in app.router.routes()}
     document = openapi_document(all_routes())

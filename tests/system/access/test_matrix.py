@@ -45,7 +45,7 @@ class Owned:
         self.ids = dict.fromkeys(
             ("run_id", "cron_id", "assistant_id", "interrupt"), str(uuid.uuid4())
         )
-        self.ids |= {"agent": "vault", "items": [self.name, "notes"]}
+        self.ids |= {"agent": "vault", "items": [self.name, "notes"], "user": self.name}
         self.path = self.read_token = None
 
     async def plant(self, state):
@@ -149,7 +149,7 @@ def over_http(stack):
     async def pieces(request):
         url, how = stack.edges[0].url + request.target, request.route.method
         async with stack.http.request(
-            how, url, json=request.body, headers=stack.headers
+            how, url, json=request.body, headers=stack.headers | request.headers
         ) as response:
             yield response.status, b""
             async for data in response.content.iter_any():
@@ -200,9 +200,9 @@ def is_open_to_users(request, project):
 
 
 def is_for_admins(request):
-    return request.route.path.endswith(("/versions", "/rollout", "/prompts")) and (
-        Permission.OPERATE in request.route.permissions
-    )
+    path, needs = request.route.path, request.route.permissions
+    ends = ("/versions", "/rollout", "/prompts", "/users/{user}")
+    return path.endswith(ends) and Permission.OPERATE in needs
 
 
 def names_the_thread(request):

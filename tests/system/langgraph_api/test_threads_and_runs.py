@@ -205,7 +205,7 @@ CALLBACKS = {"callbacks": [{"name": "tracer"}]}
         ("GET", "/threads/none/runs/none/stream", None, 404, "none"),
         ("POST", "/threads", {"ttl": {"ttl": -5}}, 422, "ttl"),
         ("POST", "/threads/search", {"limit": 0}, 422, "limit"),
-        ("POST", "/mcp", {}, 404, "/mcp"),
+        ("POST", "/ui/x", {}, 404, "/ui/x"),
     ],
 )
 async def test_a_refusal_names_its_cause(api, method, path, body, status, named):

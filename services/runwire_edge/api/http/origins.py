@@ -12,7 +12,7 @@ from runwire_edge.fanout.viewer import TRACE_HEADER
 
 _EXPOSED = (
     f"Location, Content-Location, Retry-After, {TRACE_HEADER}, "
-    "X-Pagination-Next, X-Pagination-Total"
+    "X-Pagination-Next, X-Pagination-Total, Mcp-Session-Id"
 )
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:]+)\]|([\w.-]+))(?::\d+)?")
 

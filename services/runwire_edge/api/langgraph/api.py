@@ -79,12 +79,12 @@ def _error_response(refusal: Refusal) -> web.Response:
 
 API = Api(
     lambda settings, http: _routes(http) if settings.langgraph_api else (),
-    prefixes=("threads", "runs", "assistants", "store", "ok", "info", "mcp", "a2a", "ui"),
+    prefixes=("threads", "runs", "assistants", "store", "ok", "info", "ui"),
     error_response=_error_response,
     error_body=ApiError,
     no_route_advice=(
         "docs/reference/langgraph-api.md lists the routes that --langgraph-api serves. Generative"
-        " UI, MCP and A2A are not among them."
+        " UI is not among them."
     ),
     is_replaceable=True,
 )

@@ -46,6 +46,8 @@ def bind(waiting: list[Interrupt], answers: CheckedAnswers, *, changed: bool) ->
     """
     values = {}
     for source, group in by_source(waiting).items():
+        if source in answers.dismissed:
+            continue
         kind = origin(group[0]).kind
         if kind == "question":
             same = not changed or answers.questions.get(source) == wording_of(group[0])

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+from functools import partial
 
 import pytest
 
@@ -114,4 +115,6 @@ def test_pages_hold_what_a_plain_filter_finds(database, monkeypatch, few):
         query["order"] = chance.choice(["created", "updated"])
         assert found(database, **query) == expected[:5]
         if len(expected) > 5:
-            assert found(database, cursor=int(expected[4][1:]), **query) == expected[5:10]
+            last = database.read(partial(find, query=Query("a", **query)))[-1]
+            cursor = Query(order=query["order"]).cursor_at(last)
+            assert found(database, cursor=cursor, **query) == expected[5:10]
