@@ -19,6 +19,7 @@ from bench import (
     index,
     javascript,
     langgraph_api,
+    protocols,
     rehearsal,
     round_trips,
     scaling,
@@ -35,6 +36,7 @@ COSTS = {
     "round-trips": round_trips.measure,
     "javascript": javascript.measure,
     "api-turns": langgraph_api.turns,
+    "protocols": protocols.turns,
     "api-viewers": frames.viewers,
 }
 GROWTH = {

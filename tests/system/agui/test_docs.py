@@ -12,6 +12,7 @@ from runwire_cli.settings import DevSettings
 from tests.support.docs import DOCS, page_text, run_sample, samples
 from tests.support.processes import ROOT, Process
 from tests.support.projects import write
+from tests.support.sdk import PROTOCOLS
 from tests.support.stack import Stack
 
 
@@ -20,7 +21,7 @@ async def demo(tmp_path_factory, node, fork_server):
     async with Stack(
         tmp_path_factory.mktemp("demo"), node, fork_server, RUNWIRE_DEMO_PACE="0"
     ) as stack:
-        await stack.start(workers=0)
+        await stack.start(workers=0, edge=PROTOCOLS)
         await stack.add_worker("researcher=runwire_worker.demo:agent")
         yield stack
 
@@ -76,6 +77,11 @@ async def test_the_python_page(demo):
     for shown in ("advocate", "search_library", "Pretended to publish", "The risks"):
         assert shown in output
     assert "Traceback" not in output and "Unclosed" not in output
+
+
+async def test_the_protocols_page(demo):
+    for sample in samples("protocols.md", "python"):
+        assert "Allow publish" in await run_sample(demo, sample, sys.executable, "-c")
 
 
 async def test_the_terminal_page(demo):

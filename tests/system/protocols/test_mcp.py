@@ -6,12 +6,12 @@ import uuid
 
 import mcp
 import pytest
-from mcp.types import ElicitResult
 
 from tests.agents import called
 from tests.support.balancer import Balancer
 from tests.support.guarded import send
 from tests.support.jsonrpc import modern_headers, modern_meta, rpc
+from tests.support.mcp import Person, on, texts
 from tests.support.processes import ROOT, Process, eventually
 from tests.support.projects import write
 from tests.support.script import approve, call, gate, said, script
@@ -31,29 +31,6 @@ async def connect(served, mode):
     """Each connection goes to the other edge."""
     async with Balancer(served.edges) as balancer:
         yield lambda **options: mcp.Client(f"{balancer.url}/mcp", mode=mode, **options)
-
-
-class Person:
-    """Fills in forms. An answer is the content, an action, or a function that gives one."""
-
-    def __init__(self, *answers):
-        self.answers, self.forms = list(answers), []
-
-    async def __call__(self, context, form):
-        self.forms.append(form)
-        answer = self.answers.pop(0)
-        answer = await answer() if callable(answer) else answer
-        if isinstance(answer, str):
-            return ElicitResult(action=answer)
-        return ElicitResult(action="accept", content=answer)
-
-
-def on(thread, text):
-    return saying(text) | {"thread_id": thread.id}
-
-
-def texts(result):
-    return [block.text for block in result.content if block.type == "text"]
 
 
 async def test_each_agent_is_a_tool_with_its_schemas(connect, mode):

@@ -9,9 +9,9 @@ from tests.support.a2a import a2a_client, asked, replies, sent
 from tests.support.access import SECRET, as_user
 from tests.support.guarded import send
 from tests.support.jsonrpc import rpc
+from tests.support.mcp import Person, on, texts
 from tests.support.script import call, gate, script
 from tests.support.sdk import PROTOCOLS, saying
-from tests.system.protocols.test_mcp import Person, on, texts
 
 
 def over_a2a(thread, text):
@@ -26,7 +26,7 @@ def over_mcp(thread, text):
 @pytest.mark.both_languages
 async def test_it_pauses_at_its_budget_and_outlives_its_worker(quick):
     await quick.start(workers=2, edge=PROTOCOLS, worker=("--lease", 1, "--max-run-tokens", 20))
-    text = script(call("echo", text="a"), call("wait", gate="g"), "Done")
+    text = script(call("wait", gate="g"), call("echo", text="a"), "Done")
     one, other, person = quick.thread(), quick.thread(), Person({"approved": True})
     url = f"{quick.edges[0].url}/mcp"
     async with a2a_client(quick) as a2a, mcp.Client(url, elicitation_callback=person) as client:
@@ -54,4 +54,5 @@ async def test_it_counts_as_a_stream_and_ends_when_its_thread_is_deleted(quick, 
     assert "--max-streams" in str((await send(ann, "POST", *over(refused, "hi"))).body)
     assert (await refused.request("GET")).status == 404
     await thread.delete()
-    assert any(word in str((await waiting).body) for word in ("deleted", "cancelled", "CANCELED"))
+    answer = str((await waiting).body)
+    assert any(word in answer for word in ("deleted", "cancelled", "CANCELED"))
