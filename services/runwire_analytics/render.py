@@ -101,7 +101,7 @@ def _section(section: Section) -> str:
         cells = "".join(
             cell("td", column, _rounded(column, value)) for column, value in row.items()
         )
-        width = 100 * (row[section.charted] or 0) / longest
+        width = max(0, 100 * (row[section.charted] or 0) / longest)
         bar = f'<svg aria-hidden="true"><rect width="{width:.1f}%" height="100%" rx="2"/></svg>'
         return f'<tr>{cells}<td class="chart">{bar}</td></tr>'
 

@@ -83,7 +83,18 @@ _QUESTIONS = {
     "Cost by user": _cost_by("user_id"),
     "Cost by agent": _cost_by("agent"),
     "Cost by model": _cost_by("provider", "model"),
-    "Versions": ("error_percent", _versions("agent_version IS NOT NULL")),
+    "Versions": (
+        "error_percent",
+        f"SELECT * EXCLUDE (scores, mean_score) FROM ({_versions('agent_version IS NOT NULL')})",
+    ),
+    "Feedback": (
+        "mean_score",
+        f"""SELECT agent, agent_version, count(score) AS scores, avg(score) AS mean_score,
+            count(comment) AS comments
+        FROM runs JOIN (SELECT agent, thread_id, run_id, run_ended_at, score, comment FROM feedback)
+            USING (agent, thread_id, run_id, run_ended_at)
+        WHERE {_PERIOD} GROUP BY 1, 2 ORDER BY 1, min(run_ended_at)""",
+    ),
     "Slowest tools": (
         "p95_ms",
         f"""SELECT tool_name, count(*) AS calls, {_percentiles("duration_ms")}

@@ -2,7 +2,8 @@ import { CopilotChat } from "@copilotkit/react-core/v2";
 import { Approvals } from "./Approvals.jsx";
 import { agentId, threadId } from "./edge.js";
 import { Notice } from "./Notice.jsx";
-import { Tools } from "./Tools.jsx";
+import { StoredThread, Tools } from "./Tools.jsx";
+import { Unsent } from "./Unsent.jsx";
 import { useStoredThread } from "./useStoredThread.js";
 import { Workspace } from "./Workspace.jsx";
 
@@ -19,11 +20,14 @@ export function App() {
   return (
     <main>
       <section>
-        <CopilotChat
-          agentId={agentId}
-          threadId={threadId}
-          input={isWaiting ? WAITING : undefined}
-        />
+        <StoredThread.Provider value={stored}>
+          <CopilotChat
+            agentId={agentId}
+            threadId={threadId}
+            input={isWaiting ? WAITING : undefined}
+          />
+        </StoredThread.Provider>
+        <Unsent {...stored} />
         <Notice {...stored} />
         <Approvals key={JSON.stringify(interrupts)} {...stored} />
       </section>

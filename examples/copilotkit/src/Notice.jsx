@@ -1,5 +1,5 @@
-/** Says so whenever the chat is not what it seems: cut off, failed, stopped or not sent. */
-export function Notice({ agent, thread, isSettled, outage, error, run }) {
+/** Says so whenever the chat is not what it seems: cut off, failed or stopped. */
+export function Notice({ thread, isSettled, outage, run }) {
   const show = (text, action, options) => (
     <p className="notice" role="alert">
       {text}
@@ -14,11 +14,7 @@ export function Notice({ agent, thread, isSettled, outage, error, run }) {
   if (!isSettled || thread.interrupts.length) return null;
 
   const last = thread.runs.at(-1);
-  const asked = agent.messages.findLast(({ role }) => role === "user");
   if (last && !last.endedAt) return show("The connection was lost. Joining the run again…");
-  if (asked && !thread.messages.some(({ id }) => id === asked.id)) {
-    return show(`Your message was not added to the thread. ${error ?? ""}`, "Send again");
-  }
   const retry = { forwardedProps: { runwire: { retry: true } } };
   if (last?.status === "error")
     return show(`The run failed: ${last.error.message}`, "Retry", retry);

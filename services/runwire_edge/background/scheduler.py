@@ -7,6 +7,7 @@ The rules:
 3. The cron moves on to its next time only after the run is stored. If an edge dies in between,
    another one does both.
 4. The next time is counted from now, so one run makes up for all that an outage has missed.
+5. Every edge watches each cron's last run, and notes its outcome. Its thread may be gone later.
 """
 
 import asyncio
@@ -22,11 +23,12 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as ge
 
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Incoming
-from runwire.storage.catalog.crons import Cron
+from runwire.storage.catalog.crons import Cron, LastRun
 from runwire.telemetry import metrics
 from runwire_edge.access.caller import UNRESTRICTED
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.langgraph.starting import RunStart, authorize_run, body_of_cron, start_run
+from runwire_edge.background.cron_outcomes import CronOutcomes
 from runwire_edge.catalog.crons import is_thread_of, with_next_due
 from runwire_edge.edge import Edge
 
@@ -36,6 +38,7 @@ log = logging.getLogger("runwire.edge")
 _READ_EVERY = 5.0
 _RETRY_AFTER = 1.0
 _AT_ONCE = 32
+_LONGEST_ERROR = 200
 
 
 class Scheduler:
@@ -46,6 +49,7 @@ class Scheduler:
         self._wake = asyncio.Event()
         self._crons = edge.crons.unchecked()
         self._crons.changed = self._note
+        self._outcomes = CronOutcomes(edge)
 
     async def run(self) -> None:
         bus = self._edge.resources.bus
@@ -64,9 +68,11 @@ class Scheduler:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), max(wait, 0.001))
         finally:
+            await self._outcomes.close()
             await unsubscribe()
 
     def _note(self, cron: Cron) -> None:
+        self._outcomes.watch(cron)
         if cron.due is not None:
             heapq.heappush(self._queue, (cron.due, cron.id))
             self._wake.set()
@@ -85,14 +91,14 @@ class Scheduler:
             if cron and await edge.agents.is_refused(cron.agent):
                 return  # An edge that applies its project's `auth` starts it.
             if cron and cron.due is not None and cron.due <= time.time():
-                goes_on = await self._start(cron, cron.due)
+                run = await self._start(cron, cron.due)
                 async with edge.resources.nats.guard():
-                    await self._crons.change(cron_id, partial(_moved_on, cron.due, goes_on))
+                    await self._crons.change(cron_id, partial(_moved_on, cron.due, run))
         except Refusal:
             heapq.heappush(self._queue, (time.time() + _RETRY_AFTER, cron_id))
 
-    async def _start(self, cron: Cron, due: float) -> bool:
-        """Return False if the cron's thread is gone. Raises `Refusal` if trying again may help."""
+    async def _start(self, cron: Cron, due: float) -> LastRun | None:
+        """Return None if the cron's thread is gone. Raises `Refusal` if trying again may help."""
         edge, labels = self._edge, {gen_ai.GEN_AI_AGENT_NAME: cron.agent}
         if cron.thread_id is not None:
             grant = await edge.threads.authorize(
@@ -100,14 +106,15 @@ class Scheduler:
             )
             threads = await edge.threads.find_all(grant, cron.thread_id)
             if not any(is_thread_of(cron, thread) for thread in threads):
-                return False
+                return None
+        run_id = str(uuid.uuid5(uuid.UUID(cron.id), str(due)))
+        run = LastRun(at=time.time(), thread_id=cron.thread_id or run_id, run_id=run_id)
         try:
             body = body_of_cron(cron)
             metadata = (body.metadata or {}) | {"cron_id": cron.id}
             body = replace(
                 body, metadata=metadata, on_completion="keep" if cron.keeps_threads else None
             )
-            run_id = str(uuid.uuid5(uuid.UUID(cron.id), str(due)))
             body = replace(body, if_not_exists=None)
             start = RunStart(
                 body, run_id, cron.thread_id, body.modes, 0, cron.headers, is_stored=True
@@ -120,10 +127,14 @@ class Scheduler:
                 raise
             log.warning("The cron %s did not start its run: %s", quote(cron.id), error)
             metrics.cron_failures.add(1, labels)
-        return True
+            cause = str(error) if isinstance(error, Refusal) else "An edge's log has the cause."
+            return replace(run, status="not_started", error=cause[:_LONGEST_ERROR])
+        return run
 
 
-def _moved_on(due: float, goes_on: bool, cron: Cron | None) -> Cron | None:
-    if cron is None or not goes_on:
+def _moved_on(due: float, run: LastRun | None, cron: Cron | None) -> Cron | None:
+    if cron is None or run is None:
         return None
-    return with_next_due(cron, max(due, time.time())) if cron.due == due else cron
+    if cron.due != due:
+        return cron
+    return with_next_due(replace(cron, last_run=run), max(due, time.time()))

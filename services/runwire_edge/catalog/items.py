@@ -1,5 +1,6 @@
 """The items of LangGraph's store. A worker holds the store, so each operation is asked of one."""
 
+from datetime import datetime
 from typing import Any
 
 from runwire.rpc.worker_queries import ANY_AGENT, UseStore, ask_worker
@@ -16,7 +17,13 @@ class Items:
     def __init__(self, resources: Resources, authorizer: Authorizer, agents: Agents) -> None:
         self._resources, self._authorizer, self._agents = resources, authorizer, agents
 
-    async def use(self, caller: Caller, permission: Permission, value: dict[str, Any]) -> bytes:
+    async def use(
+        self,
+        caller: Caller,
+        permission: Permission,
+        value: dict[str, Any],
+        if_updated_at: datetime | None = None,
+    ) -> bytes:
         """Carry out the action of a permission, and return its result as JSON.
 
         `value` has the operation's arguments, which the project's handlers may change. As on
@@ -35,11 +42,13 @@ class Items:
             arguments["filter"] = both_filters(arguments["filter"] or {}, grant.filter.conditions)
             if arguments["filter"] is None:
                 return b'{"items":[]}'
-        return await self.use_as_project(permission.action, arguments)
+        return await self.use_as_project(permission.action, arguments, if_updated_at)
 
-    async def use_as_project(self, operation: Any, arguments: dict[str, Any]) -> bytes:
+    async def use_as_project(
+        self, operation: Any, arguments: dict[str, Any], if_updated_at: datetime | None = None
+    ) -> bytes:
         """The project's own code passes no handler, as in a graph."""
-        query = UseStore(operation=operation, arguments=arguments)
+        query = UseStore(operation=operation, arguments=arguments, if_updated_at=if_updated_at)
         return await ask_worker(self._resources.bus, ANY_AGENT, query)
 
 

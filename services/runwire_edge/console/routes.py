@@ -1,5 +1,6 @@
 """The console's files."""
 
+from functools import cache
 from pathlib import Path
 
 from aiohttp import web
@@ -27,11 +28,21 @@ _HEADERS = {
 @_routes.add(
     "GET /", Open.TO_ANYONE, "The console", {200: "text/html"}, aliases=("/console/{name:.+}",)
 )
-async def console_file(request: web.Request) -> web.FileResponse:
-    path = _FILES.get(request.match_info.get("name", "index.html"))
-    if path is None:
+async def console_file(request: web.Request) -> web.StreamResponse:
+    if (name := request.match_info.get("name")) is None:
+        return web.Response(text=_page(), content_type="text/html", headers=_HEADERS)
+    if name not in _FILES:
         raise web.HTTPNotFound()
-    return web.FileResponse(path, headers=_HEADERS)
+    return web.FileResponse(_FILES[name], headers=_HEADERS)
+
+
+@cache
+def _page() -> str:
+    """The page names all modules, the largest first. A browser would find them level by level."""
+    modules = [name for name in _FILES if name.endswith(".js")]
+    modules.sort(key=lambda name: -_FILES[name].stat().st_size)
+    links = "".join(f'<link rel="modulepreload" href="console/{name}" />' for name in modules)
+    return _FILES["index.html"].read_text().replace("</head>", f"{links}</head>")
 
 
 API = Api(lambda settings, _: _routes if settings.console else (), is_documented=False)

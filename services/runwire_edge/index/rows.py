@@ -65,6 +65,7 @@ class ThreadRow(msgspec.Struct):
     """Its `Expiry`, as JSON."""
     due: float | None = None
     """When that is due."""
+    is_copy: bool = False
 
 
 def order_key(at: float, seq: int) -> int:
@@ -115,6 +116,7 @@ class _Record(msgspec.Struct):
     thread_metadata: dict[str, Any] = {}
     expiry: Expiry | None = None
     seq: int = 0
+    copied_from: str | None = None
     change: _Change | None = None
     title: str | None = None
     metadata: dict[str, Any] = {}
@@ -186,6 +188,7 @@ def row_after(row: ThreadRow | None, entry: Entry) -> ThreadRow | None:
         created = order_key(origin.at, entry.seq)
         row = ThreadRow(created, *ids_in(entry), first.key, origin.user, origin.at)
         row.temporary, row.had_no_agent = first.temporary, first.origin is not None
+        row.is_copy = record.copied_from is not None
         row.title, row.metadata = first.request.title(), _as_text(first.thread_metadata)
     row = _with_expiry(row, record)
     if record.type == "pruned" and record.key:

@@ -15,6 +15,7 @@ from runwire.core.ending import imported
 from runwire.core.planning.turns import empty_position
 from runwire.core.records import CallStarted, Imported
 from runwire.core.requests import Turn
+from runwire.core.summarizing import worth_keeping
 from runwire.core.thread import Thread
 from runwire.errors import Refusal
 from runwire.nats.journal import Conflict
@@ -77,7 +78,9 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
     ]
     record = replace(record, call_starts=[*source.call_starts, *taken])
     users = sorted({*source.copied_users, *filter(None, [source.user])})
-    record = replace(record, copied_users=users)
+    record = replace(
+        record, copied_users=users, earlier_runs=worth_keeping(source, with_inputs=True)
+    )
     return replace(record, title=title, copied_from=source.incarnation, version=state.version)
 
 

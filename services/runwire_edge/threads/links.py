@@ -20,6 +20,8 @@ async def find_parent(threads: Threads, child: ThreadAccess) -> Thread | None:
     parent_id, longest = child.thread.metadata.get(_PARENT), child.resources.settings.max_id_length
     if not isinstance(parent_id, str) or not 0 < len(parent_id) <= longest:
         return None
+    if child.thread.copied_from:  # It has only the metadata of a child.
+        return None
     try:
         grant = await threads.authorize(child.caller, Permission.READ_THREAD, parent_id)
     except Refusal:
@@ -32,4 +34,5 @@ async def find_parent(threads: Threads, child: ThreadAccess) -> Thread | None:
 async def find_children(threads: Threads, caller: Caller, parent: Thread) -> list[ThreadRow]:
     query = Query(conditions=[match_any_of(_PARENT, [parent.id])], limit=_MOST_CHILDREN)
     grant = await threads.authorize_search(caller, {_PARENT: parent.id}, query.limit)
-    return [row for row in (await threads.search.page(grant, query)).items if row.agent != NO_AGENT]
+    rows = (await threads.search.page(grant, query)).items
+    return [row for row in rows if row.agent != NO_AGENT and not row.is_copy]

@@ -81,6 +81,7 @@ class AnswerProblem(NamedTuple):
         "step_cancelled",
         "node_changed",
         "question_gone",
+        "already_answered",
     ]
     message: str
 

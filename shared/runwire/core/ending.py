@@ -22,13 +22,13 @@ from runwire.core.planning.planner import plan_run
 from runwire.core.planning.plans import GraphPlan
 from runwire.core.records import (
     Accepted,
-    CallNote,
     CheckpointPosition,
     Ended,
     Imported,
     ThreadChange,
 )
 from runwire.core.run import Run
+from runwire.core.run_summary import CallNote
 from runwire.core.thread import Thread
 
 

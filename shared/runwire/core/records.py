@@ -12,6 +12,7 @@ from runwire.agui.reports import CallUsage, Waiting
 from runwire.core.expiry import Expiry
 from runwire.core.lineage import Lineage
 from runwire.core.requests import Request, RunOptions
+from runwire.core.run_summary import CallNote, RunSummary
 from runwire.core.stored import Stored
 from runwire.differences.difference import Range
 
@@ -259,15 +260,6 @@ class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
     reason: str | None = None
 
 
-class CallNote(Stored, frozen=True, kw_only=True):
-    """What became of a tool call, where its result does not say so."""
-
-    tool_call_id: str
-    outcome: Literal["edited", "rejected", "answered", "raised"]
-    args: dict[str, Any] | None = None
-    """The arguments that an edit gave it."""
-
-
 class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """The run is over. This record alone decides its outcome."""
 
@@ -281,6 +273,8 @@ class Ended(_Record, frozen=True, kw_only=True, tag="ended"):
     """The text of that exception, if the worker lets clients see it."""
     failure_seq: int | None = None
     """Where the stream `diagnostics` has the whole of that exception, for admins."""
+    failed_node: str | None = None
+    """The node of the root graph in which it was raised."""
     calls: list[CallNote] = []
     frames: int | None = None
     """How many frames the run has, if the worker that ran it has ended it."""
@@ -304,6 +298,8 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
     version: str | None = None
     """The version of the agent that wrote the checkpoints."""
     call_starts: list[CallStarted] = []
+    earlier_runs: list[RunSummary] = []
+    """Of the runs that made this history."""
 
 
 class Patched(_Timed, frozen=True, kw_only=True, tag="patched"):

@@ -20,6 +20,7 @@ from runwire.core.records import (
     Scheduled,
 )
 from runwire.core.requests import RunOptions, StateUpdate, Turn
+from runwire.core.summarizing import worth_keeping
 from runwire.core.thread import Thread, thread_from
 from runwire.core.values import GraphValues
 
@@ -159,4 +160,5 @@ def _as_one_record(thread: Thread) -> Imported:
         copied_users=thread.copied_users,
         version=state.version,
         call_starts=thread.call_starts,
+        earlier_runs=worth_keeping(thread, with_inputs=False),
     )

@@ -40,6 +40,7 @@ from runwire.core.records import (
 )
 from runwire.core.run import Run, RunStatus, ThreadState, status_of
 from runwire.core.run_settings import RunSettings, settings_for
+from runwire.core.run_summary import RunSummary
 from runwire.core.text_edits import with_edits, without_edits
 from runwire.core.title import title_from
 from runwire.core.values import ValuesHistory
@@ -63,6 +64,8 @@ class Thread:
         """The checkpoint that it was imported at."""
         self.copied_from: str | None = None
         self.copied_users: list[str] = []
+        self.earlier_runs: list[RunSummary] = []
+        """Of the runs that it does not have, as after a copy or a pruning."""
         self.expiry: Expiry | None = None
         self.pruned: Pruned | None = None
         """The last pruning that removed any checkpoints."""
@@ -323,7 +326,7 @@ class Thread:
             self.mark_closed(run)  # Nobody can watch it.
         self._rename(record.title)
         self.copied_from, self.call_starts = record.copied_from, [*record.call_starts]
-        self.copied_users = record.copied_users
+        self.copied_users, self.earlier_runs = record.copied_users, record.earlier_runs
         self.expiry = record.accepted.expiry  # No graph has run.
         self.imported = None if record.copied_from else self.state.position.checkpoint_id
         # No checkpoint is known for the imported messages. So an edit of one starts from an empty

@@ -21,14 +21,16 @@ class KeyValue:
         async with self._writing.setdefault(subject, asyncio.Lock()):
             await Journal(self._bus, self._kind, subject).replace(value, headers or {})
 
-    async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> None:
-        """Replace a value if it is still `old`. Otherwise do nothing."""
+    async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> bool:
+        """Replace a value if it is still `old`. Return whether it was."""
         journal, assembler = Journal(self._bus, self._kind, subject), Assembler()
         entries = [assembler.feed(stored) for stored in await journal.read(0)]
         if entries and (last := entries[-1]) and last.data == old:
             with suppress(Conflict):
                 await journal.append(new, last.seq, headers)
                 await journal.purge(before=last.seq + 1)
+                return True
+        return False
 
     async def delete(self, subject: str) -> None:
         await Journal(self._bus, self._kind, subject).clear()

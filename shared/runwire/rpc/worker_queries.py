@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -108,6 +109,8 @@ class Describe(_Query, frozen=True, kw_only=True):
 class UseStore(_Query, frozen=True, kw_only=True):
     operation: Literal["put", "get", "delete", "search", "list_namespaces"]
     arguments: dict[str, Any]
+    if_updated_at: datetime | None = None
+    """A put or a delete is refused unless the item was last written at this time."""
 
 
 WorkerQuery = ReadState | ReadHistory | Describe | UseStore

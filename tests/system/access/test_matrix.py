@@ -201,7 +201,7 @@ def is_open_to_users(request, project):
 
 def is_for_admins(request):
     path, needs = request.route.path, request.route.permissions
-    ends = ("/versions", "/rollout", "/prompts", "/users/{user}")
+    ends = ("/versions", "/rollout", "/prompts", "/users/{user}", "/deployment")
     return path.endswith(ends) and Permission.OPERATE in needs
 
 

@@ -1,6 +1,14 @@
 """Runwire's own API. docs/reference/http.md describes it."""
 
-from runwire_edge.api.agui import admin_routes, detail_routes, routes, thread_routes, user_routes
+from runwire_edge.api.agui import (
+    admin_routes,
+    deployment_routes,
+    detail_routes,
+    routes,
+    summary_routes,
+    thread_routes,
+    user_routes,
+)
 from runwire_edge.api.http.api import Api
 from runwire_edge.api.http.disabling import enabled_routes
 
@@ -8,7 +16,9 @@ _ROUTES = [
     *routes.routes,
     *thread_routes.routes,
     *detail_routes.routes,
+    *summary_routes.routes,
     *admin_routes.routes,
+    *deployment_routes.routes,
     *user_routes.routes,
 ]
 

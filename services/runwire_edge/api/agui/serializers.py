@@ -12,8 +12,8 @@ from runwire.agui.messages import Interrupt, Message
 from runwire.agui.view import View
 from runwire.core.failure import Failure
 from runwire.core.planning.approvals import for_approvers
-from runwire.core.records import CallNote
 from runwire.core.run import Run, RunStatus
+from runwire.core.run_summary import CallNote
 from runwire.core.thread import Thread
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_edge.access.authorizer import Grant
@@ -96,6 +96,7 @@ class ThreadEntry(JsonBody, frozen=True, kw_only=True):
     updated_at: int
     metadata: dict[str, Any]
     user_id: str | UnsetType = UNSET
+    is_copy: bool | UnsetType = UNSET
 
 
 class ThreadPage(JsonBody, frozen=True, kw_only=True):
@@ -114,6 +115,7 @@ class Waiting(JsonBody, frozen=True, kw_only=True):
     since: int
     interrupts: list[Interrupt]
     user_id: str | UnsetType = UNSET
+    is_copy: bool | UnsetType = UNSET
 
 
 class Inbox(JsonBody, frozen=True, kw_only=True):
@@ -155,13 +157,16 @@ def run_body(thread_id: str, run: Run, failure: Failure | None = None) -> RunBod
         outcome=terminal.outcome if isinstance(terminal, ev.RunFinished) else UNSET,
         error=error or UNSET,
         failure=_failure_body(failure) if failure else UNSET,
-        feedback=FeedbackBody(score=rated.score, comment=rated.comment)
-        if (rated := run.feedback)
-        else UNSET,
-        calls=list(map(_call_body, run.ended.calls if run.ended else ())) or UNSET,
+        feedback=feedback_body(run) or UNSET,
+        calls=list(map(call_body, run.ended.calls if run.ended else ())) or UNSET,
         last_message_id=_last_message_id(run) or UNSET,
         queued_messages=(run.status == "queued" and run.request.messages) or UNSET,
     )
+
+
+def feedback_body(run: Run) -> FeedbackBody | None:
+    rated = run.feedback
+    return FeedbackBody(score=rated.score, comment=rated.comment) if rated else None
 
 
 def _failure_body(failure: Failure) -> FailureBody:
@@ -169,7 +174,7 @@ def _failure_body(failure: Failure) -> FailureBody:
     return FailureBody(**msgspec.structs.asdict(failure), node=node)
 
 
-def _call_body(note: CallNote) -> CallBody:
+def call_body(note: CallNote) -> CallBody:
     args = UNSET if note.args is None else note.args
     return CallBody(tool_call_id=note.tool_call_id, outcome=note.outcome, args=args)
 
@@ -218,6 +223,7 @@ def thread_page(page: Page[ThreadRow], grant: Grant) -> ThreadPage:
             updated_at=int(row.updated * 1000),
             metadata=msgspec.json.decode(row.metadata),
             user_id=_shown_user(row, grant),
+            is_copy=bool(row.is_copy) or UNSET,
         )
         for row in page.items
     ]
@@ -233,6 +239,7 @@ def inbox(page: Page[ThreadRow], grant: Grant) -> Inbox:
             since=int(row.asked_at * 1000),
             interrupts=_shown_interrupts(row, grant),
             user_id=_shown_user(row, grant),
+            is_copy=bool(row.is_copy) or UNSET,
         )
         for row in page.items
     ]

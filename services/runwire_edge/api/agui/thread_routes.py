@@ -150,6 +150,8 @@ async def get_inbox(request: web.Request) -> web.Response:
 )
 async def patch_named_thread(request: web.Request) -> web.Response:
     body = parse_body(await body_of(request), ThreadPatch, "a `title`, `metadata` or both")
+    if body.title and body.title.isspace():
+        raise invalid("`title` has only spaces. Give it a word.")
     value = {"metadata": body.metadata or {}}
     async with thread_of(request, Permission.UPDATE_THREAD, value) as access:
         thread = await patch_thread(access, body.title, storable(value["metadata"]))

@@ -153,6 +153,8 @@ class ApiCron(msgspec.Struct, frozen=True, kw_only=True):
     metadata: Json
     created_at: str
     updated_at: str
+    last_run: Json | UnsetType | None = UNSET
+    """Runwire's own. A search gives it only if it is selected."""
 
     def only_if_selected(self) -> Json:
         return {"now": datetime.now(UTC).isoformat()}

@@ -16,7 +16,7 @@ from runwire_edge.access.caller import Caller
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.http.params import CALLER, EDGE, headers_for_graph, path_id
 from runwire_edge.api.http.route_table import RouteTable
-from runwire_edge.api.langgraph.answers import ApiCron, api_cron
+from runwire_edge.api.langgraph.answers import ApiCron, api_cron, iso
 from runwire_edge.api.langgraph.exchange import (
     THREAD,
     Json,
@@ -153,6 +153,12 @@ async def post_cron(request: web.Request) -> web.Response:
     return answer(api_cron(await edge.crons.create(caller, cron, check)))
 
 
+def _with_last_run(cron: Cron) -> ApiCron:
+    run = cron.last_run
+    shown = msgspec.structs.asdict(run) | {"at": iso(run.at)} if run else None
+    return msgspec.structs.replace(api_cron(cron), last_run=shown)
+
+
 async def _matching(request: web.Request, body: CronSearch) -> list[Cron]:
     value = msgspec.structs.asdict(body) | {"metadata": dict(body.metadata or {})}
     return await request.app[EDGE].crons.search(request[CALLER], value, body.wants)
@@ -169,7 +175,10 @@ async def _matching(request: web.Request, body: CronSearch) -> list[Cron]:
 async def search_crons(request: web.Request) -> web.Response:
     body = await read_body(request, CronSearch)
     rest = sorted(
-        map(api_cron, await _matching(request, body)),
+        map(
+            _with_last_run if "last_run" in (body.select or ()) else api_cron,
+            await _matching(request, body),
+        ),
         key=lambda cron: getattr(cron, body.sort_by or "created_at") or "",
         reverse=body.sort_order != "asc",
     )[body.offset :]

@@ -1,17 +1,21 @@
 """The routes of LangGraph's store."""
 
+from datetime import datetime
 from typing import Annotated
 
 import msgspec
 from aiohttp import web
 from msgspec import UNSET, UnsetType
 
+from runwire.agui.input import invalid
 from runwire_edge.access.permissions import Permission
-from runwire_edge.api.http.params import CALLER, EDGE
+from runwire_edge.api.http.params import CALLER, EDGE, Header
 from runwire_edge.api.http.route_table import RouteTable
 from runwire_edge.api.langgraph.exchange import Json, Limit, Offset, answer, read_body, read_query
 
 routes = RouteTable()
+
+_IF_MATCH = Header("If-Match")
 
 
 class ItemKey(msgspec.Struct, frozen=True):
@@ -69,11 +73,22 @@ async def _use(request: web.Request, permission: Permission, value: Json) -> byt
     return await request.app[EDGE].items.use(request[CALLER], permission, value)
 
 
-@routes.add("PUT /store/items", Permission.PUT_ITEM, "Store an item", {204: ()}, body=ItemWrite)
+async def _write(request: web.Request, permission: Permission, value: Json) -> None:
+    sent = _IF_MATCH.read(request).strip('"')
+    try:
+        updated_at = datetime.fromisoformat(sent) if sent else None
+    except ValueError:
+        raise invalid("`If-Match` must be the `updated_at` of the item.") from None
+    await request.app[EDGE].items.use(request[CALLER], permission, value, updated_at)
+
+
+@routes.add(
+    "PUT /store/items", Permission.PUT_ITEM, "Store an item", {204: ()}, _IF_MATCH, body=ItemWrite
+)
 async def put_item(request: web.Request) -> web.Response:
     value = msgspec.to_builtins(await read_body(request, ItemWrite))
     value |= {"index": None} if value["index"] is True else {}
-    await _use(request, Permission.PUT_ITEM, value)
+    await _write(request, Permission.PUT_ITEM, value)
     return web.Response(status=204)
 
 
@@ -91,11 +106,16 @@ async def get_item(request: web.Request) -> web.Response:
 
 
 @routes.add(
-    "DELETE /store/items", Permission.DELETE_ITEM, "Delete an item", {204: ()}, body=ItemKey
+    "DELETE /store/items",
+    Permission.DELETE_ITEM,
+    "Delete an item",
+    {204: ()},
+    _IF_MATCH,
+    body=ItemKey,
 )
 async def delete_item(request: web.Request) -> web.Response:
     value = msgspec.structs.asdict(await read_body(request, ItemKey))
-    await _use(request, Permission.DELETE_ITEM, value)
+    await _write(request, Permission.DELETE_ITEM, value)
     return web.Response(status=204)
 
 

@@ -24,7 +24,16 @@ function overhear(body, onFrame) {
   return body.pipeThrough(new TransformStream({ transform }));
 }
 
+/** @typedef {{body?: object, headers?: object, parse?: Function, patience?: number}} CallOptions */
+
+/** Whether a failure only says that the edge or NATS is away. */
+export const isOutage = ({ status, code }) => !status || code === "unavailable" || status === 502;
+
 export class Api {
+  /** It tells when the edge answers again after an outage. */
+  events = new EventTarget();
+  #wasAway = false;
+
   /** `refused` hears of each 401. */
   constructor(token, refused) {
     /** @type {Record<string, string>} */
@@ -33,14 +42,15 @@ export class Api {
   }
 
   /** The answer as JSON. An error has the refusal's message and its `status`. */
-  async call(method, url, /** @type {{body?: object, headers?: object}} */ { body, headers } = {}) {
+  async call(method, url, /** @type {CallOptions} */ options = {}) {
+    const { body, headers, parse = parseExactly, patience = PATIENCE } = options;
     const response = await this.#fetch(url, {
       method,
       headers: { ...headers, ...(body && { "Content-Type": "application/json" }) },
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(PATIENCE),
+      signal: AbortSignal.timeout(patience),
     });
-    return response.status === 204 ? null : parseExactly(await response.text());
+    return response.status === 204 ? null : parse(await response.text());
   }
 
   /** The newest `count` items of a paged route, and whether there are more. */
@@ -58,19 +68,45 @@ export class Api {
   }
 
   /** The first pages of a search of the LangGraph API, and whether there may be more. */
-  async paged(url, body, limit, pages) {
+  async paged(url, body, limit, pages, parse) {
     const items = [];
     for (let offset = 0; offset < limit * pages && offset === items.length; offset += limit) {
-      const page = await this.call("POST", url, { body: { ...body, limit, offset } });
+      const page = await this.call("POST", url, { body: { ...body, limit, offset }, parse });
       items.push(...(page.items ?? page));
     }
     return { items, more: items.length === limit * pages };
   }
 
   /** Start a run without watching it. The same input is safe to send again. */
-  start(agent, input) {
+  start(agent, input, ifBusy = "enqueue") {
     const body = { protocolVersion: "1.0", messages: [], ...input };
-    return this.call("POST", path(agent, "runs"), { body, headers: { Prefer: "respond-async" } });
+    const url = `${path(agent, "runs")}?if_busy=${ifBusy}`;
+    return this.call("POST", url, { body, headers: { Prefer: "respond-async" } });
+  }
+
+  /** Send answers, and wait for the server's verdict: by interrupt, why one was not taken. */
+  async answer(agent, threadId, resume) {
+    const [enough, refused] = [new AbortController(), new Map()];
+    const take = ({ data }) => {
+      const event = JSON.parse(data);
+      if (event.name === "runwire.resume_refused")
+        for (const why of event.value) refused.set(why.interruptId, why);
+      if (event.type === "RUN_ERROR") throw new Error(event.message);
+      if (["STEP_STARTED", "RUN_FINISHED"].includes(event.type)) enough.abort();
+    };
+    const input = { protocolVersion: "1.0", threadId, runId: newId(), messages: [], resume };
+    const { body } = await this.#fetch(path(agent, "runs"), {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(input),
+      signal: enough.signal,
+    });
+    const cut = new Error("The connection was lost. Open the thread to see what was decided.");
+    const failure = await overhear(body, take)
+      .pipeTo(new WritableStream())
+      .catch((error) => error);
+    if (!enough.signal.aborted) throw failure && !(failure instanceof TypeError) ? failure : cut;
+    return refused;
   }
 
   /** A client for a thread's stream. `connected` hears when it is gained and lost. */
@@ -115,25 +151,15 @@ export class Api {
     await overhear(body, onFrame).pipeTo(new WritableStream());
   }
 
-  /** Read a run until it has ended or begun its first step. */
-  async readStart(agent, threadId, runId, onFrame) {
-    const enough = new AbortController();
-    const take = (frame) => {
-      onFrame(frame);
-      if (JSON.parse(frame.data).type === "STEP_STARTED") enough.abort();
-    };
-    const url = path(agent, "threads", threadId, "runs", runId, "events");
-    await this.read(url, enough.signal, take).catch((error) => {
-      if (!enough.signal.aborted) throw error;
-    });
-  }
-
   async #fetch(url, init) {
     const headers = { ...this.headers, ...init.headers };
     const response = await fetch(url, { ...init, headers }).catch((cause) => {
+      this.#wasAway = true;
       throw new Error("The edge cannot be reached.", { cause });
     });
     learnTime(response);
+    if (response.ok && this.#wasAway) this.events.dispatchEvent(new Event("back"));
+    this.#wasAway = !response.ok && (this.#wasAway || response.status >= 500);
     if (response.ok) return response;
     // A proxy's own answer is not JSON.
     const { error, detail } = await response.json().catch(() => ({}));

@@ -9,6 +9,15 @@ export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? 
 export const clock = (at) =>
   new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
+/** A time as the clocks of a zone show it, with the zone's name. */
+export const clockIn = (at, timeZone) =>
+  new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "long", timeZone });
+
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, size)) / 3));
+  return `${(size / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
 export function duration(ms) {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
@@ -35,19 +44,27 @@ export function tokens(usages) {
     : "";
 }
 
-/** An integer above 2^53, such as an id, keeps its digits when it is shown or sent again. */
-export const parseExactly = (text) =>
+/** A number for which `keepsText` holds is shown and sent again as it was written. */
+const parseKeeping = (keepsText) => (text) =>
   JSON.parse(text, (_, value, read) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && read
+    typeof value === "number" && read && keepsText(value, read.source)
       ? // @ts-expect-error TypeScript does not know this function yet.
         JSON.rawJSON(read.source)
       : value,
   );
 
+/** An integer above 2^53, such as an id, keeps its digits. */
+export const parseExactly = parseKeeping(
+  (value) => Number.isInteger(value) && !Number.isSafeInteger(value),
+);
+
+/** For a value that a person edits. There `1.0` must not become `1` either. */
+export const parseVerbatim = parseKeeping((value, text) => String(value) !== text);
+
 /** Undefined for text that is not, or not yet, a JSON object. */
 export function parseObject(text) {
   try {
-    const value = parseExactly(text);
+    const value = parseVerbatim(text);
     return value && typeof value === "object" && !Array.isArray(value) ? value : undefined;
   } catch {
     return undefined;

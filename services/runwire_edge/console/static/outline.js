@@ -5,15 +5,18 @@ export class Outline {
   #results = new Map();
   #waiting = new Set();
   #notes = new Map();
-  #runs = new Map();
+  #marks = new Map();
   #session;
 
   constructor(session) {
     this.#session = session;
-    for (const run of session.known.values()) {
-      if (run.lastMessageId) this.#runs.set(run.lastMessageId, run);
+    const shown = new Set(session.messages.map(({ id }) => id));
+    for (const run of session.summaries.runs.values()) {
+      this.#mark(run, shown);
       for (const { toolCallId, outcome, args } of run.calls ?? []) {
-        this.#notes.set(toolCallId, { outcome, args: args ?? this.#notes.get(toolCallId)?.args });
+        const error = outcome === "raised" ? run.error?.message : undefined;
+        const edited = args ?? this.#notes.get(toolCallId)?.args;
+        this.#notes.set(toolCallId, { outcome, args: edited, error });
       }
     }
     const issuers = new Map();
@@ -37,16 +40,30 @@ export class Outline {
     return this.#byOwner.get(owner) ?? [];
   }
 
-  /** The last run that ended with this message. */
-  runEndingAt({ id }) {
-    return this.#runs.get(id);
+  /** What is drawn after a message, or with none before all: {run, part: "questions" | "ending"}. */
+  marksAfter(message) {
+    return this.#marks.get(message?.id) ?? [];
   }
 
   /** What is known of a call. `edited` has the arguments that a person gave it. */
   about({ id }) {
     const result = this.#results.get(id);
     const note = this.#session.recordings.calls.get(id);
-    return { result, note, status: this.#status(id, result), edited: this.#notes.get(id)?.args };
+    const { args: edited, error } = this.#notes.get(id) ?? {};
+    return { result, note, status: this.#status(id, result), edited, error };
+  }
+
+  #mark(run, shown) {
+    const add = (id, part) => {
+      if (id !== undefined && !shown.has(id)) return;
+      if (!this.#marks.has(id)) this.#marks.set(id, []);
+      this.#marks.get(id).push({ run, part });
+    };
+    if (run.questions) add(run.answeredAfterMessageId, "questions");
+    // A retry takes back the text that a failure had cut short. The failure stays in its turn.
+    const isTakenBack =
+      ["error", "cancelled"].includes(run.status) && !shown.has(run.afterMessageId);
+    add(isTakenBack ? run.turnMessageId : run.afterMessageId, "ending");
   }
 
   #status(id, result) {

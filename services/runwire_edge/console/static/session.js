@@ -1,10 +1,11 @@
 // One open thread. The page is only ever a viewer: it starts runs without watching them, and
 // learns of them from the thread's stream, as every other tab does.
-import { newId, path } from "./api.js";
-import { textOf } from "./format.js";
+import { isOutage, newId, path } from "./api.js";
+import { keep, recall } from "./drafts.js";
 import { Recordings, isTerminal } from "./recordings.js";
+import { Summaries } from "./summaries.js";
 import { poll, sleep } from "./time.js";
-import { keep, recall } from "./unsent.js";
+import { Unsent } from "./unsent.js";
 
 const RUNS_PAGE = 25;
 // A browser has six connections for a host, so a tab that is out of view gives its own back.
@@ -19,14 +20,12 @@ export class Session {
   /** Newest first. */
   runs = [];
   moreRuns = false;
-  /** Every run that has been read, by id. Old ones still mark their messages and calls. */
-  known = new Map();
-  /** The files for the next message, as AG-UI parts. */
-  attached = [];
   /** The id of the run that the stream is in. */
   running;
-  /** Runs that this page has sent and not yet seen end: {runId, stored, message?, resume?}. */
+  /** Runs that this page has sent and not yet seen end: {runId, stored, message?, steers?}. */
   outbox;
+  /** Answers are on their way, and the server has not yet said whether they count. */
+  isAnswering = false;
   notice = "";
   /** Why the edge cannot serve the thread now, such as that NATS is away. */
   outage = "";
@@ -37,6 +36,7 @@ export class Session {
   #listener;
   #viewer;
   #failed;
+  #isOutageNotice = false;
   #lastEnd;
   #starting;
   #wantedRuns = RUNS_PAGE;
@@ -44,7 +44,7 @@ export class Session {
   #closing = new AbortController();
 
   /** `listener` has changed(), typed() for the draft, and moved() for what listings show. */
-  constructor(api, agent, threadId, listener) {
+  constructor(api, agent, threadId, isNew, listener) {
     this.#api = api;
     this.#listener = listener;
     this.agent = agent;
@@ -52,18 +52,22 @@ export class Session {
     this.url = path(agent, "threads", threadId);
     this.outbox = recall(`outbox.${this.url}`) ?? [];
     this.recordings = new Recordings(api, this.url, listener.changed);
-  }
-
-  get draft() {
-    return recall(this.#draftKey) ?? "";
-  }
-
-  get #draftKey() {
-    return `draft.${this.status === "new" ? path(this.agent) : this.url}`;
+    this.summaries = new Summaries(api, this.url);
+    // A new thread gets another id at each visit, so its box is the agent's.
+    this.unsent = new Unsent(isNew ? path(agent) : this.url);
+    const { entry, lost } = this.unsent.recover();
+    this.#failed = entry;
+    if (entry) this.notice = "The page was left while this message was on its way.";
+    if (lost.length)
+      this.notice = `The browser could not keep ${lost.join(", ")}. Attach it again.`;
+    api.events.addEventListener("back", () => this.#isOutageNotice && this.dismiss(), {
+      signal: this.#closing.signal,
+    });
   }
 
   get busy() {
-    return Boolean(this.running || this.outbox.length || this.runs.some((run) => !run.endedAt));
+    const isSending = this.isAnswering || this.outbox.length > 0;
+    return Boolean(this.running) || isSending || this.runs.some((run) => !run.endedAt);
   }
 
   open() {
@@ -88,7 +92,7 @@ export class Session {
   }
 
   type(draft) {
-    keep(this.#draftKey, draft);
+    this.unsent.text = draft;
     this.#listener.typed();
   }
 
@@ -104,20 +108,24 @@ export class Session {
   }
 
   dismiss() {
+    this.#isOutageNotice = false;
     this.#set({ notice: "" });
   }
 
-  async send(text) {
+  /** With `steers`, it reaches a running agent before its next model call. */
+  async send(text, steers = false) {
     // A request that failed may have been stored. Under the same ids it cannot count twice.
-    const parts = [...(text.trim() ? [{ type: "text", text }] : []), ...this.attached];
-    const content = this.attached.length ? parts : text;
+    const box = this.unsent;
+    const parts = [...(text.trim() ? [{ type: "text", text }] : []), ...box.attached];
+    const content = box.attached.length ? parts : text;
     const same = JSON.stringify(this.#failed?.message.content) === JSON.stringify(content);
-    const message = { id: newId(), role: "user", content };
-    const entry = same ? this.#failed : { runId: newId(), message };
-    this.type("");
-    this.attach([]);
+    const fresh = { runId: newId(), message: { id: newId(), role: "user", content } };
+    const entry = { ...(same ? this.#failed : fresh), steers };
+    box.send(entry);
+    this.#listener.typed();
     this.#failed = (await this.#start(entry)) ? undefined : entry;
-    if (this.#failed) this.#giveBack(message);
+    box.settle(entry);
+    if (this.#failed) this.#giveBack(entry.message);
   }
 
   /** A user message with its own content regenerates from there, and with another it is an edit. */
@@ -138,16 +146,27 @@ export class Session {
   rate({ runId }, score) {
     const url = `${this.url}/runs/${encodeURIComponent(runId)}/feedback`;
     return this.attempt(async () => {
-      this.known.set(runId, await this.#api.call("PUT", url, { body: { score } }));
+      this.summaries.noteFeedback(await this.#api.call("PUT", url, { body: { score } }));
     });
   }
 
   attach(attached) {
-    this.#set({ attached });
+    this.unsent.attached = attached;
+    this.#listener.changed();
   }
 
-  resume(resume) {
-    return this.#start({ runId: newId(), resume });
+  /** Says whether the server has taken the answers. If it has not, the user is told why. */
+  async resume(resume) {
+    let refused = [];
+    this.#set({ isAnswering: true });
+    const wasSent = await this.attempt(async () => {
+      refused = [...(await this.#api.answer(this.agent, this.threadId, resume)).values()];
+      const late = refused.find(({ code }) => code === "already_answered");
+      if (late) throw Object.assign(new Error(late.message), { status: 409 });
+    });
+    this.#set({ isAnswering: false });
+    this.#listener.moved();
+    return wasSent && refused.length === 0;
   }
 
   /** The queued runs go first, or the next one would start. */
@@ -173,6 +192,7 @@ export class Session {
       await action();
       return true;
     } catch (error) {
+      this.#isOutageNotice = isOutage(error);
       this.#set({ notice: error.message });
       return false;
     } finally {
@@ -181,25 +201,27 @@ export class Session {
   }
 
   async #start(entry) {
-    const { runId, message, state, resume, rewinds, retry } = entry;
+    const { runId, message, state, rewinds, retry, steers } = entry;
     const messages = message ? [message] : [];
-    // An answer or a retry with no props keeps those of the run before it.
-    const context = resume || retry ? {} : this.recalled("context");
+    // A retry with no context keeps that of the run before it.
+    const context = this.recalled("context");
     const forwardedProps = {
       ...(Object.keys(context).length > 0 && { context }),
       ...(rewinds && { runwire: { edit: true } }),
       ...(retry && { runwire: { retry } }),
     };
-    const input = { threadId: this.threadId, runId, messages, state, resume, forwardedProps };
+    const input = { threadId: this.threadId, runId, messages, state, forwardedProps };
     this.#setOutbox([...this.outbox, entry]);
-    const stored = await this.attempt(() => (this.#starting = this.#api.start(this.agent, input)));
+    const stored = await this.attempt(
+      () => (this.#starting = this.#api.start(this.agent, input, steers ? "steer" : "enqueue")),
+    );
     entry.stored = stored;
     this.#setOutbox(this.outbox.filter((other) => stored || other !== entry));
     if (stored && this.status === "new") {
-      const typedSince = this.draft;
-      this.type("");
+      const own = new Unsent(this.url);
+      this.unsent.moveTo(own);
+      this.unsent = own;
       this.open();
-      this.type(typedSince);
     }
     this.#listener.moved();
     return stored;
@@ -214,9 +236,8 @@ export class Session {
   }
 
   #giveBack(message) {
-    this.type([textOf(message), this.draft].filter(Boolean).join("\n\n"));
-    const parts = Array.isArray(message.content) ? message.content : [];
-    this.attach([...parts.filter((part) => part.source), ...this.attached]);
+    this.unsent.giveBack(message);
+    this.#listener.typed();
   }
 
   async #follow() {
@@ -262,7 +283,9 @@ export class Session {
     if (event.type === "RUN_STARTED") {
       this.#set({ running: event.runId, problems: new Map() });
     } else if (event.name === "runwire.resume_refused") {
-      const wrong = event.value.filter(({ code }) => code !== "unanswered");
+      const wrong = event.value.filter(
+        ({ code }) => !["unanswered", "already_answered"].includes(code),
+      );
       this.#set({ problems: new Map(wrong.map((why) => [why.interruptId, why.message])) });
       return;
     } else if (isTerminal(event)) {
@@ -289,21 +312,34 @@ export class Session {
     const sent = this.outbox.filter(({ stored }) => stored);
     try {
       const { items, more } = await this.#api.newest(`${this.url}/runs`, "runs", this.#wantedRuns);
-      const hasOlder = more && !this.known.size;
-      const all = hasOlder && (await this.#api.newest(`${this.url}/runs`, "runs", Infinity)).items;
-      for (const run of (all || items).toReversed()) this.known.set(run.runId, run);
+      await this.summaries.update();
+      for (const run of items) this.summaries.noteFeedback(run);
       const unstarted = items.every((run) => run.status === "queued");
       this.#set({ runs: items, moreRuns: more, outage: "", ...(unstarted && this.#loaded()) });
     } catch (error) {
       // With no answer at all, the stream reports on the connection.
       const why = error.code === "unavailable" ? "The edge cannot reach NATS." : error.message;
       if (error.status !== 404) return this.#set({ outage: error.status ? why : "" });
+      if (await this.#awaitsFirstRun()) return this.#set({ outage: "", ...this.#loaded() });
       this.close();
       this.#set({ status: "missing" });
       return;
     }
     for (const entry of sent) await this.#settle(entry);
     this.recordings.backfill(this.runs, this.messages);
+  }
+
+  /** The LangGraph API creates a thread before its first run, as for a cron. */
+  async #awaitsFirstRun() {
+    if (this.runs.length) return false;
+    const url = `threads/${encodeURIComponent(this.threadId)}/runs`;
+    const runs = await this.#api.call("GET", url).catch(() => undefined);
+    // That run may have begun since this session asked.
+    return runs?.length === 0 || (Boolean(runs) && (await this.#exists()));
+  }
+
+  #exists() {
+    return this.#api.call("GET", `${this.url}/runs?limit=1`).then(Boolean, () => false);
   }
 
   /** Text that never reached the thread goes back to the composer. */

@@ -1,7 +1,7 @@
 // A run's events as the rows of a waterfall.
 
 /** Rows of {kind, label, start, end, depth, status, call?}, each subagent's right below it. */
-export function spansOf(run, events, now) {
+export function spansOf(run, events, now, hasNoWorker = false) {
   const root = { children: [] };
   const names = new Map();
   const calls = new Map();
@@ -25,6 +25,16 @@ export function spansOf(run, events, now) {
       if ((calls.get(owner) ?? root).children.some((span) => !span.end)) continue;
       add(owner, { kind: "model", label: stepName, start: timestamp, ...fields });
     }
+  };
+
+  // Nobody knows when a worker has died, so all time since its last event goes into one row.
+  let lastSign = run.startedAt;
+  let providerWait;
+  const addLoss = (end) => {
+    addOpenSteps({ end: lastSign, status: "lost" });
+    steps.clear();
+    for (const span of calls.values()) if (span.kind === "tool") finish(span, lastSign, "lost");
+    add(null, { kind: "unattended", label: "No sign of a worker", start: lastSign, end });
   };
 
   const waited = run.startedAt ?? run.endedAt;
@@ -57,8 +67,7 @@ export function spansOf(run, events, now) {
         add(owner, modelSpan(value, at));
         break;
       case "runwire.takeover":
-        addOpenSteps({ end: at, status: "lost" });
-        for (const span of calls.values()) if (span.kind === "tool") finish(span, at, "lost");
+        if (!providerWait) addLoss(at);
         add(null, {
           kind: "takeover",
           label: `Takeover, attempt ${value.attempt}`,
@@ -66,7 +75,12 @@ export function spansOf(run, events, now) {
           end: at,
         });
         break;
+      case "runwire.waiting":
+        providerWait = { kind: "provider", label: "Busy provider", start: at, end: value.until };
+        add(null, providerWait);
+        break;
       case "STEP_STARTED":
+        providerWait = undefined;
         steps.set(JSON.stringify([owner, event.stepName]), event);
         break;
       case "STEP_FINISHED":
@@ -80,7 +94,9 @@ export function spansOf(run, events, now) {
           event.outcome?.type === "interrupt" ? "interrupted" : "cancelled",
         );
     }
+    lastSign = at ?? lastSign;
   }
+  if (hasNoWorker && run.status === "running" && !providerWait) addLoss(undefined);
   addOpenSteps({ status: "running" });
   return flatten(root, 0, now);
 }

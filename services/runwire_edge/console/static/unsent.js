@@ -1,36 +1,84 @@
-// Text that is not yet in its thread. It outlives a visit elsewhere, a new token and a reload.
+// The message that the user is writing on one thread, until the server has accepted it.
+import { keep, recall } from "./drafts.js";
+import { textOf } from "./format.js";
 
-const kept = new Map();
+/** It tells this load of the page from earlier ones. */
+const PAGE = String(performance.timeOrigin);
 
-export function recall(key) {
-  if (!kept.has(key)) kept.set(key, JSON.parse(sessionStorage.getItem(`runwire.${key}`) ?? "null"));
-  return kept.get(key);
-}
+const nameOf = (part) => part.metadata?.filename ?? part.type;
 
-/** A string or a list. */
-export function keep(key, value) {
-  kept.set(key, value);
-  sessionStorage.removeItem(`runwire.${key}`);
-  try {
-    if (value.length) sessionStorage.setItem(`runwire.${key}`, JSON.stringify(value));
-  } catch {
-    // Above the browser's quota, it lasts as long as the page.
+export class Unsent {
+  #key;
+
+  constructor(key) {
+    this.#key = key;
   }
-}
 
-/** What one user has typed is not shown to the next. `token` is a JWT or an API key. */
-export function keepFor(token) {
-  let user = token;
-  try {
-    user = JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub;
-  } catch {
-    // An API key names no user, so it stands for one.
+  get text() {
+    return recall(`text.${this.#key}`) ?? "";
   }
-  if (recall("user") !== user) forgetAll();
-  keep("user", user);
-}
 
-export function forgetAll() {
-  kept.clear();
-  sessionStorage.clear();
+  set text(text) {
+    keep(`text.${this.#key}`, text);
+  }
+
+  /** The files for the message, as AG-UI parts. */
+  get attached() {
+    return recall(`attached.${this.#key}`) ?? [];
+  }
+
+  set attached(parts) {
+    keep(`names.${this.#key}`, parts.map(nameOf));
+    keep(`attached.${this.#key}`, parts);
+  }
+
+  /** Take the message out of the box. It is kept apart until `settle`, in case of a reload. */
+  send(entry) {
+    const { runId, message } = entry;
+    const names = this.attached.map(nameOf);
+    this.text = "";
+    this.attached = [];
+    const note = (one) => keep(`sending.${this.#key}`, [...this.#sending, { ...one, page: PAGE }]);
+    if (!note(entry)) {
+      this.settle(entry);
+      note({ runId, message: { ...message, content: textOf(message) }, names });
+    }
+  }
+
+  settle({ runId }) {
+    const others = this.#sending.filter((entry) => entry.runId !== runId);
+    keep(`sending.${this.#key}`, others);
+  }
+
+  giveBack(message) {
+    this.text = [textOf(message), this.text].filter(Boolean).join("\n\n");
+    const parts = Array.isArray(message.content) ? message.content : [];
+    this.attached = [...parts.filter((part) => part.source), ...this.attached];
+  }
+
+  /**
+   * After a reload, put back what was on its way. Gives the last such entry, and the names of the
+   * files that were too large for the browser to keep.
+   */
+  recover() {
+    const sending = this.#sending.filter(({ page }) => page !== PAGE);
+    const named = recall(`names.${this.#key}`) ?? [];
+    const lost = [...named.slice(this.attached.length), ...sending.flatMap((e) => e.names ?? [])];
+    keep(`names.${this.#key}`, this.attached.map(nameOf));
+    for (const entry of sending.toReversed()) {
+      this.settle(entry);
+      this.giveBack(entry.message);
+    }
+    return { entry: sending.at(-1), lost };
+  }
+
+  /** Hand all of it to the box of another thread. */
+  moveTo(other) {
+    Object.assign(other, { text: this.text, attached: this.attached });
+    Object.assign(this, { text: "", attached: [] });
+  }
+
+  get #sending() {
+    return recall(`sending.${this.#key}`) ?? [];
+  }
 }

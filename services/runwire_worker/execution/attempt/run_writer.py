@@ -106,8 +106,9 @@ class RunWriter:
         raised_calls: Collection[str] = (),
         values: StoredValues | None = None,
     ) -> None:
-        failure_seq = None
+        failure_seq = failed_node = None
         if outcome and outcome.failure:
+            failed_node = next(iter(outcome.failure.path), None)
             failure_seq = await store_failure(
                 self._log.bus, self._thread, self._run, outcome.failure
             )
@@ -118,6 +119,7 @@ class RunWriter:
                 exception=outcome.exception if outcome else None,
                 exception_text=outcome.exception_text if outcome else None,
                 failure_seq=failure_seq,
+                failed_node=failed_node,
                 version=self._run.earlier_version if outcome and outcome.lacks_step else None,
                 frames=self.output.frames.count if self.output.frames else None,
                 calls=call_notes(() if self._run.discard else self._decisions, raised_calls),

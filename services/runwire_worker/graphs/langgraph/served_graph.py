@@ -22,7 +22,8 @@ from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph import own_checkpointer
-from runwire_worker.graphs.langgraph.api.reading import ThreadReader, use_store
+from runwire_worker.graphs.langgraph.api.reading import ThreadReader
+from runwire_worker.graphs.langgraph.api.store_access import use_store
 from runwire_worker.graphs.langgraph.description import About, describe, settable_keys
 from runwire_worker.graphs.langgraph.language import (
     BuiltGraph,

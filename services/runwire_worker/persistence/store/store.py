@@ -119,6 +119,19 @@ class JetStreamStore(BaseStore):
         await self._put(op, (item.created_at, item.updated_at))
         return True
 
+    async def put_if_unchanged(self, op: PutOp, updated_at: datetime) -> bool:
+        """Store a value in one step with the check that its item was last written at that time."""
+        vectors, subject = await self._embed(op), self._subject(op)
+        while (stored := await self._values.get(subject)) is not None:
+            old = decode_item(stored)
+            if old.updated_at != updated_at or not old.is_live(time.time()):
+                break
+            item, data = await self._admitted(op, vectors, old)
+            if await self._values.swap(subject, stored, data, headers_of(item)):
+                return True
+            await asyncio.sleep(0.01)  # A read has renewed it, or a write is under way.
+        return False
+
     async def _run(self, op: Op) -> Result:
         match op:
             case GetOp():
@@ -153,14 +166,26 @@ class JetStreamStore(BaseStore):
                 if mirror := self._mirrors.get((kind, op.namespace[:length])):
                     mirror.forget(subject)
             return
-        vectors, old, now = await self._embed(op), await self._get(op), datetime.now(UTC)
+        vectors = await self._embed(op)
+        item, data = await self._admitted(op, vectors, await self._get(op), times)
+        await self._values.put(subject, data, headers_of(item))
+
+    async def _admitted(
+        self,
+        op: PutOp,
+        vectors: list[bytes],
+        old: StoredItem | None,
+        times: tuple[datetime, datetime] | None = None,
+    ) -> tuple[StoredItem, bytes]:
+        """The item that a write stores and its bytes, if there is room for those."""
+        now, value = datetime.now(UTC), dict(op.value or {})
         created, updated = times or (old.created_at if old else now, now)
-        item = StoredItem(op.namespace, op.key, dict(op.value), created, updated, vectors=vectors)
+        item = StoredItem(op.namespace, op.key, value, created, updated, vectors=vectors)
         if op.ttl is not None:
             item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
             self._start_sweeping()
         await self._bus.capacity.admit_item(len(data := encode_item(item)))
-        await self._values.put(subject, data, headers_of(item))
+        return item, data
 
     async def _embed(self, op: PutOp) -> list[bytes]:
         if self._embeddings is None or op.index is False:

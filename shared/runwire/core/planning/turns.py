@@ -13,6 +13,7 @@ viewers had then.
 `persistence/checkpoint_log.py` in the worker has the rules for going back.
 """
 
+import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from runwire.core.planning.approvals import (
     with_current_ids,
 )
 from runwire.core.planning.client_changes import client_changes, earlier_changes
+from runwire.core.planning.late_answers import late_answers
 from runwire.core.planning.plans import AnswerInterrupts, Plan, Retry, Show, StartTurn
 from runwire.core.records import CheckpointPosition, RetryPoint
 from runwire.core.requests import GraphCommand, Turn
@@ -40,6 +42,13 @@ from runwire.core.thread import Thread
 
 
 def plan_turn(thread: Thread, run: Run, turn: Turn) -> Plan:
+    plan = _plan(thread, run, turn)
+    if late := late_answers(thread, turn.resume):
+        return dataclasses.replace(plan, opening=[*plan.opening, resume_refused(late)])
+    return plan
+
+
+def _plan(thread: Thread, run: Run, turn: Turn) -> Plan:
     if thread.state.interrupts:
         return plan_answer(thread, run, turn)
     plan = _append(thread, run, turn)

@@ -7,6 +7,15 @@ import msgspec
 from runwire.core.records import Principal
 
 
+class LastRun(msgspec.Struct, frozen=True, kw_only=True):
+    at: float
+    thread_id: str
+    run_id: str
+    status: str = "running"
+    """`not_started` if it was refused, `deleted` if its thread went first, or else a run's."""
+    error: str | None = None
+
+
 class Cron(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     assistant_id: str
@@ -30,3 +39,4 @@ class Cron(msgspec.Struct, frozen=True, kw_only=True):
     """When its next run starts. None if there is none."""
     created: float
     updated: float
+    last_run: LastRun | None = None

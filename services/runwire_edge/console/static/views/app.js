@@ -1,11 +1,12 @@
 // The page: who the user is, and which agent and thread are open.
 import { Api, newId, path } from "../api.js";
+import { forgetUnder, keepFor } from "../drafts.js";
 import { currentPlace, go, usePlace } from "../place.js";
-import { forgetAll, keepFor } from "../unsent.js";
 import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
+import { Deployment } from "./deployment.js";
 import { TokenForm } from "./dialogs.js";
 import { Inbox } from "./inbox.js";
-import { usePolled } from "./requests.js";
+import { useLoaded, usePolled } from "./requests.js";
 import { Schedules } from "./schedules.js";
 import { Sidebar } from "./sidebar.js";
 import { Store } from "./store.js";
@@ -27,8 +28,7 @@ export function App() {
     return made;
   }, [place.token, own]);
   const signIn = (token, remember) => {
-    if (token) keepFor(token);
-    else forgetAll();
+    if (!token) forgetUnder("");
     for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN);
     if (token) (remember ? localStorage : sessionStorage).setItem(TOKEN, token);
     setOwn({ token });
@@ -50,10 +50,21 @@ export function App() {
     const key = JSON.stringify([place.agent, place.thread]);
     return html`<${Thread} key=${key} api=${api} place=${place} threadId=${place.thread} moved=${() => {}} />`;
   }
-  return html`<${Console} key=${own.token} api=${api} place=${place} signOut=${own.token && signOut} />`;
+  return html`<${SignedIn} key=${own.token} api=${api} place=${place} signOut=${own.token && signOut} />`;
 }
 
-function Console({ api, place, signOut }) {
+/** Only the edge knows whose a token is, and nothing is drawn before the drafts are that user's. */
+function SignedIn({ api, ...rest }) {
+  const { value: caller, problem } = useLoaded(async () => {
+    const found = await api.call("GET", "runwire/caller");
+    keepFor(found.userId);
+    return found;
+  }, [api]);
+  if (caller) return html`<${Console} api=${api} caller=${caller} ...${rest} />`;
+  return html`<main><${NoAgent} problem=${problem} /></main>`;
+}
+
+function Console({ api, caller, place, signOut }) {
   const [wanted, setWanted] = useState(PAGE);
   const [listOpen, setListOpen] = useState(false);
   const [filters, setFilters] = useState({ sort: "updated" });
@@ -87,27 +98,29 @@ function Console({ api, place, signOut }) {
     threads.refresh();
     inbox.refresh();
   };
-  const listed = threads.value?.items.find((one) => one.threadId === place.thread);
   const menu = html`<span class="narrow"><${IconButton} name="menu" label="Open the list" onClick=${() => setListOpen(true)} /></span>`;
   const page = () => {
     if (place.view === "inbox") {
-      return html`<${Inbox} api=${api} waiting=${inbox.value} problem=${inbox.problem} menu=${menu}
+      return html`<${Inbox} api=${api} caller=${caller} waiting=${inbox.value} problem=${inbox.problem} menu=${menu}
         showMore=${() => setWantedWaiting(wantedWaiting + PAGE)} refresh=${moved} />`;
     }
     if (place.view === "schedules") return html`<${Schedules} api=${api} menu=${menu} />`;
     if (place.view === "store") return html`<${Store} api=${api} menu=${menu} />`;
-    if (!agent) {
+    if (place.view === "deployment")
+      return html`<${Deployment} api=${api} menu=${menu} moved=${moved} />`;
+    // A thread does not wait for the list of agents, whose count of workers takes a while.
+    if (!agent && (agents || !place.agent || !place.thread)) {
       return html`<main><${NoAgent} agents=${agents} name=${place.agent} problem=${listing.problem} /></main>`;
     }
     const described = {
       ...about,
-      value: about.value?.name === agent.name ? about.value : undefined,
+      value: about.value?.name === place.agent ? about.value : undefined,
     };
-    return html`<${Thread} key=${JSON.stringify([agent.name, threadId])} api=${api} agent=${agent} about=${described}
-      place=${place} threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${moved} listedTitle=${listed?.title} />`;
+    return html`<${Thread} key=${JSON.stringify([place.agent, threadId])} api=${api} caller=${caller} agent=${agent} about=${described}
+      place=${place} threadId=${threadId} menu=${menu} canShare=${Boolean(signOut)} moved=${moved} />`;
   };
   return html`<div class="console" data-list=${listOpen}>
-    <${Sidebar} agents=${agents} agent=${agent} place=${place} problem=${agents && (listing.problem ?? threads.problem)}
+    <${Sidebar} caller=${caller} agents=${agents} agent=${agent} place=${place} problem=${agents && (listing.problem ?? threads.problem)}
       threads=${threads.value?.agent === place.agent ? threads.value : undefined}
       waiting=${inbox.value} filters=${filters} setFilters=${setFilters}
       showMore=${() => setWanted(wanted + PAGE)} signOut=${signOut} close=${() => setListOpen(false)} />

@@ -13,7 +13,7 @@ function Time({ note, status }) {
 
 const part = (title, text) => text && html`<h4>${title}</h4><${Pre} text=${text} />`;
 
-export const ToolCall = memo(({ call, result, note, status, edited }) => {
+export const ToolCall = memo(({ call, result, note, status, edited, error }) => {
   const args = edited ?? parseObject(call.function.arguments);
   const first = args && Object.values(args).find((value) => typeof value === "string");
   const summary = html`
@@ -26,24 +26,25 @@ export const ToolCall = memo(({ call, result, note, status, edited }) => {
     ${() => html`
       ${part(edited ? "Arguments, as edited" : "Arguments", args ? pretty(args) : call.function.arguments)}
       ${status === "running" && note?.output ? html`<h4>Output</h4><${LiveOutput} text=${note.output} />` : part("Output", note?.output)}
-      ${result && part(status === "error" ? "Error" : "Result", result.error || textOf(result))}
+      ${result && part(status === "error" ? "Error" : "Result", error || result.error || textOf(result))}
       ${part("Artifact", pretty(result?.metadata?.runwire?.artifact))}
       <${Attachments} content=${result?.content} />`}
   <//>`;
 });
 
 /** `transcript` draws its messages. Its last one is its result. */
-export function Subagent({ call, result, note, status, silent, transcript }) {
-  const args = parseObject(call.function.arguments) ?? {};
+export function Subagent({ call, result, note, status, edited, error, silent, transcript }) {
+  const args = edited ?? parseObject(call.function.arguments) ?? {};
   const name = pretty(args.subagent_type ?? call.function.name);
   const summary = html`
     <strong class="name">${name}</strong><span class="hint">subagent</span>
+    ${edited && html`<span class="badge">Edited</span>`}
     <${Time} note=${note} status=${status} /><${Status} status=${status} />`;
   const unsaid = result && (silent || status !== "success");
   return html`<${Fold} class="subagent" role="group" aria-label=${`Subagent ${name}`} summary=${summary} open>
     ${() => html`
       <p class="task plain" dir="auto">${pretty(args.description ?? "")}</p>
       ${transcript()}
-      ${unsaid && html`<${Pre} text=${textOf(result)} />`}`}
+      ${unsaid && html`<${Pre} text=${error || textOf(result)} />`}`}
   <//>`;
 }

@@ -1,9 +1,9 @@
 // The conversation, and the box to write in.
-import { count } from "../format.js";
+import { clock, count } from "../format.js";
 import { Outline } from "../outline.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { Composer } from "./composer.js";
-import { Ending } from "./endings.js";
+import { Ending, Questions } from "./endings.js";
 import { Interrupts } from "./interrupts.js";
 import { Messages, UserMessage } from "./messages.js";
 import { InputForm } from "./settings.js";
@@ -11,43 +11,58 @@ import { Empty } from "./widgets.js";
 
 const PAGE = 100;
 
-export function Chat({ session, agent, about, costs, place, readOnly, hidden }) {
+export function Chat({
+  api,
+  caller,
+  session,
+  agent,
+  about,
+  costs,
+  links,
+  place,
+  readOnly,
+  hidden,
+}) {
   const outline = new Outline(session);
   const messages = outline.messages();
   const scroll = useScroll(hidden);
   const { first, showEarlier } = useWindow(messages.length, scroll);
   const rewind = useMemo(() => (message) => session.rewind(message), [session]);
   const editable = !readOnly && !session.busy && !session.interrupts.length;
-  const marked = messages.map(({ id }) => id);
+  const marked = new Set(messages.map(({ id }) => id));
   const queued = session.runs.toReversed().flatMap((run) => run.queuedMessages ?? []);
   const sent = session.outbox.flatMap(
     ({ message, rewinds }) => (message && !rewinds && message) || [],
   );
   const unsent = [...new Map([...queued, ...sent].map((one) => [one.id, one])).values()].filter(
-    ({ id, role }) => role === "user" && !marked.includes(id),
+    ({ id, role }) => role === "user" && !marked.has(id),
   );
-  const ending = (run) =>
-    run &&
-    html`<${Ending} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} session=${session} place=${place} readOnly=${readOnly} />`;
-  const after = (message) => ending(outline.runEndingAt(message));
+  const shared = { api, caller, session, place, readOnly };
+  const mark = ({ run, part }) =>
+    part === "questions"
+      ? html`<${Questions} key=${`${run.runId} asked`} questions=${run.questions} />`
+      : html`<${Ending} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} ...${shared} />`;
+  const after = (message) => outline.marksAfter(message).map(mark);
   const takesMessages = about?.takesMessages ?? true;
-  const send = (text) => {
+  const send = (text, steers) => {
     scroll.toEnd();
-    session.send(text);
+    session.send(text, steers);
   };
   useFocusRescue(scroll.frame);
-  const blank = !messages.length && !session.busy && (takesMessages || !session.runs.length);
+  const blank =
+    !messages.length && !session.busy && !outline.marksAfter().length && !session.interrupts.length;
   return html`<section class="chat" aria-label="Chat" hidden=${hidden}>
     <div class="scroll" ref=${scroll.frame} onScroll=${scroll.moved} tabindex="0" aria-label="Messages" role="region">
       <div class="column" data-long=${messages.length - first > 2 * PAGE} ref=${scroll.content}>
         ${session.status === "loading" && blank && html`<p class="activity">Loading the thread…</p>`}
         ${session.status !== "loading" && blank && html`<${Welcome} agent=${agent} send=${!readOnly && send} />`}
         ${first > 0 && html`<button class="earlier" onClick=${showEarlier}>Show earlier messages (${first})</button>`}
-        <${Messages} messages=${messages.slice(first)} outline=${outline} live=${session.running}
+        ${first === 0 && outline.marksAfter().slice(-PAGE).map(mark)}
+        <${Messages} messages=${messages.slice(first)} outline=${outline} live=${session.running} links=${links}
           rewind=${editable ? rewind : undefined} after=${after} />
         ${unsent.map((message) => html`<${UserMessage} key=${message.id} message=${message} pending />`)}
-        <${Interrupts} session=${session} readOnly=${readOnly} />
-        <div role="status"><${Activity} session=${session} agent=${agent} ending=${ending} marked=${marked} /></div>
+        <${Interrupts} session=${session} caller=${caller} isOwn=${session.summaries.isOwn} readOnly=${readOnly} />
+        <div role="status"><${Activity} session=${session} agent=${agent} /></div>
       </div>
     </div>
     ${!scroll.atEnd && html`<button class="latest" onClick=${scroll.toEnd}>Jump to latest</button>`}
@@ -65,20 +80,19 @@ function Welcome({ agent, send }) {
   <//>`;
 }
 
-function Activity({ session, agent, ending, marked }) {
+function Activity({ session, agent }) {
   if (session.busy) return html`<p class="activity busy">${progress(session, agent)}</p>`;
   if (session.interrupts.length) return html`<p class="unseen">The agent waits for an answer.</p>`;
-  const [last] = session.runs;
-  // One that wrote a message is drawn after it.
-  if (!last || marked.includes(last.lastMessageId)) return null;
-  if (last.status !== "success") return ending(last);
-  return (
-    !marked.length &&
-    html`<p class="activity">The run is done. The workspace has its state.</p>${ending(last)}`
-  );
+  const isSilent = session.runs[0]?.status === "success" && !session.messages.length;
+  return isSilent && html`<p class="activity">The run is done. The workspace has its state.</p>`;
 }
 
+const BUSY = { rate_limit: "has limited its rate", overloaded: "is overloaded" };
+
 function progress({ runs, running }, agent) {
+  const { reason, until } = runs.find((run) => run.waiting)?.waiting ?? {};
+  if (reason)
+    return `The model's provider ${BUSY[reason]}. The run tries again at ${clock(until)}.`;
   const queued = runs.filter((run) => run.status === "queued" && run.runId !== running);
   const more = running && queued.length ? `, with ${count(queued.length, "more run")} queued` : "";
   const doing = running || !queued.length ? `Working${more}…` : "Waiting for a worker…";
@@ -134,13 +148,21 @@ function useScroll(hidden) {
     frame.current.scrollTop = frame.current.scrollHeight;
     now.top = frame.current.scrollTop;
   };
+  const isNearEnd = () => {
+    const { scrollTop, scrollHeight, clientHeight } = frame.current;
+    return scrollHeight - scrollTop - clientHeight < 24;
+  };
   const setAtEnd = (atEnd) => {
     if (atEnd === now.atEnd) return;
     now.atEnd = atEnd;
     redraw({});
   };
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(follow);
+    // Content that shrinks, as after an edit, can bring the end into view with no scrolling.
+    const observer = new ResizeObserver(() => {
+      if (frame.current?.clientHeight && isNearEnd()) setAtEnd(true);
+      follow();
+    });
     observer.observe(content.current);
     observer.observe(frame.current);
     return () => observer.disconnect();
@@ -150,9 +172,9 @@ function useScroll(hidden) {
     now.held = undefined;
   });
   const moved = () => {
-    const { scrollTop, scrollHeight, clientHeight } = frame.current;
+    const { scrollTop } = frame.current;
     if (hidden) return;
-    if (scrollHeight - scrollTop - clientHeight < 24) setAtEnd(true);
+    if (isNearEnd()) setAtEnd(true);
     else if (scrollTop < now.top) setAtEnd(false);
     now.top = scrollTop;
   };

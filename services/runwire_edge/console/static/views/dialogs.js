@@ -1,7 +1,9 @@
 // The dialogs: a token, a read-only link, a new title, and the question before a delete.
+import { useDraft } from "../drafts.js";
 import { clock } from "../format.js";
 import { linkTo } from "../place.js";
 import { html, useEffect, useRef, useState } from "../vendor/preact.js";
+import { useAction } from "./requests.js";
 import { Confirm, Dialog, Form, Problem } from "./widgets.js";
 
 const LIFETIMES = { 900: "15 minutes", 3600: "1 hour", 86400: "1 day" };
@@ -69,19 +71,22 @@ export function ShareDialog({ api, session, close }) {
 }
 
 export function RenameDialog({ api, session, close, title, renamed }) {
-  const [text, setText] = useState(title);
-  const [problem, setProblem] = useState();
+  const [{ text }, setDraft] = useDraft(`title.${session.url}`, { text: title });
+  const { run, problem } = useAction(api);
+  const dismiss = () => {
+    setDraft(undefined);
+    close();
+  };
   const save = () =>
-    api.call("PATCH", session.url, { body: { title: text } }).then(
-      (saved) => {
-        renamed(saved.title);
-        close();
-      },
-      ({ message }) => setProblem(message),
-    );
-  return html`<${Dialog} title="Rename this thread" close=${close}>
+    run(async () => {
+      renamed(
+        (await api.call("PATCH", session.url, { body: { title: text.trim() || text } })).title,
+      );
+      dismiss();
+    });
+  return html`<${Dialog} title="Rename this thread" close=${dismiss}>
     <${Form} class="editing" submit=${save}>
-      <label>Title<input required dir="auto" value=${text} onInput=${(event) => setText(event.target.value)} /></label>
+      <label>Title<input required dir="auto" value=${text} onInput=${(event) => setDraft({ text: event.target.value })} /></label>
       <${Problem}>${problem}<//>
       <div class="buttons"><button class="primary">Rename</button></div>
     <//>
@@ -89,9 +94,8 @@ export function RenameDialog({ api, session, close, title, renamed }) {
 }
 
 export function DeleteDialog({ api, session, close, deleted }) {
-  const [problem, setProblem] = useState();
-  const remove = () =>
-    api.call("DELETE", session.url).then(deleted, ({ message }) => setProblem(message));
+  const { run, problem } = useAction(api);
+  const remove = () => run(() => api.call("DELETE", session.url).then(deleted));
   return html`<${Confirm} title="Delete this thread?" action="Delete" confirm=${remove} close=${close} problem=${problem}>
     Its runs stop, and its messages, files and events are removed for good.
   <//>`;

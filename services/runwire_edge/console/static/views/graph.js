@@ -8,8 +8,11 @@ export function Graph({ session, about }) {
   const layout = useMemo(() => graph && layOut(graph), [graph]);
   const run = session.running ? { runId: session.running } : session.runs[0];
   const steps = run ? session.recordings.of(run).steps : new Map();
-  const stateOf = (id) =>
-    steps.get(id) && session.running ? "running" : steps.has(id) ? "ran" : "idle";
+  const { failedNode, error } = session.summaries.runs.get(run?.runId) ?? {};
+  const stateOf = (id) => {
+    if (id === failedNode) return "failed";
+    return steps.get(id) && session.running ? "running" : steps.has(id) ? "ran" : "idle";
+  };
   const node = ({ id, label, x, y, width }) =>
     html`<g key=${id} role="img" aria-label=${`${id}: ${stateOf(id)}`} data-state=${stateOf(id)} transform=${`translate(${x} ${y})`}>
       <title>${id}</title>
@@ -21,6 +24,7 @@ export function Graph({ session, about }) {
   return html`<aside class="workspace graph" aria-label="Graph" tabindex="0">
     <h2>Graph</h2>
     <${Problem}>${about.problem}<//>
+    ${failedNode && html`<p class="problem">The node <code>${failedNode}</code> failed: ${error?.message}</p>`}
     ${!layout && !about.problem && html`<p class="muted">It is drawn when a worker serves this agent.</p>`}
     ${
       layout &&

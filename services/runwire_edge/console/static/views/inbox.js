@@ -1,52 +1,76 @@
 // All that waits for this user's answer, over all agents.
-import { newId } from "../api.js";
+//
+// An entry keeps its place and its height for as long as the page is open, also once it is settled,
+// and new ones go to the end. So no card ever moves under the pointer.
+import { path } from "../api.js";
 import { ago } from "../format.js";
 import { linkTo } from "../place.js";
-import { html, useState } from "../vendor/preact.js";
-import { Interrupts } from "./interrupts.js";
+import { html, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
+import { fingerprint, Interrupts } from "./interrupts.js";
+import { useAction } from "./requests.js";
 import { Empty, Page, Problem } from "./widgets.js";
 
-export function Inbox({ api, waiting, problem, menu, showMore, refresh }) {
-  const entry = (one) =>
-    html`<${Entry} key=${JSON.stringify([one.agent, one.threadId])} api=${api} refresh=${refresh} ...${one} />`;
+const keyOf = ({ agent, threadId, interrupts }) =>
+  JSON.stringify([agent, threadId, interrupts.map(fingerprint)]);
+
+export function Inbox({ api, caller, waiting, problem, menu, showMore, refresh }) {
+  const [shown, setShown] = useState(() => new Map());
+  const open = new Map((waiting?.items ?? []).map((one) => [keyOf(one), one]));
+  for (const [key, one] of open) shown.set(key, one);
+  const entry = ([key, one]) =>
+    html`<${Entry} key=${`${key} ${one.since}`} api=${api} caller=${caller} refresh=${refresh} isOpen=${open.has(key)} ...${one} />`;
   return html`<${Page} title="Inbox" menu=${menu} problem=${problem}>
-    ${waiting?.items.length === 0 && html`<${Empty} title="Nothing waits for you"><p>Approvals and questions of all agents show here.</p><//>`}
-    ${waiting?.items.map(entry)}
-    ${waiting?.more && html`<button onClick=${showMore}>Show more</button>`}
+    ${waiting && !shown.size && html`<${Empty} title="Nothing waits for you"><p>Approvals and questions of all agents show here.</p><//>`}
+    ${[...shown].map(entry)}
+    <div class="buttons">
+      ${waiting?.more && html`<button onClick=${showMore}>Show more</button>`}
+      ${shown.size > open.size && html`<button onClick=${() => setShown(new Map())}>Clear what is settled</button>`}
+    </div>
   <//>`;
 }
 
-function Entry({ api, refresh, agent, threadId, title, since, interrupts }) {
-  const [{ busy, problem, problems = new Map() }, setSending] = useState({});
-  /** It reads the run's stream, which says so if an answer is refused. */
-  async function resume(answers) {
-    const refused = new Map();
-    const onFrame = ({ data }) => {
-      const { name, value } = JSON.parse(data);
-      if (name === "runwire.resume_refused")
-        for (const why of value) refused.set(why.interruptId, why.message);
-    };
-    setSending({ busy: true });
-    try {
-      const runId = newId();
-      await api.start(agent, { threadId, runId, resume: answers });
-      refresh();
-      await api.readStart(agent, threadId, runId, onFrame);
-      setSending({ problems: refused });
-    } catch ({ message }) {
-      setSending({ problem: message });
-      return false;
-    }
+function Entry({ api, caller, refresh, isOpen, agent, threadId, interrupts, ...about }) {
+  const [{ verdict, problems = new Map() }, setOutcome] = useState({});
+  const action = useAction(api);
+  const element = useRef();
+  useLayoutEffect(() => {
+    element.current.style.minHeight = `${element.current.offsetHeight}px`;
+  });
+  async function resume(answers, labels) {
+    let refused = [];
+    const wasSent = await action.run(async () => {
+      refused = [...(await api.answer(agent, threadId, answers)).values()];
+    });
     refresh();
-    return !refused.size;
+    const late = refused.find(({ code }) => code === "already_answered");
+    const isTaken = wasSent && !refused.length;
+    setOutcome({
+      verdict: late?.message ?? (isTaken ? `${labels.join(", ")}.` : undefined),
+      problems: new Map(late ? [] : refused.map((why) => [why.interruptId, why.message])),
+    });
+    return isTaken;
   }
-  return html`<article class="waiting">
+  // While an answer is refused, its thread leaves the inbox for a moment.
+  const isSettled = Boolean(verdict) || !(isOpen || action.isBusy || problems.size);
+  const isOwn = !about.userId || about.userId === caller.userId;
+  const session = {
+    url: path(agent, "threads", threadId),
+    interrupts,
+    problems,
+    messages: [],
+    resume,
+  };
+  return html`<article ref=${element} class="waiting" data-settled=${isSettled}>
     <h2 class="buttons">
-      <a href=${linkTo({ agent, thread: threadId })} dir="auto">${title || threadId}</a>
-      <span class="badge">${agent}</span><span class="time">${ago(since)}</span>
+      <a href=${linkTo({ agent, thread: threadId })} dir="auto">${about.title || threadId}</a>
+      <span class="badge">${agent}</span>${about.isCopy && html`<span class="badge">Copy</span>`}
+      <span class="time">${!isOwn && html`Asked by <strong dir="auto">${about.userId}</strong>, `}${ago(about.since)}</span>
     </h2>
-    <${Problem}>${problem}<//>
-    ${busy && html`<p class="activity busy">Sending your answer…</p>`}
-    <${Interrupts} session=${{ interrupts, problems, busy, messages: [], resume }} />
+    <${Interrupts} session=${session} caller=${caller} isOwn=${isOwn} readOnly=${isSettled || action.isBusy} hidden=${false} />
+    <div class="verdict" role="status">
+      ${action.isBusy && html`<p class="activity busy">Sending your answer…</p>`}
+      ${isSettled && html`<strong>${verdict ?? "This no longer waits for you."}</strong>`}
+      <${Problem}>${action.problem}<//>
+    </div>
   </article>`;
 }

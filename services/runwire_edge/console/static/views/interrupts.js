@@ -1,181 +1,83 @@
-// What the agent waits for. One run must answer all of it, so the answers go once all are given.
-import { parseExactly, parseObject, pretty } from "../format.js";
-import { fieldsOf, firstValues } from "../schema.js";
-import { html, useEffect, useState } from "../vendor/preact.js";
-import { SchemaFields } from "./schema-form.js";
-import { Fold, Form, Pre, Problem, TextArea } from "./widgets.js";
+// What the agent waits for. One run answers all that is the user's to answer, once all is given.
+import { forgetUnder, useDraft } from "../drafts.js";
+import { clock } from "../format.js";
+import { html } from "../vendor/preact.js";
+import { Approval, Pause, Question } from "./interrupt-cards.js";
+import { Problem } from "./widgets.js";
 
-export function Interrupts({ session, readOnly }) {
+/** A node can ask several questions under one id, so a draft's key covers the wording too. */
+export function fingerprint({ id, message, metadata }) {
+  // The stream's client rounds large integers, and the inbox does not.
+  const text = JSON.stringify(
+    JSON.parse(JSON.stringify([message, metadata.runwire.args, metadata.runwire.value])),
+  );
+  let hash = 0;
+  for (const character of text) hash = (Math.imul(hash, 31) + (character.codePointAt(0) ?? 0)) | 0;
+  return `${id}.${hash}`;
+}
+
+function kindOf({ metadata: { runwire } }) {
+  if (runwire.kind !== "question") return [Approval, `Approval of ${runwire.tool}`];
+  return runwire.budget || runwire.breakpoint ? [Pause, "Pause"] : [Question, "Question"];
+}
+
+/** Under --needs-approver, a thread's user and an approver each answer their own part. */
+function roles(caller, isOwn) {
+  const needsApprover = ({ metadata }) => caller?.needsApprover.includes(metadata.runwire.tool);
+  const isApprover = !isOwn && (caller?.isApprover || caller?.isAdmin);
+  const isOnlyApprover = isApprover && !caller.isAdmin;
+  const mayApprove = (interrupt) => isApprover || !needsApprover(interrupt);
+  const mayAnswer = (interrupt) => !isOnlyApprover || needsApprover(interrupt);
+  return { mayApprove, mayAnswer };
+}
+
+/** `session` has the thread's `url`, its `interrupts` and their `problems`, and `resume`. */
+export function Interrupts({ session, caller, isOwn, readOnly, hidden = session.busy }) {
   const { interrupts, problems } = session;
-  const [answers, setAnswers] = useState(new Map());
-  useEffect(() => setAnswers(new Map()), [JSON.stringify(interrupts)]);
-  const answer = async (interruptId, label, entry) => {
-    const given = new Map(answers).set(interruptId, { label, entry: { interruptId, ...entry } });
-    setAnswers(given);
-    if (!interrupts.every(({ id }) => given.has(id))) return;
-    const sent = await session.resume(interrupts.map(({ id }) => given.get(id).entry));
-    setAnswers(sent ? new Map() : answers);
+  const draftOf = (interrupt) => `answer.${session.url}.${fingerprint(interrupt)}`;
+  const [given, setGiven] = useDraft(`answer.${session.url}.given`, {});
+  const { mayApprove, mayAnswer } = roles(caller, isOwn);
+  const answerTo = (interrupt, among = given) => among[fingerprint(interrupt)];
+  const owed = interrupts.filter((interrupt) => mayAnswer(interrupt) && mayApprove(interrupt));
+  const answer = async (interrupt, label, entry) => {
+    const own = { label, entry: { interruptId: interrupt.id, ...entry } };
+    const all = { ...given, [fingerprint(interrupt)]: own };
+    if (!owed.every((one) => answerTo(one, all))) return setGiven(all);
+    const answered = interrupts.filter((one) => answerTo(one, all));
+    const chosen = answered.map((one) => answerTo(one, all));
+    const entries = chosen.map((one) => one.entry);
+    if (
+      !(await session.resume(
+        entries,
+        chosen.map((one) => one.label),
+      ))
+    )
+      return;
+    for (const one of answered) forgetUnder(draftOf(one));
+    setGiven(undefined);
   };
-  const undo = (id) => setAnswers(new Map([...answers].filter(([other]) => other !== id)));
+  const undo = (interrupt) => setGiven({ ...given, [fingerprint(interrupt)]: undefined });
   const card = (interrupt) => {
-    const { id, metadata } = interrupt;
-    const Kind = metadata.runwire.kind === "question" ? Question : Approval;
-    const title = Kind === Question ? "Question" : `Approval of ${metadata.runwire.tool}`;
-    return html`<section key=${id} class="interrupt" tabindex="-1" aria-label=${title}>
-      <${Kind} key=${JSON.stringify(interrupt)} session=${session} interrupt=${interrupt} idle=${readOnly || answers.has(id)} answer=${(...given) => answer(id, ...given)} />
-      <${Problem}>${problems.get(id)}<//>
+    const [[Kind, title], chosen] = [kindOf(interrupt), answerTo(interrupt)];
+    const idle = readOnly || hidden || Boolean(chosen) || !mayAnswer(interrupt);
+    return html`<section key=${fingerprint(interrupt)} class="interrupt" tabindex="-1" aria-label=${title}>
+      <${Kind} session=${session} interrupt=${interrupt} draft=${draftOf(interrupt)} idle=${idle}
+        mayApprove=${mayApprove(interrupt)} answer=${(...rest) => answer(interrupt, ...rest)} />
+      ${interrupt.expiresAt && html`<p class="muted">Unanswered, it is ${Kind === Approval ? "rejected" : "cancelled"} at ${clock(interrupt.expiresAt)}.</p>`}
+      <${Problem}>${problems.get(interrupt.id)}<//>
       ${
-        answers.has(id) &&
+        chosen &&
+        !readOnly &&
         html`<p class="buttons">
-        <strong>${answers.get(id).label}</strong>
-        <button class="link" onClick=${() => undo(id)}>Change</button>
+        <strong>${chosen.label}</strong>
+        <button class="link" onClick=${({ detail }) => detail < 2 && undo(interrupt)}>Change</button>
       </p>`
       }
     </section>`;
   };
-  // Hidden and not removed, so that what was typed outlives a refusal.
-  return html`<div class="interrupts" hidden=${session.busy || !interrupts.length}>
+  const done = owed.filter((interrupt) => answerTo(interrupt)).length;
+  return html`<div class="interrupts" hidden=${hidden || !interrupts.length}>
     ${interrupts.map(card)}
-    ${
-      interrupts.length > 1 &&
-      !readOnly &&
-      html`<p class="muted">
-      ${answers.size} of ${interrupts.length} answered. The agent goes on when all are.
-    </p>`
-    }
+    ${owed.length > 1 && !readOnly && html`<p class="muted">${done} of ${owed.length} answered. The agent goes on when all are.</p>`}
   </div>`;
-}
-
-const resolved = (payload) => ({ status: "resolved", payload });
-
-const DECISIONS = {
-  edit: {
-    button: "Edit",
-    field: "Arguments, as JSON",
-    confirm: "Approve with changes",
-    done: "Approved with changes",
-    payload: (text) => parseObject(text) && { approved: true, editedArgs: parseObject(text) },
-    problem: "The arguments must be a JSON object.",
-  },
-  respond: {
-    button: "Reply instead",
-    field: "The result that the model gets",
-    confirm: "Send reply",
-    done: "Replied",
-    payload: (text) => text.trim() && { type: "respond", message: text },
-    problem: "Write a reply first.",
-  },
-  reject: {
-    button: "Reject",
-    field: "Reason, for the model (optional)",
-    confirm: "Confirm rejection",
-    done: "Rejected",
-    payload: (text) => ({ approved: false, ...(text.trim() && { reason: text }) }),
-  },
-};
-
-/** The client has rounded the interrupt's large integers. The call still has them as text. */
-function exactArgs({ messages }, { toolCallId, metadata: { runwire } }) {
-  const calls = messages.flatMap((message) => message.toolCalls ?? []);
-  const exact = parseObject(calls.find(({ id }) => id === toolCallId)?.function.arguments);
-  const same = exact && pretty(JSON.parse(pretty(exact))) === pretty(runwire.args);
-  return same ? exact : runwire.args;
-}
-
-function Approval({ session, interrupt, idle, answer }) {
-  const { tool, decisions = ["approve", "edit", "reject"] } = interrupt.metadata.runwire;
-  const [args] = useState(() => exactArgs(session, interrupt));
-  const [mode, setMode] = useState();
-  const [texts, setTexts] = useState({ edit: pretty(args), respond: "", reject: "" });
-  const [problem, setProblem] = useState();
-  const decision = DECISIONS[mode];
-  const choose = (chosen) => {
-    setMode(chosen);
-    setProblem();
-  };
-  const submit = () => {
-    const payload = decision.payload(texts[mode]);
-    setProblem(payload ? undefined : decision.problem);
-    if (payload) answer(decision.done, resolved(payload));
-  };
-  // Deep Agents' stock description only repeats the tool and its arguments.
-  const [description] = (interrupt.message ?? "").split(`\n\nTool: ${tool}\n`);
-  return html`
-    <h3>Allow <code>${tool}</code>?</h3>
-    <p class="plain muted">${description}</p>
-    ${(mode !== "edit" || idle) && html`<${Pre} text=${mode === "edit" ? texts.edit : pretty(args)} />`}
-    ${
-      !idle &&
-      !decision &&
-      html`<div class="buttons">
-      ${
-        decisions.includes("approve") &&
-        html`<button class="primary" onClick=${() => answer("Approved", resolved({ approved: true }))}>Approve</button>`
-      }
-      ${
-        !decisions.includes("reject") &&
-        html`<button onClick=${() => answer("Declined", { status: "cancelled" })}>Decline</button>`
-      }
-      ${Object.entries(DECISIONS).map(
-        ([name, { button }]) =>
-          decisions.includes(name) &&
-          html`<button onClick=${() => choose(name)}>${button}</button>`,
-      )}
-    </div>`
-    }
-    ${
-      !idle &&
-      decision &&
-      html`<${Form} submit=${submit}>
-      <label>${decision.field}
-        <${TextArea} class=${mode === "edit" && "code"} multiline=${mode === "edit"} focus cancel=${choose}
-          value=${texts[mode]} set=${(text) => setTexts({ ...texts, [mode]: text })} />
-      </label>
-      <${Problem}>${problem}<//>
-      <div class="buttons">
-        <button class="primary">${decision.confirm}</button>
-        <button type="button" onClick=${() => choose()}>Back</button>
-      </div>
-    <//>`
-    }`;
-}
-
-function Question({ interrupt, idle, answer }) {
-  const { message, responseSchema: schema, metadata } = interrupt;
-  const { value } = metadata.runwire;
-  const fields = fieldsOf(schema);
-  const hasForm = fields.length > 0;
-  const [values, setValues] = useState(() => firstValues(fields));
-  const [json, setJson] = useState(Boolean(schema) && schema.type !== "string" && !hasForm);
-  const [text, setText] = useState("");
-  const [problem, setProblem] = useState();
-  const submit = () => {
-    try {
-      answer("Answered", resolved(json ? parseExactly(text) : hasForm ? values : text));
-      setProblem();
-    } catch (error) {
-      setProblem(`That is not JSON: ${error.message}`);
-    }
-  };
-  const more = value != null && value !== message && !(message && Object.keys(value).length === 1);
-  return html`
-    <h3 class="plain" dir="auto">${message ?? "The agent asks for input"}</h3>
-    ${more && html`<${Pre} text=${pretty(value)} />`}
-    ${schema && (json || !hasForm) && html`<${Fold} summary="The answer's schema" open>${() => html`<${Pre} text=${pretty(schema)} />`}<//>`}
-    ${
-      !idle &&
-      html`<${Form} submit=${submit}>
-      ${
-        hasForm && !json
-          ? html`<${SchemaFields} fields=${fields} values=${values} set=${setValues} />`
-          : html`<${TextArea} aria-label="Answer" class=${json && "code"} multiline=${json} value=${text} set=${setText} />`
-      }
-      <${Problem}>${problem}<//>
-      <div class="buttons">
-        <button class="primary">Send answer</button>
-        <button type="button" onClick=${() => answer("Dismissed", { status: "cancelled" })}>Dismiss</button>
-        <label class="check"><input type="checkbox" checked=${json} onChange=${() => setJson(!json)} /> As JSON</label>
-      </div>
-    <//>`
-    }`;
 }

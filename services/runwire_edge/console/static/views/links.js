@@ -4,11 +4,13 @@ import { html } from "../vendor/preact.js";
 import { usePolled } from "./requests.js";
 import { Status } from "./widgets.js";
 
-export function Links({ api, session }) {
-  const { value, problem } = usePolled(
-    () => api.call("GET", `${session.url}/links`),
-    [api, session.url],
+export const useLinks = (api, session, isWanted) =>
+  usePolled(
+    async () => (isWanted ? api.call("GET", `${session.url}/links`) : undefined),
+    [api, session.url, isWanted],
   );
+
+export function Links({ value, problem }) {
   if (problem && !value) {
     return html`<p class="links muted" title=${problem}>Its background work could not be loaded.</p>`;
   }

@@ -1,16 +1,21 @@
 // Messages, with the calls that they make.
+import { useDraft } from "../drafts.js";
 import { textOf, withText } from "../format.js";
+import { currentPlace, linkTo } from "../place.js";
 import { html, memo, useState } from "../vendor/preact.js";
 import { Subagent, ToolCall } from "./calls.js";
 import { Attachments, Sources } from "./content.js";
 import { Markdown } from "./markdown.js";
-import { Confirm, Fold, Form, TextArea } from "./widgets.js";
+import { Confirm, Fold, Form, Pre, TextArea } from "./widgets.js";
 
 /** `rewind` is given while the thread can be edited. `live` says that the last one may go on.
  * `after` draws what follows a message. */
-export function Messages({ messages, outline, live, rewind, after }) {
+export function Messages({ messages, outline, live, links, rewind, after }) {
   const lastAsked = messages.findLastIndex(({ role }) => role === "user");
   const draw = (message, at) => {
+    if (message.role === "user" && noticeIn(message)) {
+      return html`<${ChildNotice} key=${message.id} message=${message} links=${links} />`;
+    }
     if (message.role === "user") {
       return html`<${UserMessage} key=${message.id} message=${message} rewind=${rewind} early=${at < lastAsked} />`;
     }
@@ -21,7 +26,32 @@ export function Messages({ messages, outline, live, rewind, after }) {
     const open = Boolean(live && at === messages.length - 1);
     return html`<${Aside} key=${message.id} message=${message} open=${open} />`;
   };
-  return messages.flatMap((message, at) => [draw(message, at), after?.(message) || null]);
+  return messages.flatMap((message, at) => [draw(message, at), ...(after?.(message) ?? [])]);
+}
+
+// Deep Agents wakes a parent with a user message of this form.
+const NOTICE =
+  /^\[SYSTEM NOTIFICATION - NOT USER INPUT\][^<]*<task-notification>\s*<task-id>(.*)<\/task-id>\s*<agent-name>(.*)<\/agent-name>\s*<status>(.*)<\/status>/;
+const NEWS = {
+  success: "has finished",
+  error: "has failed",
+  timeout: "has run out of time",
+  cancelled: "was stopped",
+  waiting: "waits for you",
+};
+
+const noticeIn = (message) => NOTICE.exec(textOf(message));
+
+function ChildNotice({ message, links }) {
+  const [, threadId, name, status] = noticeIn(message) ?? [];
+  const child = links?.children.find((one) => one.threadId === threadId);
+  return html`<div class="notice muted">
+    <p>
+      The background task of <strong>${name}</strong> ${NEWS[status] ?? "has news"}.${" "}
+      ${child && html`<a href=${linkTo({ agent: child.agent, thread: threadId })}>Open its thread</a>`}
+    </p>
+    <${Fold} summary="What the agent was told">${() => html`<${Pre} text=${textOf(message)} />`}<//>
+  </div>`;
 }
 
 const Aside = memo(({ message, open }) => {
@@ -51,7 +81,9 @@ const Reply = memo(({ message, outline }) => {
 });
 
 export const UserMessage = memo(({ message, rewind, pending, early }) => {
-  const [draft, setDraft] = useState();
+  // A copy has the ids of its source's messages.
+  const [edit, setEdit] = useDraft(`edit.${currentPlace().thread}.${message.id}`);
+  const [draft, setDraft] = [edit?.text, (text) => setEdit(text === undefined ? text : { text })];
   const [asking, setAsking] = useState();
   const cancel = () => setDraft(undefined);
   const replace = async (changed) => {

@@ -1,7 +1,10 @@
 // Hooks that read from the edge. Each gives {value, problem, status, refresh}: the latest value,
 // and the message and status of the latest failure.
-import { poll } from "../time.js";
+import { isOutage } from "../api.js";
+import { poll, sleep } from "../time.js";
 import { useEffect, useRef, useState } from "../vendor/preact.js";
+
+const RETRY_AFTER = 2500;
 
 function useRead(read, inputs, repeat) {
   const [result, setResult] = useState({});
@@ -13,7 +16,10 @@ function useRead(read, inputs, repeat) {
     const step = () =>
       read().then(
         (value) => show({ value }),
-        ({ message, status }) => show({ problem: message, status }),
+        (error) => {
+          show({ problem: error.message, status: error.status });
+          return isOutage(error);
+        },
       );
     again.current = repeat(step, stop.signal);
     return () => stop.abort();
@@ -24,9 +30,40 @@ function useRead(read, inputs, repeat) {
 /** Reads every few seconds. */
 export const usePolled = (read, inputs) => useRead(read, inputs, poll);
 
-/** Reads when an input changes. */
+/** Reads when an input changes, and again for as long as the edge is away. */
 export const useLoaded = (read, inputs) =>
-  useRead(read, inputs, (step) => {
-    step();
-    return step;
+  useRead(read, inputs, (step, signal) => {
+    const persist = async () => {
+      while (!signal.aborted && (await step())) await sleep(RETRY_AFTER);
+    };
+    persist();
+    return persist;
   });
+
+/** A change that the user asks for: {run, isBusy, problem}. `run` says whether it has worked. */
+export function useAction(api) {
+  const [{ isBusy, error }, set] = useState({});
+  const isRunning = useRef(false);
+  useEffect(() => {
+    if (!(error && isOutage(error))) return;
+    const clear = () => set({});
+    api.events.addEventListener("back", clear);
+    return () => api.events.removeEventListener("back", clear);
+  }, [api, error]);
+  const run = async (action) => {
+    if (isRunning.current) return false;
+    isRunning.current = true;
+    set({ isBusy: true });
+    try {
+      await action();
+      set({});
+      return true;
+    } catch (error) {
+      set({ error });
+      return false;
+    } finally {
+      isRunning.current = false;
+    }
+  };
+  return { run, isBusy, problem: error?.message };
+}

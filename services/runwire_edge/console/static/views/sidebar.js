@@ -13,7 +13,7 @@ const STATUSES = {
   success: "Done",
 };
 
-function Filters({ filters, set }) {
+function Filters({ filters, set, isAdmin }) {
   const change =
     (name) =>
     ({ target }) => {
@@ -21,7 +21,8 @@ function Filters({ filters, set }) {
       set(Object.fromEntries(changed.filter(([, value]) => value)));
     };
   return html`<div class="filters">
-    <input type="search" aria-label="Search threads" placeholder="Search" onInput=${change("q")} />
+    <input type="search" aria-label="Search threads" placeholder="Search titles by whole words" onInput=${change("q")} />
+    ${isAdmin && html`<input type="search" aria-label="User" placeholder="A user's id" onInput=${change("user")} />`}
     <select aria-label="Status" onChange=${change("status")}>
       <option value="">Any status</option>
       ${Object.entries(STATUSES).map(([status, label]) => html`<option value=${status}>${label}</option>`)}
@@ -31,6 +32,11 @@ function Filters({ filters, set }) {
       <option value="created">Newest</option>
     </select>
   </div>`;
+}
+
+function whyNone({ q, status, user }) {
+  if (q) return "No thread matches. Each word must be whole, and in the title.";
+  return status || user ? "No thread matches." : "No threads yet.";
 }
 
 export function Sidebar({
@@ -44,11 +50,15 @@ export function Sidebar({
   close,
   ...rest
 }) {
-  const { waiting, filters, setFilters } = rest;
-  const item = ({ threadId, title, status, updatedAt }) => html`<li key=${threadId}>
+  const { caller, waiting, filters, setFilters } = rest;
+  const item = ({ threadId, title, status, updatedAt, userId, isCopy }) => html`<li key=${threadId}>
     <a href=${linkTo({ agent: agent.name, thread: threadId })} aria-current=${threadId === place.thread ? "page" : undefined}>
       <span class="title" dir="auto">${title || threadId}</span>
-      <${Status} status=${status} /><time>${ago(updatedAt)}</time>
+      <span class="about">
+        <${Status} status=${status} />${isCopy && html`<span class="badge">Copy</span>`}
+        ${userId && userId !== caller.userId && html`<span class="owner" dir="auto">${userId}</span>`}
+      </span>
+      <time>${ago(updatedAt)}</time>
     </a>
   </li>`;
   const page = (view, label) =>
@@ -63,6 +73,7 @@ export function Sidebar({
     <div class="pages">
       ${page("inbox", html`Inbox${" "}${waiting?.items.length > 0 && html`<span class="badge count">${waiting.items.length}${waiting.more && "+"}</span>`}`)}
       ${page("schedules", "Schedules")}${page("store", "Store")}
+      ${caller.isAdmin && page("deployment", "Deployment")}
     </div>
     ${
       agent &&
@@ -74,11 +85,11 @@ export function Sidebar({
         ${agent.workers ? count(agent.workers, "live worker") : "No live worker"}
       </span>
       <a class="button" href=${linkTo({ agent: agent.name })}><${Icon} name="plus" /> New thread</a>
-      <${Filters} filters=${filters} set=${setFilters} />`
+      <${Filters} filters=${filters} set=${setFilters} isAdmin=${caller.isAdmin} />`
     }
     <${Problem}>${problem}<//>
     <div class="threads">
-      ${threads?.items.length === 0 && html`<p class="muted">${filters.q || filters.status ? "No thread matches." : "No threads yet."}</p>`}
+      ${threads?.items.length === 0 && html`<p class="muted">${whyNone(filters)}</p>`}
       <ul>${agent && threads?.items.map(item)}</ul>
       ${threads?.more && html`<button class="link" onClick=${showMore}>Show older threads</button>`}
     </div>

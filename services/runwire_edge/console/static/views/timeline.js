@@ -3,11 +3,12 @@ import { clock, count, dollars, duration, pretty, tokens } from "../format.js";
 import { go } from "../place.js";
 import { spansOf } from "../spans.js";
 import { html, memo, useState } from "../vendor/preact.js";
+import { Prompts, Traceback } from "./diagnostics.js";
 import { Empty, Fold, Pre, Problem, Status, useNow } from "./widgets.js";
 
 const PAGE = 200;
 
-export function Timeline({ session, costs, place }) {
+export function Timeline({ api, caller, agent, session, costs, place }) {
   const { runs } = session;
   const run = runs.find(({ runId }) => runId === place.run) ?? runs[0];
   if (!run) return html`<${Empty} title="No runs yet"><p>Each message starts one.</p><//>`;
@@ -20,13 +21,16 @@ export function Timeline({ session, costs, place }) {
       ${session.moreRuns && html`<button onClick=${() => session.showMoreRuns()}>List older runs</button>`}
     </div>
     <${Problem}>${place.run && place.run !== run.runId && "The run of this link is not in the list. This is the latest."}<//>
-    <${Run} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} recording=${session.recordings.of(run)} />
+    <${Run} key=${run.runId} run=${run} cost=${costs?.runs[run.runId]} recording=${session.recordings.of(run)} hasNoWorker=${agent?.workers === 0}>
+      ${caller?.isAdmin && run.error && html`<${Traceback} api=${api} session=${session} runId=${run.runId} />`}
+      ${caller?.isAdmin && html`<${Prompts} api=${api} session=${session} run=${run} />`}
+    <//>
   </section>`;
 }
 
-function Run({ run, cost, recording }) {
+function Run({ run, cost, recording, hasNoWorker, children }) {
   const now = useNow(!run.endedAt);
-  const spans = spansOf(run, recording.events, run.endedAt ?? now);
+  const spans = spansOf(run, recording.events, run.endedAt ?? now, hasNoWorker);
   const end = spans.reduce((last, span) => Math.max(last, span.end), run.endedAt ?? now);
   const usage = run.usage ?? spans.flatMap((span) => span.call ?? []);
   const facts = {
@@ -35,6 +39,7 @@ function Run({ run, cost, recording }) {
     Tokens: tokens(usage) || "None reported",
     ...(cost > 0 && { Cost: dollars(cost) }),
     Attempts: run.attempts,
+    ...(run.agentVersion && { Version: html`<code>${run.agentVersion}</code>` }),
     "Trace id": html`<code>${run.traceId}</code>`,
     "Run id": html`<code>${run.runId}</code>`,
   };
@@ -58,11 +63,13 @@ function Run({ run, cost, recording }) {
       </li>`,
       )}
     </ol>
+    ${children}
     <${RawEvents} recording=${recording} start=${run.acceptedAt} />`;
 }
 
 function detail({ kind, call }) {
-  if (!call) return kind === "queue" || kind === "takeover" ? "" : kind;
+  if (kind === "unattended") return "it was lost at some time in this span";
+  if (!call) return ["tool", "subagent", "model"].includes(kind) ? kind : "";
   const first = call.firstChunkMs !== undefined && `first after ${duration(call.firstChunkMs)}`;
   return [tokens([call]), first, call.error].filter(Boolean).join("; ");
 }
@@ -81,7 +88,7 @@ function RawEvents({ recording: { events, whole }, start }) {
   return html`
     <div class="buttons">
       <h2>Raw events</h2>
-      <span class="muted">${words.length ? `${found.length} of ` : ""}${count(events.length, "event")}${whole ? "" : " so far"}</span>
+      <span class="muted tally">${words.length ? `${found.length} of ` : ""}${count(events.length, "event")}${whole ? "" : " so far"}</span>
       <input type="search" aria-label="Filter events" placeholder="Filter" value=${filter} onInput=${(event) => setFilter(event.target.value)} />
     </div>
     <ol class="events" aria-label="Raw events">

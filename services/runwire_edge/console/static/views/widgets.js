@@ -26,6 +26,8 @@ const STATUSES = {
   lost: "Lost",
   rejected: "Rejected",
   answered: "Answered",
+  not_started: "Not started",
+  deleted: "Its thread was deleted",
 };
 
 const SHOWN_CHARACTERS = 20_000;

@@ -9,13 +9,11 @@ from typing import Any
 import msgspec
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import InvalidUpdateError
-from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot
 
 from runwire.core.graph_interrupts import annotated, budget_pauses
 from runwire.errors import Refusal
-from runwire.nats.connection import StoreFull
-from runwire.rpc.worker_queries import ReadHistory, ReadState, ThreadPlace, UseStore
+from runwire.rpc.worker_queries import ReadHistory, ReadState, ThreadPlace
 from runwire_worker.graphs.json_values import encode_json, to_json
 from runwire_worker.graphs.langgraph.api.shapes import state_json
 from runwire_worker.graphs.langgraph.language import CompiledGraph
@@ -124,29 +122,3 @@ def _refusing_unreadable() -> Iterator[None]:
         yield
     except (ValueError, InvalidUpdateError) as error:
         raise Refusal(400, "", f"The checkpoint cannot be read: {error}") from error
-
-
-async def use_store(store: BaseStore, query: UseStore) -> Any:
-    arguments: dict[str, Any] = {
-        name: tuple(value)
-        if name in ("namespace", "prefix", "suffix") and value is not None
-        else value
-        for name, value in query.arguments.items()
-    }
-    try:
-        match query.operation:
-            case "put":
-                return await store.aput(**arguments)
-            case "delete":
-                return await store.adelete(**arguments)
-            case "get":
-                return (item := await store.aget(**arguments)) and item.dict()
-            case "search":
-                items = await store.asearch(arguments.pop("namespace"), **arguments)
-                return {"items": [item.dict() for item in items]}
-        return {"namespaces": await store.alist_namespaces(**arguments)}
-    except StoreFull:
-        message = "The store of NATS is full, but for the room that running work needs."
-        raise Refusal(503, "", f"{message} Delete threads or store items.") from None
-    except (ValueError, NotImplementedError) as error:
-        raise Refusal(422, "", str(error)) from error

@@ -28,7 +28,14 @@ def test_these_are_all_the_routes_that_need_no_permission():
     routes = [route for _, route in all_routes() if not route.permissions]
     public = {"/", "/healthz", "/readyz", "/ok", "/info"}
     assert {route.path for route in routes if route.is_public} == public
-    for_any_caller = {"/agents", "/copilotkit/info", "/mcp", "/metrics", "/openapi.json"}
+    for_any_caller = {
+        "/agents",
+        "/copilotkit/info",
+        "/mcp",
+        "/metrics",
+        "/openapi.json",
+        "/runwire/caller",
+    }
     assert {route.path for route in routes if not route.is_public} == for_any_caller
 
 
