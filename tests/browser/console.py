@@ -5,6 +5,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from playwright.async_api import expect
 
+from tests.support.access import token_for
+
 
 class Console:
     def __init__(self, page, stack):
@@ -42,6 +44,17 @@ class Console:
         place = parse_qs(urlsplit(self.page.url).fragment)
         return self.stack.thread(place["agent"][0], place["thread"][0])
 
+    async def sign_in(self, name, *, remember=False, **claims):
+        await self.page.get_by_label("JWT or API key").fill(token_for(name, **claims))
+        await self.page.get_by_label("Remember it").set_checked(remember)
+        await self.button("Continue").click()
+        return self
+
+    async def attach(self, name, content=b"hi"):
+        file = {"name": name, "mimeType": "text/plain", "buffer": content}
+        await self.page.locator("input[type=file]").set_input_files(file)
+        await expect(self.button(f"Remove {name}")).to_be_visible()
+
     async def idle(self):
         await expect(self.button("Stop")).to_be_hidden()
 
@@ -50,6 +63,12 @@ class Console:
 
 
 async def picture(page, name):
-    """With SCREENSHOTS=folder, the tests leave pictures to look at."""
+    """With SCREENSHOTS=folder, the tests leave pictures to look at: as is, and a dark phone's."""
     if folder := os.getenv("SCREENSHOTS"):
         await page.screenshot(path=f"{folder}/{name}.png")
+        size = page.viewport_size
+        await page.emulate_media(color_scheme="dark")
+        await page.set_viewport_size({"width": 390, "height": 720})
+        await page.screenshot(path=f"{folder}/{name}-phone.png")
+        await page.emulate_media(color_scheme="null")
+        await page.set_viewport_size(size)

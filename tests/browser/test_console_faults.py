@@ -61,7 +61,7 @@ async def test_a_worker_is_killed_in_mid_sentence(quick, console):
     await expect(tab.chat.locator(".reasoning")).to_have_count(1)
     await tab.link("Timeline").click()
     await expect(tab.spans.locator(".name")).to_have_text(
-        ["Queue", "model", "Takeover, attempt 2", "scripted"]
+        ["Queue", "model", "No sign of a worker", "Takeover, attempt 2", "scripted"]
     )
     await expect(tab.page.locator(".facts")).to_contain_text(re.compile("Done.*Attempts2"))
     await tab.picture("takeover")

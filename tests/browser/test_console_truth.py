@@ -5,7 +5,7 @@ import time
 
 from playwright.async_api import expect
 
-from tests.support.access import SECRET, token_for
+from tests.support.access import SECRET
 from tests.support.script import answer, call, gate, script, task
 
 
@@ -49,9 +49,7 @@ async def test_an_attachment_and_a_queued_message_in_another_tab(quick, console)
     tab = await console(await quick.start())
     thread = await tab.send(script(call("wait", gate="g")))
     await thread.at_gate("g")
-    file = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"hi"}
-    await tab.page.locator("input[type=file]").set_input_files(file)
-    await expect(tab.button("Remove notes.txt")).to_be_visible()
+    await tab.attach("notes.txt")
     await tab.send("read this")
     other = await console(quick, thread=thread)
     await expect(other.asked.last).to_have_text("read this")
@@ -92,16 +90,11 @@ async def test_signing_out_reaches_every_tab_and_takes_the_drafts(quick, console
     quick.env["RUNWIRE_JWT_SECRET"] = SECRET
     await quick.start()
     one, other = await console(quick), await console(quick)
-
-    async def sign_in(tab, name):
-        await tab.page.get_by_label("JWT or API key").fill(token_for(name))
-        await tab.button("Continue").click()
-
     for tab in (one, other):
-        await sign_in(tab, "ann")
+        await tab.sign_in("ann")
     await other.composer.fill("ann's secret")
     await one.button("Forget my token").click()
-    await sign_in(other, "bob")
+    await other.sign_in("bob")
     await expect(other.composer).to_have_value("")
 
 

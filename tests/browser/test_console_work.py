@@ -4,7 +4,7 @@ import json
 
 from playwright.async_api import expect
 
-from tests.support.access import SECRET, token_for
+from tests.support.access import SECRET
 from tests.support.script import call, gate, results, script
 from tests.support.sdk import API, SERVED, saying, sdk_for
 
@@ -121,8 +121,7 @@ async def test_the_store_says_why_it_is_closed(quick, console):
     await quick.add_edge(*API)
     for why in ("Start the edge with --langgraph-api", "needs an admin's token"):
         tab = await console(quick, view="store")
-        await tab.page.get_by_label("JWT or API key").fill(token_for("ann"))
-        await tab.button("Continue").click()
+        await tab.sign_in("ann")
         await expect(tab.page.get_by_role("alert")).to_contain_text(why)
         quick.edges.reverse()
 

@@ -78,8 +78,10 @@ async def test_an_approval_survives_a_reload(page, thread, choice, sent):
     await send(page, script(call("send", to="a"), "Finished."))
     await expect(button(page, choice)).to_be_visible()
     await page.reload()
+    await expect(page.locator(".call summary span")).to_have_text("Waits for you")
     await button(page, choice).click()
     await expect(replies(page).last).to_contain_text("Finished.")
+    await expect(page.locator(".call summary span")).to_have_text("Done" if sent else "Rejected")
     assert [entry["to"] for entry in thread.ledger.read("send")] == sent
 
 
@@ -128,6 +130,23 @@ async def test_it_rejoins_after_the_edge_was_away(site, page, thread):
     await expect(page.get_by_role("alert")).to_have_count(0)
 
 
+async def test_a_message_in_an_outage_during_a_run_is_kept(site, page, thread):
+    await send(page, script(["Half ", gate("a"), "whole."]))
+    await expect(replies(page)).to_contain_text(["Half"])
+    site.edges[0].kill()
+    await notice(page, "cannot be reached").to_be_visible()
+    await send(page, "typed meanwhile")
+    site.edges[0].start()
+    thread.ledger.open("a")
+    await expect(replies(page)).to_have_text(["Half whole."])
+    await page.reload()
+    await notice(page, "typed meanwhile").to_be_visible()
+    await picture(page, "example-unsent")
+    await button(page, "Send again").click()
+    await expect(replies(page)).to_have_text(["Half whole.", "ok"])
+    await expect(page.get_by_role("alert")).to_have_count(0)
+
+
 async def test_a_message_and_an_answer_that_do_not_arrive(page, thread):
     await page.route("**/run", lambda route: route.abort(), times=1)
     await send(page, script(call("send", to="a"), "Finished."))
@@ -147,7 +166,7 @@ async def test_a_question_and_two_approvals(page, thread):
     await page.get_by_label("Answer").fill("Rome")
     await button(page, "Send answer").click()
     await button(page, "Reject").first.click()
-    await expect(page.locator(".card").first).to_contain_text("Rejected")
+    await expect(page.locator(".card:not(.call)").first).to_contain_text("Rejected")
     await picture(page, "example")
     await button(page, "Approve").click()
     await expect(replies(page).last).to_contain_text("Finished.")

@@ -1,6 +1,8 @@
 """Assistants and the store, through the Python SDK."""
 
+import asyncio
 import json
+import uuid
 
 import pytest
 from langgraph_sdk import errors
@@ -86,3 +88,21 @@ async def test_ok_waits_for_a_graph(quick):
     assert (await quick.request("GET", url)).status == 503
     await quick.add_worker(*targets("plain"))
     assert (await quick.request("GET", url)).status == 200
+
+
+async def test_of_writes_that_name_the_same_version_of_an_item_one_counts(api, sdk):
+    where = {"namespace": [str(uuid.uuid4())], "key": "k"}
+    await sdk.store.put_item(*where.values(), {"by": "first"})
+    seen = (await sdk.store.get_item(*where.values()))["updated_at"]
+
+    async def write(method, edge=0, version=seen, **rest):
+        url, headers = f"{api.edges[edge].url}/store/items", {"If-Match": f'"{version}"'}
+        return (await api.request(method, url, headers, json=where | rest)).status
+
+    statuses = await asyncio.gather(*(write("PUT", n % 2, value={"by": n}) for n in range(10)))
+    assert sorted(statuses) == [204] + [412] * 9
+    assert (await write("DELETE"), await write("DELETE", version="soon")) == (412, 422)
+    item = await sdk.store.get_item(*where.values())
+    assert item["value"] == {"by": statuses.index(204)}
+    assert await write("DELETE", version=item["updated_at"]) == 204
+    assert await write("PUT", version=item["updated_at"], value={}) == 412

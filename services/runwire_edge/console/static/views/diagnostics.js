@@ -32,12 +32,18 @@ export function Prompts({ api, session, run }) {
   <//>`;
 }
 
+/** Blocks of text read as text. Any other block is shown as JSON. */
+const readable = (content) =>
+  Array.isArray(content)
+    ? content.map((block) => pretty(block.type === "text" ? block.text : block)).join("\n")
+    : pretty(content);
+
 function prompt({ startedAt, node, model, messages, tools, params }, number) {
   const summary = html`<strong class="name">${number + 1}. ${model ?? "A model"}</strong>
     <span class="hint">${node}, ${count(messages.length, "message")}</span><span class="time">${clock(startedAt)}</span>`;
   const message = ({ type, role, content, ...rest }) => {
     const calls = rest.tool_calls?.length ? `\n${pretty(rest.tool_calls)}` : "";
-    return html`<h4>${role ?? type}</h4><${Pre} text=${`${pretty(content ?? "")}${calls}`.trim()} />`;
+    return html`<h4>${role ?? type}</h4><${Pre} text=${`${readable(content ?? "")}${calls}`.trim()} />`;
   };
   const more = (title, value) =>
     html`<${Fold} summary=${title}>${() => html`<${Pre} text=${pretty(value)} />`}<//>`;

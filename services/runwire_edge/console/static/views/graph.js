@@ -34,7 +34,7 @@ export function Graph({ session, about }) {
         </marker>
         ${layout.paths.map(edge)}${layout.boxes.map(node)}
       </svg>
-      <p class="muted">The filled node is running. Outlined nodes ran in the latest run. Middleware is not marked. Dashed edges are conditional.</p>`
+      <p class="muted">A filled node is running, or red if it failed. Outlined nodes ran in the latest run. Middleware is not marked. Dashed edges are conditional.</p>`
     }
   </aside>`;
 }

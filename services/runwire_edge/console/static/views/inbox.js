@@ -34,7 +34,7 @@ function Entry({ api, caller, refresh, isOpen, agent, threadId, interrupts, ...a
   const action = useAction(api);
   const element = useRef();
   useLayoutEffect(() => {
-    element.current.style.minHeight = `${element.current.offsetHeight}px`;
+    element.current.style.minHeight = `${element.current.getBoundingClientRect().height}px`;
   });
   async function resume(answers, labels) {
     let refused = [];
