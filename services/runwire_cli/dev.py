@@ -1,6 +1,7 @@
 """`runwire dev`: a nats-server, an edge and workers, with the workers restarted on a change."""
 
 import asyncio
+import importlib.util
 import os
 import signal
 from contextlib import AsyncExitStack, suppress
@@ -32,6 +33,11 @@ _NATS_URL_FILE = "nats-url"
 async def serve(targets: list[str], settings: DevSettings, stop: asyncio.Event) -> None:
     targets = [*targets, settings.config] if settings.config else targets
     targets = targets or [config_file.name if (config_file := config_in(Path.cwd())) else DEMO]
+    if DEMO in targets and not importlib.util.find_spec("deepagents"):
+        raise SetupError(
+            "There is no langgraph.json here, and the demo needs Deep Agents."
+            " Name a TARGET, or install Runwire with its [demo] extra."
+        )
     if settings.model and DEMO not in targets:
         raise SetupError("--model is for the demo agent. Your own agent chooses its model.")
     if settings.debug_port and settings.workers > 1:

@@ -48,5 +48,7 @@ def settings_from(model: type[Settings], values: dict[str, Any]) -> Settings:
 
 
 def need_worker_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("deepagents", "dotenv", "watchfiles"))):
-        raise click.ClickException("This needs the worker. Install Runwire with its [all] extra.")
+    if not all(map(importlib.util.find_spec, ("langchain", "langgraph", "watchfiles"))):
+        raise click.ClickException(
+            "This needs the worker. Install Runwire with its [worker] extra."
+        )

@@ -17,6 +17,7 @@ from runwire.settings import LogSettings
 from runwire.tasks import Tasks, until_stopped
 from runwire.telemetry.logs import set_up_logs
 from runwire_cli import open_files
+from runwire_worker.library_versions import incompatible
 
 log = logging.getLogger("runwire")
 
@@ -48,8 +49,12 @@ def run_service(logs: LogSettings, service: Callable[[asyncio.Event], Awaitable[
         if error.args:
             click.echo(f"Error: {error}", err=True)
         _exit(1)
-    except Exception:
-        log.exception("Stopped by a failure")
+    except Exception as error:
+        # A project's own ImportError has become a SetupError.
+        if isinstance(error, ImportError) and (error.name or "").startswith("lang"):
+            click.echo(f"Error: {incompatible(str(error))}", err=True)
+        else:
+            log.exception("Stopped by a failure")
         _exit(1)
     _exit(0)
 

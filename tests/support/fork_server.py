@@ -24,6 +24,7 @@ from runwire.nats.fencing import FencedWriter
 from runwire.nats.receipts import Receipt
 from runwire_cli import graph_process
 from runwire_cli.main import main
+from runwire_worker.graphs.langgraph import assumptions
 from runwire_worker.supervisor import graph_process as supervised
 from tests.agents import configured, forms, graphs, served, varied  # noqa: F401
 
@@ -158,6 +159,8 @@ if __name__ == "__main__":
     supervised.spawn = ForkedGraphProcess.spawn
     graphs.deep = functools.cache(graphs.deep)
     graphs.deep()
+    asyncio.run(assumptions.check_langgraph())
+    assumptions.check_deep_agents()
     gc.freeze()
     children, codes = set(), {}
     for line in sys.stdin:

@@ -34,7 +34,7 @@ _QUEUE_PATIENCE = 2.0
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-class JsonObject(click.ParamType[dict[str, Any]]):
+class JsonObject(click.ParamType):  # type: ignore[type-arg]  # It is generic only from click 8.4.
     name = "json"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:

@@ -19,12 +19,11 @@ from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from runwire.errors import Refusal, quote
 from runwire.nats.fast_client import Incoming
 from runwire.storage.catalog.crons import Cron, LastRun
-from runwire.telemetry import metrics
+from runwire.telemetry import metrics, names
 from runwire_edge.access.caller import UNRESTRICTED
 from runwire_edge.access.permissions import Permission
 from runwire_edge.api.langgraph.starting import RunStart, authorize_run, body_of_cron, start_run
@@ -99,7 +98,7 @@ class Scheduler:
 
     async def _start(self, cron: Cron, due: float) -> LastRun | None:
         """Return None if the cron's thread is gone. Raises `Refusal` if trying again may help."""
-        edge, labels = self._edge, {gen_ai.GEN_AI_AGENT_NAME: cron.agent}
+        edge, labels = self._edge, {names.AGENT_NAME: cron.agent}
         if cron.thread_id is not None:
             grant = await edge.threads.authorize(
                 UNRESTRICTED, Permission.READ_THREAD, cron.thread_id

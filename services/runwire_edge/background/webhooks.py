@@ -21,7 +21,6 @@ from typing import Any, NamedTuple
 import aiohttp
 import msgspec
 from aiohttp.abc import AbstractResolver
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 from yarl import URL
 
 from runwire.core.run import Run
@@ -171,7 +170,7 @@ class Webhooks:
         wait = failure.wait if failure else 0
         is_hopeless = age + wait > _GIVE_UP_AFTER
         outcome = "delivered" if failure is None else "given_up" if is_hopeless else "failed"
-        metrics.webhooks.add(1, {gen_ai.GEN_AI_AGENT_NAME: due.agent, names.OUTCOME: outcome})
+        metrics.webhooks.add(1, {names.AGENT_NAME: due.agent, names.OUTCOME: outcome})
         if failure:
             then = "is given up" if outcome == "given_up" else "will be tried again"
             log.warning(

@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 
 from aiohttp import web
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
-from runwire.telemetry import metrics
+from runwire.telemetry import metrics, names
 from runwire_edge.fanout.large_answers import Extra, LargeAnswers
 
 SSE_HEADERS = {
@@ -104,7 +103,7 @@ class Viewer:
         elif self._writing:
             slow = silence > _ABANDONED or (silence > _STALLED and self.backlog() > buffer)
             if slow and not self.was_cut:
-                metrics.dropped.add(1, {gen_ai.GEN_AI_AGENT_NAME: self.agent})
+                metrics.dropped.add(1, {names.AGENT_NAME: self.agent})
                 self.cut()
         elif silence >= keepalive:
             with suppress(ConnectionError):

@@ -8,8 +8,6 @@ from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
-
 from runwire.agui.events import Terminal
 from runwire.core.ending import store_full
 from runwire.core.lifecycle import (
@@ -55,7 +53,7 @@ from runwire.storage.threads.summary import DELETED, summary_of
 from runwire.storage.threads.version_queue import Ticket, version_queue
 from runwire.storage.threads.work_queue import Delivery, work_queue
 from runwire.tasks import Tasks
-from runwire.telemetry import logs, metrics, spans
+from runwire.telemetry import logs, metrics, names, spans
 from runwire_worker.execution.attempt.attempt import Attempt, AttemptResources
 from runwire_worker.execution.attempt.prompt_recorder import PromptRecorder
 from runwire_worker.execution.attempt.write_schedule import Ticker
@@ -407,7 +405,7 @@ class Worker:
                 with logs.about(thread, run), spans.processing(self._bus.subjects, thread, run):
                     if owner_died:
                         log.warning("Taking over run %s: its worker is gone", quote(run.id))
-                        metrics.takeovers.add(1, {gen_ai.GEN_AI_AGENT_NAME: thread.agent})
+                        metrics.takeovers.add(1, {names.AGENT_NAME: thread.agent})
                     await self._attempt(thread_log, run, epoch, wake)
                     log.info("Run %s", f"ended: {run.status}" if run.ended else "handed over")
             finally:

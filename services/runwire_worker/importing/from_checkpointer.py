@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
-from langgraph.types import StateSnapshot
+from langgraph.types import Interrupt, StateSnapshot
 
 from runwire.agui.input import check_id
 from runwire.archive.outcomes import Outcome
@@ -82,12 +83,7 @@ def _record(
     agent: str, shape: GraphShape, thread_id: str, first: Accepted, snapshot: StateSnapshot
 ) -> Imported:
     view = view_of(shape, snapshot)
-    raised = [
-        GraphInterrupt(
-            i.id, i.value, i.response_schema if isinstance(i.response_schema, dict) else None
-        )
-        for i in snapshot.interrupts
-    ]
+    raised = [GraphInterrupt(i.id, i.value, _schema_of(i)) for i in snapshot.interrupts]
     interrupts = [
         made for interrupt in raised for made in to_interrupts(interrupt, view, None, None)
     ]
@@ -96,3 +92,8 @@ def _record(
         checkpoint_id=checkpoint, needs_seal=bool(snapshot.next) and not interrupts
     )
     return imported(agent, thread_id, first, view, interrupts, position)
+
+
+def _schema_of(interrupt: Interrupt) -> dict[str, Any] | None:
+    schema = getattr(interrupt, "response_schema", None)  # Early releases have none.
+    return schema if isinstance(schema, dict) else None

@@ -1,6 +1,7 @@
 """Imports the agents of a project."""
 
 import hashlib
+import logging
 import os
 import sys
 from contextlib import AsyncExitStack
@@ -13,6 +14,7 @@ from runwire.errors import quote
 from runwire.project.config import JAVASCRIPT, ProjectFile, refuse_server_variables
 from runwire.project.handlers import Handlers
 from runwire.project.importing import explaining, import_object
+from runwire_worker.graphs.langgraph.assumptions import check_deep_agents, check_langgraph
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.internals import AnyPregel
 from runwire_worker.graphs.langgraph.language import CompiledGraph, GraphFactory
@@ -22,10 +24,13 @@ from runwire_worker.graphs.node.engine import GraphHandle
 from runwire_worker.graphs.node.factories import NodeFactory
 from runwire_worker.graphs.python.compiled import PythonGraph
 from runwire_worker.graphs.python.factories import FactoryFunction, PythonFactory, as_factory, build
+from runwire_worker.library_versions import below_floors
 from runwire_worker.loading.javascript import LoadedInNode, NodeLoader, digest_of_sources, folder_of
 from runwire_worker.loading.targets import Project, Source
 from runwire_worker.persistence.store.scoping import StoreScopes
 from runwire_worker.persistence.store.store import JetStreamStore
+
+log = logging.getLogger("runwire.worker")
 
 
 async def load(
@@ -42,6 +47,9 @@ async def load(
     With a `stall_timeout`, this process exits if Node dies or is blocked for that long.
     """
     refuse_server_variables(os.environ)
+    await check_langgraph()
+    for warning in below_floors():
+        log.warning("%s", warning)
     loaded: list[LoadedInNode | FactoryFunction | AnyPregel] = []
     nodes = NodeLoader(resources)
     for source in project.sources:
@@ -54,6 +62,7 @@ async def load(
                 value = import_object(source.reference, project.import_paths)
             factory = as_factory(value, str(source.reference))
             loaded.append(factory or await build(value, str(source.reference), resources))
+    check_deep_agents()
     python_code = _digest_of_code(project)
     stores = {id(config): _store_of(config, store) for config in project.configs}
     scopes = {id(config): _scopes_of(config) for config in project.configs if scoped_store}

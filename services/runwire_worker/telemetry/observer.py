@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from opentelemetry import context, trace
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from opentelemetry.trace import Link, Span, SpanKind
 from opentelemetry.util.types import AttributeValue
@@ -39,9 +38,9 @@ def observing(thread: Thread, run: Run) -> Iterator["Observer | None"]:
         yield None
         return
     attributes: Attributes = {
-        gen_ai.GEN_AI_OPERATION_NAME: names.INVOKE_AGENT,
-        gen_ai.GEN_AI_AGENT_NAME: thread.agent,
-        gen_ai.GEN_AI_CONVERSATION_ID: thread.id,
+        names.OPERATION_NAME: names.INVOKE_AGENT,
+        names.AGENT_NAME: thread.agent,
+        names.CONVERSATION_ID: thread.id,
         names.RUN: run.id,
     }
     name, links = f"{names.INVOKE_AGENT} {thread.agent}", _resumed(thread, run)
@@ -78,16 +77,16 @@ class Observer:
     def model_started(self, key: Hashable, call: ModelCall, prompt: str | None) -> None:
         provider = names.PROVIDERS.get(call.provider or "", call.provider or "unknown")
         labels: Attributes = {
-            gen_ai.GEN_AI_OPERATION_NAME: names.CHAT,
-            gen_ai.GEN_AI_PROVIDER_NAME: provider,
+            names.OPERATION_NAME: names.CHAT,
+            names.PROVIDER_NAME: provider,
         }
         if call.model:
-            labels[gen_ai.GEN_AI_REQUEST_MODEL] = call.model
+            labels[names.REQUEST_MODEL] = call.model
         span = self._start(f"{names.CHAT} {call.model or ''}".strip(), labels, SpanKind.CLIENT)
         if prompt:
-            span.set_attribute(gen_ai.GEN_AI_INPUT_MESSAGES, prompt)
+            span.set_attribute(names.INPUT_MESSAGES, prompt)
         self._open[key] = _Open(
-            labels | {gen_ai.GEN_AI_AGENT_NAME: self._thread.agent}, [span], call.started
+            labels | {names.AGENT_NAME: self._thread.agent}, [span], call.started
         )
 
     def model_ended(self, key: Hashable, call: ModelCall, reply: ModelReply | None) -> None:
@@ -102,14 +101,14 @@ class Observer:
             wait = max(0.0, call.first_chunk - call.started)
             span.set_attributes(
                 {
-                    gen_ai.GEN_AI_REQUEST_STREAM: True,
-                    gen_ai.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK: wait,
+                    names.REQUEST_STREAM: True,
+                    names.RESPONSE_TIME_TO_FIRST_CHUNK: wait,
                 }
             )
             metrics.model_first_chunk.record(wait, opened.labels)
             if self._first:
                 self._first, wait = False, max(0.0, call.first_chunk - self._run.accepted.at)
-                metrics.first_token.record(wait, {gen_ai.GEN_AI_AGENT_NAME: self._thread.agent})
+                metrics.first_token.record(wait, {names.AGENT_NAME: self._thread.agent})
         if reply:
             self._describe_reply(span, reply)
         stopped = call.error == "cancelled"
@@ -119,21 +118,21 @@ class Observer:
         self, key: Hashable, name: str, call: str | None, arguments: dict[str, Any]
     ) -> None:
         labels: Attributes = {
-            gen_ai.GEN_AI_OPERATION_NAME: names.EXECUTE_TOOL,
-            gen_ai.GEN_AI_TOOL_NAME: name,
+            names.OPERATION_NAME: names.EXECUTE_TOOL,
+            names.TOOL_NAME: name,
         }
-        named = labels | ({gen_ai.GEN_AI_TOOL_CALL_ID: call} if call else {})
+        named = labels | ({names.TOOL_CALL_ID: call} if call else {})
         nested = [self._start(f"{names.EXECUTE_TOOL} {name}", named)]
         if self.wants_content:
-            nested[0].set_attribute(gen_ai.GEN_AI_TOOL_CALL_ARGUMENTS, dump_json(arguments))
+            nested[0].set_attribute(names.TOOL_CALL_ARGUMENTS, dump_json(arguments))
         if name == SUBAGENT_TOOL and isinstance(subagent := arguments.get("subagent_type"), str):
             about: Attributes = {
-                gen_ai.GEN_AI_OPERATION_NAME: names.INVOKE_AGENT,
-                gen_ai.GEN_AI_AGENT_NAME: subagent,
+                names.OPERATION_NAME: names.INVOKE_AGENT,
+                names.AGENT_NAME: subagent,
             }
             nested.append(self._start(f"{names.INVOKE_AGENT} {subagent}", about, parent=nested[0]))
         self._open[key] = _Open(
-            labels | {gen_ai.GEN_AI_AGENT_NAME: self._thread.agent}, nested, time.time()
+            labels | {names.AGENT_NAME: self._thread.agent}, nested, time.time()
         )
         # The tool runs in a copy of this context, which ends with the task that calls it.
         context.attach(trace.set_span_in_context(nested[-1]))
@@ -142,7 +141,7 @@ class Observer:
         self, key: Hashable, outcome: str, error: str | None = None, result: str | None = None
     ) -> None:
         if result and (opened := self._open.get(key)):
-            opened.spans[0].set_attribute(gen_ai.GEN_AI_TOOL_CALL_RESULT, result)
+            opened.spans[0].set_attribute(names.TOOL_CALL_RESULT, result)
         self._end(key, outcome, error)
 
     def close(self) -> None:
@@ -165,16 +164,16 @@ class Observer:
         parent = parent or trace.get_current_span()
         # A tool that has ended can still be current in the code that called it.
         within = trace.set_span_in_context(parent if parent.is_recording() else self._span)
-        attributes = attributes | {gen_ai.GEN_AI_CONVERSATION_ID: self._thread.id}
+        attributes = attributes | {names.CONVERSATION_ID: self._thread.id}
         return spans.tracer.start_span(name, within, kind, attributes)
 
     def _describe_reply(self, span: Span, reply: ModelReply) -> None:
         if reply.model:
-            span.set_attribute(gen_ai.GEN_AI_RESPONSE_MODEL, reply.model)
+            span.set_attribute(names.RESPONSE_MODEL, reply.model)
         if reply.finish_reason:
-            span.set_attribute(gen_ai.GEN_AI_RESPONSE_FINISH_REASONS, [reply.finish_reason])
+            span.set_attribute(names.RESPONSE_FINISH_REASONS, [reply.finish_reason])
         if reply.content:
-            span.set_attribute(gen_ai.GEN_AI_OUTPUT_MESSAGES, reply.content)
+            span.set_attribute(names.OUTPUT_MESSAGES, reply.content)
 
     def _end(self, key: Hashable, outcome: str, error: str | None = None) -> None:
         if (opened := self._open.pop(key, None)) is None:
@@ -184,7 +183,7 @@ class Observer:
             if error:
                 spans.fail(span, error)
             span.end()
-        is_tool = gen_ai.GEN_AI_TOOL_NAME in opened.labels
+        is_tool = names.TOOL_NAME in opened.labels
         duration = metrics.tool_duration if is_tool else metrics.model_duration
         labels = opened.labels | ({ERROR_TYPE: error} if error else {})
         duration.record(max(0.0, time.time() - opened.started), labels)

@@ -5,9 +5,9 @@ can skip those by identity.
 """
 
 import copy
-import operator
 from collections.abc import Iterable
-from itertools import takewhile
+from difflib import SequenceMatcher
+from itertools import count, takewhile
 from typing import Any
 
 import jsonpatch
@@ -16,10 +16,13 @@ import msgspec
 
 Patch = list[dict[str, Any]]
 
-# The official client refuses a path through these keys.
-_UNPATCHABLE = frozenset({"__proto__", "constructor"})
+# The official client refuses a path through the first two keys, and jsonpatch 1.33 the last one.
+_UNPATCHABLE = frozenset({"__proto__", "constructor", "-"})
 # With at most one step for this many items, a patch is taken to be smaller than the list.
 _FEW = 16
+# Aligning two lists can compare every pair of their items. Longer ones are compared by position,
+# after the items that have been dropped from the front.
+_MOST_PAIRS = 1000 * 1000
 
 
 class PatchError(Exception):
@@ -36,7 +39,7 @@ def keys(patch: Patch) -> set[str]:
 
 
 def diff(old: Any, new: Any, path: str = "") -> Patch:
-    """A patch from `old` to `new`. jsonpatch is slow, so it sees only the lists that differ."""
+    """A patch from `old` to `new`."""
     if old is new:
         return []
     if isinstance(old, dict) and isinstance(new, dict) and _patchable(old) and _patchable(new):
@@ -50,9 +53,7 @@ def diff(old: Any, new: Any, path: str = "") -> Patch:
     whole: Patch = [{"op": "replace", "path": path, "value": new}]
     if isinstance(old, list) and isinstance(new, list):
         steps = _diff_lists(old, new, path)
-        if steps is not None and (
-            len(steps) * _FEW <= len(new) or len(_encode(steps)) < len(_encode(whole))
-        ):
+        if len(steps) * _FEW <= len(new) or len(_encode(steps)) < len(_encode(whole)):
             return steps
     return [] if _equal(old, new) else whole
 
@@ -71,22 +72,46 @@ def _encode(value: Any) -> bytes:
 
 
 def _shared(old: Iterable[Any], new: Iterable[Any]) -> int:
-    """Count the leading items that are the same objects in both."""
-    return sum(takewhile(bool, map(operator.is_, old, new)))
+    """Count the leading items that are the same in both."""
+    return sum(takewhile(bool, map(_is_same, old, new)))
 
 
-def _diff_lists(old: list[Any], new: list[Any], path: str) -> Patch | None:
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or _equal(old, new)
+
+
+def _diff_lists(old: list[Any], new: list[Any], path: str) -> Patch:
+    """jsonpatch's own diff is slow, and in the releases that most projects have it can be wrong."""
     start = _shared(old, new)
     end = _shared(reversed(old[start:]), reversed(new[start:]))
     old, new = old[start : len(old) - end], new[start : len(new) - end]
-    steps: Patch = [] if _equal(old, new) else jsonpatch.make_patch(old, new).patch
-    for step in steps:
-        for field in step.keys() & {"path", "from"}:
-            _, index, *inner = step[field].split("/")
-            if not _UNPATCHABLE.isdisjoint(inner):
-                return None
-            step[field] = "/".join((path, str(start + int(index)), *inner))
+    steps: Patch = []
+    # From the end, so that no step moves the items of a later one.
+    for at, before, after in reversed(_changed_stretches(old, new)):
+        paths = (f"{path}/{index}" for index in count(start + at))
+        for old_item, new_item in zip(before, after, strict=False):
+            steps += diff(old_item, new_item, next(paths))
+        steps += [
+            {"op": "add", "path": next(paths), "value": item} for item in after[len(before) :]
+        ]
+        rest = next(paths)
+        steps += [{"op": "remove", "path": rest} for _ in before[len(after) :]]
     return steps
+
+
+def _changed_stretches(old: list[Any], new: list[Any]) -> list[tuple[int, list[Any], list[Any]]]:
+    """For each, where it starts in `old`, and its items before and after."""
+    if len(old) * len(new) <= 1:
+        return [(0, old, new)]
+    if len(old) * len(new) > _MOST_PAIRS:
+        dropped = next((n for n, item in enumerate(old) if _is_same(item, new[0])), 0)
+        return [(0, old[:dropped], []), (dropped, old[dropped:], new)]
+    matcher = SequenceMatcher(None, list(map(_encode, old)), list(map(_encode, new)))
+    return [
+        (old_start, old[old_start:old_end], new[new_start:new_end])
+        for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes()
+        if kind != "equal"
+    ]
 
 
 def apply(document: Any, patch: Patch) -> Any:

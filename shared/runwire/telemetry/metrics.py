@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 from opentelemetry.metrics import CallbackOptions, Histogram, Observation, get_meter
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from runwire.core.records import Claimed, Ended, Record
 from runwire.core.thread import Thread
@@ -43,9 +42,7 @@ def gauge(name: str, description: str, read: Callable[[], dict[str, int]]) -> No
     """`read` gives a value for each agent. It is called from the exporter's thread."""
 
     def observe(_: CallbackOptions) -> Iterable[Observation]:
-        return [
-            Observation(value, {gen_ai.GEN_AI_AGENT_NAME: agent}) for agent, value in read().items()
-        ]
+        return [Observation(value, {names.AGENT_NAME: agent}) for agent, value in read().items()]
 
     _meter.create_observable_gauge(name, [observe], description=description)
 
@@ -57,9 +54,7 @@ def version_gauge(
 
     def observe(_: CallbackOptions) -> Iterable[Observation]:
         return [
-            Observation(
-                value, {gen_ai.GEN_AI_AGENT_NAME: agent, gen_ai.GEN_AI_AGENT_VERSION: version}
-            )
+            Observation(value, {names.AGENT_NAME: agent, names.AGENT_VERSION: version})
             for (agent, version), value in read().items()
         ]
 
@@ -77,7 +72,7 @@ def bytes_gauge(name: str, description: str, read: Callable[[], int | None]) -> 
 
 def count_record(thread: Thread, record: Record) -> None:
     """Record the metrics for a thread log record. Only the process that stored it calls this."""
-    labels = {gen_ai.GEN_AI_AGENT_NAME: thread.agent}
+    labels = {names.AGENT_NAME: thread.agent}
     if thread.deleted:
         return
     if isinstance(record, Claimed) and record.lease is not None:

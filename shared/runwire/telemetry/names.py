@@ -1,9 +1,8 @@
-"""The names of spans, attributes and metrics that OpenTelemetry's own package does not define.
+"""The names of spans, attributes and metrics. docs/reference/telemetry.md lists them.
 
-All others come from `opentelemetry.semconv`. docs/reference/telemetry.md lists both.
+Stable names come from `opentelemetry.semconv`. Those of GenAI and messaging are here, because they
+come and go with that package's releases, and a project must be free to have any of them.
 """
-
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 SCOPE = "runwire"
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -13,6 +12,27 @@ INVOKE_AGENT = "invoke_agent"
 CHAT = "chat"
 EXECUTE_TOOL = "execute_tool"
 
+AGENT_NAME = "gen_ai.agent.name"
+AGENT_VERSION = "gen_ai.agent.version"
+CONVERSATION_ID = "gen_ai.conversation.id"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OPERATION_NAME = "gen_ai.operation.name"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+PROVIDER_NAME = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+REQUEST_STREAM = "gen_ai.request.stream"
+RESPONSE_FINISH_REASONS = "gen_ai.response.finish_reasons"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+TOOL_CALL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_CALL_RESULT = "gen_ai.tool.call.result"
+TOOL_NAME = "gen_ai.tool.name"
+MESSAGING_DESTINATION_NAME = "messaging.destination.name"
+MESSAGING_DESTINATION_TEMPLATE = "messaging.destination.template"
+MESSAGING_OPERATION_NAME = "messaging.operation.name"
+MESSAGING_OPERATION_TYPE = "messaging.operation.type"
+MESSAGING_SYSTEM = "messaging.system"
 TOKEN_MODALITY = "gen_ai.token.modality"
 RUN = "runwire.run.id"
 ATTEMPT = "runwire.run.attempt"
@@ -21,10 +41,10 @@ QUEUE_WAIT = "runwire.queue.wait"
 
 # The span attribute and the counter for each field of `Usage`.
 USAGE_ATTRIBUTES = {
-    "input_tokens": gen_ai.GEN_AI_USAGE_INPUT_TOKENS,
-    "output_tokens": gen_ai.GEN_AI_USAGE_OUTPUT_TOKENS,
-    "reasoning_tokens": gen_ai.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
-    "cached_input_tokens": gen_ai.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+    "cached_input_tokens": "gen_ai.usage.cache_read.input_tokens",
     "cache_write_input_tokens": "gen_ai.usage.cache_write.input_tokens",
 }
 USAGE_METRICS = {

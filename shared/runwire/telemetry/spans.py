@@ -6,8 +6,6 @@ from contextlib import contextmanager
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
-from opentelemetry.semconv._incubating.attributes import messaging_attributes as messaging
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -53,9 +51,7 @@ def context_of(run: Run) -> SpanContext:
 @contextmanager
 def sending(subjects: Subjects, thread: Thread, run_id: str) -> Iterator[dict[str, str]]:
     """Trace the submission of a run, and yield the trace context to store with it."""
-    name, attributes = _messaging(
-        messaging.MessagingOperationTypeValues.SEND.value, subjects, thread, run_id
-    )
+    name, attributes = _messaging("send", subjects, thread, run_id)
     with current(name, SpanKind.PRODUCER, attributes):
         carrier: dict[str, str] = {}
         _w3c.inject(carrier)
@@ -64,9 +60,7 @@ def sending(subjects: Subjects, thread: Thread, run_id: str) -> Iterator[dict[st
 
 @contextmanager
 def processing(subjects: Subjects, thread: Thread, run: Run) -> Iterator[None]:
-    name, attributes = _messaging(
-        messaging.MessagingOperationTypeValues.PROCESS.value, subjects, thread, run.id
-    )
+    name, attributes = _messaging("process", subjects, thread, run.id)
     attributes[names.ATTEMPT] = len(run.starts)
     attributes[names.QUEUE_WAIT] = max(0.0, run.starts[0] - run.accepted.at)
     with current(name, SpanKind.CONSUMER, attributes, _w3c.extract(run.accepted.trace, Context())):
@@ -78,11 +72,11 @@ def _messaging(
 ) -> tuple[str, dict[str, AttributeValue]]:
     template = subjects.of("threads", thread.agent) + ".{thread}"
     return f"{operation} {template}", {
-        messaging.MESSAGING_SYSTEM: "nats",
-        messaging.MESSAGING_OPERATION_NAME: operation,
-        messaging.MESSAGING_OPERATION_TYPE: operation,
-        messaging.MESSAGING_DESTINATION_NAME: subjects.of("threads", thread.agent, thread.id),
-        messaging.MESSAGING_DESTINATION_TEMPLATE: template,
-        gen_ai.GEN_AI_CONVERSATION_ID: thread.id,
+        names.MESSAGING_SYSTEM: "nats",
+        names.MESSAGING_OPERATION_NAME: operation,
+        names.MESSAGING_OPERATION_TYPE: operation,
+        names.MESSAGING_DESTINATION_NAME: subjects.of("threads", thread.agent, thread.id),
+        names.MESSAGING_DESTINATION_TEMPLATE: template,
+        names.CONVERSATION_ID: thread.id,
         names.RUN: run_id,
     }

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,6 +39,47 @@ async def test_check_names_the_keys_that_clients_can_set(tmp_path):
     process = runwire(tmp_path, "check", *graphs)
     assert await process.exited(60) == 0
     assert re.findall("settable: (.*)", process.output) == ["none", "'files', 'todos'"]
+
+
+async def test_check_does_not_take_a_stand_in_for_the_agent(tmp_path):
+    write(tmp_path, {"a.py": MAKE + "def g(config): return make('a stand-in')"})
+    process = runwire(tmp_path, "check", "a=./a.py:g", cwd=tmp_path)
+    assert await process.exited(60) == 0
+    assert "approvals: not known before a run" in process.output and "none" not in process.output
+    assert "may have given a stand-in" in process.output
+
+
+CHANGED_LIBRARIES = {
+    "cannot import name 'NULL_TASK_ID'": (
+        "import langgraph.graph, langgraph._internal._constants as constants\n"
+        "del constants.NULL_TASK_ID"
+    ),
+    "it cannot find an agent's gates": (
+        "from langchain.agents.middleware import HumanInTheLoopMiddleware as Gate\n"
+        "Gate.after_model = staticmethod(lambda state, runtime: None)"
+    ),
+    "it cannot find a Deep Agent's subagents": (
+        "import deepagents.middleware.subagents as module, functools\n"
+        "build = module._build_task_tool\n"
+        "def hiding(*given, **named):\n"
+        "    tool = build(*given, **named)\n"
+        "    tool.coroutine = functools.wraps(tool.coroutine)(functools.partial(tool.coroutine))\n"
+        "    return tool\n"
+        "module._build_task_tool = hiding"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"), list(zip(["check", "worker", "check"], CHANGED_LIBRARIES, strict=True))
+)
+async def test_a_library_that_breaks_an_assumption_is_named_at_the_start(tmp_path, command, cause):
+    write(tmp_path, {"sitecustomize.py": CHANGED_LIBRARIES[cause], "a.py": MAKE + "g = make('hi')"})
+    env = {"PYTHONPATH": str(tmp_path), "RUNWIRE_NATS": f"127.0.0.1:{free_port()}"}
+    process = runwire(tmp_path, command, "a=./a.py:g", cwd=tmp_path, env=env)
+    assert await process.exited(60) == 1
+    assert cause in process.output and "Traceback" not in process.output
+    assert f"langgraph {version('langgraph')}," in process.output
 
 
 async def test_check_lists_each_key_of_the_file(tmp_path):

@@ -177,9 +177,36 @@ async def test_installs_outside_the_checkout(own, dev, source):
         url = next(own.folder.glob("dist/*.whl")).as_uri()
         uv(*install, f"runwire @ {url}")
         await check_an_edge_without_langgraph(own, venv)
+        uv(*install, f"runwire[worker] @ {url}")
+        await check_a_plain_graph_without_deep_agents(own, dev, venv)
     uv(*install, f"runwire[all] @ {url}")
     await dev(program=[venv / "bin/runwire"])
     await watch_the_demo(own)
+
+
+async def check_a_plain_graph_without_deep_agents(own, dev, venv):
+    assert not list(venv.glob("lib/*/site-packages/deepagents*"))
+    demo = Process(own.folder, [venv / "bin/runwire", "dev"], cwd=own.folder)
+    assert "[demo]" in await one_error(demo)
+    write(own.folder, {"plain.py": MAKE + "g = make('hi')"})
+    serving = await dev("a=./plain.py:g", program=[venv / "bin/runwire"])
+    assert said((await own.thread("a").tab().run("hello")).messages) == ["hi"]
+    serving.signal(signal.SIGTERM)
+    await serving.exited()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pins",
+    [
+        ["langgraph-cli[inmem]", "langgraph-api>=0.16.7"],
+        ["deepagents==0.7.6", "langchain==1.3.14", "langgraph==1.2.11", "jsonpatch==1.33"],
+    ],
+    ids=["cli", "deepagents"],
+)
+def test_resolves_beside_other_packages(tmp_path, pins):
+    (tmp_path / "pins.in").write_text("\n".join(pins))
+    uv("pip", "compile", ROOT / "pyproject.toml", tmp_path / "pins.in", "--extra", "all")
 
 
 async def check_an_edge_without_langgraph(own, venv):
@@ -188,4 +215,4 @@ async def check_an_edge_without_langgraph(own, venv):
     command = [venv / "bin/runwire", "edge", "--port=0", f"--nats=127.0.0.1:{free_port()}"]
     await own.keep(Process(own.folder, command, cwd=own.folder)).says("Edge listens")
     refused = Process(own.folder, [venv / "bin/runwire", "dev"], cwd=own.folder)
-    assert "[all]" in await one_error(refused)
+    assert "[worker]" in await one_error(refused)

@@ -78,7 +78,7 @@ async def test_the_tables_the_report_and_sql(quick, folder):
     assert all(word in report for word in ("agent_error", "scripted", "explode", "first token"))
     assert "\x1b" not in report
     old = await command(quick, "report", "--dir", folder, "--since", "2020-01-01", "--until", "1d")
-    assert old.count("Nothing in this period") == 11
+    assert old.count("Nothing in this period") == 12
     await command(quick, "report", "--dir", folder, "--html", folder / "page.html")
     page = (folder / "page.html").read_text()
     assert "<svg" in page and "&lt;script" in page and "<script" not in page

@@ -1,15 +1,16 @@
 """Everything that Runwire assumes of LangGraph and Deep Agents beyond their documented APIs.
 
 Each name here has a test in `test_internals.py`, so an upgrade that breaks an assumption fails
-there first.
+there first. A project has its own versions, so `assumptions.py` tries the vital ones at each start.
 """
 
 import copy
+import functools
 import inspect
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
 from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, ToolMessage
@@ -22,7 +23,7 @@ from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, tool_node
 from langgraph.prebuilt.tool_node import (
     INVALID_TOOL_NAME_ERROR_TEMPLATE,
     ToolCallRequest,
@@ -70,6 +71,24 @@ class _NoSave:
 def allow_subgraphs_without_checkpointer() -> None:
     """Mend a subgraph with `checkpointer=False`, which fails under `durability="sync"`."""
     PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
+
+
+def name_tool_calls_in_checkpoints() -> None:
+    """Give early releases of ToolNode what `tool_call_of_checkpoint` needs. This lasts."""
+    if hasattr(tool_node, "_configs_for_tool_calls") or hasattr(ToolNode._run_one, "__wrapped__"):
+        return
+
+    def naming(run_one: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(run_one)
+        def named(node: ToolNode, call: Any, input_type: Any, runtime: Any) -> Any:
+            metadata = runtime.config.get("metadata") or {}
+            runtime.config["metadata"] = metadata | naming_tool_call(call["id"])
+            return run_one(node, call, input_type, runtime)
+
+        return named
+
+    for method in ("_run_one", "_arun_one"):
+        setattr(ToolNode, method, naming(getattr(ToolNode, method)))
 
 
 def invocation_metadata(name: str) -> dict[str, str]:
@@ -319,6 +338,13 @@ def subagents_of(graph: AnyPregel) -> dict[str, AnyPregel]:
     return {name: subagent for name, subagent in subagents.items() if isinstance(subagent, Pregel)}
 
 
+def has_file_data(annotation: Any) -> bool:
+    """Whether a type has Deep Agents' type of a file in it. That package need not be installed."""
+    name, module = getattr(annotation, "__name__", ""), getattr(annotation, "__module__", "")
+    is_file = name == "FileData" and module.startswith("deepagents.")
+    return is_file or any(map(has_file_data, get_args(annotation)))
+
+
 def has_hook(graphs: Iterable[AnyPregel], middleware: str, hook: str) -> bool:
     """Whether one of some graphs has a middleware's hook. Each is a node with both names."""
     return any(f"{middleware}.{hook}" in graph.nodes for graph in graphs)
@@ -415,6 +441,11 @@ def approval_middleware(
     hooks = (getattr(node.bound, "func", None) for graph in graphs for node in graph.nodes.values())
     owners = (getattr(hook, "__self__", None) for hook in hooks)
     return [owner for owner in owners if isinstance(owner, HumanInTheLoopMiddleware)]
+
+
+def mode_of(gate: HumanInTheLoopMiddleware[Any, Any, Any]) -> str:
+    """`batched` or `per_call`. Early releases have no such option, and always ask in a batch."""
+    return getattr(gate, "interrupt_mode", "batched")
 
 
 class CallRefused(ToolInvocationError):

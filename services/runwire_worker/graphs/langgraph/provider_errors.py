@@ -7,18 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from langchain_core.exceptions import (
-    ContextOverflowError,
-    ModelInvalidRequestError,
-    ModelRateLimitError,
-)
+from langchain_core import exceptions
 
 from runwire_worker.graphs.guards import BusyProvider
 
 # An integration raises these for content that it cannot convert, among other causes.
 _CONVERSION_ERRORS = (
-    ModelInvalidRequestError,
-    ContextOverflowError,
+    exceptions.ContextOverflowError,
     ValueError,
     TypeError,
     LookupError,
@@ -41,7 +36,8 @@ def is_refusal(error: BaseException) -> bool:
 
 
 def may_concern_content(error: BaseException) -> bool:
-    return is_refusal(error) or (isinstance(error, _CONVERSION_ERRORS) and not _status_of(error))
+    is_conversion = isinstance(error, _CONVERSION_ERRORS) or _is(error, "ModelInvalidRequestError")
+    return is_refusal(error) or (is_conversion and not _status_of(error))
 
 
 def busy_provider(error: BaseException) -> BusyProvider | None:
@@ -52,7 +48,7 @@ def busy_provider(error: BaseException) -> BusyProvider | None:
         return None
     if status in (503, 529) or (status is None and _OVERLOAD.search(text)):
         return BusyProvider("overloaded", _retry_after(error))
-    is_limited = isinstance(error, ModelRateLimitError) or _RATE_LIMIT.search(text)
+    is_limited = _is(error, "ModelRateLimitError") or _RATE_LIMIT.search(text)
     if status == 429 or (status is None and is_limited):
         return BusyProvider("rate_limit", _retry_after(error))
     return None
@@ -65,6 +61,11 @@ def causes_of(error: BaseException) -> Iterator[BaseException]:
         if cause is not None:
             yield cause
             cause = cause.__cause__
+
+
+def _is(error: BaseException, class_name: str) -> bool:
+    """Test for a class that only newer releases of LangChain have."""
+    return isinstance(error, getattr(exceptions, class_name, ()))
 
 
 def _status_of(error: BaseException) -> int | None:

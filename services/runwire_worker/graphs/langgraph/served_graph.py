@@ -70,6 +70,10 @@ class ServedGraph:
             settable_keys(self.name, self._known)  # It refuses a wrong `client_state`.
 
     @property
+    def has_factory(self) -> bool:
+        return self._factory is not None
+
+    @property
     def store(self) -> BaseStore | None:
         """The whole store, as no user's graph sees it."""
         return self._known.store if self._known else self._store

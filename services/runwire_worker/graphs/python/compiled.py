@@ -57,6 +57,7 @@ class PythonGraph:
     ) -> None:
         """`store` is used unless the graph has a durable one. `per_run` says it has a factory."""
         internals.allow_subgraphs_without_checkpointer()
+        internals.name_tool_calls_in_checkpoints()
         self.graph = graph
         self.context_schema: Any = graph.context_schema
         self.breakpoints = breakpoints_of(graph)
@@ -171,7 +172,7 @@ class PythonGraph:
                 for some in agents.values()
                 for g in some
             ],
-            [[gate.interrupt_mode, gate.interrupt_on] for some in gates.values() for gate in some],
+            [[internals.mode_of(gate), gate.interrupt_on] for gate in chain(*gates.values())],
         ]
         conditional = (
             gating.get("when")
@@ -210,7 +211,7 @@ def _subagents(graph: AnyPregel) -> dict[str | None, list[AnyPregel]]:
 
 def _asked_first(gates: list[Any]) -> frozenset[str]:
     """The tools that are always asked about, before their step. Other gates ask within it."""
-    batched = (gate.interrupt_on for gate in gates if gate.interrupt_mode == "batched")
+    batched = (gate.interrupt_on for gate in gates if internals.mode_of(gate) == "batched")
     return frozenset(tool for some in batched for tool, how in some.items() if not how.get("when"))
 
 

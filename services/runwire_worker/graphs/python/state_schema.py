@@ -1,10 +1,9 @@
 """The keys and types of a graph's state."""
 
 import copy
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
-from deepagents.backends.protocol import FileData
 from langgraph.channels import LastValue
 from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
@@ -83,7 +82,7 @@ class PythonSchema:
         return key in self._channels
 
     def _holds_files(self, key: str) -> bool:
-        return key == "files" and _mentions(self._types.get(key), FileData)
+        return key == "files" and internals.has_file_data(self._types.get(key))
 
 
 def _check_model(model: type[BaseModel], state: dict[str, Any], changes: dict[str, Any]) -> None:
@@ -99,10 +98,6 @@ def _check_model(model: type[BaseModel], state: dict[str, Any], changes: dict[st
                 raise InvalidInput(f"`{where}`: {problem['msg']}") from None
     except (LookupError, AttributeError, TypeError):
         return  # A validator counts on a key that the run's input has not brought yet.
-
-
-def _mentions(annotation: Any, kind: type) -> bool:
-    return annotation is kind or any(_mentions(inner, kind) for inner in get_args(annotation))
 
 
 def _public_keys(graph: AnyPregel) -> PublicKeys:

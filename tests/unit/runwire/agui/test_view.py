@@ -100,6 +100,19 @@ def test_a_patch_reproduces_the_state_and_changes_nothing_in_place():
         assert canonical(old) == untouched
 
 
+@pytest.mark.parametrize("length", [200, 20_000])
+def test_a_small_change_to_a_long_list_is_a_small_patch(length):
+    old = [{"row": n} for n in range(length)]
+    same = json.loads(json.dumps(old))
+    for new, steps in (
+        ([*same[:50], "new", *same[50:]], 1),
+        ([{"row": -1}, *same[1:-1], {"row": -2}], 2),
+        ([*same[1:], "new"], 2),
+    ):
+        assert len(found := patch.diff(old, new)) == steps
+        assert patch.apply(old, found) == new
+
+
 async def test_the_official_client_applies_our_patches(official):
     rng, states = random.Random(1), [{}]
     for _ in range(300):

@@ -7,7 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
@@ -126,6 +126,7 @@ async def test_a_tasks_namespace_is_the_same_when_it_runs_again():
 
 
 async def test_a_tool_task_and_a_subagents_checkpoints_name_their_call():
+    internals.name_tool_calls_in_checkpoints()
     graph = graphs.deep()
     parts = await streamed(graph, script(task("done", id="call")))
     calls = {internals.tool_call_of_task(started["input"])[0] for started in tasks(parts, "input")}
@@ -140,7 +141,7 @@ async def test_several_writes_to_one_key_are_reported_together():
 
     [ended] = tasks(await streamed(parallel(twice), "hi"), "result")
     writes = internals.split_writes(ended["result"]["messages"])
-    assert [[message.text for message in write] for write in writes] == [["a"], ["b"]]
+    assert [[m.text for m in convert_to_messages(write)] for write in writes] == [["a"], ["b"]]
 
 
 async def test_a_summary_is_marked_as_injected():
@@ -185,6 +186,8 @@ def test_the_types_of_the_state_are_found():
     def node(state): ...
 
     assert internals.state_types(parallel(node, state=State))["visits"] == list[int]
+    types = internals.state_types(deep())
+    assert [key for key, kind in types.items() if internals.has_file_data(kind)] == ["files"]
 
 
 async def test_the_stack_tells_an_agents_own_model_call_from_a_middlewares():
@@ -222,9 +225,10 @@ async def test_a_task_that_another_task_starts_is_recognized():
     assert list(map(internals.is_subtask, starts)) == [False, True, True]
 
 
+@pytest.mark.new_libraries
 def test_gates_are_found_on_their_nodes():
     found = internals.approval_middleware([graphs.deep(), graphs.per_call(), agent()])
-    assert [(gate.interrupt_mode, set(gate.interrupt_on)) for gate in found] == [
+    assert [(internals.mode_of(gate), set(gate.interrupt_on)) for gate in found] == [
         (mode, {"send", "pay"}) for mode in ("batched", "per_call")
     ]
 

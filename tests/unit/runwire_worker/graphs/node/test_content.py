@@ -96,6 +96,7 @@ def test_the_leftover_of_a_providers_own_tool_is_no_call():
     assert from_langchain(message, "m").tool_calls == []
 
 
+@pytest.mark.new_libraries
 def test_a_refusal_of_anthropic():
     aside = {"stop_reason": "refusal", "stop_details": {"explanation": "No."}}
     found = from_langchain(from_node("anthropic", [], aside), "m")
