@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-export PATH := $(PATH):$(CURDIR)/.tools/bin
+export PATH := $(CURDIR)/.tools/newest:$(PATH)
 
-NATS := $(if $(shell command -v nats-server),,.tools/bin/nats-server)
-# Replicated streams need a newer server than Debian 12 has.
-CLUSTER_NATS := .tools/cluster/nats-server
-NEWEST_NATS := .tools/newest/nats-server
+NATS := .tools/newest/nats-server
+OLDEST_NATS := .tools/oldest/nats-server
+# Some tests are about what only this release does.
+NATS_2_10 := .tools/2.10/nats-server
 LOWEST := .tools/lowest
 # `langchain-mcp-adapters` needs mcp 1, and the other tests have mcp 2.
 MCP_1 := .tools/mcp-1
@@ -16,32 +16,37 @@ BUNDLER := deploy/console/node_modules/.installed
 EXAMPLE := examples/copilotkit/node_modules/.installed
 
 .PHONY: dev test test-browser test-deploy lint bench bench-growth bench-recovery chaos setup
-.PHONY: oracle oracle-api test-quick test-slow test-lowest test-newest-nats console-libraries screenshot constraints
+.PHONY: oracle oracle-api test-quick test-slow test-lowest test-oldest-nats test-image
+.PHONY: console-libraries screenshot constraints
 
 dev: .venv/.installed $(NATS)
 	$(BIN)/runwire dev $(ARGS)
 
-setup: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS) $(CLIENTS) $(MCP_1)/.installed
+setup: .venv/.for-tests $(NATS) $(OLDEST_NATS) $(NATS_2_10) $(CLIENTS) $(MCP_1)/.installed
 
 # The tests start hundreds of processes, which need not each compile the source.
 test: MARKED := not slow
 test-slow: MARKED := slow
 test test-slow: setup
 	$(BIN)/python -m compileall -q services shared tests/agents tests/support
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy -m '$(MARKED)' $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/browser --ignore tests/deploy --ignore tests/image \
+		-m '$(MARKED)' $(ARGS)
 
-test-newest-nats: $(NEWEST_NATS)
-	TEST_NATS_SERVER=$(CURDIR)/$(NEWEST_NATS) $(MAKE) test test-slow
+test-oldest-nats: setup
+	TEST_NATS_SERVER=$(CURDIR)/$(OLDEST_NATS) $(BIN)/pytest -n 3 --dist worksteal -m 'not slow' \
+		tests/storage/test_journal_contract.py tests/system/promises tests/system/data \
+		tests/system/faults/test_first_start.py tests/system/faults/test_takeover.py $(ARGS)
 
-# The quick tests and one whole run, on the lowest versions that pyproject.toml allows.
+# On the lowest versions that pyproject.toml allows.
 test-lowest: setup
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip compile -q pyproject.toml --extra all --resolution lowest-direct \
+	$(BIN)/uv pip compile -q pyproject.toml tests/lowest.txt --extra all --resolution lowest-direct \
 		--python $(LOWEST) --no-header --no-annotate -o $(LOWEST)/lowest.txt
-	$(BIN)/uv pip install -q --python $(LOWEST) -c $(LOWEST)/lowest.txt -e '.[all]' \
-		hypothesis langchain-openai mcp psutil pytest pytest-asyncio pytest-timeout testcontainers
-	$(LOWEST)/bin/pytest tests/unit tests/system/agui/test_commands.py::test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running \
-		tests/system/access/test_authentication.py
+	$(BIN)/uv pip install -q --compile-bytecode --python $(LOWEST) -r $(LOWEST)/lowest.txt -e '.[all]' \
+		hypothesis mcp psutil pytest pytest-asyncio pytest-timeout pytest-xdist testcontainers
+	$(LOWEST)/bin/pytest -n 3 --dist worksteal -m 'not slow and not new_libraries' \
+		-k 'not javascript and not per_call' $(ON_LOWEST) $(ARGS)
+	$(LOWEST)/bin/python -m tests.oracle --graphs 60
 
 # The tests of decisions. They start no server.
 test-quick: .venv/.for-tests $(CLIENTS)
@@ -51,9 +56,13 @@ test-quick: .venv/.for-tests $(CLIENTS)
 test-browser: setup $(EXAMPLE) $(BUNDLER)
 	$(BIN)/pytest tests/browser $(ARGS)
 
-# Needs PostgreSQL, nginx, helm and docker-compose on PATH, and no Docker engine.
+# Needs PostgreSQL, nginx, helm, docker-compose and promtool on PATH, and no Docker engine.
 test-deploy: setup
 	$(BIN)/pytest -n 2 tests/deploy $(ARGS)
+
+# Needs root on Debian, buildah and debootstrap, and no Docker engine.
+test-image: setup
+	$(BIN)/pytest tests/image $(ARGS)
 
 lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 	$(BIN)/ruff check .
@@ -67,13 +76,13 @@ lint: .venv/.for-tests $(CLIENTS) $(BUNDLER)
 bench: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench $(ARGS)
 
-bench-growth: .venv/.for-tests $(NATS) $(CLUSTER_NATS) $(NEWEST_NATS)
+bench-growth: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench --growth $(ARGS)
 
 bench-recovery: .venv/.for-tests $(NATS)
 	$(BIN)/python -m bench.recovery
 
-chaos: .venv/.for-tests $(NATS) $(CLUSTER_NATS)
+chaos: .venv/.for-tests $(NATS)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 oracle: setup
@@ -116,14 +125,8 @@ constraints: .venv/.installed
 	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[all,test]'
 	touch $@
 
-.tools/bin/nats-server:
-	deploy/fetch-nats.sh $@
-
-$(CLUSTER_NATS):
-	deploy/fetch-nats.sh --for-cluster $@
-
-$(NEWEST_NATS):
-	deploy/fetch-nats.sh --newest $@
+$(NATS) $(OLDEST_NATS) $(NATS_2_10): .tools/%/nats-server:
+	deploy/fetch-nats.sh $* $@
 
 $(MCP_1)/.installed: tests/system/protocols/mcp-1.txt .venv/.installed
 	rm -rf $(@D)

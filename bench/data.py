@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -12,8 +11,6 @@ import psutil
 from bench.figures import percentile
 from bench.rehearsal import copy_often
 from tests.support.access import SECRET, as_user, with_token
-from tests.support.cluster import NEWEST_NATS
-from tests.support.processes import Nats
 from tests.support.script import call, script
 from tests.support.stack import Stack
 
@@ -24,7 +21,7 @@ _SAMPLES = 500
 
 
 def _stack(folder):
-    return Stack(Path(folder), broker=partial(Nats, program=NEWEST_NATS))
+    return Stack(Path(folder))
 
 
 async def _with_threads(stack, count):

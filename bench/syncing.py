@@ -6,14 +6,13 @@ from bench.cost import PACED, token_delays
 from bench.figures import median, percentile, samples
 from bench.reply import Reply
 from bench.servers import in_turns, runwire
-from tests.support.cluster import CLUSTER_NATS
 from tests.support.processes import Nats
 
 
 def syncing_every(interval):
     def broker(folder):
         (folder / "sync.conf").write_text(f'jetstream {{ sync_interval: "{interval}" }}')
-        return Nats(folder, "-c", folder / "sync.conf", program=CLUSTER_NATS)
+        return Nats(folder, "-c", folder / "sync.conf")
 
     return runwire(broker=broker)
 

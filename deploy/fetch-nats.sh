@@ -1,45 +1,44 @@
 #!/bin/sh
-# Put the system's own build of nats-server at DEST, without installing a service.
-# usage: fetch-nats.sh [--for-cluster | --newest] DEST
-# --for-cluster gives 2.10.27 or newer: the one on PATH if it will do, else Debian 13's.
-# --newest gives the one in Debian's testing suite.
+# Put a build of nats-server at DEST, without installing a service.
+# usage: fetch-nats.sh newest|2.10|oldest DEST
+# On Debian those come from its testing suite, from Debian 13 and from Debian 12. Where that cannot
+# be had, each is the system's own.
 set -eu
-suite=
-if [ "$1" = --for-cluster ]; then
-    suite=trixie
-    shift
-elif [ "$1" = --newest ]; then
-    suite=forky
-    shift
-fi
-dest=$1
+case $1 in
+newest) suite=forky ;;
+2.10) suite=trixie ;;
+oldest) suite=bookworm ;;
+*) echo "usage: $0 newest|2.10|oldest DEST" >&2 && exit 2 ;;
+esac
+dest=$2
 mkdir -p "$(dirname "$dest")"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-new_enough() {
-    version=$(nats-server --version 2>/dev/null | sed 's/.*v//')
-    oldest=$(printf '%s\n' 2.10.27 "$version" | sort -V | head -n 1)
-    [ "$oldest" = 2.10.27 ]
+# Its arguments are options of apt. Private package lists need no root, and leave the system's alone.
+unpack() {
+    mkdir -p "$work/lists/partial" "$work/cache"
+    set -- -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work/cache" \
+        -o "APT::Sandbox::User=$(id -un)" "$@"
+    apt-get "$@" update || echo "Some package lists could not be read; trying the rest." >&2
+    (cd "$work" && apt-get "$@" download nats-server && dpkg -x nats-server_*.deb unpacked) &&
+        cp "$(find "$work/unpacked/usr" -type f -path '*bin/nats-server')" "$dest"
 }
 
-if [ "$suite" = trixie ] && new_enough; then
-    ln -sf "$(command -v nats-server)" "$dest"
-elif command -v apt-get >/dev/null; then
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    mkdir -p "$work/lists/partial" "$work/cache"
-    # Private package lists need no root and leave the system's untouched.
-    set -- -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work/cache" \
-        -o "APT::Sandbox::User=$(id -un)"
+unpack_from_suite() {
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
         grep '/debian/$' | head -n 1)
-    if [ -n "$suite" ] && [ -n "$mirror" ]; then
-        echo "deb $mirror $suite main" >"$work/sources.list"
-        set -- "$@" -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=/dev/null
-    fi
-    apt-get "$@" update || echo "Some package lists could not be read; trying the rest." >&2
-    (cd "$work" && apt-get "$@" download nats-server && dpkg -x nats-server_*.deb unpacked)
-    cp "$(find "$work/unpacked/usr" -type f -path '*bin/nats-server')" "$dest"
+    [ -n "$mirror" ] && echo "deb $mirror $suite main" >"$work/sources.list" &&
+        unpack -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=/dev/null
+}
+
+if command -v apt-get >/dev/null && unpack_from_suite; then
+    :
+elif command -v nats-server >/dev/null; then
+    ln -sf "$(command -v nats-server)" "$dest"
+elif command -v apt-get >/dev/null; then
+    unpack
 elif command -v brew >/dev/null; then
     brew install nats-server
     ln -sf "$(brew --prefix)/bin/nats-server" "$dest"

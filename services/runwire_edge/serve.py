@@ -108,8 +108,13 @@ def _add_gauges(edge: Edge) -> None:
     metrics.version_gauge(names.FREE_SLOTS, "Their free slots.", lambda: edge.figures.free_slots)
     metrics.gauge(names.VIEWERS, "Open streams of this edge.", viewers)
     capacity = edge.resources.bus.capacity
-    metrics.bytes_gauge(names.STORE_USED, "What JetStream's store holds.", lambda: capacity.used)
-    metrics.bytes_gauge(names.STORE_SIZE, "What it can hold.", lambda: capacity.size)
+    metrics.plain_gauge(
+        names.STORE_USED, "By", "What JetStream's store holds.", lambda: capacity.used
+    )
+    metrics.plain_gauge(names.STORE_SIZE, "By", "What it can hold.", lambda: capacity.size)
+    metrics.plain_gauge(
+        names.NATS_REACHABLE, "", "Whether NATS answers.", lambda: int(edge.figures.are_current)
+    )
 
 
 async def _count_runs_forever(edge: Edge) -> None:

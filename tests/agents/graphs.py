@@ -1,5 +1,6 @@
 """The agents that the tests serve."""
 
+import inspect
 import operator
 from dataclasses import dataclass
 from typing import Annotated
@@ -25,6 +26,9 @@ from tests.agents.model import Scripted
 from tests.agents.tools import TOOLS
 
 GATED = {"send": True, "pay": {"allowed_decisions": ["approve", "reject"]}}
+# The lowest LangChain lacks this mode. The graph must load there, though its tests do not run.
+_HAS_MODES = "interrupt_mode" in inspect.signature(HumanInTheLoopMiddleware).parameters
+PER_CALL = {"interrupt_mode": "per_call"} if _HAS_MODES else {}
 HELPER = {"name": "helper", "description": "Helps.", "system_prompt": "Help."}
 
 
@@ -65,7 +69,7 @@ def typed_context():
 
 
 def per_call():
-    gate = HumanInTheLoopMiddleware(GATED, interrupt_mode="per_call")
+    gate = HumanInTheLoopMiddleware(GATED, **PER_CALL)
     return create_agent(Scripted(), TOOLS, middleware=[gate])
 
 

@@ -11,9 +11,15 @@ import sys
 import pytest
 
 from tests.deploy.nginx import start_nginx
-from tests.support.cluster import CLUSTER_NATS
 from tests.support.collector import Collector
-from tests.support.processes import ROOT, Process, clean_env, eventually, free_port
+from tests.support.processes import (
+    NEWEST_NATS,
+    ROOT,
+    Process,
+    clean_env,
+    eventually,
+    free_port,
+)
 from tests.support.script import approve
 
 
@@ -51,7 +57,7 @@ def entrypoint(stack, service):
 async def start_nats(stack, service, *more_flags):
     port = free_port()
     flags = ["--jetstream", "--store_dir", stack.folder, "--addr", "127.0.0.1", "--port", port]
-    env = service["environment"] | {"PATH": f"{CLUSTER_NATS.parent}:{clean_env()['PATH']}"}
+    env = service["environment"] | {"PATH": f"{NEWEST_NATS.parent}:{clean_env()['PATH']}"}
     command = [*entrypoint(stack, service), *flags, *more_flags]
     await stack.keep(Process(stack.folder, command, env)).says("is ready")
     stack.env["RUNWIRE_NATS"] = f"nats://127.0.0.1:{port}"

@@ -101,7 +101,20 @@ def test_values_become_settings(render):
         [volume] = chart["Deployment", "app-edge"]["template"]["spec"]["volumes"]
         assert volume.keys() == {"name", kind}
     assert container_of(made["Deployment", "app-worker"])[1]["RUNWIRE_PROCESSES"] == "2"
-    assert made["ScaledObject", "app-worker"]["triggers"][1]["metadata"]["targetValue"] == "96"
+
+
+def test_workers_scale_by_the_sum_of_their_agents(render):
+    scaler = render("keda.agents={a,b-c,d}", "worker.processes=2")["ScaledObject", "app-worker"]
+
+    def workers(**runs):
+        """KEDA's expression language has this arithmetic in common with Python."""
+        values = {
+            trigger["name"]: runs[trigger["metadata"]["valueLocation"].split("{")[0].split("_")[-1]]
+            for trigger in scaler["triggers"]
+        }
+        return eval(scaler["advanced"]["scalingModifiers"]["formula"], values)
+
+    assert (workers(queued=0, running=96), workers(queued=16, running=96)) == (3, 6)
 
 
 def test_a_canary_is_a_second_set_of_workers_with_its_own_image_and_version(render):

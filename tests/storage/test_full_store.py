@@ -7,17 +7,19 @@ import pytest
 from langgraph_sdk.errors import InternalServerError
 
 from tests.agents.growing import noise
-from tests.support.cluster import CLUSTER_NATS, start_cluster
+from tests.support.cluster import start_cluster
 from tests.support.drivers import DRIVERS
 from tests.support.metrics import scrape, value
 from tests.support.network import jetstream, stored
-from tests.support.processes import Nats, eventually
+from tests.support.processes import NEWEST_NATS, OLDEST_NATS, Nats, eventually
 from tests.support.script import gate, script, tokens
 from tests.support.sdk import API, saying, sdk_for
 from tests.support.stack import Thread, targets
 
 LOOPING = "looping=tests.agents.growing:looping"
-EACH_SERVER = pytest.mark.parametrize("program", [None, CLUSTER_NATS], ids=["2.9", "2.10"])
+EACH_SERVER = pytest.mark.parametrize(
+    "program", [OLDEST_NATS, NEWEST_NATS], ids=["oldest", "newest"]
+)
 
 
 async def start_small_nats(stack, program=None):
@@ -160,7 +162,9 @@ async def can_be_replayed(stack, name):
     return replay.outcome == "success"
 
 
-@pytest.mark.parametrize("filled", [None, CLUSTER_NATS], ids=["2.9", "2.10"], indirect=True)
+@pytest.mark.parametrize(
+    "filled", [OLDEST_NATS, NEWEST_NATS], ids=["oldest", "newest"], indirect=True
+)
 @pytest.mark.parametrize("how", ["abort", "interrupt", "rollback", "new worker"])
 async def test_the_run_that_filled_the_store_can_be_ended_and_its_thread_goes_on(
     quick, filled, how
@@ -278,7 +282,9 @@ async def test_what_is_deleted_or_replaced_gives_its_room_back(quick, program):
     async with sdk_for(quick) as sdk:
         for number in range(30):
             await sdk.store.put_item(["n"], "k", {"text": noise(number, 200_000)})
-        if program is None:  # With room to spare, 2.9 counts a deleted value until it restarts.
+        if (
+            program == OLDEST_NATS
+        ):  # With room to spare, 2.9 counts a deleted value until it restarts.
             await sdk.store.put_item(["n"], "k", {"text": "small"})
         await sdk.store.delete_item(["n"], "k")
         await sdk.runs.wait("t", "looping", input=saying("20 9000"), if_not_exists="create")

@@ -9,16 +9,22 @@ import pytest
 from tests.agents.growing import noise
 from tests.storage.streams import create_stream
 from tests.support.access import SECRET, as_user
-from tests.support.cluster import CLUSTER_NATS, NEWEST_NATS
 from tests.support.commands import command
 from tests.support.disk import files_with
 from tests.support.network import jetstream
-from tests.support.processes import Nats, eventually, nats_program
+from tests.support.processes import (
+    NATS_2_10,
+    NEWEST_NATS,
+    OLDEST_NATS,
+    Nats,
+    eventually,
+    nats_program,
+)
 from tests.support.script import call, said, script, task
 from tests.support.sdk import API, collect, saying, sdk_for, texts
 
 MARK = "xylophonezebra"
-SERVERS = {"oldest": None, "2.10": CLUSTER_NATS, "newest": NEWEST_NATS}
+SERVERS = {"oldest": OLDEST_NATS, "2.10": NATS_2_10, "newest": NEWEST_NATS}
 
 
 async def gone_from(folder):
@@ -107,7 +113,7 @@ async def test_a_deleted_item_and_a_deleted_cron_are_overwritten(quick):
 @pytest.mark.parametrize("compression", ["s2", "none"])
 async def test_a_stream_that_is_or_was_compressed_is_not_overwritten_on_2_10(quick, compression):
     """0.2.0 made such streams. Overwriting there would destroy the other threads."""
-    quick.nats = await quick.keep(Nats(quick.folder, program=CLUSTER_NATS)).ready()
+    quick.nats = await quick.keep(Nats(quick.folder, program=NATS_2_10)).ready()
     url = quick.env["RUNWIRE_NATS"] = quick.nats.url
     await create_stream(url, "checkpoints")
     config = (await jetstream(url, "STREAM.INFO.runwire_checkpoints"))["config"]

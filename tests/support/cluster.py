@@ -5,17 +5,9 @@ import asyncio
 from nats.errors import NoRespondersError
 
 from tests.support.network import jetstream
-from tests.support.processes import ROOT, Nats, free_port
-
-CLUSTER_NATS = ROOT / ".tools/cluster/nats-server"
-NEWEST_NATS = ROOT / ".tools/newest/nats-server"
+from tests.support.processes import Nats, free_port
 
 NO_PEERS = 10005
-
-
-def newer_nats(folder):
-    """NATS 2.9 can crash if one client reads a stream while another is creating it again."""
-    return Nats(folder, program=CLUSTER_NATS)
 
 
 async def ask_cluster(own, name, body=None):
@@ -27,7 +19,6 @@ async def ask_cluster(own, name, body=None):
 
 
 async def start_cluster(own, edges=2, workers=2, replicas=3, options=()):
-    assert CLUSTER_NATS.exists(), "the newer nats-server is missing: run `make setup`"
     ports = [free_port() for _ in range(3)]
     routes = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
     nodes = {}
@@ -40,9 +31,7 @@ async def start_cluster(own, edges=2, workers=2, replicas=3, options=()):
             "--routes",
             routes,
         )
-        nodes[f"n{number}"] = own.keep(
-            Nats(own.folder, "-n", f"n{number}", *cluster, *options, program=CLUSTER_NATS)
-        )
+        nodes[f"n{number}"] = own.keep(Nats(own.folder, "-n", f"n{number}", *cluster, *options))
     own.env |= {
         "RUNWIRE_NATS": ",".join(n.url for n in nodes.values()),
         "RUNWIRE_REPLICAS": str(replicas),

@@ -17,6 +17,9 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[2]
+NEWEST_NATS, NATS_2_10, OLDEST_NATS = (
+    ROOT / ".tools" / release / "nats-server" for release in ("newest", "2.10", "oldest")
+)
 _THEIRS = ("RUNWIRE_", "ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
 _numbers = itertools.count()
 
@@ -45,10 +48,9 @@ def free_port():
 
 def nats_program():
     """TEST_NATS_SERVER names another release to run the tests on."""
-    program = os.environ.get("TEST_NATS_SERVER") or shutil.which("nats-server")
-    program = program or shutil.which("nats-server", path=ROOT / ".tools/bin")
-    assert program, "nats-server is missing: run `make setup`"
-    return str(Path(program).absolute())
+    program = Path(os.environ.get("TEST_NATS_SERVER", NEWEST_NATS))
+    assert program.exists(), "nats-server is missing: run `make setup`"
+    return str(program.absolute())
 
 
 def clean_env(**extra):

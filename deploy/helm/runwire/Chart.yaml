@@ -5,6 +5,6 @@ version: 0.3.0
 appVersion: 0.3.0
 dependencies:
   - name: nats
-    version: ^1.3.0
+    version: ~2.15.0
     repository: https://nats-io.github.io/k8s/helm/charts/
     condition: nats.enabled

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from contextlib import suppress
 
 from runwire.core.run import Run
 from runwire.errors import Refusal
@@ -19,16 +18,21 @@ class Figures:
         self.run_counts = RunCounts(resources.bus)
         self.workers: dict[AgentVersion, int] = {}
         self.free_slots: dict[AgentVersion, int] = {}
+        self.are_current = False
         self._nats = resources.nats
         self._prices = Prices(read_overrides(resources.settings.prices))
 
     async def update_counts(self) -> None:
         """While NATS is unavailable, the last counts are kept."""
-        with suppress(Refusal):
+        try:
             async with self._nats.guard():
                 _, present = await asyncio.gather(
                     self.run_counts.update(), live_workers(self._nats.bus)
                 )
+        except Refusal:
+            self.are_current = False
+        else:
+            self.are_current = True
             # An agent with no worker has a count too, so that an alert can fire.
             unserved = set(self.run_counts.queued).difference(
                 *(worker.agents for worker in present)

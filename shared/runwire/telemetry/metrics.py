@@ -61,13 +61,13 @@ def version_gauge(
     _meter.create_observable_gauge(name, [observe], description=description)
 
 
-def bytes_gauge(name: str, description: str, read: Callable[[], int | None]) -> None:
-    """`read` gives None while the value is not known."""
+def plain_gauge(name: str, unit: str, description: str, read: Callable[[], int | None]) -> None:
+    """A gauge with no labels. `read` gives None while the value is not known."""
 
     def observe(_: CallbackOptions) -> Iterable[Observation]:
         return [] if (value := read()) is None else [Observation(value)]
 
-    _meter.create_observable_gauge(name, [observe], "By", description)
+    _meter.create_observable_gauge(name, [observe], unit, description)
 
 
 def count_record(thread: Thread, record: Record) -> None:

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.cluster import ask_cluster, newer_nats, start_cluster
+from tests.support.cluster import ask_cluster, start_cluster
 from tests.support.network import FaultyProxy, jetstream
 from tests.support.processes import Nats, eventually, runwire
 from tests.support.script import call, gate, of_type, said, script, task, tokens
@@ -184,7 +184,6 @@ async def test_an_expired_cursor_says_to_reload_and_the_history_outlives_the_eve
 
 
 async def test_a_cursor_from_a_recreated_stream(own):
-    own.broker = newer_nats
     await own.start()
     thread = own.thread()
     old = await thread.run("old", runId="same")

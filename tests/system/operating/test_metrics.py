@@ -37,6 +37,7 @@ async def test_queued_and_running_runs_on_every_edge(quick):
     await eventually(idle)
     samples = await scrape(quick, quick.edges[0].url)
     assert value(samples, "runwire_run_duration_seconds_count", runwire_outcome="cancelled") == 1
+    assert value(samples, "runwire_nats_reachable") == 1
 
 
 async def test_a_workers_port(quick):
@@ -64,7 +65,7 @@ async def test_a_workers_port(quick):
 
     await eventually(unready)
     assert (await quick.request("GET", url + "/healthz")).status == 200
-    assert (await quick.request("GET", quick.edges[0].url + "/metrics")).status == 200
+    assert value(await scrape(quick, quick.edges[0].url), "runwire_nats_reachable") == 0
 
 
 @pytest.mark.parametrize("form", ["text", "json"])

@@ -10,7 +10,6 @@ import pytest
 
 from runwire_analytics import files
 from runwire_analytics.schema import SCHEMAS
-from tests.support.cluster import newer_nats
 from tests.support.docs import page_text
 from tests.support.network import jetstream
 from tests.support.processes import eventually
@@ -180,7 +179,6 @@ async def test_it_says_when_retention_outran_it(quick, folder):
 
 
 async def test_it_follows_a_broker_that_lost_its_data(quick, folder):
-    quick.broker = newer_nats
     await (await quick.start()).thread().run(script(call("echo", text="a")))
     sink = await start_sink(quick, folder)
     await holds(folder, 1)

@@ -29,17 +29,28 @@ spec:
   minReplicaCount: {{ .Values.keda.minReplicas }}
   maxReplicaCount: {{ .Values.keda.maxReplicas }}
   pollingInterval: 10
+  {{- /* A worker's agents share its slots, so their runs are added up. */}}
+  {{- $queued := list }}
+  {{- $running := list }}
   triggers:
-    {{- /* An empty queue alone would scale busy workers down. */}}
-    {{- $targets := dict "queued" .Values.keda.queuedPerWorker "running" (mulf .Values.worker.processes .Values.worker.concurrency 0.75) }}
-    {{- range $agent := .Values.keda.agents }}
-    {{- range $kind, $target := $targets }}
+    {{- range $number, $agent := .Values.keda.agents }}
+    {{- $queued = append $queued (printf "queued_%d" $number) }}
+    {{- $running = append $running (printf "running_%d" $number) }}
+    {{- range $kind := list "queued" "running" }}
     - type: metrics-api
+      name: {{ $kind }}_{{ $number }}
       metadata:
         url: http://{{ $.Release.Name }}-edge.{{ $.Release.Namespace }}.svc:9464/metrics
         format: prometheus
         valueLocation: {{ printf "runwire_runs_%s{gen_ai_agent_name=%q}" $kind $agent | quote }}
-        targetValue: {{ quote $target }}
+        targetValue: "1"
     {{- end }}
     {{- end }}
+  advanced:
+    scalingModifiers:
+      {{- /* It gives the number of workers. An empty queue alone would scale busy ones down. */}}
+      {{- $slots := mulf .Values.worker.processes .Values.worker.concurrency 0.75 }}
+      formula: max(({{ join " + " $queued }}) / {{ .Values.keda.queuedPerWorker }}, ({{ join " + " $running }}) / {{ $slots }})
+      target: "1"
+      metricType: AverageValue
 {{- end }}
