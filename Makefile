@@ -45,7 +45,10 @@ test-lowest: setup
 	$(BIN)/uv pip install -q --compile-bytecode --python $(LOWEST) -r $(LOWEST)/lowest.txt -e '.[all]' \
 		hypothesis mcp psutil pytest pytest-asyncio pytest-timeout pytest-xdist testcontainers
 	$(LOWEST)/bin/pytest -n 3 --dist worksteal -m 'not slow and not new_libraries' \
-		-k 'not javascript and not per_call' $(ON_LOWEST) $(ARGS)
+		-k 'not javascript and not per_call' tests/unit tests/system/promises \
+		tests/system/agui/test_approvals.py tests/system/agui/test_translation.py \
+		tests/system/faults/test_takeover.py tests/system/projects/test_any_graph.py \
+		tests/system/unattended/test_single_execution.py tests/system/access/test_authentication.py $(ARGS)
 	$(LOWEST)/bin/python -m tests.oracle --graphs 60
 
 # The tests of decisions. They start no server.

@@ -34,6 +34,12 @@ def below_floors() -> Iterator[str]:
             yield f"Runwire is tested with {name}{floors[name]}, and {found} is installed."
 
 
+def is_older(library: str, release: str) -> bool:
+    from packaging.version import Version
+
+    return Version(version(library)) < Version(release)
+
+
 def _installed() -> dict[str, str]:
     found = {}
     for name in _LIBRARIES:

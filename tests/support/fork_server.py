@@ -24,7 +24,7 @@ from runwire.nats.fencing import FencedWriter
 from runwire.nats.receipts import Receipt
 from runwire_cli import graph_process
 from runwire_cli.main import main
-from runwire_worker.graphs.langgraph import assumptions
+from runwire_worker.graphs.python import assumptions
 from runwire_worker.supervisor import graph_process as supervised
 from tests.agents import configured, forms, graphs, served, varied  # noqa: F401
 

@@ -14,7 +14,6 @@ from runwire.errors import quote
 from runwire.project.config import JAVASCRIPT, ProjectFile, refuse_server_variables
 from runwire.project.handlers import Handlers
 from runwire.project.importing import explaining, import_object
-from runwire_worker.graphs.langgraph.assumptions import check_deep_agents, check_langgraph
 from runwire_worker.graphs.langgraph.description import About
 from runwire_worker.graphs.langgraph.internals import AnyPregel
 from runwire_worker.graphs.langgraph.language import CompiledGraph, GraphFactory
@@ -22,6 +21,7 @@ from runwire_worker.graphs.langgraph.served_graph import ServedGraph
 from runwire_worker.graphs.node.compiled import NodeGraph
 from runwire_worker.graphs.node.engine import GraphHandle
 from runwire_worker.graphs.node.factories import NodeFactory
+from runwire_worker.graphs.python.assumptions import check_deep_agents, check_langgraph
 from runwire_worker.graphs.python.compiled import PythonGraph
 from runwire_worker.graphs.python.factories import FactoryFunction, PythonFactory, as_factory, build
 from runwire_worker.library_versions import below_floors

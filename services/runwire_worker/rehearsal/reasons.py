@@ -16,7 +16,7 @@ from runwire.storage.catalog.agents import Layout
 from runwire_worker.execution.resume.binding import call_rules
 from runwire_worker.execution.resume.deploy import is_deployed, lost_its_gates
 from runwire_worker.graphs.interface import InvalidInput, StepChanges
-from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph import checkpoint_nodes, internals
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.next_nodes import step_changes
 from runwire_worker.graphs.langgraph.own_checkpointer import root_of
@@ -102,7 +102,7 @@ def _dropped_keys(
 ) -> Iterator[Reason]:
     """A checkpoint also names the keys that earlier deploys have dropped."""
     values = checkpoint["channel_values"]
-    for key in sorted(filter(internals.is_state_key, checkpoint["channel_versions"])):
+    for key in sorted(filter(checkpoint_nodes.is_state_key, checkpoint["channel_versions"])):
         is_served = not served or any(key in layout.keys for layout in served)
         if key in compiled.schema.keys or not is_served:
             continue

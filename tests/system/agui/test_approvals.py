@@ -208,6 +208,7 @@ async def test_questions_in_a_tool_one_after_another(thread):
     assert results(run.messages) == {"q": "[{'approved': True}, None]"}
 
 
+@pytest.mark.new_libraries
 async def test_an_answer_is_checked_against_the_questions_schema(thread):
     tab = thread.tab()
     [asked] = (await tab.run(script(call("ask_age", "q")))).interrupts

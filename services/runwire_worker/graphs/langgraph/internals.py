@@ -5,11 +5,10 @@ there first. A project has its own versions, so `assumptions.py` tries the vital
 """
 
 import copy
-import functools
 import inspect
 import itertools
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, get_args, get_type_hints
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
@@ -17,22 +16,19 @@ from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
-from langgraph._internal._constants import NULL_TASK_ID
 from langgraph._internal._typing import MISSING
 from langgraph.channels import BaseChannel
-from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.prebuilt import ToolNode, tool_node
+from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import (
     INVALID_TOOL_NAME_ERROR_TEMPLATE,
     ToolCallRequest,
     ToolInvocationError,
 )
 from langgraph.pregel import Pregel
-from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel._read import PregelNode
-from langgraph.types import Send, StateSnapshot, StateUpdate, StreamMode
+from langgraph.types import StateSnapshot, StateUpdate, StreamMode
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 from pydantic import BaseModel
 
@@ -51,44 +47,6 @@ STREAM_MODES: tuple[StreamMode, ...] = ("tasks", "tools", "custom", "values")
 """Models stream tokens to callbacks under the "tools" mode, so "messages" is not needed."""
 
 _INVOCATION_KEY = "run_id"
-
-
-class _NoSave:
-    """The save that a graph with no checkpointer waits for. It is over at once."""
-
-    def __get__(self, loop: Any, owner: Any) -> "_NoSave":
-        if loop is None or loop.checkpointer is not None:
-            raise AttributeError("_put_checkpoint_fut")
-        return self
-
-    def result(self) -> None:
-        return None
-
-    def __await__(self) -> Iterator[None]:
-        return iter(())
-
-
-def allow_subgraphs_without_checkpointer() -> None:
-    """Mend a subgraph with `checkpointer=False`, which fails under `durability="sync"`."""
-    PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
-
-
-def name_tool_calls_in_checkpoints() -> None:
-    """Give early releases of ToolNode what `tool_call_of_checkpoint` needs. This lasts."""
-    if hasattr(tool_node, "_configs_for_tool_calls") or hasattr(ToolNode._run_one, "__wrapped__"):
-        return
-
-    def naming(run_one: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(run_one)
-        def named(node: ToolNode, call: Any, input_type: Any, runtime: Any) -> Any:
-            metadata = runtime.config.get("metadata") or {}
-            runtime.config["metadata"] = metadata | naming_tool_call(call["id"])
-            return run_one(node, call, input_type, runtime)
-
-        return named
-
-    for method in ("_run_one", "_arun_one"):
-        setattr(ToolNode, method, naming(getattr(ToolNode, method)))
 
 
 def invocation_metadata(name: str) -> dict[str, str]:
@@ -194,75 +152,6 @@ def is_subtask(start: Mapping[str, Any]) -> bool:
         case (tuple(), dict()) | Arguments():
             return "__pregel_push" in start["triggers"]
     return False
-
-
-def due_nodes(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:
-    """The nodes that a checkpoint's step is to run, whichever graph wrote it.
-
-    They are named by the channels that the step before wrote, which have the highest version. An
-    older one can be left from a node that a deploy removed. `read` decodes a channel's value.
-    """
-    values, numbers = saved.checkpoint["channel_values"], _version_numbers(saved)
-    newest = max(numbers.values(), default=0)
-    written = (item for item in values.items() if numbers.get(item[0]) == newest)
-    return _triggered_by(written, read) | jumped_to(saved, read)
-
-
-def awaited_nodes(saved: CheckpointTuple, read: Callable[[Any], Any]) -> dict[str, str]:
-    """The nodes that an earlier step of this turn has led to, and that wait for a later one.
-
-    Those are deferred nodes, and joins that lack a branch. Each is given by its channel.
-    """
-    numbers, nodes = _version_numbers(saved), {}
-    for channel, value in saved.checkpoint["channel_values"].items():
-        if not channel.startswith(("join:", "branch:to:")):
-            continue
-        match read(value):
-            case [list() | set() as arrived, bool()]:  # A join of a deferred node.
-                waits = bool(arrived)
-            case arrived:
-                waits = bool(arrived) and isinstance(arrived, list | tuple | set)
-        if waits and numbers.get(channel, 0) >= numbers.get(START, 0):
-            nodes[channel] = channel.rpartition(":")[2]
-    return nodes
-
-
-def _version_numbers(saved: CheckpointTuple) -> dict[str, int]:
-    versions = saved.checkpoint["channel_versions"]
-    return {channel: int(str(version).partition(".")[0]) for channel, version in versions.items()}
-
-
-def jumped_to(saved: CheckpointTuple, read: Callable[[Any], Any]) -> set[str]:
-    """The nodes of a client's `goto` at this checkpoint. A state has no tasks for them."""
-    writes = saved.pending_writes or ()
-    return _triggered_by((write[1:] for write in writes if write[0] == NULL_TASK_ID), read)
-
-
-def _triggered_by(writes: Iterable[tuple[str, Any]], read: Callable[[Any], Any]) -> set[str]:
-    nodes: set[str] = set()
-    for channel, value in writes:
-        if channel.startswith("branch:to:"):
-            nodes.add(channel.removeprefix("branch:to:"))
-        elif channel.startswith("join:"):
-            starts, _, node = channel.removeprefix("join:").rpartition(":")
-            if sorted(starts.split("+")) == sorted(map(str, read(value))):
-                nodes.add(node)
-        elif channel == "__pregel_tasks":
-            nodes.update(_sent_to(read(value)))
-    return {node for node in nodes if not node.startswith("__")}
-
-
-def _sent_to(sends: Any) -> Iterator[str]:
-    match sends:
-        case Send(node=node) | {"node": str(node)}:
-            yield node
-        case list() | tuple():
-            for send in sends:
-                yield from _sent_to(send)
-
-
-def is_state_key(channel: str) -> bool:
-    return not channel.startswith(("branch:", "join:", "start:", "__"))
 
 
 def function_of(node: PregelNode) -> Any:

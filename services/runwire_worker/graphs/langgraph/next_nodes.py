@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from langgraph.types import StateSnapshot
 
 from runwire_worker.graphs.interface import StepChanges
-from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph import checkpoint_nodes
 from runwire_worker.graphs.langgraph.language import CompiledGraph, NodePath
 from runwire_worker.graphs.langgraph.own_checkpointer import Saver
 
@@ -32,15 +32,15 @@ async def step_changes(
     for path, state in _graphs_in(snapshot):
         nodes, saved = compiled.nodes_at(path), await saver.aget_tuple(state.config)
         if nodes is not None and saved:
-            lost = internals.due_nodes(saved, compiled.read_write).difference(nodes)
+            lost = checkpoint_nodes.due_nodes(saved, compiled.read_write).difference(nodes)
             # A join's channel is named for all its branches, so it is lost if one of them changes.
             awaited, kept = (
-                internals.awaited_nodes(saved, compiled.read_write),
+                checkpoint_nodes.awaited_nodes(saved, compiled.read_write),
                 compiled.channels_at(path),
             )
             lost.update(node for channel, node in awaited.items() if channel not in kept)
             gone += ["/".join((*path, node)) for node in sorted(lost)]
-            has_step |= not internals.jumped_to(saved, compiled.read_write).isdisjoint(nodes)
+            has_step |= not checkpoint_nodes.jumped_to(saved, compiled.read_write).isdisjoint(nodes)
     return StepChanges(gone, not has_step, asking_code(compiled, snapshot))
 
 

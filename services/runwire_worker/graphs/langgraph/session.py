@@ -37,7 +37,7 @@ from runwire_worker.graphs.interface import (
     StepLimitReached,
 )
 from runwire_worker.graphs.json_values import encode_json, to_json
-from runwire_worker.graphs.langgraph import internals, own_checkpointer
+from runwire_worker.graphs.langgraph import checkpoint_nodes, internals, own_checkpointer
 from runwire_worker.graphs.langgraph.api.modes import FrameMaker, Modes
 from runwire_worker.graphs.langgraph.api.protocol import ProtocolEvents
 from runwire_worker.graphs.langgraph.api.shapes import interrupts_by_task, place_of
@@ -490,7 +490,7 @@ class Session:
     async def _find_breakpoint(self) -> BreakpointReached | None:
         async def jumps_at(config: RunnableConfig) -> set[str]:
             saved = await self._saver.aget_tuple(config)
-            return internals.jumped_to(saved, self._compiled.read_write) if saved else set()
+            return checkpoint_nodes.jumped_to(saved, self._compiled.read_write) if saved else set()
 
         return await find_breakpoint(self._engine, self._config, jumps_at)
 

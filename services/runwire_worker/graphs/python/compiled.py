@@ -33,6 +33,7 @@ from runwire_worker.graphs.python.code_digest import code_digest
 from runwire_worker.graphs.python.describing import describe_graph
 from runwire_worker.graphs.python.engine import PythonEngine, breakpoints_of, subgraph_at
 from runwire_worker.graphs.python.guarded_callbacks import GuardedCallbacks, refuse_early
+from runwire_worker.graphs.python.mends import mend_langgraph
 from runwire_worker.graphs.python.state_schema import PythonSchema, shared_keys
 from runwire_worker.persistence.checkpoint_log import CheckpointLog
 from runwire_worker.persistence.saver import JetStreamSaver
@@ -56,8 +57,7 @@ class PythonGraph:
         self, about: About, graph: AnyPregel, store: JetStreamStore | None, *, per_run: bool
     ) -> None:
         """`store` is used unless the graph has a durable one. `per_run` says it has a factory."""
-        internals.allow_subgraphs_without_checkpointer()
-        internals.name_tool_calls_in_checkpoints()
+        mend_langgraph()
         self.graph = graph
         self.context_schema: Any = graph.context_schema
         self.breakpoints = breakpoints_of(graph)

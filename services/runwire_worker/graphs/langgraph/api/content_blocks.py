@@ -62,7 +62,7 @@ class BlockStream:
 
 def _delta(field: str, piece: str) -> protocol.ContentBlockDelta:
     if field == "args":
-        return protocol.ToolCallDelta(type="tool-call-delta", args=piece)
+        return {"type": "tool-call-delta", "args": piece}  # Early releases have no class for it.
     if field == "reasoning":
         return protocol.ReasoningDelta(type="reasoning-delta", reasoning=piece)
     return protocol.TextDelta(type="text-delta", text=piece)

@@ -13,7 +13,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 
-from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph import checkpoint_nodes, internals
+from runwire_worker.graphs.python.mends import mend_langgraph
 from tests.agents import configured, graphs, varied
 from tests.agents.graphs import deep
 from tests.agents.model import Scripted
@@ -126,7 +127,7 @@ async def test_a_tasks_namespace_is_the_same_when_it_runs_again():
 
 
 async def test_a_tool_task_and_a_subagents_checkpoints_name_their_call():
-    internals.name_tool_calls_in_checkpoints()
+    mend_langgraph()
     graph = graphs.deep()
     parts = await streamed(graph, script(task("done", id="call")))
     calls = {internals.tool_call_of_task(started["input"])[0] for started in tasks(parts, "input")}
@@ -316,7 +317,7 @@ async def test_a_subgraph_with_no_checkpointer_runs_under_sync_durability(is_syn
     async def on_loop(state):
         return await inner.ainvoke(state)
 
-    internals.allow_subgraphs_without_checkpointer()
+    mend_langgraph()
     graph = parallel(in_thread if is_sync else on_loop)
     state = await graph.ainvoke({"messages": ["hi"]}, CONFIG, durability="sync")
     assert state["messages"][-1].text == "inner"
@@ -345,13 +346,15 @@ async def test_a_checkpoint_names_the_nodes_that_are_next():
 
     async def due_after(graph_input, *stops):
         await graph.ainvoke(graph_input, config, interrupt_before=stops)
-        return internals.due_nodes(await graph.checkpointer.aget_tuple(config), lambda value: value)
+        return checkpoint_nodes.due_nodes(
+            await graph.checkpointer.aget_tuple(config), lambda value: value
+        )
 
     assert await due_after({"messages": []}, "a") == {"a", "b"}
     assert await due_after(None, "sent") == {"joined", "sent"}
     assert await due_after(None) == set()
     assert internals.function_of(graph.nodes["a"]).__name__ == "<lambda>"
-    assert list(filter(internals.is_state_key, graph.channels)) == ["messages"]
+    assert list(filter(checkpoint_nodes.is_state_key, graph.channels)) == ["messages"]
 
 
 async def test_callbacks_show_a_nodes_run_its_path_and_whether_they_are_awaited():
@@ -384,3 +387,22 @@ async def test_callbacks_show_a_nodes_run_its_path_and_whether_they_are_awaited(
         await graph.ainvoke({"messages": []}, CONFIG | {"callbacks": [Watcher()]})
     (first, [task]), (second, _), *errors = seen
     assert (first, second, errors, task.partition(":")[0]) == (True, False, [True, False], "work")
+
+
+async def test_a_subgraph_that_goes_on_keeps_the_tasks_that_had_finished():
+    ran = []
+
+    def finishes(state):
+        ran.append("finishes")
+        return {"messages": ["kept"]}
+
+    def waits(state):
+        interrupt("?")
+
+    mend_langgraph()
+    inner = parallel(finishes, waits).copy({"checkpointer": None})
+    graph = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner")
+    graph = graph.compile(InMemorySaver())
+    await graph.ainvoke({"messages": ["hi"]}, CONFIG)
+    await graph.ainvoke(Command(resume="yes"), CONFIG)
+    assert (ran, await texts(graph)) == (["finishes"], ["hi", "kept"])

@@ -24,8 +24,9 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from runwire_worker.graphs.langgraph import internals
+from runwire_worker.graphs.langgraph import checkpoint_nodes, internals
 from runwire_worker.graphs.parts import Caller
+from runwire_worker.graphs.python.mends import mend_langgraph
 from runwire_worker.library_versions import incompatible
 
 _TOOL, _CALL = "probe", "the call"
@@ -79,7 +80,7 @@ def _leaving_no_trace() -> Iterator[None]:
 
 
 async def _trials() -> AsyncIterator[tuple[str, bool]]:
-    internals.name_tool_calls_in_checkpoints()
+    mend_langgraph()
     saver, watcher = InMemorySaver(), _Watcher()
     gate: Any = HumanInTheLoopMiddleware({_TOOL: True})
     agent = create_agent(_Model(cache=False), [_tool()], middleware=[gate], checkpointer=saver)
@@ -97,7 +98,7 @@ async def _trials() -> AsyncIterator[tuple[str, bool]]:
 
     [asked] = (await run("first", {"messages": ["Hello"]}))["__interrupt__"]
     state, saved = await agent.aget_state(config), await saver.aget_tuple(config)
-    due = saved and internals.due_nodes(saved, lambda value: value)
+    due = saved and checkpoint_nodes.due_nodes(saved, lambda value: value)
     yield "tell an agent's own model call", watcher.callers == [Caller.AGENT]
     yield "read a request for approval", asked.value["action_requests"][0]["name"] == _TOOL
     yield "read which nodes a checkpoint runs next", due == set(state.next)

@@ -1,0 +1,59 @@
+"""Mends, for the whole process, faults of LangGraph that would break a promise of Runwire's."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel._loop import PregelLoop
+
+from runwire_worker.graphs.langgraph import internals
+from runwire_worker.library_versions import is_older
+
+
+@functools.cache
+def mend_langgraph() -> None:
+    # A subgraph with `checkpointer=False` fails under `durability="sync"`.
+    PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
+    if is_older("langgraph", "1.2.15"):
+        _wrap(PregelLoop, "__init__", _keeping_finished_tasks)
+    if is_older("langgraph-prebuilt", "1.2.0"):
+        _wrap(ToolNode, "_run_one", _naming_its_call)
+        _wrap(ToolNode, "_arun_one", _naming_its_call)
+
+
+class _NoSave:
+    """The save that a graph with no checkpointer waits for. It is over at once."""
+
+    def __get__(self, loop: Any, owner: Any) -> "_NoSave":
+        if loop is None or loop.checkpointer is not None:
+            raise AttributeError("_put_checkpoint_fut")
+        return self
+
+    def result(self) -> None:
+        return None
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+def _keeping_finished_tasks(initialize: Any, loop: Any, *given: Any, **named: Any) -> None:
+    """A subgraph that goes on takes that for a replay, and would run its finished tasks again."""
+    initialize(loop, *given, **named)
+    names_a_checkpoint = loop.checkpoint_config["configurable"].get("checkpoint_id")
+    parent_replays = loop.config["configurable"].get("__pregel_replay_state")
+    if not (names_a_checkpoint or parent_replays):
+        loop.is_replaying = False
+
+
+def _naming_its_call(run: Any, node: ToolNode, call: Any, input_type: Any, runtime: Any) -> Any:
+    """A takeover needs a subagent's checkpoints to name the tool call that it runs in."""
+    metadata = runtime.config.get("metadata") or {}
+    runtime.config["metadata"] = metadata | internals.naming_tool_call(call["id"])
+    return run(node, call, input_type, runtime)
+
+
+def _wrap(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` gets the original method, and then its arguments."""
+    original = getattr(owner, method)
+    setattr(owner, method, lambda *given, **named: wrapper(original, *given, **named))
