@@ -4,7 +4,6 @@ The base images are stand-ins: Debian with its Python from `debootstrap`, and th
 """
 
 import json
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,10 +24,15 @@ class Buildah:
             assert shutil.which(name), f"{name} is missing: apt install buildah debootstrap"
         self._folder = folder
         self._command = ["buildah", "--root", folder / "images", "--runroot", folder / "run"]
-        self._isolation = ["--isolation", "chroot"]
-        for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
-            limit = resource.getrlimit(kind)[1]
-            self._isolation += ["--ulimit", f"{name}={limit}:{limit}"]
+        # By default buildah raises these limits, which a container may not do.
+        self._isolation = [
+            "--isolation",
+            "chroot",
+            "--ulimit",
+            "nofile=4096",
+            "--ulimit",
+            "nproc=4096",
+        ]
 
     def __call__(self, *arguments):
         return run(*self._command, *arguments)

@@ -2,14 +2,13 @@
 
 import re
 import signal
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tests.image.buildah import Buildah
 from tests.support.docs import samples
-from tests.support.processes import ROOT, Process, free_port
+from tests.support.processes import ROOT, Process
 from tests.support.projects import MAKE, write
 from tests.support.script import approve, said
 
@@ -43,9 +42,9 @@ async def serve(own, buildah):
 
     async def serve(image, *worker):
         await own.start(edges=0, workers=0)
-        (inside, config), port = buildah.container_of(image), free_port()
+        inside, config = buildah.container_of(image)
         for arguments, ready in (
-            (["edge", "--port", port], "Edge listens"),
+            (["edge", "--port", 0], "Edge listens"),
             (worker or config["Cmd"], "serves"),
         ):
             command = [*inside, *config["Entrypoint"], *arguments, "--nats", own.nats.url]
@@ -57,8 +56,9 @@ async def serve(own, buildah):
             ]
             started.extend(ours)
             assert {one.uids().real for one in ours} == {10001}
-        own.edges[:] = [SimpleNamespace(url=f"http://127.0.0.1:{port}")]
-        await own.edge_ready(own.edges[0])
+            if arguments[0] == "edge":
+                own.edges.append(process)
+                await own.edge_ready(process)
 
     yield serve
     for process in started:

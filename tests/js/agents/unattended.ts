@@ -51,3 +51,6 @@ export const in_one_node = only("loop", async ({ messages }, { signal }) => {
     await sleep(10, null, { signal });
   }
 }).compile();
+
+const near = { name: "near", description: "Works here.", graphId: "deep" };
+export const manager = createDeepAgent({ model: new Scripted(), subagents: [near] });

@@ -74,6 +74,17 @@ async def test_a_child_wakes_its_parent_and_joins_its_trace(office, official):
     await parent.agrees()
 
 
+async def test_so_does_the_child_of_a_javascript_agent(quick):
+    await quick.start()
+    await quick.add_worker("manager=tests/js/agents/unattended.ts:manager")
+    parent, task = quick.thread("manager"), script([gate("g"), "The answer is 42"])
+    await parent.run(script(call("start_async_task", agentName="near", description=task)))
+    [child] = (await parent.get("/links"))["children"]
+    quick.thread(id=child["threadId"]).ledger.open("g")
+    await woken(parent)
+    assert "The answer is 42" in str(parent.model_saw())
+
+
 @pytest.mark.parametrize("victim", ["worker", "edge", "nats"])
 async def test_a_child_wakes_its_parent_after_a_kill(quick, victim):
     await quick.start(workers=0)

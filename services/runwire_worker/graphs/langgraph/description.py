@@ -10,7 +10,7 @@ from runwire.project.config import SerdeSection
 from runwire.storage.catalog.agents import AgentInfo, Layout
 from runwire_worker.graphs.interface import SUBAGENT_TOOL
 from runwire_worker.graphs.json_values import to_json
-from runwire_worker.graphs.langgraph.internals import is_state_key
+from runwire_worker.graphs.langgraph.checkpoint_nodes import is_state_key
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.next_nodes import all_nodes
 

@@ -1,9 +1,13 @@
 """Mends, for the whole process, faults of LangGraph that would break a promise of Runwire's."""
 
 import functools
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, MutableSequence
+from contextlib import suppress
 from typing import Any
 
+from langchain_core.messages import convert_to_messages
+from langgraph.graph import add_messages
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel._loop import PregelLoop
 
@@ -17,6 +21,7 @@ def mend_langgraph() -> None:
     PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]
     if is_older("langgraph", "1.2.15"):
         _wrap(PregelLoop, "__init__", _keeping_finished_tasks)
+        _wrap(PregelLoop, "put_writes", _giving_message_ids)
     if is_older("langgraph-prebuilt", "1.2.0"):
         _wrap(ToolNode, "_run_one", _naming_its_call)
         _wrap(ToolNode, "_arun_one", _naming_its_call)
@@ -44,6 +49,20 @@ def _keeping_finished_tasks(initialize: Any, loop: Any, *given: Any, **named: An
     parent_replays = loop.config["configurable"].get("__pregel_replay_state")
     if not (names_a_checkpoint or parent_replays):
         loop.is_replaying = False
+
+
+def _giving_message_ids(put_writes: Any, loop: Any, task_id: str, writes: Any) -> None:
+    """A message would get its id only from the reducer, after it has been streamed and saved."""
+    for number, (channel, value) in enumerate(list(writes)):
+        if getattr(loop.specs.get(channel), "operator", None) is add_messages:
+            # The reducer refuses what is no message, and an `Overwrite` passes it by.
+            with suppress(ValueError, NotImplementedError, KeyError):
+                messages = convert_to_messages(value if isinstance(value, list) else [value])
+                for message in messages:
+                    message.id = message.id or str(uuid.uuid4())
+                if isinstance(writes, MutableSequence):
+                    writes[number] = channel, messages
+    put_writes(loop, task_id, writes)
 
 
 def _naming_its_call(run: Any, node: ToolNode, call: Any, input_type: Any, runtime: Any) -> Any:

@@ -406,3 +406,13 @@ async def test_a_subgraph_that_goes_on_keeps_the_tasks_that_had_finished():
     await graph.ainvoke({"messages": ["hi"]}, CONFIG)
     await graph.ainvoke(Command(resume="yes"), CONFIG)
     assert (ran, await texts(graph)) == (["finishes"], ["hi", "kept"])
+
+
+async def test_a_written_message_has_its_id_when_it_is_streamed():
+    def reply(state):
+        return {"messages": [("ai", "hello")]}
+
+    mend_langgraph()
+    [ended] = tasks(await streamed(graph := parallel(reply), "hi"), "result")
+    kept = (await graph.aget_state(CONFIG)).values["messages"][-1]
+    assert [message.id for message in ended["result"]["messages"]] == [kept.id]
