@@ -2,6 +2,8 @@
 
 import re
 import signal
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -26,13 +28,16 @@ export const g = new StateGraph(MessagesAnnotation).addNode("reply", reply)
 
 
 @pytest.fixture(scope="module")
-def buildah(tmp_path_factory):
-    buildah = Buildah(tmp_path_factory.mktemp("buildah"))
-    buildah.add_python(re.search(r"python:\S+", DOCKERFILE.read_text())[0])
-    buildah.add_node(re.search(r"node:\S+", DOCKERFILE.read_text())[0])
-    buildah.build(BASE, ROOT, "-f", DOCKERFILE)
-    yield buildah
-    buildah.remove_all()
+def buildah():
+    with tempfile.TemporaryDirectory() as folder:  # pytest would keep its gigabytes.
+        buildah = Buildah(Path(folder))
+        try:
+            buildah.add_python(re.search(r"python:\S+", DOCKERFILE.read_text())[0])
+            buildah.add_node(re.search(r"node:\S+", DOCKERFILE.read_text())[0])
+            buildah.build(BASE, ROOT, "-f", DOCKERFILE)
+            yield buildah
+        finally:
+            buildah.remove_all()
 
 
 @pytest.fixture
@@ -57,6 +62,7 @@ async def serve(own, buildah):
             started.extend(ours)
             assert {one.uids().real for one in ours} == {10001}
             if arguments[0] == "edge":
+                process.url = (await process.says(r"listens on (\S+)"))[1]
                 own.edges.append(process)
                 await own.edge_ready(process)
 

@@ -100,6 +100,7 @@ async def test_a_global_handler_applies_as_on_langgraphs_server(quick):
     assert len(await notes(ann, "search n")) == 2
 
 
+@pytest.mark.slow
 async def test_items_from_before_are_reported_and_moved_whole(quick):
     flags = (*API, "--project", ALL, "--api-keys", f"ops:{ADMIN_KEY}:admin")
     await quick.start(workers=0, edge=flags)
@@ -148,6 +149,7 @@ async def test_items_from_before_are_reported_and_moved_whole(quick):
     assert (await scope_store("--user", "bob"))[0] == 2
 
 
+@pytest.mark.slow
 async def test_a_worker_says_so_until_the_items_of_an_earlier_release_are_settled(quick):
     await quick.start(edges=0, workers=0)
     await restore(quick.nats.url, ROOT / "tests/storage/format-2")

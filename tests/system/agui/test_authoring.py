@@ -205,6 +205,7 @@ async def test_a_debugger_attaches_and_its_paused_run_is_kept(own):
     assert await process.exited() == 0
 
 
+@pytest.mark.slow
 async def test_the_analytics_commands_work_beside_dev_and_across_its_restart(own, dev):
     write(own.folder, PROJECT)
     process = await dev()

@@ -7,6 +7,7 @@ import time
 import weakref
 
 import nats
+import pytest
 
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
@@ -42,6 +43,7 @@ async def test_a_client_that_leaves_right_after_its_post_aborts_the_run(quick):
     await eventually(all_cancelled, 15)
 
 
+@pytest.mark.slow
 async def test_a_worker_whose_second_connection_is_refused_says_so_and_is_not_ready(quick):
     config = quick.folder / "nats.conf"
     config.write_text("max_connections: 2\n")

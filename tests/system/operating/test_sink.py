@@ -29,7 +29,7 @@ async def command(stack, *arguments, code=0):
     return process.output
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_the_tables_the_report_and_sql(quick, folder):
     thread = (await quick.start(agents=["front"])).thread("front")
     tab, hostile = thread.tab(), "<script>\x1b[2J"

@@ -23,7 +23,7 @@ def over_mcp(thread, text):
     return "/mcp", rpc("tools/call", name="deep", arguments=saying(text) | {"thread_id": thread.id})
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_it_pauses_at_its_budget_and_outlives_its_worker(quick):
     await quick.start(workers=2, edge=PROTOCOLS, worker=("--lease", 1, "--max-run-tokens", 20))
     text = script(call("wait", gate="g"), call("echo", text="a"), "Done")

@@ -37,7 +37,7 @@ async def test_an_answer_to_a_node_that_is_gone_is_an_error_and_a_rollback_recov
     assert (await client.replies())[-1] == "by v1"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_nothing_else_drops_such_a_question_in_silence(releases):
     await releases.start("v1")
     async with sdk_for(releases.user) as sdk:
@@ -74,7 +74,7 @@ async def test_a_cancellation_closes_it_and_no_later_deploy_finds_the_old_node(r
     assert (await tab.run(resume=list(map(approve, asked)))).outcome == "success"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 @pytest.mark.parametrize("no", [False, {"approved": False}])
 @pytest.mark.parametrize("change", [{"NO_LONGER_ASKS": "1"}, {}], ids=["changed", "unchanged"])
 async def test_a_no_never_lets_a_changed_node_run_and_reaches_an_unchanged_one(

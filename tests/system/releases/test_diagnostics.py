@@ -41,7 +41,7 @@ async def test_an_admin_gets_the_exception_and_nobody_else_does(releases, client
         ]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_the_terminal_shows_it_and_the_log_names_the_user(releases):
     worker = await releases.start("v1", graph="beside")
     thread = releases.user.thread()
@@ -53,7 +53,7 @@ async def test_the_terminal_shows_it_and_the_log_names_the_user(releases):
     await worker.says(f"Run ended: error .run '{run.id}' user 'ann' trace")
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_each_model_call_is_kept_as_it_was_sent_on_every_api(releases, client, language):
     stack = releases.stack
     await stack.add_worker(*stack.targets("deep"), "--record-prompts")

@@ -23,7 +23,7 @@ async def last_sequences(stack):
     return {stream["config"]["name"]: stream["state"]["last_seq"] for stream in streams}
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_gone_node_and_a_dropped_key_are_named(releases):
     await releases.start("v1")
     threads = [releases.user.thread(id=text) for text in ("ask", "fail", "keep", "plain")]

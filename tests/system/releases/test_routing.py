@@ -32,7 +32,7 @@ async def test_questions_answers_and_turns_stay_with_their_version(releases, cli
     assert [reply for reply in await client.replies() if "answer" not in reply] == ["by v1"] * 4
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_reads_updates_and_copies_stay_with_their_version(releases):
     await releases.start("v1")
     async with sdk_for(releases.user) as sdk:

@@ -107,7 +107,7 @@ async def test_each_answers_their_own_part_and_the_user_can_reject(serve):
     assert (await admin.run(resume=[approve(asked)])).outcome == "success"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_no_jump_update_fork_or_queued_answer_gets_round_it(serve):
     ann, _ = people(await serve(edge=EDGE))
     async with sdk_for(ann) as sdk:
@@ -137,7 +137,7 @@ async def test_no_jump_update_fork_or_queued_answer_gets_round_it(serve):
     assert statuses(await ann.thread(id="fork").get())[-1] == "needs_approver"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_listed_tool_with_no_gate_is_an_error(serve):
     thread = people(await serve(edge=EDGE))[0].thread()
     run = await thread.run(script(call("echo", text="x")))

@@ -37,7 +37,7 @@ async def test_a_run_pauses_in_a_subagent_and_goes_on_with_nothing_repeated(serv
     assert (await client.replies())[-1] == "Done." and not await client.questions()
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_it_waits_in_the_inbox_and_a_no_ends_the_turn(serve):
     async with Receiver() as receiver:
         stack = await serve(edge=("--webhook-url", receiver.url), worker=BUDGET)
@@ -54,7 +54,7 @@ async def test_it_waits_in_the_inbox_and_a_no_ends_the_turn(serve):
     await thread.agrees(after)
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_the_sdk_sees_the_pause_and_a_repeated_yes_grants_once(serve):
     stack = await serve(worker=BUDGET)
     async with sdk_for(stack) as sdk:
@@ -70,7 +70,7 @@ async def test_the_sdk_sees_the_pause_and_a_repeated_yes_grants_once(serve):
         assert len((await settled(thread))["interrupts"]) == 1 and counts(thread)[0] == 4
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_parallel_subagents_pause_together_and_a_takeover_keeps_the_count(serve):
     stack = await serve(worker=("--max-run-tokens", 60))
     thread = stack.thread()
@@ -89,7 +89,7 @@ async def test_parallel_subagents_pause_together_and_a_takeover_keeps_the_count(
     await thread.agrees()
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_plain_graph_pauses_between_its_steps(serve):
     thread = (await serve("cycle", worker=BUDGET)).thread()
     tab = thread.tab()
@@ -100,14 +100,14 @@ async def test_a_plain_graph_pauses_between_its_steps(serve):
     assert statuses(await thread.get()) == ["interrupted", "interrupted", "success"]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 @pytest.mark.parametrize("graph", ["unsaved", "in_one_node"])
 async def test_what_cannot_pause_ends_the_run(serve, graph):
     thread = (await serve(graph, worker=BUDGET)).thread()
     assert ((await thread.run("go")).outcome, counts(thread)[0]) == ("budget_exceeded", 2)
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_model_with_no_price_is_named_before_it_is_called(serve):
     thread = (await serve(worker=("--max-run-cost", 1))).thread()
     run = await thread.run("go")

@@ -33,7 +33,7 @@ async def test_a_run_goes_on_and_its_viewers_are_told(serve, new_driver):
     assert "runwire.takeover" not in str(seen.frames)
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_waiting_run_has_no_slot_outlives_its_worker_and_can_be_stopped(serve):
     stack = await serve(worker=("--concurrency", 1))
     stopped, patient = stack.thread(), stack.thread()
@@ -52,7 +52,7 @@ async def test_a_waiting_run_has_no_slot_outlives_its_worker_and_can_be_stopped(
     assert (await stopped.run("hello")).outcome == "success"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_tool_beside_a_busy_subagent_is_not_cut_off(serve):
     thread = (await serve()).thread()
     both = [task(call("echo", text="once"), [busy(), "found"], id="a"), call("wait", gate="g")]
@@ -65,7 +65,7 @@ async def test_a_tool_beside_a_busy_subagent_is_not_cut_off(serve):
     assert said((await thread.agrees(run)).messages, owner="a") == ["found"]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_what_waiting_cannot_help_fails_at_once(serve):
     stack = await serve(worker=("--retry-for", 1))
     for how in ({"text": "insufficient_quota"}, {"after": "60"}, {"status": 401}):
@@ -76,7 +76,7 @@ async def test_what_waiting_cannot_help_fails_at_once(serve):
     assert 2 <= len(thread.ledger.read("busy")) < 20
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_node_of_the_projects_own_is_not_repeated(serve):
     thread = (await serve("cycle")).thread()
     await thread.run(script([busy()]))

@@ -46,7 +46,7 @@ async def test_descendants_stop(serve, how):
     assert (await grandchild.run("hello")).outcome == "success"
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_the_limit_counts_every_depth_on_every_edge(serve):
     stack = await serve(edges=2, edge=("--max-descendants", 10))
     text = "leaf"

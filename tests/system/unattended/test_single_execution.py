@@ -49,7 +49,7 @@ async def test_a_crash_asks_again_each_time_and_a_no_tells_the_model(serve, new_
     assert told in str(thread.ledger.read("model")) and (await client.replies())[-1] == "Done."
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_retry_after_a_stop_asks_again_and_a_yes_runs_it(serve):
     thread, run = await sending(await serve())
     await thread.abort(run.id)
@@ -61,7 +61,7 @@ async def test_a_retry_after_a_stop_asks_again_and_a_yes_runs_it(serve):
     assert results((await thread.agrees()).messages) == {"s": "sent to ann"}
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_rollback_asks_again_and_an_answer_from_before_it_does_not_count(serve):
     thread, _ = await sending(stack := await serve())
     async with sdk_for(stack) as sdk:
@@ -75,7 +75,7 @@ async def test_a_rollback_asks_again_and_an_answer_from_before_it_does_not_count
     assert "outcome is unknown" in thread.model_saw()[-1] and len(thread.ledger.read("send")) == 1
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 @pytest.mark.parametrize("finishes", [True, False])
 async def test_a_shutdown_asks_only_if_it_cuts_the_call_off(serve, finishes):
     thread, run = await sending(
@@ -89,7 +89,7 @@ async def test_a_shutdown_asks_only_if_it_cuts_the_call_off(serve, finishes):
     assert len(thread.ledger.read("send")) == 1
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_fork_and_a_copy_do_not_run_it_again_unasked(serve):
     thread, run = await sending(stack := await serve())
     thread.ledger.open("g")
@@ -103,7 +103,7 @@ async def test_a_fork_and_a_copy_do_not_run_it_again_unasked(serve):
     assert len(thread.ledger.read("send")) == 1 and not stack.thread(id=copy).ledger.read("send")
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_tool_that_is_marked_needs_no_gate(serve):
     thread = (stack := await serve()).thread()
     for _ in range(2):  # A model may use one id twice.
@@ -119,7 +119,7 @@ async def test_a_tool_that_is_marked_needs_no_gate(serve):
     assert [len(thread.ledger.read(tool)) for tool in ("refund", "wait")] == [4, 2]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_tools_own_questions_are_no_second_execution(serve):
     thread = (await serve()).thread()
     run = await thread.run(script(call("ask", questions=["One?", "Two?"])))
@@ -129,7 +129,7 @@ async def test_a_tools_own_questions_are_no_second_execution(serve):
     assert [entry["answers"] for entry in thread.ledger.read("answered")] == [["a", "b"]]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_a_gated_subagent_just_goes_on(serve):
     stack = await serve("gated_subagent")
     thread, run = await sending(stack, script(task(call("wait", gate="g"), "found")))

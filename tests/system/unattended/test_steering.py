@@ -46,7 +46,7 @@ async def test_it_waits_with_an_approval_that_comes_first(serve, new_driver):
     assert client.thread.model_saw()[-2:] == ["sent to ann", "And hurry."]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_at_any_moment_it_is_delivered_once(serve):
     stack = await serve()
 
@@ -62,7 +62,7 @@ async def test_at_any_moment_it_is_delivered_once(serve):
     await asyncio.gather(*(steer_after(n * 0.05) for n in range(12)))
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_it_reaches_a_run_that_answers_or_waits_and_can_be_taken_back(serve):
     stack = await serve()
     answering, waiting, unsteered = (stack.thread() for _ in range(3))
@@ -80,7 +80,7 @@ async def test_it_reaches_a_run_that_answers_or_waits_and_can_be_taken_back(serv
         assert said((await settled(thread))["messages"]) == [reply]
 
 
-@pytest.mark.both_languages
+@pytest.mark.both_languages(slow=True)
 async def test_for_a_graph_that_is_no_agent_it_waits_its_turn(serve):
     thread = (await serve("cycle")).thread()
     await thread.submit(script([gate("g"), "first"]))
