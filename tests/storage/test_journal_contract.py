@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwire.nats.journal import Conflict, Journal, republished
+from runwire.nats.journal import PIECE_HEADER, Conflict, Journal, republished
 from runwire.nats.key_value import KeyValue
 from runwire.settings import BusSettings
 from runwire.storage.bus import Bus
@@ -82,3 +82,12 @@ async def test_a_deleted_value_stays_deleted_when_nats_is_killed(bus, quick):
     quick.nats.kill()
     await quick.nats.restart()
     assert [s for s in subjects if await values.get(s)] == [subjects[0], subjects[-1]]
+
+
+async def test_a_value_can_be_swapped_after_a_write_that_was_torn(bus):
+    values, subject = KeyValue(bus, "store"), "runwire.store.torn"
+    await values.put(subject, b"whole")
+    await bus.call(subject, b"half", bus.stamped({PIECE_HEADER: "1/2"}))
+    assert not await values.swap(subject, b"another", b"new", {})
+    assert await values.swap(subject, b"whole", b"new", {})
+    assert await values.get(subject) == b"new"

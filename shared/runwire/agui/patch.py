@@ -5,6 +5,7 @@ can skip those by identity.
 """
 
 import copy
+from collections import Counter
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import count, takewhile
@@ -106,7 +107,11 @@ def _changed_stretches(old: list[Any], new: list[Any]) -> list[tuple[int, list[A
     if len(old) * len(new) > _MOST_PAIRS:
         dropped = next((n for n, item in enumerate(old) if _is_same(item, new[0])), 0)
         return [(0, old[:dropped], []), (dropped, old[dropped:], new)]
-    matcher = SequenceMatcher(None, list(map(_encode, old)), list(map(_encode, new)))
+    old_items, new_items = list(map(_encode, old)), list(map(_encode, new))
+    repeats = Counter(new_items)
+    if sum(repeats[item] for item in old_items) > 2 * (len(old) + len(new)):
+        return [(0, old, new)]  # Items that recur, as in a grid, make aligning slow.
+    matcher = SequenceMatcher(None, old_items, new_items)
     return [
         (old_start, old[old_start:old_end], new[new_start:new_end])
         for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes()

@@ -7,11 +7,14 @@ from runwire.agui.messages import Interrupt
 
 
 def as_text(interrupt: Interrupt) -> str:
-    """An approval shows all of the call's arguments, since those are what is approved."""
+    """An approval shows all of the call's arguments, and a question all of its value."""
     about = origin(interrupt)
     deadline = f" It expires at {interrupt.expires_at}." if interrupt.expires_at else ""
     if about.kind == "question":
-        return (interrupt.message or msgspec.json.encode(about.value).decode()) + deadline
+        value, whole = about.value, msgspec.json.encode(about.value).decode()
+        has_details = isinstance(value, dict) and len(value) > 1 and not about.is_pause
+        parts = interrupt.message, whole if has_details or not interrupt.message else None
+        return " ".join(filter(None, parts)) + deadline
     warning = f"{MAY_HAVE_RUN} " if about.may_have_run else ""
     return f"{warning}Allow {about.tool} {msgspec.json.encode(about.args).decode()}?{deadline}"
 

@@ -163,7 +163,7 @@ class Journal:
             if last and last.unfinished and last.seq != waited_for:
                 # To write now would spoil another writer's pieces, and it would spoil ours in turn.
                 waited_for = last.seq
-                await self._until_followed(last.seq)
+                await self.is_followed(last.seq)
                 continue
             try:
                 await self.append(data, last.seq if last else 0, headers)
@@ -176,12 +176,13 @@ class Journal:
                 await self.purge(before=last.seq + 1)
             return
 
-    async def _until_followed(self, seq: int) -> None:
-        """Wait for the next piece of a write, unless its writer seems to be dead."""
+    async def is_followed(self, seq: int) -> bool:
+        """Wait for the next piece of a write. Return False if its writer seems to be dead."""
         for _ in range(_PIECE_POLLS):
             await asyncio.sleep(random.uniform(0.05, 0.15))
             if await self.next(seq):
-                return
+                return True
+        return False
 
     async def append(self, data: bytes, after: int, headers: dict[str, str]) -> int:
         """Store a write if `after` is still the subject's last sequence. Return its sequence."""

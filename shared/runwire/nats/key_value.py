@@ -24,12 +24,17 @@ class KeyValue:
     async def swap(self, subject: str, old: bytes, new: bytes, headers: dict[str, str]) -> bool:
         """Replace a value if it is still `old`. Return whether it was."""
         journal, assembler = Journal(self._bus, self._kind, subject), Assembler()
-        entries = [assembler.feed(stored) for stored in await journal.read(0)]
-        if entries and (last := entries[-1]) and last.data == old:
-            with suppress(Conflict):
-                await journal.append(new, last.seq, headers)
-                await journal.purge(before=last.seq + 1)
-                return True
+        stored = await journal.read(0)
+        whole = list(filter(None, map(assembler.feed, stored)))
+        if not whole or whole[-1].data != old:
+            return False
+        last = stored[-1]
+        if last.unfinished and await journal.is_followed(last.seq):
+            return False
+        with suppress(Conflict):
+            await journal.append(new, last.seq, headers)
+            await journal.purge(before=last.seq + 1)
+            return True
         return False
 
     async def delete(self, subject: str) -> None:

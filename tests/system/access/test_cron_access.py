@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support.access import SECRET, as_user
 from tests.support.guarded import ok, send, signed_in
+from tests.support.processes import eventually
 from tests.support.sdk import saying
 from tests.support.webhooks import Receiver
 
@@ -60,3 +62,23 @@ async def test_a_cron_on_a_thread_is_counted_only_for_its_readers(deployment):
     named = {"thread_id": (await ok(ann, "POST", "/threads"))["thread_id"]}
     await ok(ann, "POST", f"/threads/{named['thread_id']}/runs/crons", CRON)
     assert [await ok(user, "POST", "/runs/crons/count", named) for user in (ann, bob)] == [1, 0]
+
+
+async def test_a_cron_that_gets_another_user_forgets_its_last_run(quick):
+    await quick.start(edge=("--langgraph-api", "--jwt-secret", SECRET))
+    ann, bob = (as_user(quick, name, scope="runwire:admin") for name in ("ann", "bob"))
+    cron = await ok(
+        ann, "POST", "/runs/crons", CRON | {"assistant_id": "deep", "schedule": "* * * * * *"}
+    )
+    path = f"/runs/crons/{cron['cron_id']}"
+
+    async def last_run():
+        return (await ok(ann, "POST", "/runs/crons/search", {"select": ["last_run"]}))[0][
+            "last_run"
+        ]
+
+    await eventually(last_run)
+    await ok(ann, "PATCH", path, {"enabled": False})
+    assert await last_run()
+    await ok(bob, "PATCH", path, {"enabled": False})
+    assert await last_run() is None

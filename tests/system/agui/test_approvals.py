@@ -204,6 +204,7 @@ async def test_questions_in_a_tool_one_after_another(thread):
     assert (first["reason"], first["message"], first["toolCallId"]) == ("input_required", "A?", "q")
     [second] = (await tab.run(resume=[answer(first, {"approved": True})])).interrupts
     assert second["message"] == "B?"
+    assert (await thread.run(resume=[answer(first, {"approved": True})])).interrupts == [second]
     run = await tab.run(resume=[{"interruptId": second["id"], "status": "resolved"}])
     assert results(run.messages) == {"q": "[{'approved': True}, None]"}
 

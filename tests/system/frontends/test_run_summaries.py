@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.access import SECRET, as_user, with_token
 from tests.support.script import answer, approve, call, of_type, script
+from tests.support.sdk import saying
 
 
 def refusals(run):
@@ -65,3 +66,11 @@ async def test_a_late_answer_is_told_what_was_decided_and_a_repeat_is_not(thread
     [(code, message)] = refusals(await thread.run(resume=[answer(asked, {"approved": False})]))
     assert code == "already_answered" and "It had been approved" in message
     assert len(thread.ledger.read("send")) == 1
+
+
+async def test_so_is_an_answer_to_a_question_that_new_input_has_dropped(api, sdk):
+    thread = api.thread()
+    [asked] = (await thread.run(script(call("send", to="ann")))).interrupts
+    await sdk.runs.wait(thread.id, "deep", input=saying("Never mind"))
+    [(code, message)] = refusals(await thread.run(resume=[approve(asked)]))
+    assert code == "already_answered" and "without an answer" in message

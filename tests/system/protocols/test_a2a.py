@@ -285,7 +285,7 @@ async def test_an_assistant_and_open_keys_give_the_context(served):
         ("typed_context", {"context": {"region": "west"}}, "west"),
     ):
         async with a2a_client(served, name) as client:
-            done = await sent(client, text, metadata=metadata)
+            done = await sent(client, text, metadata=metadata, messageId="the same for both")
         assert region in served.thread(id=done.context_id).model_saw()[-1]
 
 

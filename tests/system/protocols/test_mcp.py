@@ -123,6 +123,20 @@ async def test_an_answer_that_comes_second_does_not_approve_the_next_call(connec
     assert [entry["to"] for entry in thread.ledger.read("send")] == ["a"]
 
 
+async def test_an_approval_whose_run_never_started_can_be_given_again(quick):
+    thread = (await quick.start(edge=(*PROTOCOLS, "--queue-timeout", 1))).thread()
+
+    async def with_no_worker():
+        quick.workers[0].kill()
+        return {"approved": True}
+
+    person = Person(with_no_worker, {"approved": True})
+    async with mcp.Client(f"{quick.edges[0].url}/mcp", elicitation_callback=person) as client:
+        await client.call_tool("deep", on(thread, SENDS))
+        await quick.add_worker()
+        assert texts(await client.call_tool("deep", {"thread_id": thread.id})) == ["Sent"]
+
+
 async def test_cancelling_a_call_stops_its_run(connect, served):
     thread = served.thread()
     async with connect() as client:

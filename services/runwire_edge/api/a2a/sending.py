@@ -82,8 +82,9 @@ async def _order_for(call: Call, message: a2a.Message) -> tuple[TaskId, RunOrder
             sent = as_answers(chain.interrupts, parts)
             check_answers_to(request, chain, sent.answers)
     else:
-        thread_id = message.context_id or derived_id(call.agent.name, identity)
-        run_id = derived_id(checked_id(request, "contextId", thread_id), identity)
+        addressee = call.assistant.id if call.assistant else call.agent.name
+        thread_id = message.context_id or derived_id(addressee, identity)
+        run_id = derived_id(checked_id(request, "contextId", thread_id), addressee, identity)
         task_id, sent = TaskId(thread_id, run_id), as_turn(call.agent, parts)
     order = new_order(
         request,

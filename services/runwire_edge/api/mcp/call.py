@@ -105,7 +105,7 @@ class Call:
     async def answer(self, chain: Chain, response: mcp.ElicitResult) -> None:
         """Store what a person has put into the form. If that fails, the result will say why."""
         place, runs, self._unused = self._place, self._edge.runs, None
-        run_id = derived_id(place.thread_id, place.asked_by, as_json(response))
+        run_id = derived_id(place.thread_id, place.asked_by, place.asked_after, as_json(response))
         if run_id in chain.thread.by_id:
             self.go_on_with_own_run()
             return
@@ -148,7 +148,8 @@ class Call:
             chain = await until_at_rest(access, chain, watch)
             if not self._should_ask(chain):
                 break
-            asked = replace(self._place, asked_by=_asker_of(chain).id)
+            asker, newest = _asker_of(chain), chain.thread.runs[-1]
+            asked = replace(self._place, asked_by=asker.id, asked_after=newest.id)
             request = mcp.ElicitRequest(params=forms.form_for(chain.interrupts))
             if self._peer.is_modern:
                 return mcp.InputRequiredResult(

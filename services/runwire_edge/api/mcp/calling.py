@@ -79,7 +79,7 @@ async def _begin(
     if not isinstance(named, str | None):
         raise invalid("`thread_id` must be a string.")
     thread_id = checked_id(request, "thread_id", named or str(uuid.uuid4()))
-    if named and all(value in (None, []) for value in arguments.values()):
+    if named and all(v is None or (k, v) == ("messages", []) for k, v in arguments.items()):
         async with reading(request, agent, thread_id) as access:
             place = replace(
                 place, thread_id=thread_id, first_run=last_chain(access.thread).runs[0].id

@@ -20,6 +20,8 @@ class Place(msgspec.Struct, frozen=True, array_like=True):
     progress: int = 0
     asked_by: str | None = None
     """The run whose interrupts the client was asked about. Its answer counts for no others."""
+    asked_after: str | None = None
+    """The thread's newest run by then. So an answer that took no effect can be given again."""
 
     def __str__(self) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode()

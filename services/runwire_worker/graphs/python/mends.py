@@ -7,9 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph import add_messages
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel import _algo
 from langgraph.pregel._loop import PregelLoop
+from langgraph.types import Interrupt
 
 from runwire_worker.graphs.langgraph import internals
 from runwire_worker.library_versions import is_older
@@ -22,6 +25,9 @@ def mend_langgraph() -> None:
     if is_older("langgraph", "1.2.15"):
         _wrap(PregelLoop, "__init__", _keeping_finished_tasks)
         _wrap(PregelLoop, "put_writes", _giving_message_ids)
+    if is_older("langgraph", "1.2.20"):
+        _wrap(Interrupt, "from_ns", _numbering_the_question)
+        _wrap(_algo, "_scratchpad", _expecting_the_next_answer)
     if is_older("langgraph-prebuilt", "1.2.0"):
         _wrap(ToolNode, "_run_one", _naming_its_call)
         _wrap(ToolNode, "_arun_one", _naming_its_call)
@@ -65,6 +71,26 @@ def _giving_message_ids(put_writes: Any, loop: Any, task_id: str, writes: Any) -
     put_writes(loop, task_id, writes)
 
 
+def _numbering_the_question(from_ns: Any, *given: Any, **named: Any) -> Any:
+    """All questions of a task would have one id, so a repeated yes would answer the next one."""
+    interrupt, config = from_ns(*given, **named), var_child_runnable_config.get() or {}
+    if scratchpad := config.get("configurable", {}).get("__pregel_scratchpad"):
+        interrupt.id = _question_id(interrupt.id, len(scratchpad.resume))
+    return interrupt
+
+
+def _expecting_the_next_answer(
+    scratchpad: Any, parent: Any, writes: Any, task_id: str, first_id: str, *rest: Any
+) -> Any:
+    answers: Any = next((w[2] for w in writes if w[0] == task_id and w[1] == "__resume__"), [])
+    answered = len(answers) if isinstance(answers, list) else 1
+    return scratchpad(parent, writes, task_id, _question_id(first_id, answered), *rest)
+
+
+def _question_id(first_id: str, answered: int) -> str:
+    return uuid.uuid5(uuid.UUID(first_id), str(answered)).hex if answered else first_id
+
+
 def _naming_its_call(run: Any, node: ToolNode, call: Any, input_type: Any, runtime: Any) -> Any:
     """A takeover needs a subagent's checkpoints to name the tool call that it runs in."""
     metadata = runtime.config.get("metadata") or {}
@@ -72,7 +98,7 @@ def _naming_its_call(run: Any, node: ToolNode, call: Any, input_type: Any, runti
     return run(node, call, input_type, runtime)
 
 
-def _wrap(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
+def _wrap(owner: object, method: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` gets the original method, and then its arguments."""
     original = getattr(owner, method)
     setattr(owner, method, lambda *given, **named: wrapper(original, *given, **named))
