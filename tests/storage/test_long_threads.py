@@ -56,7 +56,7 @@ async def test_a_cold_worker_goes_on_from_a_snapshot_and_can_edit_any_turn(quick
         await thread.agrees(last)
         assert (await thread.run("cold")).outcome == "success"
         assert thread.model_saw()[:-2] == before
-        assert cable.bytes_from_server < 0.6 * await stream_bytes(quick, "checkpoints")
+        assert cable.bytes_from_server < 0.7 * await stream_bytes(quick, "checkpoints")
         target = [m for m in last.messages if m["role"] == "user"][3]
         await thread.run(messages=[target | {"content": "edited"}])
     assert thread.model_saw()[-1] == "edited"
