@@ -22,7 +22,7 @@ async def main(file):
             page = await browser.new_page(viewport={"width": 1400, "height": 1080})
             await page.goto(stack.edges[0].url)
             await page.get_by_role("button", name="event log").click()
-            await expect(page.get_by_role("button", name="Approve")).to_be_visible()
+            await expect(page.get_by_role("button", name="Approve")).to_be_enabled()
             await expect(page.locator(".threads li").first).to_contain_text("Needs you")
             await page.screenshot(path=file)
 
