@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.docs import page_text, samples
@@ -73,6 +74,7 @@ def case(alert, changed):
     }
 
 
+@pytest.mark.timeout(900)
 def test_each_fault_fires_its_alert_and_no_other(program, tmp_path):
     assert {alert for alert, _ in FAULTS if alert} == RULES.keys()
     assert re.findall(r"^\| `(\w+)`", page_text("alerts.md"), re.M) == list(RULES)
