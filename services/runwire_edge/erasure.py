@@ -207,6 +207,8 @@ class Erasures:
 
     async def _remove_threads(self, batch: list[Holding], removed: Counter[Kind]) -> None:
         crons = await self._all_crons()
+        # An edge that tries to deliver one may drop it as soon as its thread is gone.
+        pending = await self._webhooks_of(batch)
         for holding in batch:
             began = time.monotonic()
             if thread := await self._deleter.delete_held(holding):
@@ -216,7 +218,7 @@ class Erasures:
         webhooks = await self._webhooks_of(batch)
         async with self._nats.guard(_STEP_TIMEOUT):
             await Journal.of_stream(self._bus, "webhooks").overwrite_each(webhooks)
-        removed["webhooks"] += len(webhooks)
+        removed["webhooks"] += max(len(pending), len(webhooks))
         await self._publish(Erased(at=time.time(), threads=[ErasedThread(*h) for h in batch]))
 
     async def _webhooks_of(self, batch: list[Holding]) -> list[int]:
