@@ -96,6 +96,7 @@ async def test_a_worker_finishes_the_clean_up_of_an_edge_that_died(quick):
     await only_the_tombstone_is_left(quick, thread)
 
 
+@pytest.mark.slow
 async def test_an_id_that_is_deleted_and_used_again_and_again(quick):
     thread = (await quick.start(edges=2, workers=2)).thread()
     for number in range(15):

@@ -110,6 +110,7 @@ async def test_a_background_run_with_default_options_cannot_fill_the_store(quick
         await quick.thread("looping", "t").agrees()
 
 
+@pytest.mark.slow
 async def test_a_metric_and_the_log_warn_before_anything_is_refused(quick):
     await start_small_nats(quick)
     edge, thread = (await quick.start()).edges[0], quick.thread()

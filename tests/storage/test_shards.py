@@ -1,6 +1,7 @@
 """Threads are spread over several streams, and every reader works over all of them."""
 
 import nats
+import pytest
 
 from runwire.consumer import Consumer
 from tests.support.network import jetstream
@@ -15,6 +16,7 @@ async def counts(stack, kind, shards):
     return [info["state"]["messages"] for info in infos]
 
 
+@pytest.mark.slow
 async def test_runs_cursors_consumers_and_the_sink_work_over_all_shards(quick):
     await quick.start(workers=0, edge=("--shards", 3))
     # The streams exist, so the flags of later processes do not count.

@@ -36,6 +36,7 @@ async def test_a_default_run_stores_under_five_times_its_messages(quick, sdk):
     assert (await stored_bytes(quick.nats.url)).total() < 5 * 100 * 20_000
 
 
+@pytest.mark.slow
 async def test_every_stream_mode_stores_what_changed(quick, sdk):
     for mode in [*MODES, MODES]:
         before = (await stored_bytes(quick.nats.url))["frames"]

@@ -64,6 +64,7 @@ async def test_the_projects_serializer_applies_and_auth_needs_no_path(quick, pic
 
 
 @pytest.mark.parametrize("flags", [(), ("--allow-unauthenticated",), ("--api-keys", "ops:k:admin")])
+@pytest.mark.slow
 async def test_an_edge_that_lacks_the_auth_serves_nothing_of_its_project(quick, flags):
     await quick.start(workers=0, edge=(*API, "--project", GUARDED / "all.json"))
     await quick.add_worker(GUARDED / "all.json")

@@ -116,6 +116,7 @@ def test_a_projects_own_output_stays_out_of_the_report(tmp_path):
     assert json.loads(done.stdout)["graphs"][0]["name"] == "a" and "loading" in done.stderr
 
 
+@pytest.mark.slow
 async def test_a_breakpoint_gives_a_prompt_and_keeps_its_run(own, dev):
     agent = MAKE + (
         "def node(state):\n    words = ['old']\n    breakpoint()\n"
@@ -171,6 +172,7 @@ async def test_a_failure_shows_its_text_and_the_users_frames(own, dev):
     assert re.findall(r'File "(.*)", line (\d+)', process.output) == [(f"{own.folder}/a.py", "10")]
 
 
+@pytest.mark.slow
 async def test_the_authors_files_restart_the_workers_and_the_agents_do_not(own, dev):
     write(own.folder, PROJECT)
     process = await dev()
@@ -182,6 +184,7 @@ async def test_the_authors_files_restart_the_workers_and_the_agents_do_not(own, 
     assert said((await own.thread("a").tab().run("hi")).messages) == ["new"]
 
 
+@pytest.mark.slow
 async def test_a_debugger_attaches_and_its_paused_run_is_kept(own):
     write(own.folder, PROJECT)
     port, debug_port = free_port(), free_port()

@@ -62,6 +62,7 @@ async def test_dev_serves_the_demo_keeps_its_data_and_leaves_nothing_running(own
     await eventually(lambda: all_gone(children))
 
 
+@pytest.mark.slow
 async def test_dev_restarts_workers_when_a_file_changes(own, dev):
     config = {"dependencies": ["."], "graphs": {"mine": "./agent.py:agent"}}
     agent = MAKE + "from words import WORD\nagent = make(WORD)"

@@ -181,6 +181,7 @@ async def test_agents_and_health(stack):
         assert (await stack.request("GET", url + path)).status == 200
 
 
+@pytest.mark.slow
 async def test_values_above_the_brokers_limit(thread):
     big, tab, follower = "é" * 1_200_000, thread.tab(), await thread.watch(edge=1)
     run = await tab.run(
@@ -201,6 +202,7 @@ async def test_an_interrupt_above_the_brokers_limit(stack):
     await thread.agrees(run)
 
 
+@pytest.mark.slow
 async def test_a_history_above_the_clients_frame_limit(stack):
     thread = stack.thread("plain")
     for _ in range(3):

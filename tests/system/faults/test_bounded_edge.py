@@ -32,6 +32,7 @@ async def ask_and_do_not_read(url):
 
 
 @pytest.mark.parametrize("path", ["/events", ""])
+@pytest.mark.slow
 async def test_viewers_that_do_not_read_share_one_snapshot(own, path):
     await own.start(agents=("plain",))
     thread, edge = await large_thread(own, 12), psutil.Process(own.edges[0].pid)
@@ -68,6 +69,7 @@ def test_a_large_state_is_sent_in_few_events():
     assert View().apply_all(events).state == state
 
 
+@pytest.mark.slow
 async def test_a_thread_with_many_queued_runs_is_deleted_over_a_slow_link(own):
     await own.start()
     own.workers[0].kill()

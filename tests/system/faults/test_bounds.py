@@ -39,6 +39,7 @@ async def growth(pid, work):
     return task.result(), most - before
 
 
+@pytest.mark.slow
 async def test_many_viewers_of_a_large_state_share_it(quick, sdk):
     await sdk.runs.wait("t", "looping", input=saying("1 2000000"), if_not_exists="create")
     run, edge = await sdk.runs.create("t", "looping", input=saying("4 100")), quick.edges[0]

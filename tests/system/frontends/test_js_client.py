@@ -82,6 +82,7 @@ async def test_a_stream_that_is_cut_for_good_is_an_error(quick):
 
 
 @pytest.mark.parametrize("flags", [[], ["--install-links"]], ids=["linked", "copied"])
+@pytest.mark.slow
 async def test_it_installs_from_its_folder(tmp_path, flags):
     source = shutil.copytree(
         ROOT / "clients/js", tmp_path / "js", ignore=shutil.ignore_patterns("node_modules")

@@ -40,6 +40,7 @@ def project(folder, graphs, files, **keys):
     (folder / "node_modules").symlink_to(ROOT / "tests/js/node_modules")
 
 
+@pytest.mark.slow
 async def test_every_kind_of_file_beside_python_and_a_reload(own, dev):
     files = {
         "tsconfig.json": {"compilerOptions": {"baseUrl": ".", "paths": {"@/*": ["lib/*"]}}},

@@ -192,6 +192,7 @@ async def what_it_ends_with(thread, client, text):
 
 
 @pytest.mark.parametrize("victim", ["worker", "edge"])
+@pytest.mark.slow
 async def test_every_client_ends_right_after_a_kill(quick, victim):
     await quick.start(edge=API)
     clients = ("python", "sdk", "hook", "react", "agent", "runtime", "remote")

@@ -74,6 +74,7 @@ async def test_a_child_wakes_its_parent_and_joins_its_trace(office, official):
     await parent.agrees()
 
 
+@pytest.mark.slow
 async def test_so_does_the_child_of_a_javascript_agent(quick):
     await quick.start()
     await quick.add_worker("manager=tests/js/agents/unattended.ts:manager")

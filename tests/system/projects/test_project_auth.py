@@ -175,6 +175,7 @@ async def test_a_handler_sees_all_of_an_input(teams, body):
     assert refused.status == 403
 
 
+@pytest.mark.slow
 async def test_runwire_dev_applies_the_project_and_reloads_it(own):
     folder, port = shutil.copytree(TEAMS, own.folder / "teams"), free_port()
     config = json.loads((folder / "langgraph.json").read_text())

@@ -96,6 +96,7 @@ async def test_work_waits_for_a_full_version_without_spinning_and_moves_when_it_
     assert await stored(stack.nats.url, "tickets") == []
 
 
+@pytest.mark.slow
 async def test_a_run_whose_ticket_is_lost_still_starts(releases):
     await releases.start("v1", "--concurrency", 1)
     busy, thread, url = releases.user.thread(), releases.user.thread(), releases.stack.nats.url
