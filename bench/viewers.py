@@ -86,7 +86,8 @@ async def idle(threads, *, stored):
         async with watching(urls) as sockets:
             await eventually(lambda: all(socket.finished == stored for socket in sockets))
             grown = megabytes(ours.parts["edge"]) - memory
-            assert await count_consumers(nats) == consumers
+            # The index has a consumer for a while, as it catches up on the copied threads.
+            assert await count_consumers(nats) <= consumers + 1
             return grown * 1e3 / IDLE
 
 
