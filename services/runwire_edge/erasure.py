@@ -12,6 +12,7 @@ The bytes of the threads are overwritten afterwards, as after any delete.
 """
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import Counter
@@ -118,9 +119,9 @@ class Erasures:
         removed["crons"] = len(doomed)
         async with self._nats.guard():
             removed["usage_days"] = await usage_journal(self._bus, user).count_subjects()
-        for namespace in _outermost(namespaces):
+        for agent, namespace in await self._places(namespaces):
             seen = 0
-            while items := await self._items_under(namespace, offset=seen):
+            while items := await self._items_under(agent, namespace, offset=seen):
                 seen += len(items)
             removed["items"] += seen
         report.is_done = True
@@ -157,8 +158,8 @@ class Erasures:
         await self._remove_usage(user, removed)
         namespaces = list(map(digest_of, erasure.namespaces))
         await self._publish(Erased(at=time.time(), user=digest_of(user), namespaces=namespaces))
-        for namespace in _outermost(erasure.namespaces):
-            while await self._remove_some_items(namespace, removed):
+        for agent, namespace in await self._places(erasure.namespaces):
+            while await self._remove_some_items(agent, namespace, removed):
                 await self._store(erasure)
                 if time.monotonic() > until:
                     return
@@ -235,16 +236,21 @@ class Erasures:
                 await Journal(self._bus, "usage", subject).clear()
             removed["usage_days"] += 1
 
-    async def _remove_some_items(self, namespace: str, removed: Counter[Kind]) -> bool:
-        items = await self._items_under(namespace, offset=0)
+    async def _places(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
+        """Each namespace, with an agent for each store."""
+        agents = await self._items.stores() if namespaces else []
+        return list(itertools.product(agents, _outermost(namespaces)))
+
+    async def _remove_some_items(self, agent: str, namespace: str, removed: Counter[Kind]) -> bool:
+        items = await self._items_under(agent, namespace, offset=0)
         for item in items:
-            await self._items.use_as_project("delete", msgspec.structs.asdict(item))
+            await self._items.use_store_of(agent, "delete", msgspec.structs.asdict(item))
             removed["items"] += 1
         return bool(items)
 
-    async def _items_under(self, namespace: str, offset: int) -> list[_Item]:
+    async def _items_under(self, agent: str, namespace: str, offset: int) -> list[_Item]:
         search = {"namespace": namespace.split("."), "limit": _ITEMS_AT_ONCE, "offset": offset}
-        answer = await self._items.use_as_project("search", search | {"refresh_ttl": False})
+        answer = await self._items.use_store_of(agent, "search", search | {"refresh_ttl": False})
         return msgspec.json.decode(answer, type=_Items).items
 
 

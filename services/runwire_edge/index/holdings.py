@@ -31,11 +31,10 @@ def add(database: sqlite3.Connection, ids: tuple[str, str], first: RunRecord) ->
     accepted = first.accepted or first
     origin, lineage = accepted.origin, accepted.lineage
     users = {origin.user if origin else first.user, *first.copied_users}
-    # A copy of 0.2.0 names only its original.
-    ancestors = [incarnation for incarnation, _ in lineage.ancestors] if lineage else []
-    for incarnation in filter(None, (first.copied_from, *ancestors)):
+    users.update(lineage.users if lineage else ())
+    if first.copied_from:  # A copy of 0.2.0 names only its original.
         sql = "SELECT user FROM holdings WHERE incarnation = ?"
-        users.update(user for (user,) in database.execute(sql, (incarnation,)))
+        users.update(user for (user,) in database.execute(sql, (first.copied_from,)))
     created = origin.at if origin else accepted.at
     rows = [(user, *ids, accepted.key, created) for user in users if user is not None]
     database.executemany("REPLACE INTO holdings VALUES (?, ?, ?, ?, ?)", rows)

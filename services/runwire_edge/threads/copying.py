@@ -65,7 +65,8 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
         position = empty_position(view)
     request = Turn(tools=last.tools, context=last.context, props=last.props, config=last.config)
     first = new_first_run(_RUN, request, copy.caller.identity or source.runs[0].accepted.identity)
-    first = replace(first, by_project=copy.caller.principal.by_project, expiry=source.expiry)
+    expiry = source.expiry.ttl.starting(first.at) if source.expiry else None
+    first = replace(first, by_project=copy.caller.principal.by_project, expiry=expiry)
     record = imported(source.agent, copy.thread_id, first, view, state.interrupts, position)
     if position.seq and (values := stored_values(source)):
         record = replace(record, ended=replace(record.ended, values=values.stored_after(b"")))
@@ -77,7 +78,7 @@ def _record(source: Thread, copy: ThreadAccess) -> Imported:
         if decision.lets_run
     ]
     record = replace(record, call_starts=[*source.call_starts, *taken])
-    users = sorted({*source.copied_users, *filter(None, [source.user])})
+    users = sorted(source.holders)
     record = replace(
         record, copied_users=users, earlier_runs=worth_keeping(source, with_inputs=True)
     )

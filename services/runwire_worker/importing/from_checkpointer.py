@@ -3,12 +3,15 @@
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from langgraph.types import Interrupt, StateSnapshot
 
 from runwire.agui.input import check_id
+from runwire.archive.erasures import ERASED, PastErasures
 from runwire.archive.outcomes import Outcome
+from runwire.archive.selection import Selection
 from runwire.core.ending import imported
 from runwire.core.records import Accepted, CheckpointPosition, Imported
 from runwire.errors import Refusal, SetupError, quote
@@ -37,9 +40,11 @@ async def import_threads(
                 f"The graph of {quote(agent.name)} has no durable checkpointer of its own."
             )
         await AgentRegistry(bus).announce(await agent.describe())
+        erasures = PastErasures(Selection(threads=thread_ids))
+        await erasures.read(bus)
         for thread_id in thread_ids or await _all_threads(compiled.own_saver):
             try:
-                result = await _import(bus, agent.name, compiled, users, thread_id)
+                result = await _import(bus, agent.name, compiled, users, erasures, thread_id)
                 yield Outcome("thread", thread_id, result)
             except (SetupError, Refusal) as problem:
                 yield Outcome("thread", thread_id, "left out", str(problem), is_failure=True)
@@ -56,7 +61,12 @@ async def _all_threads(saver: Saver) -> list[str]:
 
 
 async def _import(
-    bus: Bus, agent: str, compiled: CompiledGraph, users: UserSource, thread_id: str
+    bus: Bus,
+    agent: str,
+    compiled: CompiledGraph,
+    users: UserSource,
+    erasures: PastErasures,
+    thread_id: str,
 ) -> str:
     log = ThreadLog(bus, agent, check_id("thread_id", thread_id))
     thread = await log.refresh()
@@ -69,6 +79,9 @@ async def _import(
         raise SetupError("The checkpointer has no such thread.")
     if (user := users.of(snapshot.metadata)) is None:
         raise SetupError("Its metadata names no owner. Give one with --owner.")
+    written = datetime.fromisoformat(snapshot.created_at).timestamp()
+    if erasures.has_thread(thread_id, written, [user], as_of=written):
+        return ERASED
     if thread.runs:
         # All that the log has under this id is runs that were refused.
         await delete_thread(log, thread, "import")

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 
 from langgraph.store.base import Item
 
+from runwire.archive.erasures import ERASED, PastErasures
 from runwire.archive.outcomes import Kind, Outcome, Stage, Tell
+from runwire.archive.selection import Selection
 from runwire.core.config import is_server_key
 from runwire.core.records import Identity, Principal
 from runwire.core.schedule import BadSchedule, next_due
@@ -44,7 +46,8 @@ class ServerImport:
     ) -> None:
         self._bus, self._server, self._choice, self._tell = bus, server, choice, tell
         self._agents = {agent.name: agent for agent in agents}
-        self._threads = ThreadImporter(bus, server, self._agents, choice.users)
+        self._erasures = PastErasures(Selection(threads=choice.thread_ids))
+        self._threads = ThreadImporter(bus, server, self._agents, choice.users, self._erasures)
         self._assistants = Documents(bus, "assistants", Assistant)
         self._crons = Documents(bus, "crons", Cron)
         self._by_default_id = {assistant_id_of(name): name for name in self._agents}
@@ -52,6 +55,7 @@ class ServerImport:
     async def run(self, stage: Stage) -> None:
         server, choice, registry = self._server, self._choice, AgentRegistry(self._bus)
         count = len(choice.thread_ids) or await server.count_threads()
+        await self._erasures.read(self._bus)
         for agent in self._agents.values():
             if await registry.get(agent.name) is None:
                 await registry.announce(await agent.describe())
@@ -130,6 +134,8 @@ class ServerImport:
         thread_id, timezone = source.get("thread_id"), source.get("timezone") or "UTC"
         thread_created = await self._creation_of(thread_id) if thread_id else None
         if thread_id and thread_created is None:
+            if thread_id in self._threads.erased:
+                return Outcome("cron", cron_id, ERASED)
             return _left_out("cron", cron_id, "Its thread has not come.")
         try:
             next_due(source["schedule"], timezone, seconds_of(source["created_at"]))
@@ -157,6 +163,8 @@ class ServerImport:
             created=seconds_of(source["created_at"]),
             updated=seconds_of(source["updated_at"]),
         )
+        if self._erasures.has_cron(cron, as_of=cron.created):
+            return Outcome("cron", cron_id, ERASED)
         await self._crons.change(cron_id, lambda old: old or cron)
         return Outcome("cron", cron_id, "imported, and paused")
 
@@ -171,6 +179,8 @@ class ServerImport:
         store = next(iter(self._agents.values())).store
         if not isinstance(store, JetStreamStore):
             return _left_out("item", name, "The graph has a store of its own.")
+        if self._erasures.has_item(source["namespace"], as_of=seconds_of(source["created_at"])):
+            return Outcome("item", name, ERASED)
         times = {
             key: datetime.fromtimestamp(seconds_of(source[key]), UTC)
             for key in ("created_at", "updated_at")

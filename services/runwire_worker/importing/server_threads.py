@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from runwire.agui.input import check_id
 from runwire.agui.view import View
+from runwire.archive.erasures import ERASED, PastErasures
 from runwire.archive.outcomes import Outcome
 from runwire.core.ending import imported
 from runwire.core.expiry import Expiry, Ttl
@@ -43,9 +44,17 @@ class _LeftOut(Exception):
 
 class ThreadImporter:
     def __init__(
-        self, bus: Bus, server: Server, agents: Mapping[str, ServedGraph], users: UserSource
+        self,
+        bus: Bus,
+        server: Server,
+        agents: Mapping[str, ServedGraph],
+        users: UserSource,
+        erasures: PastErasures,
     ) -> None:
         self._bus, self._server, self._agents, self._users = bus, server, agents, users
+        self._erasures = erasures
+        self.erased: set[str] = set()
+        """The ids of the threads that were left out because they had been erased here."""
 
     async def bring(self, thread_id: str) -> Outcome:
         try:
@@ -79,6 +88,10 @@ class ThreadImporter:
             self._bus, current
         ):
             return "kept, since it has gone on in Runwire", ""
+        created, users = seconds_of(source["created_at"]), [self._users.of(metadata) or ""]
+        if not current.exists and self._erasures.has_thread(thread_id, created, users, created):
+            self.erased.add(thread_id)
+            return ERASED, ""
         staging = Staging(self._bus, log.thread.agent, thread_id)
         first, remark = self._first_run(source, staging.key), ""
         if agent and _has_run(source):

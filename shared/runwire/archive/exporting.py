@@ -39,7 +39,7 @@ from runwire.errors import SetupError
 from runwire.nats.headers import EPOCH_HEADER, FORMAT, PIECE_HEADER
 from runwire.nats.journal import Journal
 from runwire.storage.bus import Bus
-from runwire.storage.catalog.agents import AgentRegistry
+from runwire.storage.catalog.agents import AgentInfo, AgentRegistry
 from runwire.storage.catalog.assistants import Assistant
 from runwire.storage.catalog.crons import Cron
 from runwire.storage.catalog.documents import Documents
@@ -68,13 +68,14 @@ class _Export:
     ) -> None:
         self._bus, self._archive, self._selection = bus, archive, selection
         self._stage, self._tell = stage, tell
+        self._unwritten_agents: list[AgentInfo] = []
 
     async def write(self) -> None:
         selection, write = self._selection, self._archive.write
         named = {"users": list(selection.users), "threads": list(selection.threads)}
         write(encode_part(Header(stored_format=FORMAT, at=time.time(), **named)))
-        for agent in await AgentRegistry(self._bus).all():
-            write(encode_part(AgentPart(json=msgspec.json.encode(agent))))
+        self._unwritten_agents = [*(agents := await AgentRegistry(self._bus).all())]
+        self._write_taken_agents()
         if selection.has_threads:
             # With no name, SQLite keeps the list in a temporary file.
             with closing(sqlite3.connect("")) as listing:
@@ -82,6 +83,15 @@ class _Export:
             await self._write_catalog()
         if selection.has_items:
             await self._write_items()
+            for name in (agent.name for agent in agents if agent.has_own_store):
+                detail = "It is the graph's own, and not in NATS. Back it up by itself."
+                self._tell(Outcome("store", name, "left out", detail))
+
+    def _write_taken_agents(self) -> None:
+        """An agent comes before what uses it, so a restore leaves no thread without its guards."""
+        for agent in [a for a in self._unwritten_agents if self._selection.takes_agent(a.name)]:
+            self._archive.write(encode_part(AgentPart(json=msgspec.json.encode(agent))))
+            self._unwritten_agents.remove(agent)
 
     async def _write_threads(self, listing: sqlite3.Connection) -> None:
         listing.execute("CREATE TABLE threads (agent, id, UNIQUE (agent, id))")
@@ -132,6 +142,7 @@ class _Export:
                     checkpoints=count,
                     checkpoint_bytes=spool.tell(),
                 )
+                self._write_taken_agents()
                 self._archive.write(encode_part(part))
                 spool.seek(0)
                 shutil.copyfileobj(spool, self._archive)
@@ -156,10 +167,12 @@ class _Export:
     async def _write_catalog(self) -> None:
         selection, write = self._selection, self._archive.write
         crons = list(filter(selection.takes_cron, await Documents(self._bus, "crons", Cron).all()))
-        for assistant in await Documents(self._bus, "assistants", Assistant).all():
-            if selection.takes_assistant(assistant):
-                write(encode_part(AssistantPart(json=msgspec.json.encode(assistant))))
-                self._tell(Outcome("assistant", assistant.id, "exported"))
+        stored = await Documents(self._bus, "assistants", Assistant).all()
+        assistants = list(filter(selection.takes_assistant, stored))
+        self._write_taken_agents()
+        for assistant in assistants:
+            write(encode_part(AssistantPart(json=msgspec.json.encode(assistant))))
+            self._tell(Outcome("assistant", assistant.id, "exported"))
         for cron in crons:
             write(encode_part(CronPart(json=msgspec.json.encode(cron))))
             self._tell(Outcome("cron", cron.id, "exported"))

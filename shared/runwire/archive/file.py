@@ -3,7 +3,9 @@
 The file is gzip. Inside are the line `runwire archive N`, where N is the format, and then the
 parts. Each is MessagePack, behind its length in eight bytes. They come in this order:
 
-    Header, AgentPart*, (ThreadPart, CheckpointPart*)*, AssistantPart*, CronPart*, ItemPart*, End
+    Header, (ThreadPart, CheckpointPart*)*, AssistantPart*, CronPart*, ItemPart*, End
+
+An `AgentPart` stands somewhere before the first part that belongs to its agent.
 
 What the parts hold is in the format that NATS would hold it in, which the header names. So a later
 release reads it with the same code as it reads an old stream.
@@ -14,7 +16,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -95,10 +97,11 @@ def encode_part(part: Part) -> bytes:
 @contextmanager
 def writing(path: Path) -> Iterator[gzip.GzipFile]:
     """The file gets its name only once it is complete and on disk. Only its owner can read it."""
-    if path.exists() and (path.is_dir() or path.stat().st_size) and _format_of(path) is None:
-        raise SetupError(f"{path} exists, and is no archive. Name a file that may be replaced.")
-    draft = path.with_name(f"{path.name}.partial")
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    draft = Path(f"{target}.partial")
     try:
+        if path.exists() and not _may_replace(path):
+            raise SetupError(f"{path} exists, and is no archive. Name a file that may be replaced.")
         draft.unlink(missing_ok=True)
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             with gzip.GzipFile("", "wb", _COMPRESSION, file) as archive:
@@ -107,12 +110,17 @@ def writing(path: Path) -> Iterator[gzip.GzipFile]:
                 archive.write(encode_part(End()))
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
+
+
+def _may_replace(path: Path) -> bool:
+    """A device or a pipe has no size either."""
+    return path.is_file() and (not path.stat().st_size or _format_of(path) is not None)
 
 
 def _format_of(path: Path) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
 
-Kind = Literal["thread", "assistant", "cron", "item"]
+Kind = Literal["thread", "assistant", "cron", "item", "store"]
 
 Stage = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 """Given a label and a count of steps, it gives the function that is told of the steps done."""

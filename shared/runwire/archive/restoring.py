@@ -18,6 +18,7 @@ from typing import IO, TypeVar
 
 import msgspec
 
+from runwire.archive.erasures import ERASED, PastErasures
 from runwire.archive.file import (
     AgentPart,
     AssistantPart,
@@ -31,7 +32,7 @@ from runwire.archive.file import (
 )
 from runwire.archive.items import ItemName
 from runwire.archive.outcomes import Kind, Outcome, Stage, Tell
-from runwire.archive.selection import Selection, prefixes_of
+from runwire.archive.selection import Selection
 from runwire.core.formats import decode_record
 from runwire.core.records import Record
 from runwire.core.rewriting import relocated
@@ -46,7 +47,6 @@ from runwire.storage.catalog.crons import Cron
 from runwire.storage.catalog.documents import Documents
 from runwire.storage.checkpoints.copying import with_moved_reverts
 from runwire.storage.checkpoints.staging import Staging
-from runwire.storage.outbox.erased import all_erased, digest_of
 from runwire.storage.runs.takeover import end_all_runs
 from runwire.storage.threads.log import ThreadLog
 from runwire.storage.threads.placing import announce_scheduled, has_moved_on, place_thread
@@ -55,7 +55,7 @@ _Document = TypeVar("_Document", Assistant, Cron)
 
 _RESTORED, _UNCHANGED = "restored", "there already"
 _NEWER = "kept", "The deployment has a newer or a different one. --overwrite replaces it."
-_ERASED = "left out, since it was erased after the export", ""
+_ERASED = f"{ERASED} after the export", ""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ class CheckedArchive:
 
 
 def check_archive(file: IO[bytes], name: str, selection: Selection, stage: Stage) -> CheckedArchive:
-    """Read all of it. That also tells the selection which assistants its threads and crons use."""
+    """Read all of it. That also tells the selection which agents and assistants are used."""
+    if not file.seekable():
+        raise SetupError(f"{name} is a pipe. A restore reads its archive twice, so name a file.")
     parts = _with_progress(file, name, "Checking the archive", stage)
     if not isinstance(header := next(parts, None), Header):
         raise SetupError(f"{name} is damaged: it has no header.")
@@ -105,18 +107,28 @@ def _thread_in(part: ThreadPart, header: Header) -> tuple[Thread, list[Record]]:
     return thread_from(part.agent, part.thread_id, records), records
 
 
+def _wanted(archive: CheckedArchive) -> Selection:
+    """To restore the archive of a single user or thread is to name that one."""
+    header, selection = archive.header, archive.selection
+    return Selection(
+        users=[*selection.users, *(header.users if len(header.users) == 1 else ())],
+        threads=[*selection.threads, *(header.threads if len(header.threads) == 1 else ())],
+        namespaces=selection.namespaces,
+    )
+
+
 class Restore:
     def __init__(self, bus: Bus, archive: CheckedArchive, tell: Tell, *, overwrite: bool) -> None:
         self._bus, self._archive, self._selection = bus, archive, archive.selection
         self._tell, self._overwrite = tell, overwrite
         self._assistants = Documents(bus, "assistants", Assistant)
         self._crons = Documents(bus, "crons", Cron)
-        self._erased: set[str] = set()
-        """The digests of the users and the namespaces that were erased after the export."""
+        self._erasures = PastErasures(_wanted(archive))
 
     async def run(self, stage: Stage) -> None:
         archive = self._archive
-        await self._read_erasures()
+        if not self._overwrite:
+            await self._erasures.read(self._bus, after=archive.header.at)
         parts = _with_progress(archive.file, archive.name, "Restoring", stage)
         for part in parts:
             match part:
@@ -133,28 +145,10 @@ class Restore:
                 case ItemPart():
                     await self._item(part)
 
-    async def _read_erasures(self) -> None:
-        """Whoever names a user or a thread wants just that, also if it was erased."""
-        header, selection = self._archive.header, self._selection
-        if (
-            self._overwrite
-            or header.users
-            or header.threads
-            or selection.users
-            or selection.threads
-        ):
-            return
-        async for erased in all_erased(self._bus):
-            if erased.user and erased.at > header.at:
-                self._erased.update([erased.user, *erased.namespaces])
-
-    def _is_erased(self, *names: str | None) -> bool:
-        return bool(self._erased) and any(digest_of(name) in self._erased for name in names if name)
-
     async def _agent(self, part: AgentPart) -> None:
         """An edge serves an agent's threads, and applies its guards, only if it knows the agent."""
         name = msgspec.json.decode(part.json, type=AgentInfo).name
-        if self._selection.has_threads and name in (self._selection.agents or [name]):
+        if self._selection.takes_agent(name):
             subject = self._bus.subjects.of("agents", name)
             await KeyValue(self._bus, "agents").create(subject, part.json)
 
@@ -163,7 +157,8 @@ class Restore:
         if not self._selection.takes_thread(thread):
             return None
         name, log = f"{thread.agent}/{thread.id}", ThreadLog(self._bus, thread.agent, thread.id)
-        if self._is_erased(thread.user, *thread.copied_users):
+        as_of = self._archive.header.at
+        if self._erasures.has_thread(thread.id, thread.origin.at, thread.holders, as_of):
             return self._tell(Outcome("thread", name, *_ERASED))
         times = {record.at for record in records}
 
@@ -195,7 +190,7 @@ class Restore:
     async def _cron(self, cron: Cron) -> None:
         if not self._selection.takes_cron(cron):
             return
-        if self._is_erased(cron.principal.identity.sub if cron.principal.identity else None):
+        if self._erasures.has_cron(cron, self._archive.header.at):
             self._tell(Outcome("cron", cron.id, *_ERASED))
         else:
             await self._document("cron", self._crons, cron)
@@ -215,7 +210,7 @@ class Restore:
         item = _decode_item(part.json)
         if not self._selection.takes_item(item.namespace):
             return None
-        if self._is_erased(*prefixes_of(item.namespace)):
+        if self._erasures.has_item(item.namespace, self._archive.header.at):
             return self._tell(Outcome("item", str(item), *_ERASED))
         journal = Journal(self._bus, "store", f"{self._bus.subjects.of('store')}.{part.subject}")
         while True:

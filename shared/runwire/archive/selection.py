@@ -1,8 +1,8 @@
 """What `--user`, `--agent`, `--thread` and `--namespace` select, in an export or a restore.
 
 With none of them, that is everything. The first three select threads and crons, which must match
-each one that is given, and the assistants that those use. The store is shared by all agents and
-users, so beside them only `--namespace` selects any of it.
+each one that is given, and the agents and assistants that those use. The store is shared by all
+agents and users, so beside them only `--namespace` selects any of it.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,6 +20,7 @@ class Selection:
     threads: Collection[str] = ()
     namespaces: Collection[str] = ()
     """With dots."""
+    _used_agents: set[str] = field(default_factory=set)
     _used_assistants: set[str] = field(default_factory=set)
     _matched: set[tuple[str, str | None]] = field(default_factory=set)
 
@@ -50,8 +51,14 @@ class Selection:
     def takes_assistant(self, assistant: Assistant) -> bool:
         """Ask this after the threads and the crons."""
         if self.users or self.threads:
-            return assistant.id in self._used_assistants
+            if is_used := assistant.id in self._used_assistants:
+                self._used_agents.add(assistant.current.agent)
+            return is_used
         return self._takes(assistant.current.agent, None, None, set())
+
+    def takes_agent(self, name: str) -> bool:
+        """Ask this after whatever may use it."""
+        return self.is_everything or name in self._used_agents
 
     def takes_item(self, namespace: Sequence[str]) -> bool:
         matching = {("--namespace", n) for n in prefixes_of(namespace) if n in self.namespaces}
@@ -72,6 +79,7 @@ class Selection:
     ) -> bool:
         if not (self.may_take(agent, thread_id) and _among(user, self.users)):
             return False
+        self._used_agents.add(agent)
         self._used_assistants.update(filter(None, assistants))
         own = {("--user", user), ("--agent", agent), ("--thread", thread_id)}
         self._matched |= own.intersection(self._named())

@@ -294,7 +294,7 @@ class Imported(_Timed, frozen=True, kw_only=True, tag="imported"):
     copied_from: str | None = None
     """The incarnation of the thread that this one is a copy of."""
     copied_users: list[str] = []
-    """The users of that thread, and of those that it was copied from in turn."""
+    """The users whose data that thread held."""
     version: str | None = None
     """The version of the agent that wrote the checkpoints."""
     call_starts: list[CallStarted] = []

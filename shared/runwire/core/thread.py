@@ -119,6 +119,12 @@ class Thread:
         return self.origin.user if self.runs else None
 
     @property
+    def holders(self) -> set[str]:
+        """The users whose data it holds: its own, and those of the threads that it came from."""
+        lineage = self.runs[0].accepted.lineage
+        return {*filter(None, [self.user]), *self.copied_users, *(lineage.users if lineage else ())}
+
+    @property
     def origin(self) -> ThreadOrigin:
         first = self.runs[0]
         return first.accepted.origin or ThreadOrigin(at=first.accepted.at, user=first.user)
@@ -160,7 +166,7 @@ class Thread:
     def lineage_after(self, run: Run) -> Lineage:
         """The lineage of the runs that a run of this thread starts."""
         root = Lineage(agent=self.agent, thread_id=self.id, run_id=run.id, ancestors=[])
-        return (run.accepted.lineage or root).through((self.incarnation, run.key))
+        return (run.accepted.lineage or root).through((self.incarnation, run.key), self.holders)
 
     def asked_at(self, interrupt: Interrupt) -> float:
         """When an open interrupt was first shown."""

@@ -12,11 +12,23 @@ from tests.support.commands import command
 from tests.support.guarded import ADMIN_KEY, ok, send
 from tests.support.network import stored, stored_bytes
 from tests.support.processes import eventually
+from tests.support.projects import write
 from tests.support.script import approve, call, said, script, task
 from tests.support.sdk import API, saying, sdk_for, texts
 from tests.support.stack import Stack
 
 FLAGS = [*API, "--jwt-secret", SECRET, "--api-keys", f"ops:{ADMIN_KEY}:admin"]
+PARENT = """
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph_sdk import get_client
+
+async def delegate(state):
+    child = await (client := get_client()).threads.create()
+    message = {"role": "user", "content": state["messages"][0].content}
+    await client.runs.wait(child["thread_id"], "deep", input={"messages": [message]})
+
+graph = StateGraph(MessagesState).add_node(delegate).add_edge(START, "delegate").compile()
+"""
 
 
 @pytest.fixture
@@ -219,6 +231,56 @@ async def test_selecting(quick, archive):
     (notes := archive.with_name("notes.txt")).write_text("mine")
     assert "is no archive" in await command(quick, "export", notes, code=1)
     assert "no deployment" in await command(quick, "export", archive, "--prefix", "typo", code=1)
+
+
+async def test_a_selection_brings_only_the_agents_that_it_uses(quick, archive):
+    _, ann, bob = await start(quick)
+    await ann.thread().run("hi"), await bob.thread("plain").run("hi")
+    await command(quick, "export", archive)
+    await command(quick, "export", anns := archive.with_name("anns"), "--user", "ann")
+    for arguments in ([archive, "--user", "ann"], [anns]):
+        async with elsewhere(quick) as other:
+            await command(other, "restore", *arguments)
+            agents = await stored(other.nats.url, "agents")
+            assert [subject for subject, _, _ in agents] == ["runwire.agents.deep"]
+
+
+async def test_an_erased_user_comes_back_only_when_named(quick, archive):
+    admin, ann, bob = await start(quick)
+    await ann.thread(id="anns").run("hi"), await bob.thread(id="bobs").run("hi")
+    async with sdk_for(admin) as sdk:
+        await sdk.store.put_item(["notes", "ann"], "k", {})
+        await sdk.crons.create_for_thread("anns", "deep", schedule="0 0 1 1 *")
+
+        async def held():
+            items = (await sdk.store.search_items([]))["items"]
+            return len(await ann.listing()), len(await sdk.crons.search()), len(items)
+
+        both, anns = archive.with_name("both"), archive.with_name("anns")
+        await command(quick, "export", archive)
+        await command(quick, "export", both, "--user", "ann", "--user", "bob")
+        await command(quick, "export", anns, "--user", "ann", "--namespace", "notes")
+        await ok(admin, "DELETE", "/users/ann?namespace=notes.ann")
+        for arguments in ([archive], [both], [archive, "--user", "bob", "--namespace", "notes"]):
+            assert "since it was erased" in await command(quick, "restore", *arguments)
+            assert await held() == (0, 0, 0)
+        await command(quick, "restore", anns)
+        assert await held() == (1, 0, 1)
+
+
+async def test_a_restored_child_is_still_erased_with_the_user_of_its_parent(quick, archive):
+    admin, ann, _ = await start(quick)
+    write(quick.folder, {"parent.py": PARENT})
+    await quick.add_worker(f"parent={quick.folder}/parent.py:graph")
+    await ann.thread("parent", "anns").run("private")
+    await admin.thread("parent", "anns").run("The child of this run is the admin's.")
+    await command(quick, "export", archive)
+    assert (await ok(admin, "DELETE", "/users/ann"))["removed"]["threads"] == 3
+    assert "3 threads left out" in await command(quick, "restore", archive)
+    async with elsewhere(quick) as other:
+        await command(other, "restore", archive)
+        admin, _, _ = await start(other, workers=0)
+        assert (await ok(admin, "DELETE", "/users/ann"))["removed"]["threads"] == 3
 
 
 async def test_a_cut_or_damaged_archive_is_refused_before_anything_is_written(quick, archive):

@@ -11,6 +11,7 @@ from tests.support.disk import files_with
 from tests.support.guarded import ADMIN_KEY, ok, send
 from tests.support.network import stored
 from tests.support.processes import eventually
+from tests.support.projects import write
 from tests.support.script import call, said, script
 from tests.support.sdk import API, saying, sdk_for
 from tests.support.sink import holds, rows, start_sink
@@ -21,6 +22,20 @@ FLAGS = [*API, "--jwt-secret", SECRET, "--api-keys", f"ops:{ADMIN_KEY}:admin"]
 NOTHING = dict.fromkeys(
     ("threads", "runs", "feedback", "crons", "webhooks", "usageDays", "items"), 0
 )
+OWN_STORE = """
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+
+class Own(BaseStore):
+    batch, abatch = (items := InMemoryStore()).batch, items.abatch
+
+async def note(state, *, store):
+    await store.aput(("notes", "ann"), state["messages"][-1].content, {})
+    return {"messages": [("ai", " ".join(item.key for item in await store.asearch(("notes",))))]}
+
+graph = StateGraph(MessagesState).add_node(note).add_edge(START, "note").compile(store=Own())
+"""
 
 
 async def start(stack, *flags):
@@ -116,6 +131,21 @@ async def test_all_of_a_user_goes_and_nothing_of_another(quick):
         assert said((await others.get())["messages"]) == ["kept"]
         await ann.thread(id="first").run("a new life")
         await holds(folder, 3)
+
+
+async def test_a_graphs_own_store_is_erased_too_and_an_export_says_that_it_lacks_it(quick):
+    write(quick.folder, {"own.py": OWN_STORE})
+    admin, _, bob = await start(quick)
+    await ok(admin, "PUT", "/store/items", {"namespace": ["notes", "ann"], "key": "k", "value": {}})
+    await quick.add_worker(f"own={quick.folder}/own.py:graph")
+    await (thread := bob.thread("own")).run("before")
+    assert "The store own was left out" in await command(quick, "export", quick.folder / "archive")
+    for flags in (["--dry-run"], []):
+        report = await erase(quick, "ann", "--namespace", "notes.ann", *flags)
+        assert report["removed"]["items"] == 2
+    await thread.run("after")
+    assert said((await thread.get())["messages"]) == ["before", "after"]
+    assert not await stored(quick.nats.url, "store")
 
 
 async def test_the_daily_limit_of_an_erased_user_starts_again(quick):

@@ -51,6 +51,14 @@ async def test_a_ttl_deletes_a_thread_but_cuts_no_run_short(api, sdk):
     assert (ttl["strategy"], ttl["ttl_minutes"]) == ("delete", 60) and ttl["expires_at"]
 
 
+async def test_the_ttl_of_a_copy_counts_from_the_copying(api, sdk):
+    original = await opened(sdk, api, ttl=60)
+    await original.run("hi")
+    ids = original.id, (await sdk.threads.copy(original.id))["thread_id"]
+    first, second = [(await sdk.threads.get(one, include=["ttl"]))["ttl"] for one in ids]
+    assert second["ttl_minutes"] == 60 and second["expires_at"] > first["expires_at"]
+
+
 @pytest.mark.parametrize("ttl", [-1, "soon", {"ttl": 1, "strategy": "shred"}, {"minutes": 1}])
 async def test_a_wrong_ttl_is_refused(api, ttl):
     response = await send(api, "POST", "/threads", {"ttl": ttl})

@@ -13,6 +13,7 @@ from runwire_worker.graphs.json_values import to_json
 from runwire_worker.graphs.langgraph.checkpoint_nodes import is_state_key
 from runwire_worker.graphs.langgraph.language import CompiledGraph
 from runwire_worker.graphs.langgraph.next_nodes import all_nodes
+from runwire_worker.persistence.store.store import JetStreamStore
 
 _CAPABILITIES = {
     "transport": {"streaming": True, "resumable": True},
@@ -83,6 +84,7 @@ def describe(about: About, version: str, compiled: CompiledGraph | None) -> Agen
         open_input=schema.is_whole,
         needs_message=schema.takes_messages and not schema.is_whole,
         tools=tools,
+        has_own_store=not isinstance(compiled.store, JetStreamStore | None),
         layouts=[layout],
         capabilities=capabilities,
     )

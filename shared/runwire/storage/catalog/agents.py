@@ -43,6 +43,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The `auth.path` of its project."""
     ttl: Ttl | None = None
     """The `checkpointer.ttl` of its project."""
+    has_own_store: bool = False
+    """Its graph keeps its items elsewhere than in NATS."""
     layouts: list[Layout] = []
     """Those of the versions that announced it last, the newest first."""
     provisional: bool = False
