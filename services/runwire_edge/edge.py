@@ -38,9 +38,7 @@ class Edge:
             resources.nats, guards.authorizer, self.agents, self.assistants, self.threads
         )
         self.items = Items(resources, guards.authorizer, self.agents)
-        self.erasures = Erasures(
-            resources, self.agents, self.threads.deleter, self.crons, self.items
-        )
+        self.erasures = Erasures(resources, self.agents, self.threads.deleter, self.crons)
         self.versions = Versions(resources.nats, self.threads.search)
         self.figures = Figures(resources)
 

@@ -12,7 +12,6 @@ The bytes of the threads are overwritten afterwards, as after any delete.
 """
 
 import asyncio
-import itertools
 import logging
 import time
 from collections import Counter
@@ -39,14 +38,14 @@ from runwire_edge.access.authorizer import Grant
 from runwire_edge.access.permissions import Permission
 from runwire_edge.agents import Agents, auth_not_applied
 from runwire_edge.catalog.crons import Crons, is_thread_of
-from runwire_edge.catalog.items import Items
+from runwire_edge.catalog.item_erasure import ItemErasure
 from runwire_edge.index.holdings import Holding
 from runwire_edge.resources import Resources
 from runwire_edge.threads.deleting import Deleter
 
 log = logging.getLogger("runwire.edge")
 
-_THREADS_AT_ONCE, _ITEMS_AT_ONCE = 100, 50
+_THREADS_AT_ONCE = 100
 _REQUEST_SECONDS = 20.0
 _ABANDONED_AFTER, _LOOK_EVERY = 15.0, 5.0
 _STEP_TIMEOUT = 60.0
@@ -72,23 +71,16 @@ class Report:
     """What has kept it from being done, if that is more than a lack of time."""
     overwrites: bool = True
     """This NATS can overwrite the bytes of what is removed."""
-
-
-class _Item(msgspec.Struct):
-    namespace: list[str]
-    key: str
-
-
-class _Items(msgspec.Struct):
-    items: list[_Item]
+    unreached_stores: list[str] = field(default_factory=list)
+    """The agents whose store was not erased, since they have no worker."""
 
 
 class Erasures:
     def __init__(
-        self, resources: Resources, agents: Agents, deleter: Deleter, crons: Crons, items: Items
+        self, resources: Resources, agents: Agents, deleter: Deleter, crons: Crons
     ) -> None:
         self._bus, self._nats = resources.bus, resources.nats
-        self._agents, self._deleter, self._items = agents, deleter, items
+        self._agents, self._deleter = agents, deleter
         self._crons = crons.unchecked()
         self._open = Documents(self._bus, "erasures", _Erasure, is_vital=True, is_private=True)
 
@@ -119,11 +111,8 @@ class Erasures:
         removed["crons"] = len(doomed)
         async with self._nats.guard():
             removed["usage_days"] = await usage_journal(self._bus, user).count_subjects()
-        for agent, namespace in await self._places(namespaces):
-            seen = 0
-            while items := await self._items_under(agent, namespace, offset=seen):
-                seen += len(items)
-            removed["items"] += seen
+        items = await ItemErasure.plan(self._bus, self._agents, namespaces)
+        removed["items"], report.unreached_stores = await items.count(), items.unreached
         report.is_done = True
         return report
 
@@ -158,11 +147,13 @@ class Erasures:
         await self._remove_usage(user, removed)
         namespaces = list(map(digest_of, erasure.namespaces))
         await self._publish(Erased(at=time.time(), user=digest_of(user), namespaces=namespaces))
-        for agent, namespace in await self._places(erasure.namespaces):
-            while await self._remove_some_items(agent, namespace, removed):
-                await self._store(erasure)
-                if time.monotonic() > until:
-                    return
+        items = await ItemErasure.plan(self._bus, self._agents, erasure.namespaces)
+        report.unreached_stores = items.unreached
+        async for count in items.remove():
+            removed["items"] += count
+            await self._store(erasure)
+            if time.monotonic() > until:
+                return
         await self._drop(erasure)
         report.is_done = True
 
@@ -235,28 +226,6 @@ class Erasures:
             async with self._nats.guard(_STEP_TIMEOUT):
                 await Journal(self._bus, "usage", subject).clear()
             removed["usage_days"] += 1
-
-    async def _places(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
-        """Each namespace, with an agent for each store."""
-        agents = await self._items.stores() if namespaces else []
-        return list(itertools.product(agents, _outermost(namespaces)))
-
-    async def _remove_some_items(self, agent: str, namespace: str, removed: Counter[Kind]) -> bool:
-        items = await self._items_under(agent, namespace, offset=0)
-        for item in items:
-            await self._items.use_store_of(agent, "delete", msgspec.structs.asdict(item))
-            removed["items"] += 1
-        return bool(items)
-
-    async def _items_under(self, agent: str, namespace: str, offset: int) -> list[_Item]:
-        search = {"namespace": namespace.split("."), "limit": _ITEMS_AT_ONCE, "offset": offset}
-        answer = await self._items.use_store_of(agent, "search", search | {"refresh_ttl": False})
-        return msgspec.json.decode(answer, type=_Items).items
-
-
-def _outermost(namespaces: Sequence[str]) -> list[str]:
-    """Those that are not within another."""
-    return sorted({n for n in namespaces if not any(n.startswith(f"{o}.") for o in namespaces)})
 
 
 def _is_of(user: str, cron: Cron) -> bool:

@@ -69,6 +69,7 @@ async def serve_graphs(
         async def start() -> None:
             await bus.open()
             await worker.start()
+            store.start_sweeping()
             reporting = supervisor.serve(
                 {agent.name: agent.version for agent in agents}, worker.adopt
             )

@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from runwire.errors import Refusal, quote
 from runwire.rpc.worker_queries import ANY_AGENT, UseStore, ask_worker
 from runwire_edge.access.authorizer import Authorizer
 from runwire_edge.access.caller import Caller
@@ -51,25 +50,6 @@ class Items:
         """The project's own code passes no handler, as in a graph."""
         query = UseStore(operation=operation, arguments=arguments, if_updated_at=if_updated_at)
         return await ask_worker(self._resources.bus, ANY_AGENT, query)
-
-    async def stores(self) -> list[str]:
-        """For each store, an agent that reaches it. A graph can have one of its own."""
-        agents = await self._agents.all(fresh=True)
-        if not (own := [agent.name for agent in agents if agent.has_own_store]):
-            return [ANY_AGENT]
-        others = [agent.name for agent in agents if not agent.has_own_store]
-        workers = await self._agents.count_workers()
-        return [max(others, key=workers.__getitem__), *own] if others else own
-
-    async def use_store_of(self, agent: str, operation: Any, arguments: dict[str, Any]) -> bytes:
-        query = UseStore(operation=operation, arguments=arguments)
-        try:
-            return await ask_worker(self._resources.bus, agent, query)
-        except Refusal as refusal:
-            if agent == ANY_AGENT:
-                raise
-            message = f"The store of {quote(agent)}: {refusal}"
-            raise Refusal(refusal.status, refusal.code, message) from None
 
 
 def both_filters(sent: dict[str, Any], required: dict[str, Any]) -> dict[str, Any] | None:

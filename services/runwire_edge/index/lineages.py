@@ -30,9 +30,10 @@ def track(database: sqlite3.Connection, ids: tuple[str, str], record: RunRecord)
         database.execute(f"DELETE {of_thread} AND run = ?", (*ids, record.run))
     elif record.type == "deleted":
         database.execute(f"DELETE {of_thread}", ids)
-        _stop(database, [f"thread {thread}" for thread in record.incarnations[-1:]], record.at)
+        threads = [*record.incarnations[-1:], *record.earlier_keys]
+        _stop(database, [f"thread {thread}" for thread in threads], record.at)
     elif record.type == "children_stopped":
-        _stop(database, [record.key], record.at)
+        _stop(database, [record.key, *record.earlier_keys], record.at)
 
 
 def orphans(database: sqlite3.Connection) -> list[tuple[str, str, str, str]]:

@@ -136,6 +136,7 @@ class RunRecord(msgspec.Struct):
     key: str = ""
     lineage: Lineage | None = None
     incarnations: list[str] = []
+    earlier_keys: list[str] = []
     origin: _Origin | None = None
     moved: bool = False
     old_key: str = ""

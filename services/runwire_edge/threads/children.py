@@ -41,8 +41,8 @@ class Children:
 
         def count(thread: Thread) -> ChildStarted | None:
             nonlocal refusal
-            root, refusal = thread.by_id.get(lineage.run_id), None
-            if root is None or root.key != lineage.ancestors[0][1] or root.stops_children:
+            root, refusal = thread.root_of(lineage), None
+            if root is None or root.stops_children:
                 message = "The run that this one descends from was deleted, or was stopped."
                 refusal = Refusal(409, "parent_stopped", message)
             elif child in root.descendants or child == f"{thread.agent}/{thread.id}":
@@ -65,8 +65,10 @@ class Children:
         run = access.run(run_id)
 
         def record(thread: Thread) -> ChildrenStopped | None:
-            is_due = thread.by_id.get(run.id) is run and not run.stops_children
-            return ChildrenStopped(run=run.id, at=time.time(), key=run.key) if is_due else None
+            if thread.by_id.get(run.id) is not run or run.stops_children:
+                return None
+            earlier = run.accepted.earlier_keys
+            return ChildrenStopped(run=run.id, at=time.time(), key=run.key, earlier_keys=earlier)
 
         with making_room(self._store.resources.bus):
             await access.append(record)

@@ -188,6 +188,8 @@ class _Export:
                     entry = None if stored.unfinished else await journal.whole(stored)
                     item = entry and msgspec.json.decode(entry.data, type=ItemName)
                     if entry and item and self._selection.takes_item(item.namespace):
+                        if item.has_expired:
+                            continue
                         subject, headers = stored.subject.removeprefix(start), kept_headers(entry)
                         part = ItemPart(subject=subject, headers=headers, json=entry.data)
                         self._archive.write(encode_part(part))

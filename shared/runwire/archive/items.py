@@ -1,5 +1,6 @@
 """The little that an archive must know of an item of the store."""
 
+import time
 from datetime import datetime
 
 import msgspec
@@ -14,6 +15,11 @@ class ItemName(msgspec.Struct, frozen=True):
     namespace: tuple[str, ...]
     key: str
     updated_at: datetime
+    expires_at: float | None = None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= time.time()
 
     def __str__(self) -> str:
         return f"{'.'.join(self.namespace)}/{self.key}"

@@ -259,8 +259,8 @@ class AsyncClient:
 
         It returns the report once all is removed. `progress` is given the report so far.
         """
-        if any(isinstance(labels, str) or "." in "".join(labels) for labels in namespaces):
-            raise ValueError('A namespace is a list of labels with no dots: ["memories", "ann"].')
+        if any(isinstance(labels, str) for labels in namespaces):
+            raise ValueError('A namespace is a list of labels: ["memories", "ann"].')
         options = [("namespace", ".".join(labels)) for labels in namespaces]
         path = path_of("users", user) + "?" + urlencode([*options, ("dry_run", int(dry_run))])
         removed = Counter[str]()

@@ -172,6 +172,8 @@ class Accepted(_Record, frozen=True, kw_only=True, tag="accepted"):
     """It applies if the thread has none yet."""
     temporary: bool = False
     """In a first run: the thread exists only for this run, and is in no listing."""
+    earlier_keys: list[str] = []
+    """In a first run: the keys that it had before a restore. Its children's lineages have those."""
     is_child: bool = False
     """Another run or a state update waits for it, so `--user-share` does not hold it back."""
     notifies: bool = False
@@ -249,7 +251,8 @@ class ChildrenStopped(_Record, frozen=True, kw_only=True, tag="children_stopped"
     """A client asked to stop the run's descendants."""
 
     key: str
-    """The run's key."""
+    earlier_keys: list[str] = []
+    """The run's keys."""
 
 
 class AbortAsked(_Record, frozen=True, kw_only=True, tag="abort"):
@@ -334,6 +337,8 @@ class Deleted(_Timed, frozen=True, kw_only=True, tag="deleted"):
     """The tombstone. Its fields let a worker find the thread in a graph's own checkpointer."""
 
     incarnations: list[str] = []
+    earlier_keys: list[str] = []
+    """The incarnations that the thread had before a restore."""
     checkpoints: list[str] = []
     """The ids of the checkpoints that the thread was imported at."""
     moved: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from runwire.agui.view import View
+from runwire.core.chains import last_chain
 from runwire.core.ending import cancelled, end_started, end_unstarted, imported
 from runwire.core.records import (
     AbortAsked,
@@ -18,6 +19,7 @@ from runwire.core.records import (
     Record,
     Rewritten,
     Scheduled,
+    WebhookSet,
 )
 from runwire.core.requests import RunOptions, StateUpdate, Turn
 from runwire.core.summarizing import worth_keeping
@@ -63,12 +65,15 @@ def relocated(records: list[Record], key: str, seqs: Mapping[int, int]) -> list[
         position = replace(change.position, seq=moved(change.position.seq))
         return replace(ended, change=replace(change, position=position))
 
+    def with_new_key(first: Accepted) -> Accepted:
+        return replace(first, key=key, earlier_keys=[*first.earlier_keys, first.key])
+
     def relocate(record: Record, is_first: bool) -> Record:
         match record:
             case Accepted() if is_first:
-                return replace(record, key=key)
+                return with_new_key(record)
             case Imported():
-                first = replace(record.accepted, key=key)
+                first = with_new_key(record.accepted)
                 return replace(record, accepted=first, ended=at_new_position(record.ended))
             case Ended():
                 return at_new_position(record)
@@ -84,15 +89,22 @@ def without_old_runs(thread: Thread, records: list[Record], before: float) -> Re
 
     None if that would drop fewer runs than it keeps, so that the cost of rewriting stays in line
     with what the thread stores. The last run of the graph stays, since an answer goes on as it.
+    So does a chain that waits, unless it is long.
     """
     of_graph = (r for r in reversed(thread.runs) if not isinstance(r.request, StateUpdate))
     last = next((r for r in of_graph if r.ended and r.ended.change and not r.discard), None)
-    cut, dropped = _last_cut(records, before, last.number if last else 0)
+    most_runs, chain = last.number if last else 0, last_chain(thread)
+    if thread.state.interrupts and len(chain.runs) < LEAST_DROPPED:
+        most_runs = min(most_runs, chain.runs[0].number)
+    cut, dropped = _last_cut(records, before, most_runs)
     if dropped < max(LEAST_DROPPED, len(thread.runs) - dropped):
         return None
     old = thread_from(thread.agent, thread.id, records[:cut])
-    later = (_without_runs(record, old) for record in records[cut:])
-    kept = [_as_one_record(old), *filter(None, later)]
+    # A chain that is cut in the middle keeps its id and its webhooks.
+    run_id = last_chain(old).runs[0].id if old.state.interrupts else f"pruned-{old.incarnation}"
+    webhooks = [replace(w, at=old.updated) for w in old.webhooks.get(run_id, {}).values()]
+    later = (_without_runs(record, old, run_id) for record in records[cut:])
+    kept = [_as_one_record(old, run_id), *webhooks, *filter(None, later)]
     if thread.pruned and not any(isinstance(r, Pruned) and r.key for r in kept):
         return None  # Only that record says where the checkpoints are.
     return Rewritten(
@@ -115,16 +127,18 @@ def _last_cut(records: list[Record], before: float, most_runs: int) -> tuple[int
     return cut
 
 
-def _without_runs(record: Record, old: Thread) -> Record | None:
+def _without_runs(record: Record, old: Thread, kept_id: str) -> Record | None:
     """A later record, without what it says of a run that is left out."""
     if isinstance(record, Patched) and record.unlisted_run in old.by_id:
         return replace(record, unlisted_run=None)
     if isinstance(record, CallStarted | CallPaused | Scheduled):
         return record
+    if isinstance(record, WebhookSet) and record.run == kept_id:
+        return record
     return None if getattr(record, "run", None) in old.by_id else record
 
 
-def _as_one_record(thread: Thread) -> Imported:
+def _as_one_record(thread: Thread, run_id: str) -> Imported:
     state, settings = thread.state, thread.settings
     request = Turn(
         tools=settings.tools,
@@ -135,6 +149,7 @@ def _as_one_record(thread: Thread) -> Imported:
     )
     first = replace(
         thread.runs[0].accepted,
+        run=run_id,
         request=request,
         options=RunOptions(),
         thread_metadata=thread.metadata,

@@ -73,6 +73,7 @@ class Thread:
         """The runs below this number began at checkpoints that are gone."""
         self.dropped_runs = 0
         self.last_record_at = 0.0
+        """A pruning does not count, since it brings nothing new."""
         self.title = ""
         self.is_renamed = False
         self.updated = 0.0
@@ -155,6 +156,7 @@ class Thread:
         return Deleted(
             at=now,
             incarnations=[*last.incarnations[-15:], *(run.key for run in self.runs[:1])],
+            earlier_keys=self.runs[0].accepted.earlier_keys if self.runs else [],
             checkpoints=[*last.checkpoints[-15:], *filter(None, [self.imported])],
         )
 
@@ -167,6 +169,18 @@ class Thread:
         """The lineage of the runs that a run of this thread starts."""
         root = Lineage(agent=self.agent, thread_id=self.id, run_id=run.id, ancestors=[])
         return (run.accepted.lineage or root).through((self.incarnation, run.key), self.holders)
+
+    def root_of(self, lineage: Lineage) -> Run | None:
+        """The run of this thread that counts the descendants. None if another thread had that.
+
+        Once a pruning has dropped the root run, the record that stands for it counts them.
+        """
+        if self.runs and lineage.ancestors[0][0] in (
+            self.incarnation,
+            *self.runs[0].accepted.earlier_keys,
+        ):
+            return self.by_id.get(lineage.run_id, self.runs[0])
+        return None
 
     def asked_at(self, interrupt: Interrupt) -> float:
         """When an open interrupt was first shown."""
@@ -186,7 +200,8 @@ class Thread:
         if isinstance(record, Rewritten):
             self._rebuild(seq, record)
             return
-        self.last_record_at = record.at
+        if not isinstance(record, Pruned):
+            self.last_record_at = record.at
         if not isinstance(record, Deleted | Note):
             self.updated = record.at
             self.status = self.status_after(

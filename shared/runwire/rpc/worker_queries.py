@@ -113,7 +113,15 @@ class UseStore(_Query, frozen=True, kw_only=True):
     """A put or a delete is refused unless the item was last written at this time."""
 
 
-WorkerQuery = ReadState | ReadHistory | Describe | UseStore
+class EraseItems(_Query, frozen=True, kw_only=True):
+    """Remove a batch of the items under a prefix. The answer has the labels and the key of each."""
+
+    prefix: tuple[str, ...]
+    only_list_from: int | None = None
+    """If set, nothing is removed, and the batch begins at this offset."""
+
+
+WorkerQuery = ReadState | ReadHistory | Describe | UseStore | EraseItems
 
 
 class _Answer(msgspec.Struct, frozen=True):
@@ -136,7 +144,9 @@ async def ask_worker(bus: Bus, agent: str, query: WorkerQuery, version: str | No
         is_live = version is not None and await bus.versions.has_worker(agent, version)
         return _subject(bus, agent, version if is_live else None)
 
-    writes = isinstance(query, UseStore) and query.operation in ("put", "delete")
+    writes = isinstance(query, EraseItems) or (
+        isinstance(query, UseStore) and query.operation in ("put", "delete")
+    )
     try:
         async with taking_claims(bus, writes=writes) as claims:
             data = await _first_answer(bus, subject, query, claims)

@@ -217,6 +217,20 @@ async def test_in_a_live_deployment_nothing_newer_is_overwritten_unless_told(qui
     await eventually(has_one_set_of_checkpoints_each)
 
 
+async def test_a_thread_that_was_only_pruned_since_is_brought_up_to_date(quick, archive):
+    admin, ann, _ = await start(quick)
+    await (thread := ann.thread()).run(script(["monday"]))
+    await command(quick, "export", monday := archive.with_name("monday"))
+    await thread.run(script(["tuesday"]))
+    await command(quick, "export", archive)
+    await command(quick, "restore", monday, "--overwrite")
+    async with sdk_for(admin) as sdk:
+        await sdk.threads.prune([thread.id], strategy="keep_latest")
+    assert "1 thread there already" in await command(quick, "restore", monday)
+    assert "1 thread restored" in await command(quick, "restore", archive)
+    assert said((await thread.get())["messages"]) == ["monday", "tuesday"]
+
+
 async def test_selecting(quick, archive):
     _, ann, bob = await start(quick)
     for thread in (ann.thread(), ann.thread("plain"), bob.thread()):

@@ -1,10 +1,16 @@
 """Listing a user's threads, and erasing that user."""
 
 import asyncio
+import gzip
 import json
 
 import pytest
+from langgraph.store.base import PutOp
 
+from runwire.settings import BusSettings
+from runwire.storage.bus import Bus
+from runwire.storage.visiting import visiting
+from runwire_worker.persistence.store.store import JetStreamStore
 from tests.support.access import SECRET, as_user, with_token
 from tests.support.commands import command
 from tests.support.disk import files_with
@@ -50,6 +56,12 @@ async def erase(stack, *arguments):
         stack, "erase-user", *arguments, "--json", "--url", url, "--token", ADMIN_KEY
     )
     return json.loads(output.splitlines()[-1])
+
+
+async def put_as_a_scoped_graph(stack, namespace, key, value, ttl):
+    """A handler of `@auth.on.store` can put dots into a label, which a client cannot."""
+    async with visiting(bus := Bus(BusSettings(nats=stack.nats.url), "worker")):
+        await JetStreamStore(bus).abatch([PutOp(namespace, key, value, ttl=ttl)])
 
 
 async def threads_of(admin, user, agent="deep"):
@@ -146,6 +158,26 @@ async def test_a_graphs_own_store_is_erased_too_and_an_export_says_that_it_lacks
     await thread.run("after")
     assert said((await thread.get())["messages"]) == ["before", "after"]
     assert not await stored(quick.nats.url, "store")
+    quick.workers[-1].kill()
+    report = await erase(quick, "ann", "--namespace", "notes.ann")
+    assert report["unreachedStores"] == ["own"] and "NOT erased" in report["notes"][0]
+
+
+async def test_items_go_also_under_an_email_address_and_after_they_have_expired(quick):
+    admin, _, _ = await start(quick)
+    for user, key, ttl in (
+        ("a.b@c.de", "k", 60),
+        ("a.b@c.de", "old", 0.001),
+        ("a.b@c.def", "k", 60),
+    ):
+        await put_as_a_scoped_graph(quick, (user, "notes"), key, {"text": MARK + user + "."}, ttl)
+    await asyncio.sleep(0.1)
+    await command(quick, "export", archive := quick.folder / "archive")
+    assert gzip.decompress(archive.read_bytes()).count(MARK.encode()) == 2
+    report = await erase(quick, "a.b@c.de", "--namespace", "a.b@c.de")
+    assert report["removed"]["items"] == 1 and len(await stored(quick.nats.url, "store")) == 1
+    assert not files_with(quick.nats.store, f"{MARK}a.b@c.de.")
+    assert (await send(admin, "DELETE", "/users/ann?namespace=a" + ".a" * 11)).status == 400
 
 
 async def test_the_daily_limit_of_an_erased_user_starts_again(quick):

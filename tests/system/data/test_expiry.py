@@ -1,6 +1,7 @@
 """A thread's `ttl`, a project's `checkpointer.ttl`, pruning, and `delete_threads`."""
 
 import asyncio
+import uuid
 
 import pytest
 from langgraph_sdk.errors import APIStatusError
@@ -10,10 +11,11 @@ from tests.support.access import SECRET, as_user
 from tests.support.disk import files_with
 from tests.support.drivers import APPROVAL, DRIVERS
 from tests.support.guarded import ok, send, signed_in, start_guarded
+from tests.support.jsonrpc import rpc
 from tests.support.network import stored_bytes
 from tests.support.processes import eventually
 from tests.support.script import call, said, script, task
-from tests.support.sdk import API, opened, saying, sdk_for, texts
+from tests.support.sdk import API, PROTOCOLS, opened, saying, sdk_for, texts
 
 SOON = 0.02
 KEEP = {"ttl": SOON, "strategy": "keep_latest"}
@@ -145,6 +147,32 @@ async def test_a_running_thread_is_not_pruned(api, sdk):
         await prune(sdk, thread.id)
     thread.ledger.open("g")
     assert (await run).outcome == "success"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tasks", "approvals"), [(20, 2), (1, 20)], ids=["short", "long"])
+async def test_a_task_that_waits_outlasts_the_dropping_of_old_runs(quick, tasks, approvals):
+    flags = ["--retention", 2]
+    await quick.start(edge=[*API, *PROTOCOLS, *flags], worker=flags)
+
+    async def ask(method, **params):
+        return (await send(quick, "POST", "/a2a/deep", rpc(method, **params))).body
+
+    async def say(part, **fields):
+        message = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [part], **fields}
+        return (await ask("SendMessage", message=message))["result"]["task"]
+
+    earlier = [await say({"text": "hi"}, contextId="c") for _ in range(tasks)]
+    calls = [call("send", to=str(number)) for number in range(approvals)]
+    waiting = await say({"text": script(*calls, "Done")}, contextId="c")
+    for _ in range(approvals - 1):
+        await say({"data": {"approved": True}}, taskId=waiting["id"])
+    await asyncio.sleep(2)
+    async with sdk_for(quick) as sdk:
+        await prune(sdk, "c")
+    assert "error" in await ask("GetTask", id=earlier[0]["id"])
+    done = await say({"data": {"approved": True}}, taskId=waiting["id"])
+    assert (done["id"], done["status"]["state"]) == (waiting["id"], "TASK_STATE_COMPLETED")
 
 
 @pytest.mark.slow

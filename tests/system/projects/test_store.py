@@ -123,6 +123,21 @@ async def test_items_expire_unless_they_are_read_and_are_then_removed(store, bus
     assert keys(await store.asearch(space, refresh_ttl=False)) == ["for ever", "read"]
 
 
+async def test_a_sweep_finds_what_an_earlier_worker_stored_and_what_comes_later(store, bus):
+    space = (uuid.uuid4().hex,)
+    stored = Journal(bus, "store", bus.subjects.under("store", *space))
+
+    async def is_swept():
+        return await stored.count_subjects() == 1
+
+    await store.aput(space, "for ever", {})
+    await store.aput(space, "earlier", {}, ttl=0.3 / 60)
+    store.configured(None, {"sweep_interval_minutes": 0.1 / 60})
+    await eventually(is_swept)
+    await store.aput(space, "later", {}, ttl=0.3 / 60)
+    await eventually(is_swept)
+
+
 async def test_a_search_past_a_bound_is_refused_with_that_bound(store, monkeypatch):
     space = (uuid.uuid4().hex,)
     for key in range(10):

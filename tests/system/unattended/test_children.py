@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.commands import command
 from tests.support.processes import eventually
 from tests.support.script import approve, call, results, script
 from tests.system.unattended.conftest import settled, statuses
@@ -95,3 +96,20 @@ async def test_a_child_that_a_person_answers_stops_only_with_a_later_delete(serv
         await asyncio.sleep(3.5)
         child.ledger.open("g")
     assert (await run).outcome == {"before": "success", "after": "cancelled"}[deleted]
+
+
+async def test_a_restored_child_still_belongs_to_its_restored_parent(serve):
+    parent = (stack := await serve()).thread()
+    plan = script(call("send", to="a"), call("spawn", text=script(WAIT)))
+    await parent.run(script(call("spawn", text=plan)))
+    [child] = children_of(parent)
+    [asked] = (await settled(child))["interrupts"]
+    await command(stack, "export", archive := stack.folder / "archive")
+    for thread in (parent, child):
+        await thread.request("PATCH", json={"title": "Changed since"})
+    assert "2 threads restored" in await command(stack, "restore", archive, "--overwrite")
+    await child.run(resume=[approve(asked)])
+    [grandchild] = children_of(child)
+    await grandchild.at_gate("g")
+    await parent.delete()
+    assert statuses(await settled(grandchild)) == ["cancelled"]

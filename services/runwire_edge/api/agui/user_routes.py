@@ -8,6 +8,7 @@ from runwire_edge.api.agui.opening import admin_grant
 from runwire_edge.api.http.params import EDGE, Choice, Repeated, path_id
 from runwire_edge.api.http.responses import JsonBody, json_response
 from runwire_edge.api.http.route_table import RouteTable
+from runwire_edge.catalog.item_erasure import MOST_DOTS
 
 routes = RouteTable()
 
@@ -19,6 +20,10 @@ _OVERWRITTEN = "The edges overwrite the removed messages in NATS's files, in the
 _NOT_OVERWRITTEN = (
     "The removed bytes stay in NATS's files until compaction: before 2.11.7, NATS cannot overwrite"
     " a message of a compressed stream without harm to others."
+)
+_UNREACHED = (
+    "The store of the agent {} is NOT erased, since that agent has no worker. Unless it is retired,"
+    " start one and erase again."
 )
 _WHAT_STAYS = (
     "Each analytics sink removes the user's rows when it next runs. What stays: the bytes of what"
@@ -45,6 +50,7 @@ class ErasureBody(JsonBody, frozen=True, kw_only=True):
     done: bool
     waits_for: str | None
     overwrites: bool
+    unreached_stores: list[str]
     notes: list[str]
 
 
@@ -70,7 +76,12 @@ async def erase_user(request: web.Request) -> web.Response:
         done=report.is_done,
         waits_for=report.waits_for,
         overwrites=report.overwrites,
-        notes=[_OVERWRITTEN if report.overwrites else _NOT_OVERWRITTEN, _WHAT_STAYS],
+        unreached_stores=report.unreached_stores,
+        notes=[
+            *(_UNREACHED.format(quote(agent)) for agent in report.unreached_stores),
+            _OVERWRITTEN if report.overwrites else _NOT_OVERWRITTEN,
+            _WHAT_STAYS,
+        ],
     )
     return json_response(body, 200 if report.is_done else 202)
 
@@ -85,4 +96,6 @@ def _namespaces(request: web.Request) -> list[str]:
                 f"{quote(namespace)} is no `namespace`. Give its labels with dots: memories.ann"
             )
             raise Refusal(400, "invalid_option", message)
+        if namespace.count(".") > MOST_DOTS:
+            raise Refusal(400, "invalid_option", f"A `namespace` has at most {MOST_DOTS} dots.")
     return namespaces

@@ -32,7 +32,8 @@ export const isOutage = ({ status, code }) => !status || code === "unavailable" 
 export class Api {
   /** It tells when the edge answers again after an outage. */
   events = new EventTarget();
-  #wasAway = false;
+  /** When a request last failed, unless the edge has been back since. */
+  #awayAt = Infinity;
 
   /** `refused` hears of each 401. */
   constructor(token, refused) {
@@ -153,13 +154,18 @@ export class Api {
 
   async #fetch(url, init) {
     const headers = { ...this.headers, ...init.headers };
+    const sentAt = performance.now();
     const response = await fetch(url, { ...init, headers }).catch((cause) => {
-      this.#wasAway = true;
+      this.#awayAt = performance.now();
       throw new Error("The edge cannot be reached.", { cause });
     });
     learnTime(response);
-    if (response.ok && this.#wasAway) this.events.dispatchEvent(new Event("back"));
-    this.#wasAway = !response.ok && (this.#wasAway || response.status >= 500);
+    if (response.status >= 500) this.#awayAt = performance.now();
+    // The late answer to a request from before the failure does not show that the edge is back.
+    if (response.ok && sentAt > this.#awayAt) {
+      this.#awayAt = Infinity;
+      this.events.dispatchEvent(new Event("back"));
+    }
     if (response.ok) return response;
     // A proxy's own answer is not JSON.
     const { error, detail } = await response.json().catch(() => ({}));

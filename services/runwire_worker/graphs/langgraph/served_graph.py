@@ -16,14 +16,14 @@ from runwire.core.thread import Thread
 from runwire.errors import SetupError, quote
 from runwire.project.importing import explain
 from runwire.project.user import user_of
-from runwire.rpc.worker_queries import Describe, ReadState, UseStore, WorkerQuery
+from runwire.rpc.worker_queries import Describe, EraseItems, ReadState, UseStore, WorkerQuery
 from runwire.storage.catalog.agents import AgentInfo
 from runwire_worker.graphs.guards import RunGuards
 from runwire_worker.graphs.interface import InvalidInput
 from runwire_worker.graphs.json_values import encode_json
 from runwire_worker.graphs.langgraph import own_checkpointer
 from runwire_worker.graphs.langgraph.api.reading import ThreadReader
-from runwire_worker.graphs.langgraph.api.store_access import use_store
+from runwire_worker.graphs.langgraph.api.store_access import erase_items, use_store
 from runwire_worker.graphs.langgraph.description import About, describe, settable_keys
 from runwire_worker.graphs.langgraph.language import (
     BuiltGraph,
@@ -145,6 +145,9 @@ class ServedGraph:
         if isinstance(query, UseStore):
             assert self.store is not None
             return encode_json(await use_store(self.store, query))
+        if isinstance(query, EraseItems):
+            assert self.store is not None
+            return encode_json(await erase_items(self.store, query))
         user = query.principal
         if isinstance(query, Describe):
             async with self.without_run("assistants.read", None, user, query.context) as compiled:

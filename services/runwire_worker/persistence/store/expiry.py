@@ -9,15 +9,22 @@ from runwire_worker.persistence.store.items import EXPIRES_HEADER
 
 
 async def sweep_forever(bus: Bus, every: float) -> None:
-    """Go through the headers of all items, at an interval in seconds."""
-    everything = Journal.of_stream(bus, "store")
+    """Go through the items' headers from the first that can expire, at an interval in seconds."""
+    everything, start = Journal.of_stream(bus, "store"), 0
+    connects = bus.connects
     while True:
         await asyncio.sleep(every)
-        seq, more = 0, True
+        if connects != bus.connects:  # NATS may have come back from a backup.
+            connects, start = bus.connects, 0
+        seq, more, has_expiring = start, True, False
         while more:
             page, more = await everything.page(seq, bodies=False)
             for stored in page:
-                seq = stored.seq
-                if float(stored.headers.get(EXPIRES_HEADER, "inf")) <= time.time():
+                seq, expires = stored.seq, stored.headers.get(EXPIRES_HEADER)
+                if expires and float(expires) <= time.time():
                     # A newer value of the item has a later sequence, and stays.
                     await Journal(bus, "store", stored.subject).purge(before=seq + 1)
+                elif expires:
+                    has_expiring = True
+                if not has_expiring:
+                    start = seq

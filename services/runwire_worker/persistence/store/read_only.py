@@ -15,5 +15,5 @@ class ReadOnlyStore(JetStreamStore):
     async def _renew(self, item: StoredItem) -> None:
         pass
 
-    def _start_sweeping(self) -> None:
+    def start_sweeping(self) -> None:
         pass

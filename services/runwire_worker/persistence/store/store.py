@@ -75,7 +75,7 @@ class JetStreamStore(BaseStore):
             store._embeddings = ensure_embeddings(index.get("embed"))
             store._fields = index.get("fields") or ["$"]
         if ttl:
-            store._start_sweeping()
+            store.start_sweeping()
         return store
 
     async def close(self) -> None:
@@ -132,6 +132,14 @@ class JetStreamStore(BaseStore):
             await asyncio.sleep(0.01)  # A read has renewed it, or a write is under way.
         return False
 
+    async def delete_expired(self, prefix: tuple[str, ...]) -> None:
+        """Overwrite those under a prefix, which no search finds, ahead of the next sweep."""
+        mirror = await self._mirror(NamespaceMirror, prefix)
+        for held in list(mirror.held.values()):
+            if held.item.namespace[: len(prefix)] == prefix and not held.item.is_live(time.time()):
+                journal = Journal(self._bus, "store", held.subject)
+                await journal.overwrite_each(await journal.seqs_before(held.seq + 1))
+
     async def _run(self, op: Op) -> Result:
         match op:
             case GetOp():
@@ -183,7 +191,6 @@ class JetStreamStore(BaseStore):
         item = StoredItem(op.namespace, op.key, value, created, updated, vectors=vectors)
         if op.ttl is not None:
             item = replace(item, ttl=op.ttl * 60, expires_at=time.time() + op.ttl * 60)
-            self._start_sweeping()
         await self._bus.capacity.admit_item(len(data := encode_item(item)))
         return item, data
 
@@ -226,7 +233,8 @@ class JetStreamStore(BaseStore):
             self._mirrors[key] = mirror  # The cache notes a size only when an entry is set.
         return mirror
 
-    def _start_sweeping(self) -> None:
+    def start_sweeping(self) -> None:
+        """The first call sets the interval. An item can have a `ttl` in a project that has none."""
         if not len(self._sweeper):
             minutes = (self.ttl_config or {}).get("sweep_interval_minutes") or _SWEEP_MINUTES
             self._sweeper.start_loop(

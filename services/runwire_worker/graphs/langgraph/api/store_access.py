@@ -1,14 +1,16 @@
-"""Carries out a client's operation on LangGraph's store."""
+"""Carries out a client's operation on LangGraph's store, or a part of an erasure."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
-from langgraph.store.base import BaseStore, PutOp
+from langgraph.store.base import BaseStore, InvalidNamespaceError, PutOp, SearchItem, SearchOp
 
 from runwire.errors import Refusal
 from runwire.nats.connection import StoreFull
-from runwire.rpc.worker_queries import UseStore
+from runwire.rpc.worker_queries import EraseItems, UseStore
 from runwire_worker.persistence.store.store import JetStreamStore
+
+_ERASED_AT_ONCE = 50
 
 
 async def use_store(store: BaseStore, query: UseStore) -> Any:
@@ -37,6 +39,21 @@ async def use_store(store: BaseStore, query: UseStore) -> Any:
         raise Refusal(503, "", f"{message} Delete threads or store items.") from None
     except (ValueError, NotImplementedError) as error:
         raise Refusal(422, "", str(error)) from error
+
+
+async def erase_items(store: BaseStore, query: EraseItems) -> list[tuple[str, ...]]:
+    """This sends bare operations. `asearch` refuses a label with a dot, which a scope can have."""
+    offset = query.only_list_from
+    search = SearchOp(query.prefix, limit=_ERASED_AT_ONCE, offset=offset or 0, refresh_ttl=False)
+    try:
+        [items] = cast(list[list[SearchItem]], await store.abatch([search]))
+    except InvalidNamespaceError:
+        return []  # This store can hold nothing there.
+    if offset is None and items:
+        await store.abatch([PutOp(item.namespace, item.key, None) for item in items])
+    elif offset is None and isinstance(store, JetStreamStore):
+        await store.delete_expired(query.prefix)
+    return [(*item.namespace, item.key) for item in items]
 
 
 async def _write_if_unchanged(
