@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import io
 import resource
+import shutil
 import sys
 from pathlib import Path
 
@@ -65,14 +66,26 @@ GROWTH = {
 }
 PARTS = COSTS | GROWTH | {"langgraph-api": langgraph_api.measure, "earlier": earlier.measure}
 
+
+def command(name):
+    """It is run in another folder, so its path must be absolute."""
+    if found := shutil.which(name):
+        return str(Path(found).absolute())
+    raise argparse.ArgumentTypeError(f"no such command: {name}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}.")
     parser.add_argument("--growth", action="store_true", help="The parts of `make bench-growth`.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="Draw the part `cost` into this SVG file.")
-    parser.add_argument("--langgraph", help="The command of LangGraph's CLI, for `langgraph-api`.")
-    parser.add_argument("--langgraphjs", help="That of its JavaScript CLI, for `javascript`.")
+    parser.add_argument(
+        "--langgraph", type=command, help="The command of LangGraph's CLI, for `langgraph-api`."
+    )
+    parser.add_argument(
+        "--langgraphjs", type=command, help="That of its JavaScript CLI, for `javascript`."
+    )
     parser.add_argument("--against", metavar="COMMIT", help="Add the part `earlier`, with that.")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

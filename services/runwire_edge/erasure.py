@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Literal
 
 import msgspec
@@ -49,8 +50,9 @@ _THREADS_AT_ONCE = 100
 _REQUEST_SECONDS = 20.0
 _ABANDONED_AFTER, _LOOK_EVERY = 15.0, 5.0
 _STEP_TIMEOUT = 60.0
-# Between two threads, an erasure rests this many times as long as the first one took.
-_REST_PER_WORK, _LONGEST_REST = 2.0, 0.1
+# Between two threads, an erasure rests this many times as long as a delete usually takes. The slow
+# ones have only waited for NATS to overwrite a block.
+_REST_PER_WORK, _LONGEST_REST = 2.5, 0.1
 
 Kind = Literal["threads", "runs", "feedback", "crons", "webhooks", "usage_days", "items"]
 
@@ -201,12 +203,14 @@ class Erasures:
         crons = await self._all_crons()
         # An edge that tries to deliver one may drop it as soon as its thread is gone.
         pending = await self._webhooks_of(batch)
+        durations = []
         for holding in batch:
             began = time.monotonic()
             if thread := await self._deleter.delete_held(holding):
                 _count_thread(removed, thread)
                 removed["crons"] += sum(_is_on(thread, cron) for cron in crons)
-            await asyncio.sleep(min(_REST_PER_WORK * (time.monotonic() - began), _LONGEST_REST))
+            durations.append(time.monotonic() - began)
+            await asyncio.sleep(min(_REST_PER_WORK * median(durations), _LONGEST_REST))
         webhooks = await self._webhooks_of(batch)
         async with self._nats.guard(_STEP_TIMEOUT):
             await Journal.of_stream(self._bus, "webhooks").overwrite_each(webhooks)

@@ -24,7 +24,7 @@ edge:
   langgraphApi: false
   # The keys of a run's context and config that clients may set.
   clientKeys: []
-  # Each edge needs a volume of its own for its index, which takes about 600 bytes for a thread.
+  # Each edge needs a volume of its own for its index, which takes about 1 KB for a thread.
   # A new pod builds it again. Empty means an emptyDir.
   indexVolume: {}
   env: {}
