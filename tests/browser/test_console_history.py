@@ -127,8 +127,10 @@ async def test_the_time_with_no_worker_has_its_own_row(quick, console):
     tab = await console(await quick.start())
     thread = await tab.send(script(call("wait", gate="g")))
     await thread.at_gate("g")
-    quick.workers[0].kill()
     await tab.link("Timeline").click()
+    # The tool starts up to a tick before the event that says so is stored.
+    await expect(tab.spans.filter(has_text="wait")).to_have_attribute("data-status", "running")
+    quick.workers[0].kill()
     await expect(tab.spans.last).to_contain_text("No sign of a worker")
     await expect(tab.spans.filter(has_text="wait")).to_have_attribute("data-status", "lost")
     await tab.picture("no-worker")
