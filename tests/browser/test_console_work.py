@@ -112,7 +112,8 @@ async def test_schedules_and_the_store(quick, console):
         assert item["value"] == {"number": 2**63 - 1}
         await tab.button("Delete").click()
         await tab.button("Delete item").click()
-        await expect(tab.page.get_by_text("No items")).to_be_visible()
+        # The namespace goes with its last item, so the page shows all the others.
+        await expect(tab.page.get_by_role("article")).to_contain_text(["trip"])
 
 
 async def test_the_store_says_why_it_is_closed(quick, console):
