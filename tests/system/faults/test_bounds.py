@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 import uuid
 
 import aiohttp
@@ -70,12 +71,26 @@ async def test_a_long_history_and_a_large_search_are_sent_as_they_are_read(quick
     assert [thread["values"] for thread in found] == [history[0]["values"]] * 3
 
 
-async def test_answers_that_nobody_reads_are_refused_at_the_limit(quick, sdk):
+@pytest.fixture
+async def narrow():
+    """A client whose kernel takes little of an answer. By itself, it may take megabytes."""
+
+    def new_socket(address):
+        made = socket.socket(*address[:3])
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 << 10)
+        return made
+
+    connector = aiohttp.TCPConnector(socket_factory=new_socket)
+    async with aiohttp.ClientSession(connector=connector) as session:
+        yield session
+
+
+async def test_answers_that_nobody_reads_are_refused_at_the_limit(quick, sdk, narrow):
     url, responses = quick.edges[0].url, []
     for name in "abc":
         await sdk.runs.wait(name, "looping", input=saying("1 7000000"), if_not_exists="create")
     for name in "aabc":
-        responses.append(await quick.http.get(f"{url}/threads/{name}"))
+        responses.append(await narrow.get(f"{url}/threads/{name}"))
     assert [response.status for response in responses] == [200, 200, 200, 503]
     assert "--snapshot-buffer" in await responses[-1].text()
     assert (await sdk.threads.update("c", metadata={"a": 1}))["metadata"]["a"] == 1  # A write.

@@ -90,7 +90,12 @@ async def test_a_dead_process_is_taken_over_before_its_leases_lapse(own):
     pids = Counter([(await thread.at_gate("g"))["pid"] for thread, _ in waiting])
     assert set(pids) == set(own.workers[0].graph_processes)
     os.kill(pids.most_common(1)[0][0], signal.SIGKILL)
-    await all_succeed(waiting)
+    await own.workers[0].says("It counts against")
+    # A run that happens to be looking at its gate is the only one executing, and gets the blame.
+    blamed = re.findall(r"It counts against run '(.+?)'", own.logs())
+    spared = [(thread, run) for thread, run in waiting if run.id not in blamed]
+    assert len(spared) >= 5
+    await all_succeed(spared)
 
 
 async def test_graph_processes_end_with_their_supervisor(own):
