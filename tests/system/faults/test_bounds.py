@@ -50,7 +50,9 @@ async def test_many_viewers_of_a_large_state_share_it(quick, sdk):
             return sum([len(chunk) async for chunk in response.content.iter_any()])
 
     sizes, grown = await growth(edge.pid, asyncio.gather(*(view() for _ in range(100))))
-    assert len(set(sizes)) == 1 and sizes[0] > 5 * 2_000_000
+    heartbeat = len(b": heartbeat\n\n")  # A viewer that waits for a while gets some.
+    assert {size - min(sizes) for size in sizes} <= set(range(0, 20 * heartbeat, heartbeat))
+    assert min(sizes) > 5 * 2_000_000
     assert grown < 100 and "NATS" not in edge.output
 
 
