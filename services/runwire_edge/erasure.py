@@ -102,7 +102,7 @@ class Erasures:
         """Report what `erase` would remove."""
         report = await self._new_report(grant)
         removed, crons = report.removed, await self._all_crons()
-        doomed, after = {cron.id for cron in crons if _is_of(user, cron)}, None
+        doomed, after = {cron.id for cron in crons if cron.user == user}, None
         while batch := await self._deleter.held_for(user, after, _THREADS_AT_ONCE):
             for holding in batch:
                 if thread := await self._deleter.read_held(holding):
@@ -194,7 +194,7 @@ class Erasures:
 
     async def _remove_crons(self, user: str, removed: Counter[Kind]) -> None:
         for cron in await self._all_crons():
-            if _is_of(user, cron):
+            if cron.user == user:
                 async with self._nats.guard():
                     await self._crons.change(cron.id, lambda _: None)
                 removed["crons"] += 1
@@ -230,10 +230,6 @@ class Erasures:
             async with self._nats.guard(_STEP_TIMEOUT):
                 await Journal(self._bus, "usage", subject).clear()
             removed["usage_days"] += 1
-
-
-def _is_of(user: str, cron: Cron) -> bool:
-    return cron.principal.identity is not None and cron.principal.identity.sub == user
 
 
 def _is_on(thread: Thread, cron: Cron) -> bool:

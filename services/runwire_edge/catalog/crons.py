@@ -106,7 +106,7 @@ class Crons:
                 "payload": old.payload | storable(value["payload"]),
             }
             new = replace(old, **(changes | merged), principal=caller.principal, updated=now)
-            if _user_of(new) != _user_of(old):
+            if new.user != old.user:
                 new = replace(new, last_run=None)  # Erasing its user would no longer find it.
             check(new)
             # A run that is due now is not lost by a change that leaves the times alone.
@@ -209,7 +209,3 @@ def _described_update(cron_id: str, changes: Json, payload: Json) -> Json:
 
 def _as_datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
-
-
-def _user_of(cron: Cron) -> str | None:
-    return cron.principal.identity.sub if cron.principal.identity else None

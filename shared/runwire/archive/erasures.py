@@ -46,7 +46,7 @@ class PastErasures:
         return self._threads.get((thread_id, created), 0) > as_of
 
     def has_cron(self, cron: Cron, as_of: float) -> bool:
-        users = [cron.principal.identity.sub] if cron.principal.identity else []
+        users = [] if cron.user is None else [cron.user]
         return self.has_thread(cron.thread_id or "", cron.thread_created or 0, users, as_of)
 
     def has_item(self, namespace: Sequence[str], as_of: float) -> bool:

@@ -45,8 +45,7 @@ class Selection:
         return self._takes(thread.agent, thread.id, thread.user, assistants)
 
     def takes_cron(self, cron: Cron) -> bool:
-        user = cron.principal.identity.sub if cron.principal.identity else None
-        return self._takes(cron.agent, cron.thread_id, user, {cron.assistant_id})
+        return self._takes(cron.agent, cron.thread_id, cron.user, {cron.assistant_id})
 
     def takes_assistant(self, assistant: Assistant) -> bool:
         """Ask this after the threads and the crons."""

@@ -40,3 +40,8 @@ class Cron(msgspec.Struct, frozen=True, kw_only=True):
     created: float
     updated: float
     last_run: LastRun | None = None
+
+    @property
+    def user(self) -> str | None:
+        """The user whom its runs are started as."""
+        return self.principal.identity.sub if self.principal.identity else None
